@@ -1,0 +1,1 @@
+"""Per-class precision and recall of classifiers in production."""

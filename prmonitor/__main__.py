@@ -1,0 +1,5 @@
+import sys
+
+from prmonitor._commands.main import main
+
+sys.exit(main())

@@ -1,0 +1,71 @@
+"""An alert, as it is stored and shown."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from prmonitor._batch import Segment
+from prmonitor._config.units import rfc3339
+
+Outcome = Literal["recovered", "retired", "reconfigured", "withdrawn"]
+Identity = tuple[Segment, str, str, str]
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """What a rule saw, as of `at`."""
+
+    at: int
+    since: int
+    expected: float  # the baseline, or the floor
+    value: float
+    interval: tuple[float, float]
+    support: int
+    drift_ratio: float | None
+    diagnosis: str
+    message: str
+    counters_before: tuple[int, ...] = ()  # the class's lifetime counts at `since`
+
+
+class Alert(msgspec.Struct, frozen=True):
+    segment: Segment
+    rule: str
+    class_name: str
+    metric: str
+    started_at: int
+    finding: Finding
+    resolved_at: int | None = None
+    outcome: Outcome | None = None
+
+    @property
+    def identity(self) -> Identity:
+        return self.segment, self.rule, self.class_name, self.metric
+
+    def labels(self) -> dict[str, str]:
+        own = {"rule": self.rule, "class": self.class_name, "metric": self.metric}
+        return self.segment.labels() | own
+
+    def ended(self, at: int, outcome: Outcome) -> "Alert":
+        return msgspec.structs.replace(self, resolved_at=at, outcome=outcome)
+
+    def to_json(self) -> dict[str, Any]:
+        finding = self.finding
+        return {
+            "model": self.segment.model,
+            "version": self.segment.version or None,
+            "groups": dict(self.segment.groups),
+            "rule": self.rule,
+            "class": self.class_name,
+            "metric": self.metric,
+            "started_at": rfc3339(self.started_at),
+            "resolved_at": None if self.resolved_at is None else rfc3339(self.resolved_at),
+            "outcome": self.outcome,
+            "since": rfc3339(finding.since),
+            "as_of": rfc3339(finding.at),
+            "expected": finding.expected,
+            "value": finding.value,
+            "interval": finding.interval,
+            "support": finding.support,
+            "drift_ratio": finding.drift_ratio,
+            "diagnosis": finding.diagnosis,
+            "message": finding.message,
+        }

@@ -1,0 +1,176 @@
+"""Runs one model's rules once a step, and keeps its alerts."""
+
+from dataclasses import dataclass, field, replace
+
+import msgspec
+import numpy as np
+
+from prmonitor._alerts.alert import Alert, Identity, Outcome
+from prmonitor._alerts.drop import DropRule, Reference
+from prmonitor._alerts.floor import FloorRule
+from prmonitor._alerts.history import History, extended
+from prmonitor._alerts.rule import FIRING, Rule, Step
+from prmonitor._batch import Bools, Floats, Ints
+from prmonitor._config.schema import Config
+from prmonitor._config.units import MINUTE
+from prmonitor._count.counts import NEVER, Counts
+from prmonitor._count.slots import Layout
+from prmonitor._count.tally import EMPTY, HITS, METRICS, Tally, widen
+
+PRESENCE = "presence"  # state that the judge keeps for itself, beside that of the rules
+_STREAM_LEFT, _VERSION_LEFT = 0, 1  # time until it retires
+_EXPLAIN_EVERY = 15 * MINUTE
+
+
+@dataclass
+class Verdicts:
+    """All that judging a step changes, so that a copy can be judged and thrown away."""
+
+    states: dict[str, Floats] = field(default_factory=dict)
+    history: History = ()
+    firing: dict[Identity, Alert] = field(default_factory=dict)
+    ended: list[Alert] = field(default_factory=list)
+    judged_until: int = NEVER
+
+    def copy(self) -> "Verdicts":
+        states = {name: state.copy() for name, state in self.states.items()}
+        return replace(self, states=states, firing=dict(self.firing), ended=[])
+
+
+class Judge:
+    def __init__(self, model: str, config: Config, reference: Reference) -> None:
+        self.final = Verdicts()
+        self.provisional: Verdicts | None = None
+        self.open = EMPTY  # what has arrived in the step that the clock stands in
+        self.open_until = NEVER
+        self.configure(model, config, reference)
+
+    def configure(self, model: str, config: Config, reference: Reference) -> None:
+        self.settings = settings = config.model(model).alerts
+        self.rules: list[Rule] = []
+        if settings.floor:
+            self.rules.append(FloorRule(settings.floor, config.middle_window))
+        if settings.drop:
+            self.rules.append(
+                DropRule(settings.drop, settings.step, config.middle_window, reference)
+            )
+        self._most_cells = config.limits.confusion_cells
+        self._watching = Layout(()), np.zeros(0, bool)
+
+    @property
+    def current(self) -> Verdicts:
+        return self.provisional or self.final
+
+    def enter(self, clock: int, counts: Counts) -> bool:
+        """Closes the open step if that clock is past it, and says whether it did."""
+        if clock < self.open_until:
+            return False
+        self._judge(self.final, counts)
+        self.open, self.provisional = EMPTY, None
+        self.open_until = (clock // self.settings.step + 1) * self.settings.step
+        return True
+
+    def observe(self, tally: Tally) -> None:
+        self.open = self.open.plus(tally, self._most_cells)
+
+    def preview(self, counts: Counts) -> None:
+        """Judges the open step as it stands, without closing it."""
+        self.provisional = self.final.copy()
+        self._judge(self.provisional, counts)
+
+    def forget(self, slots: Ints) -> None:
+        final = self.final
+        final.history = tuple(b._replace(tally=b.tally.without(slots)) for b in final.history)
+        for state in final.states.values():
+            state[:, :, slots[slots < state.shape[2]]] = 0
+
+    def gauges(self, counts: Counts) -> dict[str, Floats]:
+        layout = counts.slots.layout
+        watched = np.where(self._watched(layout), 1, np.nan)
+        gauges = {}
+        for rule in self.rules:
+            state = _state(self.current, rule.name, rule.rows, len(layout))
+            gauges |= rule.gauges(state, layout, counts.clock)
+        return {name: values * watched for name, values in gauges.items()}
+
+    def _judge(self, verdicts: Verdicts, counts: Counts) -> None:
+        if self.open_until == NEVER:
+            return
+        layout, end, length = counts.slots.layout, self.open_until, self.settings.step
+        gap = length if verdicts.judged_until == NEVER else max(end - verdicts.judged_until, 1)
+        tally = widen(self.open.counts, len(layout))
+        trials = tally[:HITS].astype(np.float64)
+        live = self._presence(verdicts, layout, trials > 0, gap) & self._watched(layout)
+        verdicts.judged_until = end
+        verdicts.history = extended(verdicts.history, end - length, self.open, self._most_cells)
+        streams = int(np.count_nonzero(live))
+        step = Step(end, gap, trials, trials - tally[HITS], live, streams, counts, verdicts.history)
+        earlier, verdicts.firing = verdicts.firing, {}
+        excused = {}
+        for rule in self.rules:
+            state = _state(verdicts, rule.name, rule.rows, len(layout))
+            excused[rule.name] = rule.judge(state, step)
+            state[FIRING] *= live
+            for metric, slot in zip(*state[FIRING].nonzero(), strict=True):
+                alert = _alert(rule, state, step, (int(metric), int(slot)), earlier)
+                verdicts.firing[alert.identity] = alert
+        for name in verdicts.states.keys() - excused.keys() - {PRESENCE}:
+            del verdicts.states[name]
+        for identity, alert in earlier.items():
+            if identity not in verdicts.firing:
+                verdicts.ended.append(alert.ended(end, self._outcome(alert, step, excused)))
+
+    def _presence(self, verdicts: Verdicts, layout: Layout, present: Bools, gap: int) -> Bools:
+        """Time runs out for what is absent, but one silence of the model spends a sixth at most."""
+        left = _state(verdicts, PRESENCE, 2, len(layout))
+        versions = np.zeros(len(layout), bool)
+        versions[layout.version_index[present.any(axis=0)]] = True
+        for row, seen, allowed in (
+            (_STREAM_LEFT, present, self.settings.retire_after),
+            (_VERSION_LEFT, versions[layout.version_index], self.settings.retire_version_after),
+        ):
+            spent = min(gap, max(allowed / 6, self.settings.step))
+            left[row] = np.where(seen, allowed, np.minimum(left[row], allowed) - spent)
+        live: Bools = (left > 0).all(axis=0)
+        return live
+
+    def _watched(self, layout: Layout) -> Bools:
+        if self._watching[0] is not layout:
+            ignored = set(self.settings.ignore)
+            self._watching = layout, np.array([n not in ignored for n in layout.names], bool)
+        return self._watching[1]
+
+    def _outcome(self, alert: Alert, step: Step, excused: dict[str, Bools | None]) -> Outcome:
+        stream = METRICS.index(alert.metric), step.layout.slots[alert.segment][alert.class_name]
+        if alert.rule not in excused or alert.class_name in self.settings.ignore:
+            return "reconfigured"
+        if (streams := excused[alert.rule]) is not None and streams[stream]:
+            return "reconfigured"
+        return "recovered" if step.live[stream] else "retired"
+
+
+def _state(verdicts: Verdicts, name: str, rows: int, slots: int) -> Floats:
+    state = verdicts.states.get(name)
+    if state is None or state.shape != (rows, 2, slots):
+        held, state = state, np.zeros((rows, 2, slots))
+        if held is not None:
+            state[: len(held), :, : held.shape[2]] = held
+        verdicts.states[name] = state
+    return state
+
+
+def _alert(
+    rule: Rule, state: Floats, step: Step, stream: tuple[int, int], earlier: dict[Identity, Alert]
+) -> Alert:
+    segment, name = step.layout.owner(stream[1])
+    identity = segment, rule.name, name, METRICS[stream[0]]
+    alert = earlier.get(identity)
+    if alert is None:
+        return Alert(*identity, step.end, rule.explain(state, step, stream, None))
+    # The sentence is a label of prmonitor_alert_info, so it changes seldom: each time that the
+    # alert's age doubles, and at length every quarter of an hour.
+    last = alert.finding
+    due = last.at + min(max(last.at - alert.started_at, last.at - last.since), _EXPLAIN_EVERY)
+    if step.end < due or not step.trials[stream]:
+        return alert
+    return msgspec.structs.replace(alert, finding=rule.explain(state, step, stream, last))

@@ -1,0 +1,85 @@
+"""What a rule is, and what it is shown at each step.
+
+A stream is one class's precision or recall. Arrays over streams have the shape (2, slots).
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import NamedTuple, Protocol
+
+from prmonitor._alerts.alert import Finding
+from prmonitor._alerts.history import History
+from prmonitor._batch import Bools, Floats, Ints
+from prmonitor._config.units import WindowSpec
+from prmonitor._count.counts import Counts
+from prmonitor._count.slots import Layout
+from prmonitor._count.tally import EMPTY, Cells, Tally, add, cells_of, widen
+
+FIRING = 0  # the first row of every rule's state
+
+Stream = tuple[int, int]  # metric, slot
+
+
+class Span(NamedTuple):
+    counts: Ints
+    cells: Cells
+
+
+@dataclass
+class Step:
+    end: int
+    gap: int  # since the end of the model's last step with events
+    trials: Floats
+    errors: Floats
+    live: Bools  # seen, and neither retired nor ignored
+    streams: int  # how many are live
+    counts: Counts
+    history: History  # this step included
+    # A model-wide fault raises an alert for each class, and they ask for the same sums.
+    _spans: dict[int | WindowSpec, Span] = field(default_factory=dict)
+    _befores: dict[int, Ints] = field(default_factory=dict)
+
+    @property
+    def layout(self) -> Layout:
+        return self.counts.slots.layout
+
+    def since(self, time: int) -> Span:
+        if time not in self._spans:
+            blocks = [block for block in self.history if block.start >= time] or self.history[-1:]
+            tallies = [block.tally for block in blocks]
+            self._spans[time] = Span(self._sum(tallies), cells_of(tallies))
+        return self._spans[time]
+
+    def before(self, time: int) -> Ints:
+        """The counts of the blocks that were over by then."""
+        if time not in self._befores:
+            pairs = zip(self.history, self.history[1:], strict=False)
+            self._befores[time] = self._sum(b.tally for b, later in pairs if later.start <= time)
+        return self._befores[time]
+
+    def window(self, spec: WindowSpec) -> Span:
+        if spec not in self._spans:
+            buckets = self.counts.windows[spec].buckets.values()
+            self._spans[spec] = Span(self.counts.total(spec), cells_of(buckets))
+        return self._spans[spec]
+
+    def _sum(self, tallies: Iterable[Tally]) -> Ints:
+        total = reduce(add, (tally.counts for tally in tallies), EMPTY.counts)
+        return widen(total, len(self.layout))
+
+
+class Rule(Protocol):
+    """A rule keeps all it knows in `state`: `rows` arrays over streams, zero for a new slot."""
+
+    name: str
+    rows: int
+
+    def judge(self, state: Floats, step: Step) -> Bools | None:
+        """Updates the state. Returns the streams that the config has just excused, if any."""
+
+    def explain(self, state: Floats, step: Step, stream: Stream, last: Finding | None) -> Finding:
+        """Describes a firing stream, given what was last said of it."""
+
+    def gauges(self, state: Floats, layout: Layout, clock: int) -> dict[str, Floats]:
+        """What the rule holds each stream to, by name; NaN where that is nothing."""

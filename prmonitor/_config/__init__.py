@@ -1,0 +1,1 @@
+"""The config file: its shape, and how it is read."""

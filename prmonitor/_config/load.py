@@ -1,0 +1,114 @@
+"""A config file as a checked `Config`."""
+
+import difflib
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from prmonitor._config.document import parse_document
+from prmonitor._config.schema import Config
+from prmonitor._config.units import Address, WindowSpec
+from prmonitor._errors import InputError
+
+_SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(
+    ("false", "no", "off"), False
+)
+_SHAPE = inspect.type_info(Config)
+_WORDS = {"`object`": "a mapping", "`object | null`": "a mapping", "`array`": "a list"}
+_WORDS |= {"`str`": "text", "`int`": "a whole number", "`float`": "a number", "`null`": "nothing"}
+
+
+def load_config(path: str | Path | None) -> Config:
+    if path is None:
+        return Config()
+    try:
+        return parse_config(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def parse_config(text: str | bytes) -> Config:
+    document = _tidy(parse_document(text) or {}, _SHAPE, "")
+    try:
+        config = msgspec.convert(_inherit(document), Config, strict=False, dec_hook=_parse_unit)
+        Address.parse(config.http.listen)
+    except ValueError as error:
+        problem, _, path = str(error).partition(" - at `$.")
+        problem = re.sub("`[^`]+`", lambda match: _WORDS.get(match[0], match[0]), problem)
+        raise InputError(f"{path.rstrip('`')}: {problem}" if path else problem) from None
+    for events in (config.events, *(config.kafka.topics if config.kafka else ())):
+        _refuse_unknown(events.fields, events.field_names(), "fields.")
+    return config
+
+
+def _parse_unit(kind: Any, value: Any) -> Any:
+    if not isinstance(value, str):
+        raise ValueError("expected a single value")
+    return WindowSpec(value) if kind is WindowSpec else kind.parse(value)
+
+
+def _tidy(value: Any, shape: inspect.Type, path: str) -> Any:
+    """Spells out the short forms, and refuses unknown keys."""
+    switch = _SWITCHES.get(value.lower()) if isinstance(value, str) else None
+    match shape:
+        case inspect.UnionType(types=(inspect.StructType() as section, inspect.NoneType())):
+            return None if switch is False else _tidy({} if switch else value, section, path)
+        case inspect.UnionType(types=options) if isinstance(value, dict):
+            sections = [option for option in options if isinstance(option, inspect.StructType)]
+            return _tidy(value, sections[0], path) if sections else value
+        case inspect.BoolType() if switch is not None:
+            return switch
+        case inspect.StructType(fields=fields) if isinstance(value, dict):
+            shapes = {field.encode_name: field.type for field in fields}
+            _refuse_unknown(value, shapes, path)
+            return {
+                key: _tidy(item, shapes[key], f"{path}{key}.")
+                for key, item in value.items()
+                if item is not None
+            }
+        case inspect.StructType() if isinstance(value, str) and path == "kafka.topics.":
+            return {"name": value}
+        case inspect.StructType() if isinstance(value, str) and path.endswith("alerts.floor."):
+            return {"value": value}
+        case inspect.StructType() if value is None:
+            return {}
+        case inspect.DictType(value_type=kind) if isinstance(value, dict):
+            return {key: _tidy(item, kind, f"{path}{key}.") for key, item in value.items()}
+        case inspect.VarTupleType(item_type=kind):
+            items = value if isinstance(value, list) else [value]
+            return [_tidy(item, kind, path) for item in items]
+    return value
+
+
+def _refuse_unknown(keys: Collection[str], known: Collection[str], path: str) -> None:
+    for key in keys:
+        if key not in known:
+            [nearest] = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)
+            raise InputError(f"unknown key {path}{key}; did you mean {path}{nearest}?")
+
+
+def _inherit(document: Any) -> Any:
+    """Lays each topic over `events`, and each model over `classes` and `alerts`."""
+    if not isinstance(document, dict):
+        return document
+    kafka, models = document.get("kafka"), document.get("models")
+    if isinstance(kafka, dict):
+        topics = kafka.get("topics", [{"name": "predictions"}])
+        kafka["topics"] = [_overlay(document.get("events"), topic) for topic in topics]
+    if isinstance(models, dict):
+        shared = {key: document[key] for key in ("classes", "alerts") if key in document}
+        document["models"] = {name: _overlay(shared, model) for name, model in models.items()}
+    # Shared sections go first, so that a fault in one is reported where it was written.
+    return dict(sorted(document.items(), key=lambda item: item[0] in ("kafka", "models")))
+
+
+def _overlay(base: Any, top: Any) -> Any:
+    if not isinstance(base, dict) or not isinstance(top, dict):
+        return top
+    return base | {key: _overlay(base.get(key), value) for key, value in top.items()}

@@ -1,0 +1,88 @@
+"""Spans and instants as the config spells them."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = {"ms": 1, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_PART = r"([0-9]{1,12}(?:\.[0-9]{1,12})?) ?(ms|[smhdw])"
+
+
+class Duration(int):
+    """Milliseconds."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Duration":
+        if not re.fullmatch(f"(?:{_PART} ?)+", text):
+            raise ValueError(f"{text!r} is not a duration such as 30s, 5m, 1h or 7d")
+        span = round(sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text)))
+        if span > 3650 * DAY:
+            raise ValueError(f"{text!r} is longer than ten years")
+        return cls(span)
+
+    def __str__(self) -> str:
+        unit = next(unit for unit in ("d", "h", "m", "s", "ms") if self % _UNITS[unit] == 0)
+        return f"{self // _UNITS[unit]}{unit}"
+
+
+class Instant(int):
+    """Epoch milliseconds."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Instant":
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            raise ValueError(f"{text!r} is not a time such as 2026-01-05T09:00:00Z") from None
+        return cls(epoch_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC)))
+
+
+class WindowSpec:
+    """A window's name, as the user spelled it, and its length in milliseconds or events."""
+
+    def __init__(self, text: str) -> None:
+        events = re.fullmatch(r"([0-9][0-9_,]{0,14}) ?events?", text)
+        self.name = text
+        self.by_events = bool(events)
+        self.length = int(re.sub("[_,]", "", events[1]) if events else Duration.parse(text))
+        if self.length < (1 if events else SECOND):
+            raise ValueError(f"a window must hold at least 1s or 1 event, not {text!r}")
+
+    @property
+    def key(self) -> str:
+        """The same for all spellings of one window."""
+        return f"{self.length}{'events' if self.by_events else 'ms'}"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, WindowSpec) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        match = re.fullmatch(r"\[?([^\[\]\s]*)\]?:([0-9]{1,5})", text)
+        if not match or int(match[2]) > 65535:
+            raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:10867")
+        return cls(match[1] or "0.0.0.0", int(match[2]))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def epoch_ms(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(milliseconds=1)
+
+
+def rfc3339(time: int) -> str:
+    moment = EPOCH + timedelta(milliseconds=time)
+    text = moment.isoformat(timespec="milliseconds" if time % SECOND else "seconds")
+    return text.replace("+00:00", "Z")

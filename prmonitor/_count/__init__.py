@@ -1,0 +1,1 @@
+"""Counts, windows and the metrics derived from them. No I/O; time is an argument."""

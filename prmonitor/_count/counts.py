@@ -1,0 +1,153 @@
+"""All that is counted for one model: its clock, its windows and its lifetime counters."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from prmonitor._batch import Batch, Bools, Ints, Segment
+from prmonitor._config.schema import Config
+from prmonitor._config.units import WindowSpec
+from prmonitor._count.slots import REFUSED, Budget, Layout, Slots
+from prmonitor._count.tally import ACTUAL, EMPTY, PREDICTED, Rows, Tally, add, widen
+from prmonitor._count.window import BUCKETS, Window
+
+NEVER = -(2**55)
+
+
+@dataclass(frozen=True)
+class CountsView:
+    """The counts at one moment, safe to read from any thread."""
+
+    layout: Layout
+    windows: dict[WindowSpec, Window]
+    counters: Ints
+    newest: Ints  # the highest among a segment's slots is the time of its newest event
+    forgotten: dict[Segment, int]  # events of classes that have since been forgotten
+    clock: int
+    moved_at: int
+    late: int
+
+    def window(self, spec: WindowSpec, now: int | None = None) -> Window:
+        """Given the wall time, a silent model's window drains as if its clock went on."""
+        silence = 0 if now is None else max(0, now - self.moved_at)
+        return self.windows[spec].read_at(self.clock + silence)
+
+
+class Counts:
+    def __init__(self, name: str, config: Config, budget: Budget) -> None:
+        self.slots = Slots(config.model(name).classes, budget)
+        cells = config.limits.confusion_cells
+        self.windows = {spec: Window(spec, 0, cells) for spec in config.windows}
+        self.counters = EMPTY.counts
+        self.newest = np.zeros(0, np.int64)
+        self.seen = np.zeros(0, np.int64)  # by slot, the clock when it was last counted
+        self.forgotten: dict[Segment, int] = {}
+        self.clock = NEVER
+        self.moved_at = 0  # the wall time at which the clock last moved
+        self.position = 0  # how many events there have been
+        self.late = 0
+        spans = [window for window in self.windows.values() if not window.spec.by_events]
+        self._longest = max(spans, key=lambda window: window.spec.length, default=None)
+
+    def add(self, batch: Batch, clocks: Ints, now: int) -> tuple[Tally, Bools | None]:
+        """Counts rows, given the clock after each. Returns their tally, and any refused rows."""
+        predicted, actual = self.slots.resolve(batch)
+        hit = (batch.predicted == batch.actual) | (np.minimum(predicted, actual) < 0)
+        rows = Rows(predicted, actual, hit, batch.count)
+        refused = np.minimum(predicted, actual) == REFUSED
+        any_refused = refused.any()
+        if any_refused:
+            batch, rows, clocks = batch.take(~refused), rows.take(~refused), clocks[~refused]
+            if not len(batch):
+                return EMPTY, refused
+        if clocks[-1] > self.clock:
+            self.clock, self.moved_at = int(clocks[-1]), now
+        slots = len(self.slots)
+        tally = Tally.of(rows, slots)
+        self._fill_windows(batch, rows, tally)
+        self._count_late(batch, clocks)
+        self._touch(batch, rows, tally)
+        if batch.correction is not None:
+            tally = Tally.of(rows.take(~batch.correction), slots)
+        self.counters = add(self.counters, tally.counts)
+        return tally, refused if any_refused else None
+
+    def forget(self, before: int, keep: Ints) -> Ints:
+        """Frees the slots last counted before that time, unless a window still holds them."""
+        self._grow()
+        idle = self.seen < before
+        idle[keep] = False
+        for window in self.windows.values():
+            idle &= ~widen(window.total, len(idle)).any(axis=0)
+        layout = self.slots.layout
+        freed = np.array(self.slots.release(idle.nonzero()[0].tolist()), np.int64)
+        if len(freed):
+            gone = Counter(self.forgotten)
+            for slot in freed.tolist():
+                gone[layout.owner(slot)[0]] += int(widen(self.counters, len(idle))[ACTUAL, slot])
+            self.forgotten = {s: n for s, n in gone.items() if s in self.slots.layout.slots}
+            self.counters = Tally(self.counters).without(freed).counts
+            self.newest[freed] = NEVER
+        return freed
+
+    def total(self, spec: WindowSpec) -> Ints:
+        return widen(self.windows[spec].total, len(self.slots))
+
+    def view(self) -> CountsView:
+        self._grow()
+        return CountsView(
+            self.slots.layout,
+            {spec: window.copy() for spec, window in self.windows.items()},
+            widen(self.counters, len(self.slots)),
+            self.newest.copy(),
+            self.forgotten,
+            self.clock,
+            self.moved_at,
+            self.late,
+        )
+
+    def _fill_windows(self, batch: Batch, rows: Rows, tally: Tally) -> None:
+        by_time = int(batch.time.min()), int(batch.time.max())
+        if batch.position is None:
+            by_position = self.position, self.position + int(batch.count.sum()) - 1
+        else:
+            ends = batch.position + np.abs(batch.count)
+            by_position = int(batch.position.min()), int(ends.max()) - 1
+        self.position = max(self.position, by_position[1] + 1)
+        for window in self.windows.values():
+            by_events = window.spec.by_events
+            window.slide(self.position - 1 if by_events else self.clock)
+            first, last = map(window.bucket, by_position if by_events else by_time)
+            if first == last and by_position[0] >= window.born:
+                window.put(first, tally)
+                continue
+            positions = batch.position
+            if positions is None:
+                positions = by_position[0] + batch.count.cumsum() - batch.count
+            part, places = rows, positions if by_events else batch.time
+            if by_position[0] < window.born:
+                # A window added to the config later never held the pairs being corrected.
+                held = positions >= window.born
+                part, places = rows.take(held), places[held]
+            if len(places):
+                scatter = window.scatter_by_position if by_events else window.scatter_by_time
+                scatter(part, places, len(self.slots))
+
+    def _count_late(self, batch: Batch, clocks: Ints) -> None:
+        if self._longest and batch.time.min() < self._longest.start:
+            length = self._longest.spec.length
+            late = clocks * BUCKETS // length - batch.time * BUCKETS // length >= BUCKETS
+            if batch.correction is not None:
+                late &= ~batch.correction
+            self.late += int(batch.count[late].sum())
+
+    def _touch(self, batch: Batch, rows: Rows, tally: Tally) -> None:
+        self._grow()
+        self.seen[(tally.counts[PREDICTED] | tally.counts[ACTUAL]) != 0] = self.clock
+        np.maximum.at(self.newest, np.maximum(rows.predicted, rows.actual), batch.time)
+
+    def _grow(self) -> None:
+        if more := len(self.slots) - len(self.seen):
+            self.seen = np.append(self.seen, np.full(more, self.clock))
+            self.newest = np.append(self.newest, np.full(more, NEVER))

@@ -1,0 +1,1 @@
+"""The long-running process: ingest loop, HTTP server and alert delivery."""

@@ -1,0 +1,1 @@
+"""Messages in, batches of events out."""

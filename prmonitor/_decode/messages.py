@@ -1,0 +1,61 @@
+"""What the decoder is given, and the raw fields that it first draws from that."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from prmonitor._batch import Ints, Reject
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+
+@dataclass(frozen=True)
+class Messages:
+    """Message bodies. The rest of a Kafka record is slow to fetch, so it comes on demand."""
+
+    values: Sequence[bytes | None]
+    times: Callable[[], Sequence[int]] | None = None  # epoch milliseconds; negative if unknown
+    keys: Callable[[], Sequence[bytes | None]] | None = None
+    headers: Callable[[], Sequence[Headers | None]] | None = None
+
+
+class Coded(NamedTuple):
+    """A column as its distinct values, and each row's index into them."""
+
+    values: list[Any]
+    codes: Ints
+
+
+@dataclass
+class Table:
+    """Unchecked values by field name. A field that no row has may be left out."""
+
+    columns: dict[str, list[Any] | Coded]
+    origin: Ints  # each row's index among the messages, ascending
+    rejects: list[Reject] = field(default_factory=list)
+
+
+class Refused(Exception):
+    """Raised with one of `REASONS` and a detail, for a message or value that cannot be counted."""
+
+
+class Unavailable(Exception):
+    """Something that decoding needs is down; the same messages should be tried again later."""
+
+
+def map_or(
+    convert: Callable[[_In], _Out], values: Iterable[_In], rescue: Callable[[int, Exception], _Out]
+) -> list[_Out]:
+    """`map` at C speed, where a value that raises is replaced by `rescue(index, error)`."""
+    results: list[_Out] = []
+    remaining = map(convert, values)
+    while True:
+        try:
+            results.extend(remaining)
+        except (ValueError, TypeError, RecursionError) as error:
+            results.append(rescue(len(results), error))
+        else:
+            return results

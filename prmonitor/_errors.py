@@ -1,0 +1,5 @@
+"""The one exception that users are meant to see."""
+
+
+class InputError(ValueError):
+    """A wrong call, config or input. The message names the cause."""

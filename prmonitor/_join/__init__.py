@@ -1,0 +1,1 @@
+"""Pairs predictions with labels that arrive apart, and drops repeats."""

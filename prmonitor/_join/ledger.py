@@ -1,0 +1,132 @@
+"""What is known about each id, on disk. Changes wait in memory until `flush`.
+
+Holding them back lets the state file write them in one transaction with the counts and offsets,
+and leaves nothing to undo when that transaction fails.
+"""
+
+import sqlite3
+from collections.abc import Iterable
+from typing import Self
+
+import msgspec
+
+SCHEMA = """
+CREATE TABLE ledger (place INTEGER PRIMARY KEY, key BLOB NOT NULL, entry BLOB NOT NULL);
+CREATE UNIQUE INDEX ledger_by_key ON ledger (key);
+CREATE TABLE ledger_names (number INTEGER PRIMARY KEY, name TEXT NOT NULL);
+"""
+# A row's place is the second at which its wait began, over a serial number. Rows are therefore
+# added near one end of the table and expire from the other, with no index on time.
+_SERIAL_BITS = 25
+_MOST_NAMES = 200_000
+_KEYS_PER_QUERY = 500
+_CACHE_KIB = 160_000
+
+Name = int | str  # its number, while there is room for more of those
+
+
+class Prediction(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    segment: Name
+    name: Name
+    time: int
+    count: int = 1
+    position: int = -1  # among its model's events, once it is scored
+
+
+class Label(msgspec.Struct, array_like=True, gc=False):
+    name: Name | None  # None once deleted
+    time: int
+    record_delay: int  # with `time` and `offset`, decides which label is the latest
+    offset: int
+
+
+class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    timed: bool  # whether the wait began at a time that an event stated
+    predictions: list[Prediction] = []
+    label: Label | None = None
+
+
+class Held(msgspec.Struct, gc=False):
+    start: int  # seconds
+    entry: Entry | None  # None once it has ended
+    place: int | None = None  # on disk
+
+
+class Ledger:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.changes: dict[bytes, Held] = {}
+        self.serial = 0
+        self._database = database
+        database.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        rows = database.execute("SELECT name FROM ledger_names ORDER BY number")
+        self._names: list[str] = [name for (name,) in rows]
+        self._numbers = {name: number for number, name in enumerate(self._names)}
+        self._names_on_disk = len(self._names)
+        self._decode = msgspec.msgpack.Decoder(Entry).decode
+        self._encode = msgspec.msgpack.Encoder().encode
+
+    @classmethod
+    def temporary(cls) -> Self:
+        """In a file that SQLite deletes when the process ends."""
+        database = sqlite3.connect("", check_same_thread=False)
+        database.executescript(SCHEMA)
+        return cls(database)
+
+    def number(self, text: str) -> Name:
+        if text not in self._numbers and len(self._names) < _MOST_NAMES:
+            self._numbers[text] = len(self._names)
+            self._names.append(text)
+        return self._numbers.get(text, text)
+
+    def text(self, name: Name) -> str:
+        return name if isinstance(name, str) else self._names[name]
+
+    def fetch(self, keys: Iterable[bytes]) -> None:
+        """Brings whichever of these are on disk into `changes`."""
+        wanted = sorted({key for key in keys if key not in self.changes})
+        for at in range(0, len(wanted), _KEYS_PER_QUERY):
+            # sqlite3 binds a bytearray directly, where for bytes it first looks for an adapter.
+            chunk = list(map(bytearray, wanted[at : at + _KEYS_PER_QUERY]))
+            marks = ",".join(["(?)"] * len(chunk))
+            self._hold(f"(VALUES {marks}) CROSS JOIN ledger ON key = column1", chunk)
+
+    def fetch_started_before(self, second: int, most: int) -> list[Held]:
+        """The oldest entries. Only right when there are no `changes`."""
+        bound = min(second << _SERIAL_BITS, 2**63 - 1)
+        self._hold("ledger WHERE place < ? ORDER BY place LIMIT ?", [max(bound, -(2**63)), most])
+        return list(self.changes.values())
+
+    def write(self) -> None:
+        """Writes the changes within the caller's transaction; `written` follows its commit."""
+        gone, changed, added = [], [], []
+        for key, held in self.changes.items():
+            stays = held.place is not None and held.place >> _SERIAL_BITS == held.start
+            if held.place is not None and not (stays and held.entry):
+                gone.append((held.place,))
+            if held.entry and stays:
+                changed.append((bytearray(self._encode(held.entry)), held.place))
+            elif held.entry:
+                self.serial = (self.serial + 1) % 2**_SERIAL_BITS
+                place = held.start << _SERIAL_BITS | self.serial
+                added.append((place, bytearray(key), bytearray(self._encode(held.entry))))
+        run = self._database.executemany
+        run("DELETE FROM ledger WHERE place = ?", gone)
+        run("UPDATE ledger SET entry = ? WHERE place = ?", changed)
+        run("INSERT INTO ledger VALUES (?, ?, ?)", added)
+        new_names = enumerate(self._names[self._names_on_disk :], self._names_on_disk)
+        run("INSERT INTO ledger_names VALUES (?, ?)", new_names)
+
+    def written(self) -> None:
+        self.changes = {}
+        self._names_on_disk = len(self._names)
+
+    def flush(self) -> None:
+        with self._database:
+            self.write()
+        self.written()
+
+    def _hold(self, source: str, values: list[bytearray] | list[int]) -> None:
+        for place, key, entry in self._database.execute(
+            f"SELECT place, key, entry FROM {source}", values
+        ):
+            self.changes[key] = Held(place >> _SERIAL_BITS, self._decode(entry), place)

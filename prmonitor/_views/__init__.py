@@ -1,0 +1,1 @@
+"""Snapshots as Prometheus text, JSON, tables and pages."""

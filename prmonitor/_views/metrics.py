@@ -1,0 +1,146 @@
+"""A snapshot and its alerts as Prometheus series."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import accumulate
+from weakref import WeakKeyDictionary
+
+from prmonitor._alerts.alert import Alert
+from prmonitor._batch import Ints, Segment
+from prmonitor._config.schema import Metrics
+from prmonitor._config.units import SECOND
+from prmonitor._count.confusions import top_confusions
+from prmonitor._count.outlook import outlook, true_classes
+from prmonitor._count.scores import Scores, ratio
+from prmonitor._count.slots import Layout
+from prmonitor._count.tally import ACTUAL, HITS, METRICS, PREDICTED, cells_of, widen
+from prmonitor._join.output import DELAY_BOUNDS, JoinTotals
+from prmonitor._model import ModelView
+from prmonitor._monitor import Snapshot
+from prmonitor._views.exposition import Exposition, class_labels, label_text
+from prmonitor._views.report import RATIOS
+
+_Labelled = list[tuple[Segment, Ints, bytes, list[bytes]]]
+_LABELS: WeakKeyDictionary[Layout, _Labelled] = WeakKeyDictionary()
+_COUNTS = {"true_positives": HITS, "predicted": PREDICTED, "actual": ACTUAL}
+
+
+def write_snapshot(out: Exposition, snapshot: Snapshot, now: int) -> None:
+    for name, model in snapshot.models.items():
+        _write_windows(out, model, snapshot.config.metrics, now)
+        _write_lifetime(out, model)
+        out.add("events_late_total", label_text({"model": name}), model.counts.late)
+    for name, intake in snapshot.intake.items():
+        _write_intake(out, intake, snapshot.models.get(name), now)
+    if snapshot.join:
+        out.add("events_duplicate_total", b"", snapshot.join.duplicates)
+        if snapshot.config.join:
+            _write_join(out, snapshot.join)
+    for limit in ("classes", "groups", "models", "series"):
+        out.add(
+            "limit_exceeded_total", label_text({"limit": limit}), snapshot.exceeded.get(limit, 0)
+        )
+
+
+def write_alerts(out: Exposition, alerts: Iterable[Alert]) -> None:
+    for alert in alerts:
+        labels = label_text(alert.labels())
+        words = {"diagnosis": alert.finding.diagnosis, "message": alert.finding.message}
+        out.add("alert", labels, 1)
+        out.add("alert_info", labels + b"," + label_text(words), 1)
+        out.add("alert_start_timestamp_seconds", labels, alert.started_at / SECOND)
+
+
+def _labelled(layout: Layout) -> _Labelled:
+    if layout not in _LABELS:
+        _LABELS[layout] = [
+            (segment, layout.columns[segment], label_text(segment.labels()), class_labels([*slots]))
+            for segment, slots in layout.slots.items()
+        ]
+    return _LABELS[layout]
+
+
+def _write_windows(out: Exposition, model: ModelView, settings: Metrics, now: int) -> None:
+    layout = model.counts.layout
+    for spec in model.counts.windows:
+        window = model.counts.window(spec, now)
+        counts = widen(window.total, len(layout))
+        confused = top_confusions(cells_of(window.buckets.values()), layout, settings.confusions)
+        for segment, columns, own, classes in _labelled(layout):
+            labels, scores = (
+                own + b"," + label_text({"window": spec.name}),
+                Scores(counts[:, columns]),
+            )
+            for name, row in _COUNTS.items():
+                out.add_each(f"window_{name}", labels, classes, scores.counts[row])
+            if not scores.worst:
+                continue
+            for name in (*RATIOS, "min_metric"):
+                out.add_each(name, labels, classes, getattr(scores, name))
+            out.add("worst_metric", labels, scores.worst.value)
+            out.add("worst_metric_upper_bound", labels, scores.worst_upper_bound)
+            out.add("accuracy", labels, scores.accuracy)
+            out.add("macro_f1", labels, scores.macro_f1)
+            for actual, predicted, events in confused.get(segment, ()):
+                cell = label_text({"actual": actual, "predicted": predicted})
+                out.add("window_confusions", labels + b"," + cell, events)
+            for name, (low, high) in scores.intervals().items() if settings.intervals else ():
+                out.add_each(f"{name}_bound", labels + b',bound="lower"', classes, low)
+                out.add_each(f"{name}_bound", labels + b',bound="upper"', classes, high)
+
+
+def _write_lifetime(out: Exposition, model: ModelView) -> None:
+    for segment, columns, labels, classes in _labelled(model.counts.layout):
+        counters = model.counts.counters[:, columns]
+        for name, row in _COUNTS.items():
+            out.add_each(f"{name}_total", labels, classes, counters[row])
+        out.add(
+            "events_total",
+            labels,
+            int(counters[ACTUAL].sum()) + model.counts.forgotten.get(segment, 0),
+        )
+        newest = int(model.counts.newest[columns].max())
+        out.add("last_event_timestamp_seconds", labels, newest / SECOND)
+        for name, values in model.limits.items():
+            if name == "floor":
+                out.add_each(name, labels, classes, values[0, columns])
+                continue
+            for metric, row in zip(METRICS, values[:, columns], strict=True):
+                out.add_each(name, labels + b"," + label_text({"metric": metric}), classes, row)
+
+
+def _write_intake(out: Exposition, intake: ModelView, scored: ModelView | None, now: int) -> None:
+    for segment, columns, labels, classes in _labelled(intake.counts.layout):
+        predictions, labelled, _ = intake.counts.counters[:, columns]
+        out.add_each("predictions_total", labels, classes, predictions)
+        out.add_each("predictions_labelled_total", labels, classes, labelled)
+        out.add_each("label_coverage", labels, classes, ratio(labelled, predictions))
+        reference = intake.reference.get(segment.groups, {})
+        usual = Counter({name: counts[ACTUAL] for name, counts in reference.items()})
+        if scored and not usual:
+            usual = true_classes(scored.counts, segment)
+        for spec in intake.counts.windows:
+            seen = outlook(intake.counts, segment, spec, now, usual)
+            series = labels + b"," + label_text({"window": spec.name}), class_labels(seen.classes)
+            out.add_each("prediction_share", *series, seen.share)
+            out.add_each("recall_ceiling", *series, seen.ceiling)
+            out.add_each("recall_ceiling_upper_bound", *series, seen.ceiling_upper_bound)
+
+
+def _write_join(out: Exposition, join: JoinTotals) -> None:
+    out.add("join_labels_total", b"", join.labels)
+    out.add("join_labels_waiting", b"", join.labels_waiting)
+    out.add("join_labels_unmatched_total", b"", join.labels_unmatched)
+    bounds = [*(f"{bound / SECOND}" for bound in DELAY_BOUNDS), "+Inf"]
+    for model, totals in join.models.items():
+        labels = label_text({"model": model})
+        out.add("join_predictions_waiting", labels, totals.waiting)
+        out.add("join_predictions_expired_total", labels, totals.expired)
+        out.add("join_predictions_defaulted_total", labels, totals.defaulted)
+        out.add("join_corrections_total", labels, totals.corrections)
+        for bound, count in zip(bounds, accumulate(totals.delays), strict=True):
+            out.add(
+                "label_delay_seconds", labels + b"," + label_text({"le": bound}), count, "_bucket"
+            )
+        out.add("label_delay_seconds", labels, totals.delay_sum, "_sum")
+        out.add("label_delay_seconds", labels, sum(totals.delays), "_count")

@@ -1,0 +1,108 @@
+"""The report: every segment's metrics in one window, worst first, as JSON-ready values."""
+
+import math
+from typing import Any
+
+from prmonitor._alerts.sentence import how_often, labels, where_errors_go
+from prmonitor._batch import Floats, Segment
+from prmonitor._config.units import WindowSpec
+from prmonitor._count.confusions import Confusion, top_confusions
+from prmonitor._count.scores import Scores
+from prmonitor._count.tally import ACTUAL, METRICS, cells_of, widen
+from prmonitor._model import ModelView
+from prmonitor._monitor import Snapshot
+
+Json = dict[str, Any]
+RATIOS = ("precision", "recall", "f1", "drift_ratio")
+
+
+def models_report(
+    snapshot: Snapshot, spec: WindowSpec, now: int | None = None, confusions: int | None = None
+) -> list[Json]:
+    """One entry for each model, version and group. Given `now`, silent models drain."""
+    most = snapshot.config.metrics.confusions if confusions is None else confusions
+    entries = []
+    for model in snapshot.models.values():
+        layout, window = model.counts.layout, model.counts.window(spec, now)
+        counts = widen(window.total, len(layout))
+        cells = cells_of(window.buckets.values())
+        confused = top_confusions(cells, layout, most)
+        for segment, columns in layout.columns.items():
+            scores = Scores(counts[:, columns])
+            entry = _entry(segment, scores, model, confused.get(segment, []))
+            if worst := scores.worst:
+                slot = columns[worst.place]
+                own = cells.actual if worst.metric == "recall" else cells.predicted
+                mine = type(cells)(*(column[own == slot] for column in cells))
+                errors = top_confusions(mine, layout, len(mine.weight)).get(segment, [])
+                entry["summary"] = _summary(entry["classes"][0], worst.metric, errors[:3])
+            entries.append(entry)
+    return sorted(entries, key=lambda entry: entry["worst"]["value"] if entry["worst"] else 2)
+
+
+def _entry(segment: Segment, scores: Scores, model: ModelView, confused: list[Confusion]) -> Json:
+    layout, worst = model.counts.layout, scores.worst
+    names = list(layout.slots[segment])
+    predicted, actual, hits = scores.counts.tolist()
+    ratios = {name: _numbers(getattr(scores, name)) for name in (*RATIOS, "min_metric")}
+    ends = {name: tuple(map(_numbers, pair)) for name, pair in scores.intervals().items()}
+    limits = {
+        name: [_numbers(row) for row in values[:, layout.columns[segment]]]
+        for name, values in model.limits.items()
+    }
+
+    def describe(at: int) -> Json:
+        return {
+            "class": names[at],
+            "true_positives": hits[at],
+            "predicted": predicted[at],
+            "actual": actual[at],
+            **{name: values[at] for name, values in ratios.items()},
+            "intervals": {
+                name: None if low[at] is None else [low[at], high[at]]
+                for name, (low, high) in ends.items()
+            },
+            **{
+                name: rows[0][at]
+                if name == "floor"
+                else dict(zip(METRICS, (r[at] for r in rows), strict=True))
+                for name, rows in limits.items()
+            },
+        }
+
+    return {
+        "model": segment.model,
+        "version": segment.version or None,
+        "groups": dict(segment.groups),
+        "events": scores.events,
+        "accuracy": scores.accuracy,
+        "macro_f1": scores.macro_f1,
+        "worst": worst
+        and {"class": names[worst.place], "metric": worst.metric, "value": worst.value},
+        "worst_upper_bound": scores.worst_upper_bound,
+        "summary": None,
+        "classes": [describe(at) for at in scores.order.tolist()],
+        "confusions": [
+            {"actual": cell.actual, "predicted": cell.predicted, "count": cell.events}
+            for cell in confused
+        ],
+    }
+
+
+def _summary(worst: Json, metric: str, errors: list[Confusion]) -> str:
+    if worst[metric] == 1:
+        return "No class has an error."
+    index = METRICS.index(metric)
+    support = worst["actual" if index == ACTUAL else "predicted"]
+    wrong = support - worst["true_positives"]
+    partners = [(c.predicted if index == ACTUAL else c.actual, c.events / wrong) for c in errors]
+    low, high = worst["intervals"][metric]
+    return (
+        f"The worst is {metric} of {worst['class']}, at {worst[metric]:.2f} ({low:.2f} to "
+        f"{high:.2f}, {labels(support)}). {how_often(worst['predicted'], worst['actual'])}"
+        f"{where_errors_go(index, partners, partners)}."
+    )
+
+
+def _numbers(values: Floats) -> list[float | None]:
+    return [None if math.isnan(value) else value for value in values.tolist()]
