@@ -1,0 +1,34 @@
+"""Timing, and the form in which figures are printed."""
+
+import gc
+import time
+from collections.abc import Callable, Mapping
+
+
+def cpu_seconds(jobs: Mapping[str, Callable[[], object]], rounds: int = 3) -> dict[str, float]:
+    """Each job's least CPU time. They take turns, so that a busy spell hits all alike."""
+    best = dict.fromkeys(jobs, float("inf"))
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            gc.collect()
+            start = time.process_time()
+            job()
+            best[name] = min(best[name], time.process_time() - start)
+    return best
+
+
+def show(
+    what: str,
+    value: float,
+    unit: str = "",
+    *,
+    at_least: float | None = None,
+    at_most: float | None = None,
+) -> None:
+    verdict = ""
+    if at_least is not None:
+        verdict = f"target >= {at_least:,g}: {'met' if value >= at_least else 'MISSED'}"
+    if at_most is not None:
+        verdict = f"target <= {at_most:,g}: {'met' if value <= at_most else 'MISSED'}"
+    number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    print(f"  {what:<66}{number:>11} {unit:<9}{verdict}".rstrip(), flush=True)
