@@ -1,6 +1,9 @@
 """How messages map to events: the `events` section, and each topic's overrides of it."""
 
 import re
+from datetime import UTC, datetime, tzinfo
+from typing import Literal
+from zoneinfo import ZoneInfo
 
 from prmonitor._config.section import Section, Text
 
@@ -16,9 +19,41 @@ def label_name(field: str) -> str:
     return re.sub(r"[^a-zA-Z0-9_]+", "_", field).strip("_")
 
 
+class Time(Section, frozen=True):
+    unit: Literal["s", "ms", "us", "ns"] | None = None  # of epoch numbers; else told by size
+    format: Text | None = None  # for strptime; else RFC 3339
+    zone: Text = "UTC"  # of times that name none
+
+    def __post_init__(self) -> None:
+        self.tzinfo()
+        if self.format:
+            try:
+                datetime.strptime(
+                    datetime(2000, 1, 1, tzinfo=UTC).strftime(self.format), self.format
+                )
+            except (ValueError, re.error):
+                readable = False
+            else:
+                readable = bool(re.search("%[YyGcx]", self.format))
+            if not readable:
+                raise ValueError(
+                    f"{self.format!r} is not a strptime format with a year, such as '%d/%m/%Y %H:%M'"
+                )
+
+    def tzinfo(self) -> tzinfo:
+        try:
+            if re.fullmatch(r"[+-]\d\d:?\d\d", self.zone):
+                return datetime.strptime(self.zone, "%z").tzinfo or UTC
+            return UTC if self.zone.upper() in ("UTC", "Z") else ZoneInfo(self.zone)
+        except (KeyError, ValueError, OSError):
+            problem = f"{self.zone!r} is not a time zone such as UTC, Europe/Paris or +09:00"
+            raise ValueError(problem) from None
+
+
 class Events(Section, frozen=True):
     fields: dict[str, Text] = {}
     group_by: tuple[Text, ...] = ()
+    time: Time = Time()
 
     def __post_init__(self) -> None:
         labels = [label_name(field) for field in self.group_by]
