@@ -1,15 +1,52 @@
-"""The routes of the live page."""
+"""The routes of the live page. Those under /page/ are its own, and no public interface."""
 
+import asyncio
+import time
 from collections.abc import Callable
 
+import msgspec
 from aiohttp import web
 
+from prmonitor._config.units import WindowSpec
 from prmonitor._monitor import Snapshot
+from prmonitor._views.html import content_security_policy, live_page
+from prmonitor._views.live import detail, overview
+from prmonitor._views.report import Json
 
 
 def add_page_routes(app: web.Application, snapshot: Callable[[], Snapshot]) -> None:
     async def page(request: web.Request) -> web.Response:
-        text = f"prmonitor is watching {len(snapshot().models)} models. See metrics."
-        return web.Response(text=text)
+        headers = {
+            # Only a header can forbid framing; the page itself holds the rest.
+            "Content-Security-Policy": content_security_policy(live=True)
+            + "; frame-ancestors 'self'",
+            "Cache-Control": "no-cache",
+        }
+        return web.Response(text=live_page(), content_type="text/html", headers=headers)
+
+    async def models(request: web.Request) -> web.Response:
+        return await _answer(request, snapshot(), overview)
+
+    async def model(request: web.Request) -> web.Response:
+        key, prefix = request.query.get("key", ""), request.query.get("class", "")
+        return await _answer(request, snapshot(), lambda *when: detail(*when, key, prefix))
 
     app.router.add_get("/", page)
+    app.router.add_get("/page/models", models)
+    app.router.add_get("/page/model", model)
+
+
+async def _answer(
+    request: web.Request,
+    snapshot: Snapshot,
+    view: Callable[[Snapshot, WindowSpec, int], Json | None],
+) -> web.Response:
+    """A bookmark may name a window that has left the config; the page shows which one it got."""
+    named = {spec.name: spec for spec in snapshot.config.windows}
+    spec = named.get(request.query.get("window", ""), snapshot.config.middle_window)
+    now = time.time_ns() // 10**6
+    body = await asyncio.to_thread(lambda: msgspec.json.encode(view(snapshot, spec, now)))
+    headers = {"Cache-Control": "no-store"}
+    response = web.Response(body=body, content_type="application/json", headers=headers)
+    response.enable_compression()
+    return response

@@ -1,0 +1,78 @@
+"""One class's precision and recall over the buckets of a window."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from prmonitor._batch import Batch
+from prmonitor._config.schema import Config
+from prmonitor._config.units import DAY, HOUR, MINUTE, SECOND, Duration, WindowSpec
+from prmonitor._count.scores import ratio, wilson
+from prmonitor._count.tally import HITS, METRICS
+from prmonitor._count.window import BUCKETS, Window
+from prmonitor._monitor import Monitor, Snapshot, without_rules
+from prmonitor._offline import outlying
+from prmonitor._views.report import Json
+
+_FEWEST_POINTS = 10
+_LABELS_A_POINT = 30  # with fewer, a line shows little but chance
+_ROUND_WIDTHS = [
+    *(n * unit for unit in (SECOND, MINUTE) for n in (1, 2, 5, 10, 15, 20, 30)),
+    *(n * HOUR for n in (1, 2, 3, 4, 6, 8, 12)),
+    *(n * DAY for n in range(1, 61)),
+]
+_ROWS_AT_ONCE = 50_000
+
+
+def class_history(window: Window, slot: int) -> Json | None:
+    """Places are times or, `by_events`, positions. A rare class's buckets are pooled."""
+    held = {
+        index: tally.counts[:, slot]
+        for index, tally in sorted(window.buckets.items())
+        if slot < tally.counts.shape[1] and tally.counts[:, slot].any()
+    }
+    if not held:
+        return None
+    oldest = window.bucket(window.start)
+    end = max(window.buckets) + 1 if window.spec.by_events else oldest + BUCKETS
+    first = max(oldest, min(*window.buckets, end - _FEWEST_POINTS))
+    counts = np.array([*held.values()]).T
+    needed = -(-_LABELS_A_POINT * len(held) // int(counts[:HITS].sum(axis=1).max()))
+    pooled = max(1, min(needed, (end - first) // _FEWEST_POINTS))
+    # Pools are aligned to the epoch, so that points stay put as the window slides.
+    pools, starts = np.unique(np.array([*held]) // pooled, return_index=True)
+    counts = np.add.reduceat(counts, starts, axis=1)
+    trials, hits = counts[:HITS], counts[HITS]
+    values = np.stack([ratio(hits, trials), *wilson(hits, trials)], axis=-1).round(4).tolist()
+    return {
+        "by_events": window.spec.by_events,
+        "start": window.start_of(first),
+        "end": window.start_of(end),
+        "points": [
+            {
+                "start": window.start_of(max(pool * pooled, first)),
+                "end": window.start_of(min((pool + 1) * pooled, end)),
+                "support": trials[:, at].tolist(),
+                # The value, and the ends of its interval.
+                **{m: values[row][at] if trials[row, at] else None for row, m in enumerate(METRICS)},
+            }
+            for at, pool in enumerate(pools.tolist())
+        ],
+    }
+
+
+def whole_span(events: Batch, config: Config) -> Snapshot:
+    """Counts the events into one window that just holds them, leaving out outlying times."""
+    usual = np.delete(np.arange(len(events)), outlying(events.time))
+    order = usual[events.time[usual].argsort(kind="stable")]
+    span = int(np.ptp(events.time[usual])) if len(usual) else 0
+    width = next((w for w in _ROUND_WIDTHS if span <= w * (BUCKETS - 1)), _ROUND_WIDTHS[-1])
+    spec = WindowSpec(str(Duration(width * BUCKETS)))
+    monitor = Monitor(replace(without_rules(config), windows=(spec,)))
+    for start in range(0, len(order), _ROWS_AT_ONCE):
+        monitor.add(events.take(order[start : start + _ROWS_AT_ONCE]))
+        while monitor.joiner:
+            monitor.joiner.ledger.flush()
+            if not monitor.expire(0, monitor.joiner.watermark.newest):
+                monitor.joiner.ledger.flush()
+                break
+    return monitor.snapshot()

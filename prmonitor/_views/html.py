@@ -1,0 +1,87 @@
+"""The page as one file: live, or with a report or a backtest inside it."""
+
+import base64
+import hashlib
+import json
+from functools import cache
+from importlib.resources import files
+from string import Template
+
+from prmonitor._batch import Batch, Segment
+from prmonitor._config.schema import Config
+from prmonitor._views.history import class_history, whole_span
+from prmonitor._views.report import Json
+
+# They become one script, in this order.
+_SCRIPTS = ("dom", "words", "alerts", "classes", "history", "confusions", "views", "main")
+_MOST_HISTORIES = 500  # of about 8 kB each
+
+
+def live_page() -> str:
+    return _page("prmonitor", None)
+
+
+def report_page(report: Json) -> str:
+    return _page("prmonitor report", report | {"kind": "report"})
+
+
+def backtest_page(backtest: Json, report: Json, batch: Batch, config: Config) -> str:
+    models = [
+        entry | {"classes": [each.copy() for each in entry["classes"]]}
+        for entry in report["models"]
+    ]
+    alerted = {(_segment(alert), alert["class"]) for alert in backtest["alerts"]}
+    queue = []
+    for entry in models:
+        segment = _segment(entry)
+        floor = config.model(segment.model).alerts.floor
+        for rank, each in enumerate(entry["classes"]):
+            each["floor"] = (floor and floor.of(each["class"])) or None
+            queue.append((-1 if (segment, each["class"]) in alerted else rank, segment, each))
+    counted = whole_span(batch, config).models
+    for _, segment, each in sorted(queue, key=lambda item: item[0])[:_MOST_HISTORIES]:
+        each["history"] = None
+        if model := counted.get(segment.model):
+            [window] = model.counts.windows.values()
+            if (slot := model.counts.layout.slots.get(segment, {}).get(each["class"])) is not None:
+                each["history"] = class_history(window, slot)
+    data = report | {"kind": "backtest", "models": models, "alerts": backtest["alerts"]}
+    return _page("prmonitor backtest", data)
+
+
+def content_security_policy(*, live: bool) -> str:
+    return (
+        f"default-src 'none'; script-src {_digest(_script())}; "
+        f"style-src {_digest(_asset('page.css'))}; img-src data:; base-uri 'none'; "
+        "form-action 'none'; require-trusted-types-for 'script'"
+    ) + ("; connect-src 'self'" if live else "")
+
+
+def _page(title: str, data: Json | None) -> str:
+    return Template(_asset("page.html")).substitute(
+        title=title,
+        policy=content_security_policy(live=data is None),
+        style=_asset("page.css"),
+        script=_script(),
+        # Without `<`, no name can end the element that holds the data.
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+
+
+def _segment(entry: Json) -> Segment:
+    return Segment(entry["model"], entry["version"] or "", tuple(entry["groups"].items()))
+
+
+@cache
+def _script() -> str:
+    return "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+
+
+@cache
+def _asset(name: str) -> str:
+    """Assets are ASCII, so that their digests survive whatever encoding a shell saves them in."""
+    return (files(__package__) / "page" / name).read_text("ascii")
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

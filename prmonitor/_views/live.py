@@ -1,0 +1,110 @@
+"""What the live page polls: a line for every segment, and the report of just one."""
+
+import copy
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+
+from prmonitor._batch import Segment
+from prmonitor._config.units import WindowSpec, rfc3339
+from prmonitor._count.confusions import top_confusions
+from prmonitor._count.scores import Scores
+from prmonitor._count.slots import Layout
+from prmonitor._count.tally import Cells, cells_of, widen
+from prmonitor._count.window import Window
+from prmonitor._model import ModelView
+from prmonitor._monitor import Snapshot
+from prmonitor._views.history import class_history
+from prmonitor._views.report import Json, models_report
+
+_CELLS = 400
+_CELLS_OF_CLASS = 40
+
+
+def overview(snapshot: Snapshot, spec: WindowSpec, now: int) -> Json:
+    config = snapshot.config
+    lines = [line for model in snapshot.models.values() for line in _lines(model, spec, now)]
+    return {
+        "window": spec.name,
+        "windows": [window.name for window in config.windows],
+        "models": sorted(lines, key=lambda line: line["worst"]["value"] if line["worst"] else 2),
+        # What the page needs to explain why there is nothing to show.
+        "topics": [topic.name for topic in config.kafka.topics] if config.kafka else [],
+        "ingest": config.http.ingest,
+        "waiting": sum(m.waiting for m in snapshot.join.models.values()) if snapshot.join else 0,
+    }
+
+
+def detail(snapshot: Snapshot, spec: WindowSpec, now: int, key: str, prefix: str) -> Json | None:
+    """A segment's entry in the report, with the history and errors of one class.
+
+    That class is the first whose name has the prefix, since a whole name may not fit in a URL.
+    """
+    for name, model in snapshot.models.items():
+        layout = model.counts.layout
+        for segment, slots in layout.slots.items():
+            if _key(segment) != key:
+                continue
+            alone = replace(snapshot, models={name: _alone(model, segment)})
+            [entry] = models_report(alone, spec, now, confusions=0)
+            window = model.counts.window(spec, now)
+            chosen = next((n for n in slots if n.startswith(prefix)), entry["classes"][0]["class"])
+            for each in entry["classes"]:
+                if each["class"] == chosen:
+                    each["history"] = class_history(window, slots[chosen])
+            return entry | {"confusions": _confusions(window, layout, segment, slots[chosen])}
+    return None
+
+
+def _lines(model: ModelView, spec: WindowSpec, now: int) -> list[Json]:
+    layout = model.counts.layout
+    counts = widen(model.counts.window(spec, now).total, len(layout))
+    lines = []
+    for segment, columns in layout.columns.items():
+        scores = Scores(counts[:, columns])
+        worst = scores.worst
+        lines.append(
+            {
+                "key": _key(segment),
+                "model": segment.model,
+                "version": segment.version or None,
+                "groups": dict(segment.groups),
+                "events": scores.events,
+                "accuracy": scores.accuracy,
+                "worst": worst
+                and {
+                    "class": layout.names[columns[worst.place]],
+                    "metric": worst.metric,
+                    "value": worst.value,
+                },
+                "newest": rfc3339(int(model.counts.newest[columns].max())),
+            }
+        )
+    return lines
+
+
+def _key(segment: Segment) -> str:
+    return hashlib.blake2b(repr(segment).encode(), digest_size=8).hexdigest()
+
+
+def _alone(model: ModelView, segment: Segment) -> ModelView:
+    """The report describes each segment in `columns`, and a model may have thousands."""
+    whole = model.counts.layout
+    layout = copy.copy(whole)
+    layout.segment_index, layout.columns = whole.segment_index, {segment: whole.columns[segment]}
+    return replace(model, counts=replace(model.counts, layout=layout))
+
+
+def _confusions(window: Window, layout: Layout, segment: Segment, slot: int) -> list[Json]:
+    """The segment's largest cells and the class's own, which are small if the class is rare."""
+    cells = cells_of(window.buckets.values())
+    found = set()
+    for rows, most in (
+        (np.isin(cells.actual, layout.columns[segment]), _CELLS),
+        (cells.actual == slot, _CELLS_OF_CLASS),
+        (cells.predicted == slot, _CELLS_OF_CLASS),
+    ):
+        some = Cells(*(column[rows] for column in cells))
+        found.update(top_confusions(some, layout, most).get(segment, ()))
+    return [{"actual": a, "predicted": p, "count": count} for a, p, count in sorted(found)]

@@ -1,0 +1,90 @@
+// Which class broke, since when and why.
+
+// One incident for each class and metric, however many rules fire on it. The drop rule leads,
+// since it knows when the trouble began.
+function incidents(alerts) {
+  const found = new Map();
+  for (const alert of alerts) {
+    const ended = alert.resolved_at && [alert.rule, alert.started_at];
+    const id = JSON.stringify([segmentId(alert), alert.class, alert.metric, ended]);
+    const others = found.get(id) ?? [];
+    found.set(id, alert.rule === "drop" ? [alert, ...others] : [...others, alert]);
+  }
+  const shortfall = ([alert]) => alert.expected - alert.value;
+  return [...found.values()].sort((one, other) => shortfall(other) - shortfall(one));
+}
+
+function alertsOn(view, name) {
+  const id = segmentId(view.entry);
+  return view.alerts.filter((alert) => alert.class === name && segmentId(alert) === id);
+}
+
+const isFiring = (view, name, metric) =>
+  alertsOn(view, name).some((alert) => !alert.resolved_at && (!metric || alert.metric === metric));
+
+function incidentCard(view, alerts) {
+  const [alert] = alerts;
+  const since = Date.parse(alert.since);
+  const today = view.live && iso(since).slice(0, 10) === iso(Date.now()).slice(0, 10);
+  const href = address(alert, alert.class);
+  const fact = (term, text, note) =>
+    html("div", {}, html("dt", {}, term), html("dd", {}, text), html("dd", { class: "note" }, note));
+  const rules = `${alerts.map(({ rule }) => rule).join(" and ")} alert${alerts[1] ? "s" : ""}`;
+  return html("article", { class: "alert" },
+    html("div", { class: "what" },
+      html("h2", {}, warning(),
+        html("a", { href, "data-focus": `alert${alert.metric}${href}` },
+          named(alert.class), ` ${alert.metric}`),
+        " ",
+        html("span", { class: "fall" }, alert.rule === "drop"
+          ? `${score(alert.expected)} \u2192 ${score(alert.value)}`
+          : `${score(alert.value)} < ${score(alert.expected)}`)),
+      html("p", { class: "note" }, named(segmentName(alert)), DOT, rules)),
+    html("dl", {},
+      fact("Since", `${moment(since).slice(today ? 11 : 0, 16)} UTC`,
+        view.live ? `${span(Date.now() - since)} ago` : "firing at the end"),
+      fact("Why", alert.diagnosis,
+        alert.drift_ratio == null ? "never occurs" : `drift ratio ${score(alert.drift_ratio)}`)),
+    alerts.map(({ message }) => html("p", { class: "sentence" }, message)));
+}
+
+function firingAlerts(view) {
+  const firing = incidents(view.alerts.filter((alert) => !alert.resolved_at));
+  const [shown, more] = shortened("firing", firing, 3);
+  const calm = view.live
+    ? "No alert is firing."
+    : view.alerts.length
+      ? `${plural(view.alerts.length, "alert")} would have been raised, and ended.`
+      : "No alert would have been raised.";
+  const verdict = view.kind !== "report" && !view.backlog && html("strong", {}, calm, " ");
+  return html("section", { id: "alerts", "aria-label": "Alerts" },
+    html("div", {}, view.backlog && html("p", { class: "notice" },
+      "Reading a backlog: the numbers are behind, and new alerts are held until it is read.")),
+    shown.map((alerts) => incidentCard(view, alerts)),
+    more,
+    !firing.length && view.entry?.summary &&
+      html("p", { class: "summary" }, verdict, view.entry.summary));
+}
+
+function alertLog(view) {
+  const alerts = view.alerts.filter((alert) => !view.live || alert.resolved_at);
+  const order = (one, other) => Date.parse(one.started_at) - Date.parse(other.started_at);
+  alerts.sort(view.live ? (one, other) => order(other, one) : order);
+  const [shown, more] = shortened("log", alerts, 8);
+  const item = (alert) => {
+    const href = address(alert, alert.class);
+    const length = span(Date.parse(alert.resolved_at) - Date.parse(alert.started_at));
+    return html("li", {},
+      html("p", {},
+        html("a", { href, "data-focus": `log${alert.started_at}${alert.rule}${alert.metric}${href}` },
+          named(alert.class), ` ${alert.metric}`),
+        html("span", { class: "note" },
+          `${DOT}${alert.rule} alert at ${moment(alert.started_at)} UTC${DOT}`,
+          alert.resolved_at ? `${alert.outcome} after ${length}` : "firing at the end")),
+      html("p", { class: "sentence" }, alert.message));
+  };
+  const [title, hint] = view.live
+    ? ["Recently ended alerts", "Newest first."]
+    : [`${plural(alerts.length, "alert")} would have been raised`, "Oldest first."];
+  return alerts.length > 0 && panel("log", title, hint, html("ol", {}, shown.map(item)), more);
+}

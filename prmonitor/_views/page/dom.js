@@ -1,0 +1,49 @@
+// Elements are built from nodes and never from markup, so users' names stay text.
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
+  return element;
+}
+
+const html = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
+
+const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+// Charts are placed in percent, so that they follow their column's width with no script.
+const percent = (share) => `${(100 * share).toFixed(2)}%`;
+
+const hidden = (text) => html("span", { class: "hidden" }, text);
+
+const panel = (id, title, hint, ...body) =>
+  html("section", { id, class: "panel", "aria-labelledby": `${id}-title` },
+    html("h2", { id: `${id}-title` }, title),
+    html("p", { class: "hint" }, hint),
+    body);
+
+const table = (headings, rows, attributes = {}) =>
+  html("table", attributes, html("thead", {}, html("tr", {}, headings)), html("tbody", {}, rows));
+
+const heading = (text, kind) => html("th", { scope: "col", class: kind }, text);
+
+const numberCell = (text, kind = "") => html("td", { class: `number ${kind}` }, text);
+
+// Changes only what differs, which keeps scrolling, selected text and open menus across a poll.
+function patch(node, wanted) {
+  if (node.nodeName !== wanted.nodeName) return node.replaceWith(wanted);
+  if (node.isEqualNode(wanted)) return;
+  if (node.nodeType === Node.TEXT_NODE) return void (node.data = wanted.data);
+  for (const name of node.getAttributeNames()) {
+    if (!wanted.hasAttribute(name) && name !== "open") node.removeAttribute(name);
+  }
+  for (const { name, value } of wanted.attributes) {
+    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  }
+  const [old, fresh] = [[...node.childNodes], [...wanted.childNodes]];
+  fresh.forEach((child, at) => (old[at] ? patch(old[at], child) : node.append(child)));
+  old.slice(fresh.length).forEach((child) => child.remove());
+}

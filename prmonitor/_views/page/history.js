@@ -1,0 +1,115 @@
+// The chosen class's precision and recall over time, with its alerts marked.
+
+const TICK_STEPS = [
+  ...[2, 5, 10, 15, 30].map((seconds) => seconds * 1000),
+  ...[1, 2, 5, 10, 15, 30].map((minutes) => minutes * MINUTE),
+  ...[1, 2, 3, 6, 12].map((hours) => hours * HOUR),
+  ...[1, 2, 4, 7, 14, 28, 56, 91, 182, 364, 728].map((days) => days * DAY),
+];
+
+// Pairs of a place and its label.
+function ticksOf({ start, end, by_events: byEvents }) {
+  if (byEvents) {
+    return [0.25, 0.5, 0.75].map((share) => Math.round(share * (end - start)))
+      .map((back) => [end - back, `\u2212${count(back)}`]);
+  }
+  const step = TICK_STEPS.find((each) => end - start <= 5 * each) ?? TICK_STEPS.at(-1);
+  const label = (time) => {
+    if (step > 56 * DAY) return moment(time).slice(0, 7);
+    if (time % DAY) return moment(time).slice(11, step < MINUTE ? 19 : 16);
+    return new Date(time).toLocaleString("en-US", { month: "short", day: "numeric", timeZone: "UTC" });
+  };
+  const ticks = [];
+  for (let time = Math.ceil(start / step) * step; time < end; time += step) {
+    ticks.push([time, label(time)]);
+  }
+  return ticks;
+}
+
+function historyChart(history, floor, alerts) {
+  const { start, end, points } = history;
+  const values = points.flatMap((point) => METRICS.map((metric) => point[metric]?.[0] ?? 1));
+  const bottom = [0.8, 0.6].find((each) => each + 0.03 < Math.min(floor || 1, ...values)) ?? 0;
+  const x = (place) => Math.min(1, Math.max(0, (place - start) / (end - start)));
+  const y = (value) => Math.min(1, (1 - value) / (1 - bottom));
+  const middle = (point) => x((point.start + point.end) / 2);
+  const level = (value, kind) =>
+    svg("line", { class: kind, x1: 0, x2: "100%", y1: percent(y(value)), y2: percent(y(value)) });
+  const stripe = (from, to, kind, title) =>
+    svg("rect", { class: kind, x: percent(x(from)), width: percent(x(to) - x(from)), height: "100%" },
+      svg("title", {}, title));
+
+  const series = (metric) => {
+    const known = points.filter((point) => point[metric]);
+    const trace = (part) => known.map((point) => `${middle(point)},${y(point[metric][part])}`);
+    return svg("g", { class: metric },
+      svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" },
+        svg("polygon", { class: "band", points: [...trace(1), ...trace(2).reverse()].join(" ") }),
+        svg("polyline", { class: "trace", points: trace(0).join(" ") })),
+      known.map((point) => svg("circle", {
+        cx: percent(middle(point)), cy: percent(y(point[metric][0])), r: points.length > 30 ? 1.5 : 2.5,
+      })));
+  };
+  const episode = (alert) => {
+    const since = Date.parse(alert.since);
+    const until = alert.resolved_at ? Date.parse(alert.resolved_at) : end;
+    return until >= start && since <= end &&
+      [stripe(since, until, "episode", alert.message), since >= start && upright(x(since), "onset")];
+  };
+  const reading = (point) => [
+    placeOf(history, point),
+    ...METRICS.map((metric, at) =>
+      `${metric} ${score(point[metric]?.[0])} (${plural(point.support[at], "label")})`),
+  ].join("\n");
+
+  return svg("svg", { class: "plot", role: "img", "aria-label": "The numbers follow as a table" },
+    svg("g", {}, alerts.map(episode)),
+    [0, 1, 2, 3, 4].map((step) => bottom + (step * (1 - bottom)) / 4).map((value) => [
+      level(value, "grid"),
+      svg("text", { x: -8, y: percent(y(value)), dy: 4, "text-anchor": "end" }, value.toFixed(2)),
+    ]),
+    ticksOf(history).filter(([place]) => x(place) < 0.95).map(([place, text]) =>
+      svg("text", { x: percent(x(place)), y: "100%", dy: 18, "text-anchor": "middle" }, text)),
+    floor && level(floor, "floor"),
+    METRICS.map(series),
+    points.map((point) => stripe(point.start, point.end, "reading", reading(point))));
+}
+
+const placeOf = (history, point) =>
+  history.by_events ? `${count(history.end - point.start)} events ago` : moment(point.start);
+
+function historyTable(history) {
+  const row = (point) => html("tr", {},
+    html("th", { scope: "row" }, placeOf(history, point)),
+    METRICS.map((metric, at) =>
+      [numberCell(score(point[metric]?.[0])), numberCell(count(point.support[at]))]));
+  const columns = ["Precision", "Predicted", "Recall", "Actual"];
+  return html("details", {}, html("summary", {}, "As a table"),
+    html("div", { class: "scroll", tabindex: 0 },
+      table([heading("From"), columns.map((text) => heading(text, "number"))],
+        history.points.map(row).reverse())));
+}
+
+function classHistory(view) {
+  const { history, floor } = view.entry.classes.find((each) => each.class === view.name);
+  const title = ["History of ", named(view.name)];
+  if (!history) {
+    return panel("history", title, history === null
+      ? "This class has no events here."
+      : "To keep this file small, only alerted and low-scoring classes have a history.");
+  }
+  const alerts = history.by_events ? [] : alertsOn(view, view.name);
+  const swatch = (metric) => svg("g", { class: metric }, keyLine("trace"));
+  return panel("history", title,
+    [
+      key(swatch("recall"), "recall"),
+      key(swatch("precision"), "precision"),
+      floor && key(keyLine("floor"), "floor"),
+      alerts.length > 0 &&
+        key([svg("rect", { class: "episode", width: 20, height: 12 }), upright(0, "onset")], "alert"),
+      html("span", { class: "key" },
+        history.by_events ? "by events" : `to ${moment(history.end).slice(0, 16)} UTC`),
+    ],
+    html("div", { class: "frame" }, historyChart(history, floor, alerts)),
+    historyTable(history));
+}
