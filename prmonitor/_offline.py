@@ -1,6 +1,6 @@
 """Drives the core over whole files: their totals, or the alerts that they would have raised."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from prmonitor._config.units import DAY, WindowSpec
 from prmonitor._monitor import Monitor, References, Snapshot, without_rules
 
 EVERYTHING = WindowSpec(f"{10**15 - 1} events")
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE = 5_000
 
 
 class Totals(NamedTuple):
@@ -26,6 +26,7 @@ class Backtest(NamedTuple):
     alerts: list[Alert]
     accepted: int
     refused: int
+    snapshot: Snapshot
 
 
 def totals(batches: Iterable[Batch], config: Config) -> Totals:
@@ -45,24 +46,40 @@ def totals(batches: Iterable[Batch], config: Config) -> Totals:
     return Totals(monitor.snapshot(), accepted, refused)
 
 
-def backtest(events: Batch, config: Config, references: References | None = None) -> Backtest:
-    """Takes the events in order of time, which they must all have."""
+def backtest(
+    events: Batch,
+    config: Config,
+    references: References | None = None,
+    on_progress: Callable[[int], object] = int,
+) -> Backtest:
+    """Takes the events in order of time, which they must all have. Progress is in rows."""
     monitor = Monitor(config, references)
-    accepted = refused = 0
+    accepted = refused = done = 0
     for batch in _as_they_happened(events.take(events.time.argsort(kind="stable")), config):
         now = int(batch.time[-1])
         counted, rejects = monitor.add(batch, now)
         accepted, refused = accepted + counted, refused + len(rejects)
         _end_waits(monitor, now, everything=False)
+        on_progress(done := done + len(batch))
     monitor.preview()
     alerts = sorted(
         monitor.take_ended() + monitor.firing(), key=lambda a: (a.started_at, a.identity)
     )
-    return Backtest(alerts, accepted, refused)
+    return Backtest(alerts, accepted, refused, monitor.snapshot())
+
+
+def unpaired(snapshot: Snapshot) -> dict[str, int] | None:
+    """With a join, how many predictions found no label, and labels no prediction."""
+    if not (snapshot.join and snapshot.config.join):
+        return None
+    return {
+        "predictions": sum(m.waiting + m.expired for m in snapshot.join.models.values()),
+        "labels": snapshot.join.labels_waiting + snapshot.join.labels_unmatched,
+    }
 
 
 def outlying(times: Ints) -> Ints:
-    """The rows that lie far from the rest: by a day, and by ten times the span of the middle 80%."""
+    """The rows far from the rest: by a day, and by ten times the span of the middle 80%."""
     if not len(times):
         return times
     low, high = np.quantile(times, [0.1, 0.9], method="nearest")

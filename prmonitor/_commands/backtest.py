@@ -1,0 +1,77 @@
+"""`prmonitor backtest`: the alerts that files of events would have raised."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+
+import numpy as np
+
+from prmonitor._batch import Batch, concatenate
+from prmonitor._commands import file_arguments as files
+from prmonitor._config.units import rfc3339
+from prmonitor._offline import backtest, outlying, totals, unpaired
+from prmonitor._sources.references import load_references
+from prmonitor._views.doubts import doubts
+from prmonitor._views.report import Json
+from prmonitor._views.terminal import backtest_lines, count, show
+from prmonitor._views.whole import PAGE_CONFUSIONS, whole_report
+
+_EARLIEST_LIKELY = 10**11  # 1973, before which epoch numbers are not told apart by size
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    files.add_file_arguments(parser)
+
+
+def run(arguments: Namespace) -> int:
+    with (
+        files.open_inputs(arguments, timed=True) as inputs,
+        files.progress_bar("Reading", inputs.size) as advance,
+    ):
+        config = inputs.config
+        references = load_references(config)
+        named = [(inputs.current, batch) for batch in inputs.batches(advance)]
+    events = concatenate([batch for _, batch in named])
+    warnings = list(_doubts_about_times(named, events))
+    del named
+    with files.progress_bar("Replaying", len(events)) as advance:
+        replayed = backtest(events, config, references, advance)
+    result: Json = {
+        "alerts": [alert.to_json() for alert in replayed.alerts],
+        "accepted": replayed.accepted,
+        "rejected": inputs.rejected + replayed.refused,
+        "unpaired": unpaired(replayed.snapshot),
+        "first_event_at": rfc3339(int(events.time.min())),
+        "last_event_at": rfc3339(int(events.time.max())),
+        "rejects": inputs.rejects,
+        "warnings": [*warnings, *doubts(replayed.snapshot)],
+    }
+    files.require_events(result, replayed.snapshot)
+    if arguments.format == "json":
+        files.write_json(result)
+    elif arguments.format == "html":
+        from prmonitor._views.html import backtest_page
+
+        counted = totals([events], config)
+        report = whole_report(counted, inputs.rejected, inputs.rejects, PAGE_CONFUSIONS)
+        files.write_page(backtest_page(result, report, events, config))
+    else:
+        show(backtest_lines(result), sys.stdout)
+    files.warn(result)
+    return 0
+
+
+def _doubts_about_times(named: list[tuple[str, Batch]], events: Batch) -> Iterator[str]:
+    if len(rows := outlying(events.time)):
+        ends = np.cumsum([len(batch) for _, batch in named])
+        examples = (
+            f"{rfc3339(int(events.time[row]))} at "
+            f"{named[ends.searchsorted(row, 'right')][0]}:{events.origin[row]}"
+            for row in rows[:5]
+        )
+        yield f"{count(len(rows), 'time')} far from the rest: {', '.join(examples)}"
+    if events.time.max() < _EARLIEST_LIKELY:
+        yield (
+            "every time is before 1973: numbers are read as seconds since 1970, and not as "
+            "spreadsheet dates"
+        )

@@ -1,0 +1,120 @@
+"""What `report` and `backtest` share: their flags, their progress bar and their output."""
+
+import codecs
+import json
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress
+
+from prmonitor._config.load import load_config
+from prmonitor._errors import InputError
+from prmonitor._monitor import Snapshot
+from prmonitor._sources.files.columns import FLAGS
+from prmonitor._sources.files.content import Options
+from prmonitor._sources.files.inputs import Inputs
+from prmonitor._views.report import Json
+from prmonitor._views.terminal import count, plain
+
+_REJECTS_SHOWN = 10
+_PATIENCE = 0.5  # seconds before a progress bar shows
+
+
+def add_file_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="JSON Lines, JSON, CSV, TSV, Parquet or xlsx, plain or gzipped; - is standard input",
+    )
+    parser.add_argument("-c", "--config", metavar="FILE", help="a config file, as for `run`")
+    parser.add_argument("--format", choices=("table", "json", "html"), default="table")
+    columns = parser.add_argument_group(
+        "columns", "Usual names, such as y_true and y_pred, need no flag. '' means no column."
+    )
+    for field, flag in FLAGS.items():
+        columns.add_argument(flag, dest=field, metavar="COLUMN")
+    columns.add_argument(
+        "--group-by", action="append", metavar="COLUMN", help="split by this; may be repeated"
+    )
+    reading = parser.add_argument_group("reading")
+    reading.add_argument("--encoding", help="such as cp1252 or cp932 (default: Unicode)")
+    reading.add_argument("--sheet", help="the sheet of a workbook")
+    reading.add_argument("--time-format", metavar="FORMAT", help="such as '%%d/%%m/%%Y %%H:%%M'")
+    reading.add_argument(
+        "--missing", action="append", metavar="TEXT", help="a cell that means no value, such as NA"
+    )
+
+
+@contextmanager
+def open_inputs(arguments: Namespace, *, timed: bool) -> Iterator[Inputs]:
+    if arguments.encoding:
+        try:
+            b"  ".decode(codecs.lookup(arguments.encoding).name, "ignore")
+        except (LookupError, ValueError):
+            raise InputError(f"--encoding: {arguments.encoding!r} is not an encoding") from None
+    options = Options(
+        {field: name for field in FLAGS if (name := getattr(arguments, field)) is not None},
+        tuple(arguments.group_by or ()),
+        arguments.encoding,
+        arguments.sheet,
+        arguments.time_format,
+        frozenset(arguments.missing or ()),
+    )
+    try:
+        with Inputs(arguments.files, load_config(arguments.config), options, timed=timed) as inputs:
+            yield inputs
+    except InputError as error:
+        raise InputError("\n".join(map(plain, str(error).split("\n")))) from None
+
+
+@contextmanager
+def progress_bar(what: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Gives a function to tell how much is done. Only on a terminal, and only for long work."""
+    bar = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+    task, start = bar.add_task(what, total=total), time.monotonic()
+
+    def advance(done: int) -> None:
+        bar.update(task, completed=done)
+        if time.monotonic() - start > _PATIENCE:
+            bar.start()
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+def warn(result: Json) -> None:
+    """On standard error, so that it shows whatever the format."""
+    sys.stdout.flush()
+    shown = result["rejects"][:_REJECTS_SHOWN]
+    notes = [f"{each['file']}:{each['line']}: rejected: {each['detail']}" for each in shown]
+    if more := result["rejected"] - len(shown):
+        notes.append(f"{count(more, 'more row')} rejected")
+    for note in notes + result["warnings"]:
+        print(f"prmonitor: {plain(note)}", file=sys.stderr)
+
+
+def write_json(result: Json) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def write_page(page: str) -> None:
+    """As the UTF-8 that the page declares, whatever the locale."""
+    sys.stdout.buffer.write(page.encode(errors="backslashreplace"))
+
+
+def require_events(result: Json, snapshot: Snapshot) -> None:
+    """A gate must not pass for want of anything to judge."""
+    events = bool(snapshot.models)
+    if not events and (left := result["unpaired"]):
+        halves = f"{count(left['predictions'], 'prediction')} and {count(left['labels'], 'label')}"
+        raise InputError(f"no prediction shares an id with a label, among {halves}")
+    if not events:
+        raise InputError("no event was counted")

@@ -1,0 +1,70 @@
+"""`prmonitor report`: the metrics of whole files."""
+
+import shutil
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from prmonitor._commands import file_arguments as files
+from prmonitor._offline import totals
+from prmonitor._views.report import Json
+from prmonitor._views.terminal import plain, report_lines, segment_name, show
+from prmonitor._views.whole import PAGE_CONFUSIONS, whole_report
+
+_BREACHES_SHOWN = 10
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    files.add_file_arguments(parser)
+    parser.add_argument(
+        "--floor",
+        type=_share,
+        metavar="X",
+        help="exit with status 1 if any class's precision or recall is below X",
+    )
+
+
+def run(arguments: Namespace) -> int:
+    with (
+        files.open_inputs(arguments, timed=False) as inputs,
+        files.progress_bar("Reading", inputs.size) as advance,
+    ):
+        counted = totals(inputs.batches(advance), inputs.config)
+    confusions = PAGE_CONFUSIONS if arguments.format == "html" else None
+    report = whole_report(counted, inputs.rejected, inputs.rejects, confusions)
+    files.require_events(report, counted.snapshot)
+    if arguments.format == "json":
+        files.write_json(report)
+    elif arguments.format == "html":
+        from prmonitor._views.html import report_page
+
+        files.write_page(report_page(report))
+    else:
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
+        show(report_lines(report, width, sys.stdout.encoding.lower().startswith("utf")), sys.stdout)
+    files.warn(report)
+    breaches = _breaches(report, arguments.floor or 0)
+    for breach in breaches[:_BREACHES_SHOWN]:
+        print(f"prmonitor: {breach}", file=sys.stderr)
+    if len(breaches) > _BREACHES_SHOWN:
+        print(f"prmonitor: {len(breaches) - _BREACHES_SHOWN:,} more are below it", file=sys.stderr)
+    return 1 if breaches else 0
+
+
+def _breaches(report: Json, floor: float) -> list[str]:
+    return [
+        f"{segment_name(model)}: {metric} of {plain(row['class'])} is {row[metric]:.6g}, "
+        f"below the floor of {floor:g}"
+        for model in report["models"]
+        for row in model["classes"]
+        for metric in ("precision", "recall")
+        if row[metric] is not None and row[metric] < floor
+    ]
+
+
+def _share(text: str) -> float:
+    try:
+        if 0 <= float(text) <= 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"{text!r} is not a number from 0 to 1, such as 0.8")

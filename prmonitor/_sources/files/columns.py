@@ -1,0 +1,110 @@
+"""Finds the header, and the column that holds each field."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from prmonitor._errors import InputError
+from prmonitor._sources.files.text import is_undecoded
+
+HEADER_WITHIN = 50  # rows
+CLASS_FIELDS = ("label", "prediction")
+FLAGS = {
+    **{name: f"--{name}" for name in (*CLASS_FIELDS, "timestamp", "id", "model", "count")},
+    "version": "--model-version",
+}
+_USUAL = {
+    "label": (
+        *("y_true", "actual", "truth", "ground_truth", "target", "gold", "labels"),
+        *("true_label", "true_class", "actual_label", "actual_class"),
+    ),
+    "prediction": (
+        *("y_pred", "predicted", "pred", "y_hat", "predictions"),
+        *("predicted_label", "predicted_class", "pred_label"),
+    ),
+    "timestamp": ("time", "datetime", "date", "event_time", "ts", "created_at"),
+    "id": ("request_id", "event_id", "prediction_id"),
+    "model": ("model_name",),
+    "version": ("model_version",),
+}
+_MOST_LISTED = 40
+
+
+def header_strength(cells: Iterable[Any], chosen: Mapping[str, str]) -> int:
+    """How many fields a row names. A title, or a row of data, names fewer than the header."""
+    keys = {_key(cell) for cell in cells if isinstance(cell, str)} - {""}
+    return sum(
+        (1 + (field in CLASS_FIELDS)) * (not keys.isdisjoint(map(_key, _spellings(field, chosen))))
+        for field in FLAGS
+    )
+
+
+def find_header(rows: Sequence[Sequence[Any]], chosen: Mapping[str, str]) -> tuple[int, int, int]:
+    """The strength, width and place of the likeliest header. A wrong one still lists its names."""
+    ranked = [
+        (header_strength(row, chosen), sum(bool(str(cell).strip()) for cell in row), -place)
+        for place, row in enumerate(rows)
+    ]
+    strength, width, place = max(ranked, default=(0, 0, 0))
+    return strength, width, -place
+
+
+def find_columns(
+    names: Sequence[str], fields: Iterable[str], chosen: Mapping[str, str]
+) -> dict[str, int]:
+    """The place of each field that has a column."""
+    fields = list(fields)
+    named = {field: _named(names, chosen.get(field, field)) for field in fields}
+    taken = {place for field in fields if field in chosen for place in named[field]}
+    own = {f: [p for p in named[f] if f in chosen or p not in taken] for f in fields}
+    # Beside `y_true` and `y_pred`, a column called `label` could be either of them, or neither.
+    unmistakable = all(own.get(field) for field in CLASS_FIELDS)
+    found = {}
+    for field, places in own.items():
+        doubtful = field in CLASS_FIELDS and not unmistakable
+        if field not in chosen and (doubtful or not places):
+            usual = (place for name in _USUAL.get(field, ()) for place in _named(names, name))
+            places = sorted({*places, *usual} - taken)
+        if len(places) > 1:
+            rivals = listed([names[place] for place in places])
+            alike = len({names[place] for place in places}) == 1
+            advice = "rename all but one" if alike else f"choose one with {flag(field)}"
+            raise InputError(f"the columns {rivals} could each be the {field}; {advice}")
+        if places:
+            found[field] = places[0]
+    return found
+
+
+def no_column(field: str, names: Sequence[str], chosen: Mapping[str, str]) -> InputError:
+    if chosen.get(field):
+        problem = f"no column {chosen[field]!r} for the {field}"
+    else:
+        problem = f"no {field} column; name it with {flag(field)}"
+    garbled = is_undecoded("".join(names)) or "\0" in "".join(names)
+    advice = " If they look wrong, set --encoding." if garbled else ""
+    return InputError(f"{problem}. The columns are {listed(names)}.{advice}")
+
+
+def flag(field: str) -> str:
+    return f"{FLAGS[field]} COLUMN" if field in FLAGS else f"events.fields.{field}"
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = [repr(name[:60]) for name in names if name]
+    more = f" and {len(shown) - _MOST_LISTED:,} more" if len(shown) > _MOST_LISTED else ""
+    return ", ".join(shown[:_MOST_LISTED]) + more
+
+
+def _spellings(field: str, chosen: Mapping[str, str]) -> tuple[str, ...]:
+    return (chosen[field],) if field in chosen else (field, *_USUAL.get(field, ()))
+
+
+def _named(names: Sequence[str], name: str) -> list[int]:
+    exact = [place for place, each in enumerate(names) if name and each == name]
+    key = _key(name)
+    return exact or [place for place, each in enumerate(names) if key and _key(each) == key]
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_\-#\ufeff]", "", unicodedata.normalize("NFKC", name[:200]).casefold())

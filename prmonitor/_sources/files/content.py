@@ -1,0 +1,55 @@
+"""What a reader is told, and what it makes of a file."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from prmonitor._batch import Ints, Reject
+from prmonitor._decode.messages import Coded
+
+
+@dataclass(frozen=True)
+class Options:
+    columns: Mapping[str, str] = field(default_factory=dict)  # by field; "" for none
+    group_by: tuple[str, ...] = ()
+    encoding: str | None = None
+    sheet: str | None = None
+    time_format: str | None = None
+    missing: frozenset[str] = frozenset()  # further cell texts that stand for no value
+
+
+class Rows(NamedTuple):
+    columns: list[list[Any] | Coded]
+    lines: Ints
+    rejects: list[Reject]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A file of named columns."""
+
+    names: list[str]
+    read: Callable[[Sequence[int]], Iterator[Rows]]  # the columns at these places
+    unit: str = "line"
+    typed: bool = False  # whether a text is surely a text, and not how a number was written
+
+
+class Bodies(NamedTuple):
+    values: list[bytes]
+    lines: Ints
+
+
+@dataclass(frozen=True)
+class Documents:
+    """A file of JSON messages."""
+
+    sample: list[dict[str, Any]]
+    chunks: Iterator[Bodies]
+    unit: str = "line"
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(key for document in self.sample for key in document))
+
+
+Content = Grid | Documents

@@ -1,0 +1,79 @@
+"""Works out how a file spells its times, when that is not ISO 8601 or an epoch number."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from prmonitor._errors import InputError
+
+_DATES = [
+    *(
+        mark.join(parts)
+        for mark in "/.-"
+        for year in ("%Y", "%y")
+        for parts in (("%d", "%m", year), ("%m", "%d", year))
+    ),
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y年%m月%d日", "%d-%b-%Y", "%d-%b-%y", "%a, %d %b %Y"),
+    *(
+        date % month
+        for date in ("%%d %s %%Y", "%s %%d, %%Y", "%s %%d %%Y")
+        for month in ("%b", "%B")
+    ),
+]
+_ORDINARY = re.compile(r"-?\d+\.?\d*([eE]\+?\d+)?|\d{4}-\d\d-\d\d([ Tt]\d\d:[\d:.,]+[Zz\d:+-]*)?")
+_CLOCK = re.compile(
+    r"(,? +|T)\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?( ?)([+-][\d:]+|Z|UTC|GMT)?$", re.I
+)
+_MOST_TRIED = 2000
+
+
+def time_format(sample: Iterable[Any]) -> str | None:
+    """The strptime format that reads the most of the sample, if it needs one."""
+    texts = list(dict.fromkeys(filter(None, (v.strip() for v in sample if isinstance(v, str)))))
+    texts = texts[:: len(texts) // _MOST_TRIED + 1] + texts[-1:]
+    odd = [text for text in texts if not _ORDINARY.fullmatch(text)]
+    if len(odd) * 2 <= len(texts):
+        return None
+    probes = {_clock(text): text for text in (odd[0], odd[len(odd) // 2], odd[-1])}
+    formats = [date + clock for clock in probes for date in _DATES]
+    likely = [each for each in formats if any(_parse(text, each) for text in probes.values())]
+    readings = {each: [_parse(text, each) for text in texts] for each in likely}
+    best = max(likely, key=lambda each: -readings[each].count(None), default=None)
+    if best and (rival := _swapped(best)) in formats:
+        # Only a date that the other order cannot read settles it, and only if none says otherwise.
+        others = [_parse(text, rival) for text in texts]
+        alone = {bool(a) for a, b in zip(readings[best], others, strict=True) if bool(a) != bool(b)}
+        if alone != {True}:
+            example = next(t for t, time in zip(texts, readings[best], strict=True) if time)
+            day_first, month_first = sorted([best, rival])
+            raise InputError(
+                f"in times such as {example!r}, either the day or the month may come first; give "
+                f"--time-format {day_first!r} or --time-format {month_first!r}"
+            )
+    return best
+
+
+def _clock(text: str) -> str:
+    match = _CLOCK.search(text[-60:])
+    if not match:
+        return ""
+    gap, seconds, fraction, half, space, zone = match.groups("")
+    clock = f"{'%I' if half else '%H'}:%M{seconds and ':%S'}{fraction and '.%f'}"
+    return f"{gap}{clock}{half[:-2]}{half and '%p'}{space}{zone and _zone(zone)}"
+
+
+def _zone(zone: str) -> str:
+    return "%z" if zone[0] in "+-Z" else "%Z"
+
+
+def _swapped(format_: str) -> str | None:
+    match = re.match(r"(%[dm])(.)(%[dm])", format_)
+    return match and match[3] + match[2] + match[1] + format_[match.end() :]
+
+
+def _parse(text: str, format_: str) -> datetime | None:
+    try:
+        return datetime.strptime(text, format_)
+    except ValueError:
+        return None

@@ -1,0 +1,138 @@
+"""CSV and its kin, with commas, semicolons, tabs or bars."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from operator import itemgetter
+
+import numpy as np
+
+from prmonitor._batch import Reject
+from prmonitor._sources.files.columns import HEADER_WITHIN, find_header
+from prmonitor._sources.files.content import Grid, Rows
+from prmonitor._sources.files.text import Text
+
+_DELIMITERS = ",;\t|"
+
+
+def read_delimited(text: Text, chosen: Mapping[str, str]) -> Grid:
+    csv.field_size_limit(max(text.longest, csv.field_size_limit()))
+    head = _split(text.lines())
+    tops = {each: _top(head, each) for each in _DELIMITERS}
+    ranks = {each: find_header([row for row, _ in top], chosen) for each, top in tops.items()}
+    delimiter = max(ranks, key=lambda each: ranks[each][:2])
+    header, line = tops[delimiter][ranks[delimiter][2]] if tops[delimiter] else ([], 0)
+    names = [name.strip() for name in header]
+    return Grid(names, partial(_read, text, "".join(head[line:]), line, delimiter, names))
+
+
+def _top(lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:
+    """The first rows, each with the number of its last line."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = []
+    try:
+        for row in islice(reader, HEADER_WITHIN):
+            rows.append((row, reader.line_num))
+    except csv.Error:
+        pass
+    return rows
+
+
+def _read(
+    text: Text, block: str, done: int, delimiter: str, names: list[str], places: Sequence[int]
+) -> Iterator[Rows]:
+    while block := block or text.lines():
+        if columns := _regular(block, delimiter, len(names), places):
+            size = len(columns[0])
+            yield Rows([*columns], np.arange(size) + done + 1, [])
+        else:
+            lines = _split(block)
+            yield _irregular(lines, text, done, delimiter, names, places)
+            size = len(lines)
+        done, block = done + size, ""
+
+
+def _regular(
+    block: str, delimiter: str, width: int, places: Sequence[int]
+) -> list[list[str]] | None:
+    """The columns, if every line is one row of the header's width."""
+    size = block.count("\n")
+    if f"\n{delimiter * (width - 1)}\n" in f"\n{block}":
+        return None
+    if '"' not in block:
+        # With no quoting to undo, this is three times as fast as `csv`. Line ends become cells,
+        # and fall in one column only if no row is short or long.
+        cells = block.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)
+        if len(cells) - 1 == size * (width + 1) and cells[width :: width + 1].count("\n") == size:
+            return [cells[place : -1 : width + 1] for place in places]
+        return None
+    try:
+        reader = csv.reader(_split(block), delimiter=delimiter, skipinitialspace=True, strict=True)
+        rows = list(map(tuple, reader))  # the garbage collector leaves tuples of text alone
+    except csv.Error:
+        return None
+    if len(rows) == size and set(map(len, rows)) == {width}:
+        return [list(map(itemgetter(place), rows)) for place in places]
+    return None
+
+
+def _irregular(
+    lines: list[str], text: Text, done: int, delimiter: str, names: list[str], places: Sequence[int]
+) -> Rows:
+    rows, numbers, rejects = [], [], []
+    width, least = len(names), max(places) + 1
+    for at, row in _records(lines, text, delimiter):
+        problem = None
+        if row is None:
+            problem = "a quote is opened and not closed"
+        elif _is_blank(row):
+            continue
+        elif least <= len(row) <= width or (len(row) > width and _is_blank(row[width:])):
+            rows.append(row)
+            numbers.append(done + at + 1)
+        elif not lines[at].startswith(("#", "```")):
+            problem = f"{len(row)} cell{'s' * (len(row) > 1)}, where the header has {width}"
+        if problem:
+            rejects.append(Reject(done + at + 1, "malformed", problem))
+    columns = [list(map(itemgetter(place), rows)) for place in places]
+    return Rows([*columns], np.array(numbers, np.int64), rejects)
+
+
+def _records(
+    lines: list[str], text: Text, delimiter: str
+) -> Iterator[tuple[int, list[str] | None]]:
+    """Each row, after the index of its first line. A row that runs on lengthens `lines`."""
+    read = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+
+    def feed(at: int) -> Iterator[str]:
+        while at < len(lines) or (line := text.line()):
+            if at == len(lines):
+                lines.append(line)
+            yield lines[at]
+            at += 1
+
+    at = 0
+    while at < len(lines):
+        start, reader = at, read(feed(at), strict=True)
+        try:
+            while at < len(lines):
+                yield at, next(reader)
+                at = start + reader.line_num
+        except csv.Error:
+            # Text after a closing quote is harmless. An open quote would swallow the next rows.
+            try:
+                row, _ = read([lines[at], "\n"])
+            except (csv.Error, ValueError):
+                row = None
+            yield at, row
+            at += 1
+
+
+def _split(block: str) -> list[str]:
+    return io.StringIO(block).readlines()
+
+
+def _is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip()

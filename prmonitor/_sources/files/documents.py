@@ -1,0 +1,102 @@
+"""JSON Lines, JSON arrays, and objects printed over several lines."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from prmonitor._errors import InputError
+from prmonitor._sources.files.content import Bodies, Documents
+from prmonitor._sources.files.text import Text
+
+_SAMPLE = 20_000
+_BETWEEN = re.compile(r"[\s,\[\]]*")
+_NOT_DATA = (b"#", b"//", b"```")
+
+
+def is_json(path: str, text: Text) -> bool:
+    named = re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", path, re.IGNORECASE)
+    opens = re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text.head)
+    return bool(named or opens or any(map(_object, _first_lines(text)[:3])))
+
+
+def read_documents(text: Text) -> Documents:
+    lines = _first_lines(text)
+    opens_array = lines[0].startswith("[") and (not lines[0].endswith("]") or len(lines) == 1)
+    spread = opens_array or (lines[0].lstrip()[:1] in "{[" and not any(map(_object, lines)))
+    chunks = _by_value(text) if spread and (opens_array or len(lines) > 1) else _by_line(text)
+    first = next(chunks, Bodies([], np.zeros(0, np.int64)))
+    step = len(first.values) // _SAMPLE + 1
+    sample = [found for body in first.values[::step] if (found := _object(body))]
+    return Documents(sample, chain([first], chunks))
+
+
+def _first_lines(text: Text) -> list[str]:
+    return [line.rstrip() for line in text.head.lstrip().split("\n", 20)[:20] if line.strip()]
+
+
+def _object(line: str | bytes) -> dict[str, Any] | None:
+    """An indented object is a part of something larger, so it does not count."""
+    if isinstance(line, str) and not line.startswith("{"):
+        return None
+    try:
+        value = json.loads(line if isinstance(line, str) else line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _by_line(text: Text) -> Iterator[Bodies]:
+    done = 0
+    while block := text.lines():
+        bodies = _encoded(block).split(b"\n")[:-1]
+        lines = np.arange(len(bodies)) + done + 1
+        done += len(bodies)
+        if block.count("\n{") + block.startswith("{") < len(bodies):
+            bodies = [body.strip() for body in bodies]
+            kept = [at for at, body in enumerate(bodies) if body and not body.startswith(_NOT_DATA)]
+            bodies, lines = [bodies[at] for at in kept], lines[kept]
+        yield Bodies(bodies, lines)
+
+
+def _by_value(text: Text) -> Iterator[Bodies]:
+    """Without line ends to go by, nothing after a fault can be trusted, so it ends the file."""
+    scan = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
+    buffer, line, unclosed, ended = "", 1, 0, False
+    while not ended:
+        block = text.block()
+        buffer, ended = buffer + block, not block
+        bodies, lines, at = [], [], 0
+        while between := _BETWEEN.match(buffer, at):
+            at = between.end()
+            line += between[0].count("\n")
+            unclosed += between[0].count("[") - between[0].count("]")
+            try:
+                body = buffer[at : scan(buffer, at)[1]]
+            except RecursionError:
+                raise InputError(f"line {line}: nested deeper than limits.nesting") from None
+            except json.JSONDecodeError as error:
+                cut = error.pos > len(buffer) - 16 or error.msg.startswith("Unterminated")
+                if at < len(buffer) and (ended or not cut):
+                    line += buffer.count("\n", at, error.pos)
+                    raise InputError(f"line {line}: not valid JSON: {error.msg}") from None
+                break
+            bodies.append(_encoded(body))
+            lines.append(line)
+            line += body.count("\n")
+            at += len(body)
+        buffer = buffer[at:]
+        if len(buffer) > text.longest:
+            limit = f"limits.message_bytes ({text.longest:,})"
+            raise InputError(f"line {line}: one JSON value is longer than {limit}")
+        if bodies:
+            yield Bodies(bodies, np.array(lines))
+    if unclosed > 0:
+        raise InputError(f"line {line}: the array has no closing bracket; was the file cut short?")
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

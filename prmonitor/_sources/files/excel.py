@@ -1,0 +1,65 @@
+"""Workbooks, through calamine."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, time
+from itertools import islice
+from typing import IO, Any
+
+import numpy as np
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+
+from prmonitor._errors import InputError
+from prmonitor._sources.files.columns import HEADER_WITHIN, find_header, listed
+from prmonitor._sources.files.content import Grid, Options, Rows
+
+_ROWS_AT_ONCE = 50_000
+
+
+def read_grid(stream: IO[bytes], options: Options, chosen: Mapping[str, str]) -> Grid:
+    try:
+        sheet = _choose(CalamineWorkbook.from_filelike(stream), options.sheet, chosen)
+    except CalamineError as error:
+        raise InputError(f"cannot be read as a workbook: {str(error)[:300]!r}") from None
+    top = _top(sheet)
+    if not top:
+        raise InputError(f"the sheet {sheet.name!r} is empty")
+    header = find_header(top, chosen)[2]
+
+    def read(places: Sequence[int]) -> Iterator[Rows]:
+        done = header + 1
+        rest = islice(sheet.iter_rows(), done, None)
+        while rows := list(islice(rest, _ROWS_AT_ONCE)):
+            filled = [at for at, row in enumerate(rows) if row.count("") < len(row)]
+            columns = [[_cell(rows[at][place]) for at in filled] for place in places]
+            yield Rows([*columns], np.array(filled, np.int64) + done + 1, [])
+            done += len(rows)
+
+    return Grid([_cell(name).strip() for name in top[header]], read, "row")
+
+
+def _choose(book: CalamineWorkbook, name: str | None, chosen: Mapping[str, str]) -> CalamineSheet:
+    if name is not None:
+        if name not in book.sheet_names:
+            raise InputError(f"no sheet {name!r}. The sheets are {listed(book.sheet_names)}.")
+        return book.get_sheet_by_name(name)
+    ranks = {
+        name: find_header(_top(book.get_sheet_by_name(name)), chosen)[:2]
+        for name in book.sheet_names
+    }
+    best = max(ranks, key=ranks.__getitem__)
+    # Two sheets that name both classes are rivals, whatever else they name.
+    rivals = [name for name in ranks if ranks[name][0] >= min(ranks[best][0], 4) > 0]
+    if len(rivals) > 1:
+        raise InputError(f"the sheets {listed(rivals)} each hold events; choose one with --sheet")
+    return book.get_sheet_by_name(best)
+
+
+def _top(sheet: CalamineSheet) -> list[list[Any]]:
+    return list(islice(sheet.iter_rows(), HEADER_WITHIN)) if sheet.start else []
+
+
+def _cell(value: Any) -> str:
+    """As it would be in the sheet saved as CSV, so that both are read alike."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value.isoformat() if isinstance(value, date | time) else str(value)

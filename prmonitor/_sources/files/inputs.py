@@ -1,0 +1,147 @@
+"""The files of one command: read in turn, paired if they are halves, and their faults kept."""
+
+import dataclasses
+import os
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from prmonitor._batch import Batch, Reject
+from prmonitor._config.events import FIELDS, Events, label_name
+from prmonitor._config.schema import Config, Join
+from prmonitor._config.units import DAY, Duration
+from prmonitor._decode.build import Decoded
+from prmonitor._errors import InputError
+from prmonitor._sources.files.columns import CLASS_FIELDS, flag, listed
+from prmonitor._sources.files.content import Content, Options
+from prmonitor._sources.files.events import Reading, halves, read_events
+from prmonitor._sources.files.opening import blaming, display_name, open_content
+
+_MOST_KEPT = 100
+_FOR_EVER = Duration(3650 * DAY)
+_NO_TIME = "the event has no time, which a backtest needs"
+
+Opened = tuple[Content, Callable[[], int]]
+
+
+class Inputs:
+    """A context manager. Inside it, `config` has a join if the files call for one."""
+
+    def __init__(
+        self, paths: Sequence[str], config: Config, options: Options, *, timed: bool = False
+    ) -> None:
+        if list(paths).count("-") > 1:
+            raise InputError("standard input can be read only once")
+        self.config = config
+        self.current = ""  # the name of the file being read
+        self.rejected = 0
+        self.rejects: list[dict[str, Any]] = []  # the first ones
+        self._paths, self._options, self._timed = paths, options, timed
+        self._pipes: dict[str, Opened] = {}
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        if len(self._paths) > 1 and not self.config.join:
+            with ExitStack() as stack:
+                kinds = [self._halves(path, stack) for path in self._paths]
+                self._stack = stack.pop_all()
+            if all({field} in kinds for field in CLASS_FIELDS):
+                self.config = replace(self.config, join=Join(_FOR_EVER))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    @property
+    def size(self) -> int | None:
+        """In bytes, unless there is a pipe among the files."""
+        return sum(map(os.path.getsize, self._paths)) if all(map(_is_file, self._paths)) else None
+
+    def batches(self, on_progress: Callable[[int], object] = int) -> Iterator[Batch]:
+        """`on_progress` is told how many bytes have been read."""
+        done = 0
+        for path in self._paths:
+            self.current = display_name(path)
+            with blaming(path), ExitStack() as stack:
+                content, position = self._pipes.get(path) or self._open(path, stack)
+                for batch in self._usable(path, content):
+                    on_progress(done + position())
+                    yield batch
+                done += position()
+
+    def _usable(self, path: str, content: Content) -> Iterator[Batch]:
+        used, first = False, None
+        for decoded in read_events(content, self._reading(path)):
+            batch, rejects = _with_times(decoded) if self._timed else decoded
+            self.rejected += len(rejects)
+            self.rejects += [
+                {"file": self.current, "line": line, "reason": reason, "detail": detail}
+                for line, reason, detail in rejects[: _MOST_KEPT - len(self.rejects)]
+            ]
+            first = first or next(iter(rejects), None)
+            if len(batch):
+                used = True
+                yield batch
+        if not used:
+            raise InputError(_nothing_usable(content, first))
+
+    def _halves(self, path: str, lasting: ExitStack) -> set[str]:
+        """A pipe cannot be opened again, so it stays open."""
+        with blaming(path), ExitStack() as brief:
+            opened = self._open(path, brief if _is_file(path) else lasting)
+            if not _is_file(path):
+                self._pipes[path] = opened
+            return halves(opened[0], self._reading(path))
+
+    def _open(self, path: str, stack: ExitStack) -> Opened:
+        chosen = self._reading(path).chosen
+        return stack.enter_context(open_content(path, self._options, chosen, self.config.limits))
+
+    def _reading(self, path: str) -> Reading:
+        """A dump of a topic is mapped as that topic is."""
+        topics = self.config.kafka.topics if self.config.kafka else ()
+        named = [t for t in topics if len(topics) == 1 or Path(path).name.startswith(f"{t.name}.")]
+        events = max(named, key=lambda topic: len(topic.name)) if named else self.config.events
+        options = self._options
+        if options.group_by:
+            # A column may be called anything, so it is read under a name that a field can have.
+            groups = {_group_name(column): column for column in options.group_by}
+            options = dataclasses.replace(options, columns={**options.columns, **groups})
+            events = replace(events, group_by=tuple(groups))
+        return Reading(self.config, events, options, self._timed)
+
+
+def _group_name(column: str) -> str:
+    name = label_name(column)
+    try:
+        return Events(group_by=(name if name not in FIELDS else "",)).group_by[0]
+    except ValueError:
+        return f"group_{name or zlib.crc32(ascii(column).encode())}"
+
+
+def _is_file(path: str) -> bool:
+    return path != "-" and os.path.isfile(path)
+
+
+def _with_times(decoded: Decoded) -> Decoded:
+    batch, rejects = decoded
+    if batch.timed.all():
+        return decoded
+    untimed = [Reject(at, "bad_timestamp", _NO_TIME) for at in batch.origin[~batch.timed].tolist()]
+    return Decoded(batch.take(batch.timed), sorted(rejects + untimed))
+
+
+def _nothing_usable(content: Content, first: Reject | None) -> str:
+    if not first:
+        return "it holds no events"
+    message = f"no usable row; {content.unit} {first.origin}: {first.detail}"
+    field = "timestamp" if first.detail == _NO_TIME else first.reason.removeprefix("no_")
+    if field in (*CLASS_FIELDS, "id", "timestamp") and content.names:
+        return f"{message}. Name the {field} with {flag(field)}: there are {listed(content.names)}."
+    if first.reason == "bad_timestamp":
+        return f"{message}. Give its spelling with --time-format, such as '%d/%m/%Y %H:%M'."
+    return message

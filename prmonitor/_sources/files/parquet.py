@@ -1,0 +1,53 @@
+"""Parquet, through pyarrow."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa  # type: ignore[import-untyped,unused-ignore]
+import pyarrow.parquet as pq  # type: ignore[import-untyped,unused-ignore]
+
+from prmonitor._decode.messages import Coded
+from prmonitor._errors import InputError
+from prmonitor._sources.files.content import Grid, Options, Rows
+
+_ROWS_AT_ONCE = 100_000
+
+
+def read_grid(stream: IO[bytes], options: Options, chosen: Mapping[str, str]) -> Grid:
+    with _explained():
+        file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+    names = file.schema_arrow.names
+
+    def read(places: Sequence[int]) -> Iterator[Rows]:
+        done, wanted = 0, [names[place] for place in places]
+        with _explained():
+            for batch in file.iter_batches(_ROWS_AT_ONCE, columns=wanted, use_threads=False):
+                columns = [_column(batch.column(name)) for name in wanted]
+                yield Rows(columns, np.arange(len(batch)) + done + 1, [])
+                done += len(batch)
+
+    return Grid(names, read, "row", typed=True)
+
+
+def _column(array: Any) -> list[Any] | Coded:
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    kind = array.type
+    if pa.types.is_nested(kind) or pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
+        return [str(v) if hasattr(v, "urn") else v for v in array.to_pylist()]  # UUIDs as text
+    if pa.types.is_decimal(kind) and kind.scale:
+        array = array.cast(pa.float64())
+    elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
+        array = array.cast(pa.string())  # times come out as ISO 8601
+    coded = array.dictionary_encode(null_encoding="encode")
+    return Coded(coded.dictionary.to_pylist(), np.asarray(coded.indices, np.int64))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowException as error:
+        raise InputError(f"cannot be read as Parquet: {str(error)[:300]!r}") from None

@@ -1,0 +1,41 @@
+"""Signs in the counts that their input does not mean what it seems to."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from prmonitor._count.tally import ACTUAL, PREDICTED
+from prmonitor._monitor import Snapshot
+
+_MAY_BE_MISSING = ("NA", "N/A", "n/a", "None", "none", "-", "?")
+
+
+def doubts(snapshot: Snapshot, *, flags: bool = True) -> Iterator[str]:
+    """With `flags`, the advice is for the command line."""
+    predicted: Counter[str] = Counter()
+    actual: Counter[str] = Counter()
+    for counts in (model.counts for model in snapshot.models.values()):
+        for name, numbers in zip(counts.layout.names, counts.counters.T.tolist(), strict=True):
+            predicted[name] += numbers[PREDICTED]
+            actual[name] += numbers[ACTUAL]
+    predicted, actual = +predicted, +actual
+    if predicted and not predicted & actual:
+        yield (
+            f"no prediction is among the labels: predictions look like {_commonest(predicted)}, "
+            f"and labels like {_commonest(actual)}"
+        )
+    for name in _MAY_BE_MISSING:
+        if (name in predicted) != (name in actual):
+            remedy = f"give --missing {name!r}" if flags else "replace it with None"
+            yield f"{name!r} is counted as a class; if it means no value, {remedy}"
+    spellings = defaultdict(list)
+    for name in predicted | actual:
+        spellings[unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".")].append(name)
+    for names in [names for names in spellings.values() if len(names) > 1][:3]:
+        yield f"{' and '.join(map(repr, names[:3]))} look alike, but are separate classes"
+    for limit in snapshot.exceeded:
+        yield f"limits.{limit} was reached, so some events are lumped together or left out"
+
+
+def _commonest(counts: Counter[str]) -> str:
+    return ", ".join(repr(name) for name, _ in counts.most_common(3))

@@ -1,0 +1,138 @@
+"""Reports and backtests for a terminal. All text goes through `plain`, and none through markup."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import TextIO
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.text import Text
+
+from prmonitor._batch import Segment
+from prmonitor._views.report import Json
+
+_LONGEST_NAME = 48
+_BAR = 10
+_Cell = tuple[str, str]  # text and style
+
+
+def plain(text: str) -> str:
+    """Spells out whatever could move the cursor, recolour or reorder what is on the screen."""
+    if text.isprintable():
+        return text
+    return "".join(c if _is_harmless(c) else ascii(c)[1:-1] for c in text)
+
+
+def show(lines: Iterable[Text], stream: TextIO) -> None:
+    console = Console(file=stream, markup=False, highlight=False, emoji=False)
+    for line in lines:
+        line.plain = line.plain.encode(console.encoding, "backslashreplace").decode(
+            console.encoding
+        )
+        is_prose = not line.no_wrap and console.is_terminal
+        console.print(line, soft_wrap=not is_prose)
+
+
+def report_lines(report: Json, width: int = 100, unicode: bool = True) -> Iterator[Text]:
+    for model in report["models"]:
+        title = segment_name(model)
+        totals = count(model["events"], "event")
+        if model["events"]:
+            totals += f", accuracy {model['accuracy']:.3f}, macro F1 {model['macro_f1']:.3f}"
+        yield Text.assemble((title, "bold"), f": {totals}")
+        yield Text()
+        yield from _table(model["classes"], width, unicode)
+        yield Text()
+        if model["summary"]:
+            yield Text(plain(model["summary"]), "bold")
+            yield Text()
+    yield Text(_tally(report))
+
+
+def backtest_lines(backtest: Json) -> Iterator[Text]:
+    for alert in backtest["alerts"]:
+        end = alert["resolved_at"]
+        until = f"{_moment(end)} ({alert['outcome']})" if end else "the end (still firing)"
+        yield Text.assemble(
+            (f"{_moment(alert['started_at'])} to {until}", "bold" if end else "bold red"),
+            f"  {alert['rule']}",
+        )
+        yield Text(plain(alert["message"]))
+        yield Text()
+    found = count(len(backtest["alerts"]), "alert") if backtest["alerts"] else "No alerts"
+    span = f"{_moment(backtest['first_event_at'])} to {_moment(backtest['last_event_at'])}"
+    yield Text(f"{found} from {span} UTC.", "bold")
+    yield Text(_tally(backtest))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _table(classes: list[Json], width: int, unicode: bool) -> Iterator[Text]:
+    header = ["class", "worst", "precision", "95%", "recall", "95%", "F1", "drift", "labels"]
+    rows = [[(name, "bold") for name in header], *(_row(row, unicode) for row in classes)]
+    widths = [max(cell_len(text) for text, _ in column) for column in zip(*rows, strict=True)]
+    widths[0] = min(widths[0], _LONGEST_NAME)
+    shown = list(range(len(header)))
+    for spare in ("F1", "drift"):
+        if sum(widths[at] + 2 for at in shown) - 2 > width:
+            shown.remove(header.index(spare))
+    for row in rows:
+        line = Text(no_wrap=True)
+        name, _ = row[0]
+        if cell_len(name) > widths[0]:  # on a line of its own, since its end may tell it apart
+            yield Text(name, no_wrap=True)
+            row[0] = "", ""
+        for at in shown:
+            text, style = row[at]
+            left = at < 2 or header[at] == "95%"
+            line.append(set_cell_size(text, widths[at]) if left else text.rjust(widths[at]), style)
+            line.append("  ")
+        line.rstrip()
+        yield line
+
+
+def _row(row: Json, unicode: bool) -> list[_Cell]:
+    cells = [(plain(row["class"]), ""), _bar(row["min_metric"], unicode)]
+    for metric in ("precision", "recall"):
+        ends = row["intervals"][metric]
+        cells += [_number(row[metric]), (f"{ends[0]:.2f}-{ends[1]:.2f}" if ends else "", "dim")]
+    return [*cells, _number(row["f1"]), _number(row["drift_ratio"], 2), (f"{row['actual']:,}", "")]
+
+
+def _bar(value: float | None, unicode: bool) -> _Cell:
+    if value is None:
+        return "", ""
+    full, half, empty = "█▌·" if unicode else "#:."
+    wholes, halves = divmod(int(value * 2 * _BAR), 2)  # rounded down: only a perfect class is full
+    colour = "red" if value < 0.6 else "yellow" if value < 0.8 else "green"
+    return (full * wholes + half * halves).ljust(_BAR, empty), colour
+
+
+def _number(value: float | None, digits: int = 3) -> _Cell:
+    return "-" if value is None else f"{value:.{digits}f}", ""
+
+
+def _tally(result: Json) -> str:
+    text = (
+        f"{count(result['accepted'], 'event')} read, {count(result['rejected'], 'row')} rejected."
+    )
+    if left := result["unpaired"]:
+        halves = f"{count(left['predictions'], 'prediction')} and {count(left['labels'], 'label')}"
+        text += f" Paired by id; {halves} stayed unpaired."
+    return text
+
+
+def segment_name(entry: Json) -> str:
+    return plain(str(Segment(entry["model"], entry["version"], tuple(entry["groups"].items()))))
+
+
+def _moment(time: str) -> str:
+    return time[:19].replace("T", " ")
+
+
+def _is_harmless(character: str) -> bool:
+    """Wide spaces and joiners are ordinary writing, though Python calls them unprintable."""
+    spaced = unicodedata.category(character) == "Zs"
+    return character.isprintable() or spaced or character in "\u200c\u200d"
