@@ -121,7 +121,7 @@ class Monitor:
         return max(events, 0), rejects
 
     def expire(self, now: int, watermark: int) -> bool:
-        """Ends waits that are over by the watermark, once the ledger is flushed. True if more are."""
+        """Ends waits by that watermark, if the ledger is flushed. True if more are over."""
         if not self.joiner:
             return False
         defaulted, more = self.joiner.expire(watermark)

@@ -77,7 +77,7 @@ def _usual(layout: Layout, slot: int, before: Ints) -> Floats | None:
     pooled = np.zeros((3, len(places) + 1))  # the last column is for classes that it lacks
     for other in layout.versions[segment.groups]:
         targets = [places.get(name, -1) for name in layout.slots[other]]
-        np.add.at(pooled, (slice(None), targets), before[:, layout.columns[other]])
+        pooled[:, targets] += before[:, layout.columns[other]]
     return pooled[:, :-1] if pooled[ACTUAL, places[layout.names[slot]]] >= _ENOUGH_BEFORE else None
 
 

@@ -1,4 +1,4 @@
-"""The drop rule: this class is worse than it was. Here: where baselines come from, and since when."""
+"""The drop rule: this class is worse than it was. Seeds the detector, and dates each fall."""
 
 import zlib
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""A model's past steps, fine for the last minutes and ever coarser beyond: enough to date a fall."""
+"""A model's past steps, ever coarser with age: enough to date a fall and to explain it."""
 
 from typing import NamedTuple
 

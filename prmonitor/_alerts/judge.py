@@ -87,7 +87,7 @@ class Judge:
     def gauges(self, counts: Counts) -> dict[str, Floats]:
         layout = counts.slots.layout
         watched = np.where(self._watched(layout), 1, np.nan)
-        gauges = {}
+        gauges: dict[str, Floats] = {}
         for rule in self.rules:
             state = _state(self.current, rule.name, rule.rows, len(layout))
             gauges |= rule.gauges(state, layout, counts.clock)
@@ -131,8 +131,7 @@ class Judge:
         ):
             spent = min(gap, max(allowed / 6, self.settings.step))
             left[row] = np.where(seen, allowed, np.minimum(left[row], allowed) - spent)
-        live: Bools = (left > 0).all(axis=0)
-        return live
+        return np.minimum(left[_STREAM_LEFT, :], left[_VERSION_LEFT, :]) > 0
 
     def _watched(self, layout: Layout) -> Bools:
         if self._watching[0] is not layout:

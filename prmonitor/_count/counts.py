@@ -26,6 +26,7 @@ class CountsView:
     forgotten: dict[Segment, int]  # events of classes that have since been forgotten
     clock: int
     moved_at: int
+    position: int
     late: int
 
     def window(self, spec: WindowSpec, now: int | None = None) -> Window:
@@ -104,6 +105,7 @@ class Counts:
             self.forgotten,
             self.clock,
             self.moved_at,
+            self.position,
             self.late,
         )
 

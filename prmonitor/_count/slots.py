@@ -76,19 +76,22 @@ class Layout:
 
 
 class Slots:
-    def __init__(
-        self, declared: Sequence[str], budget: Budget, owners: Iterable[Owner | None] = ()
-    ) -> None:
+    def __init__(self, declared: Sequence[str], budget: Budget) -> None:
         self._declared = declared
         self._budget = budget
-        self._owners = list(owners)
-        self._free = [slot for slot, owner in enumerate(self._owners) if owner is None]
+        self._owners: list[Owner | None] = []
+        self._free: list[int] = []
         self._index: dict[Segment, dict[str, int]] = {}
         self._uses: Counter[str] = Counter()
         self._layout: Layout | None = None
-        for slot, owner in enumerate(self._owners):
+
+    def restore(self, owners: list[Owner | None]) -> None:
+        self._owners, self._layout = owners, None
+        for slot, owner in enumerate(owners):
             if owner:
                 self._register(owner, slot)
+            else:
+                self._free.append(slot)
         for segment in self._index:
             self._declare(segment)
 

@@ -28,7 +28,7 @@ _GAUGES = {
     "baseline": "The healthy value that the drop rule compares with.",
     "drop_threshold": "The drop rule fires if the metric stays below this; 0 while it cannot.",
     "prediction_share": "The class's share of all predictions, labelled or not.",
-    "recall_ceiling": "Prediction share over usual true share: caps recall if the mix is unchanged.",
+    "recall_ceiling": "Prediction share over usual true share: caps recall if the mix holds.",
     "recall_ceiling_upper_bound": "The recall ceiling is below this, with 99.9% confidence.",
     "label_coverage": "Share of the predictions of the class that have received a label.",
     "join_predictions_waiting": "Predictions that wait for a label.",

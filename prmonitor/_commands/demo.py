@@ -1,0 +1,91 @@
+"""prmonitor demo"""
+
+import argparse
+import asyncio
+import logging
+import signal
+import threading
+from contextlib import suppress
+
+from confluent_kafka import Producer
+
+from prmonitor._clock import wall_time
+from prmonitor._commands.run import add_listen
+from prmonitor._config.load import parse_config
+from prmonitor._config.units import Address
+from prmonitor._daemon.engine import Engine
+from prmonitor._daemon.logs import set_up_logging
+from prmonitor._daemon.service import Service
+from prmonitor._sources.fruit import BREAKS_AT, fruit_stream
+from prmonitor._views.report import models_report
+
+_TOPIC = "predictions"
+# Shorter than the defaults, so that there is something to see within a minute.
+_CONFIG = """
+kafka: {{brokers: ["{broker}"], topics: [{topic}], start: earliest}}
+windows: [20s, 30s, 5m]
+alerts: {{step: 2s, floor: {{value: 0.7, window: 20s}}}}
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_listen(parser)
+    parser.add_argument(
+        "--produce-to",
+        metavar="HOST:PORT",
+        help=f"only write the demo's events, to the topic {_TOPIC} on that broker",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.produce_to:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            _produce(Producer({"bootstrap.servers": arguments.produce_to}), threading.Event())
+        return 0
+    quiet = {"log_level": 0, "logger": logging.getLogger("librdkafka")}
+    producer = Producer({"test.mock.num.brokers": 1, **quiet})
+    [broker] = producer.list_topics(_TOPIC, timeout=10).brokers.values()
+    config = parse_config(_CONFIG.format(broker=f"{broker.host}:{broker.port}", topic=_TOPIC))
+    set_up_logging(config.log)
+    address = arguments.listen or Address.parse(config.http.listen)
+    service = Service(config, None, address, None)
+    print(
+        f"A healthy model sorts five fruits. In {BREAKS_AT} s it will miss half the apples.\n"
+        f"Watch it at http://{address}/ or scrape http://{address}/metrics. Ctrl-C stops.\n",
+        flush=True,
+    )
+    stop = threading.Event()
+    feeder = threading.Thread(target=_produce, args=(producer, stop))
+    feeder.start()
+    try:
+        asyncio.run(service.run(lambda: _narrate(service.engine)))
+    finally:
+        stop.set()
+        feeder.join()
+    return 0
+
+
+def _produce(producer: Producer, stop: threading.Event) -> None:
+    for messages in fruit_stream():
+        if stop.is_set():
+            break
+        for message in messages:
+            producer.produce(_TOPIC, message)
+        producer.poll(0)
+    producer.flush(2)
+
+
+async def _narrate(engine: Engine) -> None:
+    while True:
+        await asyncio.sleep(3)
+        state = engine.published
+        window = state.snapshot.config.windows[0]
+        for model in models_report(state.snapshot, window, wall_time()):
+            if worst := model["worst"]:
+                alerts = f"{len(state.firing)} firing" if state.firing else "no alert"
+                print(
+                    f"last {window.name}:  accuracy {model['accuracy']:.2f}  worst "
+                    f"{worst['value']:.2f} ({worst['class']} {worst['metric']})  {alerts}",
+                    flush=True,
+                )

@@ -1,0 +1,41 @@
+"""prmonitor run"""
+
+import argparse
+import asyncio
+import logging
+
+from prmonitor._config.load import load_config
+from prmonitor._config.schema import Http
+from prmonitor._config.units import Address
+from prmonitor._daemon.logs import set_up_logging
+from prmonitor._daemon.service import Service
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-c", "--config", metavar="FILE", help="without one, events come by HTTP")
+    add_listen(parser)
+    parser.add_argument("--state-dir", metavar="DIR", help="keep counts and alerts across restarts")
+
+
+def add_listen(parser: argparse.ArgumentParser) -> None:
+    def address(text: str) -> Address:
+        try:
+            return Address.parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    default = f"default: {Http().listen}"
+    parser.add_argument("--listen", metavar="HOST:PORT", type=address, help=default)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = load_config(arguments.config)
+    set_up_logging(config.log)
+    for warning in config.warnings():
+        log.warning("%s", warning)
+    address = arguments.listen or Address.parse(config.http.listen)
+    service = Service(config, arguments.config, address, arguments.state_dir or config.state.dir)
+    asyncio.run(service.run())
+    return 0

@@ -1,0 +1,221 @@
+"""The one thread that owns the state: it counts what arrives, saves it, and publishes it."""
+
+import logging
+import queue
+import sqlite3
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from prmonitor._alerts.alert import Alert
+from prmonitor._batch import Reject
+from prmonitor._clock import wall_time
+from prmonitor._config.schema import Config
+from prmonitor._daemon.books import Books
+from prmonitor._decode.build import Decoded
+from prmonitor._monitor import References, Snapshot
+from prmonitor._sources.kafka import Delivery
+from prmonitor._state.store import Posted, Store
+
+log = logging.getLogger(__name__)
+_T = TypeVar("_T")
+
+_TICK = 0.25  # seconds
+_RETRY_AFTER = 1.0
+_MOST_UNSAVED_IDS = 200_000
+
+
+class NotDurable(Exception):
+    """The events could not be saved, and so were not counted."""
+
+
+@dataclass(frozen=True)
+class Published:
+    snapshot: Snapshot
+    firing: tuple[Alert, ...]
+    resolved: tuple[Alert, ...]
+    rejected: dict[str, int]
+    last_rejects: tuple[dict[str, str], ...]
+    skipped: dict[str, int]
+    backlog: bool
+    ready: bool
+    state_healthy: bool
+    write_failures: int
+    checkpointed_at: int | None
+
+
+class Engine:
+    """Other threads may call `deliver` and `submit`, and read `published` and `turned_at`."""
+
+    def __init__(self, config: Config, references: References, store: Store | None) -> None:
+        self.books = Books(config, references, store)
+        self.turned_at = time.monotonic()
+        self._monitor = self.books.monitor
+        self._store = store
+        self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self._room = threading.Semaphore(2)  # Kafka may run this many deliveries ahead
+        self._room_owed = 0
+        self._backlog = config.kafka is not None
+        self._ready = False
+        self._unpublished = self._unsaved = self._healthy = True
+        self._published_at = self._save_at = 0.0
+        self._failures = 0
+        self._checkpointed_at: int | None = None
+        self._limits_logged = set(self._monitor.scored.budget.exceeded)
+        self._publish()
+
+    def deliver(self, delivery: Delivery, timeout: float) -> bool:
+        if taken := self._room.acquire(timeout=timeout):
+            self._jobs.put(partial(self._count_delivery, delivery))
+        return taken
+
+    def submit(self, job: Callable[[], _T]) -> "Future[_T]":
+        """Runs `post` or `configure` on the engine's thread."""
+        future: Future[_T] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job())
+                except NotDurable as error:
+                    future.set_exception(error)
+
+        self._jobs.put(run)
+        return future
+
+    def stop(self) -> None:
+        self._jobs.put(None)
+
+    def run(self) -> None:
+        while True:
+            self.turned_at = time.monotonic()
+            try:
+                job = self._jobs.get(timeout=0 if self._save_due() else _TICK)
+            except queue.Empty:
+                pass
+            else:
+                if job is None:
+                    break
+                job()
+            self._tend()
+        self._save()
+
+    def post(self, decoded: Decoded, now: int) -> tuple[int, list[Reject]]:
+        batch, rejects = decoded
+        if self._store:
+            try:
+                self._store.append(Posted(batch, dict(Counter(r.reason for r in rejects)), now))
+            except sqlite3.OperationalError as error:
+                self._note_failure(error)
+                self._publish()
+                raise NotDurable(str(error)) from None
+        accepted, refused = self._monitor.add(batch, now)
+        rejects = sorted(rejects + refused)
+        self.books.rejects.add(rejects, lambda index: f"HTTP message {index + 1}", now)
+        self._unsaved = True
+        self._publish()
+        return accepted, rejects
+
+    def configure(self, config: Config, references: References) -> None:
+        self._monitor.configure(config, references)
+        self._publish()
+
+    def _count_delivery(self, delivery: Delivery) -> None:
+        now, released = wall_time(), delivery.released
+        _, refused = self._monitor.add(released.batch, now)
+        self.books.rejects.add(refused, "offset {}".format, now)
+        for (topic, number), rejects in released.rejects.items():
+            self.books.rejects.add(rejects, partial(_kafka_source, topic, number), now)
+        if released.bookmarks.keys() - self.books.bookmarks.keys():
+            self._save_at = 0  # with `start: latest`, a crash must not move the starting point
+        self.books.bookmarks |= released.bookmarks
+        self.books.skipped += delivery.skipped
+        self._room_owed += 1
+        self._unsaved = self._unpublished = True
+        if self._backlog != delivery.backlog:
+            self._backlog = delivery.backlog
+            self._publish()
+
+    def _tend(self) -> None:
+        if not self._backlog and self._monitor.preview(wall_time()):
+            self._unpublished = True
+        if self._unpublished and time.monotonic() >= self._published_at + _TICK:
+            self._publish()
+        if self._save_due():
+            self._save()
+            self._expire()
+        if self._room_owed and not self._ledger_full():
+            self._room.release(self._room_owed)
+            self._room_owed = 0
+
+    def _ledger_full(self) -> bool:
+        joiner = self._monitor.joiner
+        return bool(joiner and len(joiner.ledger.changes) >= _MOST_UNSAVED_IDS)
+
+    def _save_due(self) -> bool:
+        pressed = self._healthy and self._ledger_full()
+        return self._unsaved and (pressed or time.monotonic() >= self._save_at)
+
+    def _save(self) -> None:
+        try:
+            self.books.save()
+        except sqlite3.OperationalError as error:
+            self._note_failure(error)
+        else:
+            if not self._healthy:
+                log.info("the state is being saved again")
+            self._healthy, self._unsaved, self._checkpointed_at = True, False, wall_time()
+            self._save_at = time.monotonic() + self._monitor.config.state.checkpoint_every / 1000
+        self._unpublished = True
+
+    def _note_failure(self, error: sqlite3.OperationalError) -> None:
+        if self._healthy:
+            log.error("cannot save the state (%s); refusing posted events until it can be", error)
+        self._healthy, self._unsaved = False, True
+        self._failures += 1
+        self._save_at = time.monotonic() + _RETRY_AFTER
+
+    def _expire(self) -> None:
+        if (joiner := self._monitor.joiner) and not self._unsaved:
+            if self._monitor.expire(wall_time(), joiner.watermark.time(live=not self._backlog)):
+                self._save_at = 0
+            self._unsaved = bool(joiner.ledger.changes)
+
+    def _publish(self) -> None:
+        books, monitor = self.books, self._monitor
+        if not self._backlog:
+            if not self._ready:
+                # What was judged on an open step before a restart is judged again first.
+                monitor.preview()
+                self._ready = True
+            if books.board.update(monitor.firing(), monitor.take_ended(), wall_time()):
+                self._unsaved = True
+        snapshot = monitor.snapshot()
+        for limit in snapshot.exceeded.keys() - self._limits_logged:
+            self._limits_logged.add(limit)
+            fate = "counted as __overflow__" if limit == "classes" else "left out or pooled"
+            bound = getattr(monitor.config.limits, limit)
+            log.warning("limits.%s (%d) is reached; further ones are %s", limit, bound, fate)
+        self.published = Published(
+            snapshot,
+            tuple(books.board.firing.values()),
+            tuple(books.board.resolved),
+            dict(books.rejects.counts),
+            tuple(books.rejects.last),
+            dict(books.skipped),
+            self._backlog,
+            self._ready,
+            self._healthy,
+            self._failures,
+            self._checkpointed_at if self._store else None,
+        )
+        self._unpublished, self._published_at = False, time.monotonic()
+
+
+def _kafka_source(topic: str, partition: int, offset: int) -> str:
+    return f"topic {topic} partition {partition} offset {offset}"

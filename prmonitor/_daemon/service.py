@@ -1,0 +1,152 @@
+"""Wires the daemon together, and runs it until a signal or a fault stops it."""
+
+import asyncio
+import logging
+import signal
+import sqlite3
+import ssl
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+from msgspec.structs import replace
+
+from prmonitor._clock import wall_time
+from prmonitor._config.load import load_config
+from prmonitor._config.schema import Config, ServerTls
+from prmonitor._config.units import Address
+from prmonitor._daemon.alertmanager import Courier
+from prmonitor._daemon.engine import Engine
+from prmonitor._daemon.scrape import Surroundings, scrape
+from prmonitor._daemon.server import make_app
+from prmonitor._errors import InputError
+from prmonitor._sources.kafka import Delivery, KafkaReader
+from prmonitor._sources.references import load_references
+from prmonitor._state.store import Store
+
+log = logging.getLogger(__name__)
+
+_STALLED_AFTER = 120  # seconds
+
+
+class Service:
+    def __init__(
+        self, config: Config, config_file: str | None, address: Address, state_dir: str | None
+    ) -> None:
+        self._config, self._config_file, self._address = config, config_file, address
+        self._tls = _tls_context(config.http.tls) if config.http.tls else None
+        self._store = Store(Path(state_dir)) if state_dir else None
+        self._around = Surroundings()
+        self._stop_reading = threading.Event()
+        self.engine = Engine(config, load_references(config), self._store)
+        self._reader = None
+        if config.kafka:
+            bookmarks = self.engine.books.bookmarks
+            self._reader = KafkaReader(config, bookmarks, self._deliver, self._stop_reading)
+
+    async def run(self, *companions: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        loop, stop, reloads = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, stop.set)
+        loop.add_signal_handler(signal.SIGHUP, reloads.set)
+        settings, up = self._config.alertmanager, self._around.alertmanagers
+        couriers = [Courier(url, settings, up) for url in settings.urls] if settings else []
+        runner = await self._listen()
+        deliveries = (courier.run(lambda: self.engine.published.firing) for courier in couriers)
+        chores = [stop.wait(), self._reload_on(reloads), *deliveries, *(c() for c in companions)]
+        tasks: list[asyncio.Future[Any]] = [asyncio.create_task(chore) for chore in chores]
+        engine = _in_thread(self.engine.run)
+        readers = [_in_thread(self._reader.run)] if self._reader else []
+        try:
+            done, _ = await asyncio.wait([engine, *readers, *tasks], return_when="FIRST_COMPLETED")
+            self._stop_reading.set()
+            await runner.cleanup()
+            self.engine.stop()
+            await engine
+            for finished in done:
+                finished.result()
+        except sqlite3.DatabaseError as error:
+            where = self._store.path if self._store else "the join's temporary file"
+            raise InputError(f"{where} is damaged or cannot be read ({error})") from None
+        if readers:
+            await asyncio.wait(readers, timeout=2)  # longer only if Kafka is not answering
+        if self._store:
+            self._store.close()
+        log.info("stopped")
+
+    async def _listen(self) -> web.AppRunner:
+        host, port = self._address.host, self._address.port
+        try:
+            app = make_app(self._config, host, self.engine, self._scrape, self._turning)
+            runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, keepalive_timeout=120)
+            await runner.setup()
+            await web.TCPSite(runner, host, port, ssl_context=self._tls, backlog=1024).start()
+        except OSError as error:
+            raise InputError(f"cannot listen on {self._address}: {error.strerror}") from None
+        bound = Address(host, runner.addresses[0][1])
+        log.info("listening on %s://%s", "https" if self._tls else "http", bound)
+        return runner
+
+    def _deliver(self, delivery: Delivery) -> None:
+        assert self._reader
+        while not self.engine.deliver(delivery, 0.5) and not self._stop_reading.is_set():
+            self._reader.turned_at = time.monotonic()
+
+    def _scrape(self) -> bytes:
+        kafka = self._reader.status if self._reader else None
+        return scrape(self.engine.published, kafka, self._around, wall_time())
+
+    def _turning(self) -> bool:
+        turned_at = min(self.engine.turned_at, (self._reader or self.engine).turned_at)
+        return time.monotonic() - turned_at < _STALLED_AFTER
+
+    async def _reload_on(self, asked: asyncio.Event) -> None:
+        while await asked.wait():
+            asked.clear()
+            try:
+                new = await asyncio.to_thread(load_config, self._config_file)
+                config = replace(self._config, alerts=new.alerts, models=new.models)
+                references = await asyncio.to_thread(load_references, config)
+            except ValueError as error:
+                log.error("reload failed, so the old config stays: %s", error)
+                self._around.reloaded = False
+                continue
+            job = partial(self.engine.configure, config, references)
+            await asyncio.wrap_future(self.engine.submit(job))
+            self._around.reloaded = True
+            log.info("reloaded the alert settings")
+            if keys := [k for k in new.__struct_fields__ if getattr(new, k) != getattr(config, k)]:
+                log.warning("changes to %s take effect only after a restart", ", ".join(keys))
+
+
+def _in_thread(work: Callable[[], None]) -> "asyncio.Future[None]":
+    """Unlike an executor's, this thread does not hold up the exit while it waits on a socket."""
+    outcome: Future[None] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            work()
+        except BaseException as error:
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(None)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(outcome)
+
+
+def _tls_context(settings: ServerTls) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except OSError as error:
+        raise InputError(
+            f"http.tls: cannot load the certificate and key: {error.strerror}"
+        ) from None
+    return context
