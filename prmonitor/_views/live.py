@@ -18,6 +18,8 @@ from prmonitor._monitor import Snapshot
 from prmonitor._views.history import class_history
 from prmonitor._views.report import Json, models_report
 
+_DRAWN = ("class", "true_positives", "predicted", "actual", "floor")
+_DRAWN_RATIOS = ("precision", "recall", "drift_ratio")
 _CELLS = 400
 _CELLS_OF_CLASS = 40
 
@@ -50,10 +52,14 @@ def detail(snapshot: Snapshot, spec: WindowSpec, now: int, key: str, prefix: str
             [entry] = models_report(alone, spec, now, confusions=0)
             window = model.counts.window(spec, now)
             chosen = next((n for n in slots if n.startswith(prefix)), entry["classes"][0]["class"])
-            for each in entry["classes"]:
-                if each["class"] == chosen:
-                    each["history"] = class_history(window, slots[chosen])
-            return entry | {"confusions": _confusions(window, layout, segment, slots[chosen])}
+            history = {"history": class_history(window, slots[chosen])}
+            return entry | {
+                "classes": [
+                    _drawn(each) | (history if each["class"] == chosen else {})
+                    for each in entry["classes"]
+                ],
+                "confusions": _confusions(window, layout, segment, slots[chosen]),
+            }
     return None
 
 
@@ -94,6 +100,13 @@ def _alone(model: ModelView, segment: Segment) -> ModelView:
     layout = copy.copy(whole)
     layout.segment_index, layout.columns = whole.segment_index, {segment: whole.columns[segment]}
     return replace(model, counts=replace(model.counts, layout=layout))
+
+
+def _drawn(each: Json) -> Json:
+    """The rest of a class's entry, and the intervals' last digits, would be most of each poll."""
+    ends = each["intervals"]
+    intervals = {n: ends[n] and [round(end, 4) for end in ends[n]] for n in _DRAWN_RATIOS}
+    return {name: each.get(name) for name in (*_DRAWN, *_DRAWN_RATIOS)} | {"intervals": intervals}
 
 
 def _confusions(window: Window, layout: Layout, segment: Segment, slot: int) -> list[Json]:

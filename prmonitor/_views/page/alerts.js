@@ -14,39 +14,44 @@ function incidents(alerts) {
   return [...found.values()].sort((one, other) => shortfall(other) - shortfall(one));
 }
 
-function alertsOn(view, name) {
-  const id = segmentId(view.entry);
-  return view.alerts.filter((alert) => alert.class === name && segmentId(alert) === id);
-}
+const alertsOn = (view, name) => view.alertsByClass.get(name) ?? [];
 
 const isFiring = (view, name, metric) =>
   alertsOn(view, name).some((alert) => !alert.resolved_at && (!metric || alert.metric === metric));
 
-function incidentCard(view, alerts) {
+function alertLink(alert, place) {
+  const href = address(alert, alert.class);
+  return html("a", { href, "data-focus": place + alert.metric + href },
+    named(alert.class), ` ${alert.metric}`);
+}
+
+const headline = (alert) =>
+  html("h2", {}, warning(), alertLink(alert, "firing"), " ",
+    html("span", { class: "fall" }, alert.rule === "drop"
+      ? `${score(alert.expected)} \u2192 ${score(alert.value)}`
+      : `${score(alert.value)} < ${score(alert.expected)}`));
+
+const sentences = (alerts) =>
+  html("div", { class: "sentences" }, alerts.map(({ message }) => html("p", {}, message)));
+
+function gravestIncident(view, alerts) {
   const [alert] = alerts;
   const since = Date.parse(alert.since);
   const today = view.live && iso(since).slice(0, 10) === iso(Date.now()).slice(0, 10);
-  const href = address(alert, alert.class);
-  const fact = (term, text, note) =>
-    html("div", {}, html("dt", {}, term), html("dd", {}, text), html("dd", { class: "note" }, note));
   const rules = `${alerts.map(({ rule }) => rule).join(" and ")} alert${alerts[1] ? "s" : ""}`;
-  return html("article", { class: "alert" },
+  return html("article", { class: "gravest" },
     html("div", { class: "what" },
-      html("h2", {}, warning(),
-        html("a", { href, "data-focus": `alert${alert.metric}${href}` },
-          named(alert.class), ` ${alert.metric}`),
-        " ",
-        html("span", { class: "fall" }, alert.rule === "drop"
-          ? `${score(alert.expected)} \u2192 ${score(alert.value)}`
-          : `${score(alert.value)} < ${score(alert.expected)}`)),
-      html("p", { class: "note" }, named(segmentName(alert)), DOT, rules)),
+      headline(alert), html("p", { class: "note" }, named(segmentName(alert)), DOT, rules)),
     html("dl", {},
       fact("Since", `${moment(since).slice(today ? 11 : 0, 16)} UTC`,
         view.live ? `${span(Date.now() - since)} ago` : "firing at the end"),
       fact("Why", alert.diagnosis,
         alert.drift_ratio == null ? "never occurs" : `drift ratio ${score(alert.drift_ratio)}`)),
-    alerts.map(({ message }) => html("p", { class: "sentence" }, message)));
+    sentences(alerts));
 }
+
+const lesserIncident = (alerts) =>
+  html("article", { class: "lesser" }, headline(alerts[0]), sentences(alerts));
 
 function firingAlerts(view) {
   const firing = incidents(view.alerts.filter((alert) => !alert.resolved_at));
@@ -56,12 +61,13 @@ function firingAlerts(view) {
     : view.alerts.length
       ? `${plural(view.alerts.length, "alert")} would have been raised, and ended.`
       : "No alert would have been raised.";
-  const verdict = view.kind !== "report" && !view.backlog && html("strong", {}, calm, " ");
+  const verdict = view.kind !== "report" && !view.backlog &&
+    html("strong", { class: (view.live || !view.alerts.length) && "calm" }, calm, " ");
   return html("section", { id: "alerts", "aria-label": "Alerts" },
     html("div", {}, view.backlog && html("p", { class: "notice" },
       "Reading a backlog: the numbers are behind, and new alerts are held until it is read.")),
-    shown.map((alerts) => incidentCard(view, alerts)),
-    more,
+    firing.length > 0 && html("div", { class: "alert" },
+      gravestIncident(view, shown[0]), shown.slice(1).map(lesserIncident), more),
     !firing.length && view.entry?.summary &&
       html("p", { class: "summary" }, verdict, view.entry.summary));
 }
@@ -72,16 +78,14 @@ function alertLog(view) {
   alerts.sort(view.live ? (one, other) => order(other, one) : order);
   const [shown, more] = shortened("log", alerts, 8);
   const item = (alert) => {
-    const href = address(alert, alert.class);
     const length = span(Date.parse(alert.resolved_at) - Date.parse(alert.started_at));
     return html("li", {},
       html("p", {},
-        html("a", { href, "data-focus": `log${alert.started_at}${alert.rule}${alert.metric}${href}` },
-          named(alert.class), ` ${alert.metric}`),
+        alertLink(alert, alert.started_at + alert.rule),
         html("span", { class: "note" },
           `${DOT}${alert.rule} alert at ${moment(alert.started_at)} UTC${DOT}`,
           alert.resolved_at ? `${alert.outcome} after ${length}` : "firing at the end")),
-      html("p", { class: "sentence" }, alert.message));
+      sentences([alert]));
   };
   const [title, hint] = view.live
     ? ["Recently ended alerts", "Newest first."]

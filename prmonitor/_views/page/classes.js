@@ -1,7 +1,6 @@
 // The two ranked charts: every precision and recall, and every drift ratio.
 
 const FIRST_ROWS = 10;
-const DRIFT_REACH = 4; // the axis runs from 1/4 to 4
 
 function axis(title, ticks) {
   const anchor = (at) => (at === 0 ? "start" : at === 1 ? "end" : "middle");
@@ -51,7 +50,8 @@ function rankedScores(view) {
     { each, metric: "precision", value: each.precision, support: each.predicted },
   ]);
   streams.sort((one, other) => (one.value ?? 2) - (other.value ?? 2) || other.support - one.support);
-  const [shown, more] = shortened("scores", streams, FIRST_ROWS);
+  const [shown, more] = shortened("scores", streams, FIRST_ROWS,
+    ({ each, metric }) => isFiring(view, each.class, metric));
   const row = ({ each, metric, value, support }) => {
     const interval = each.intervals[metric];
     const floor = each.floor ? `; floor ${score(each.floor)}` : "";
@@ -88,15 +88,21 @@ function rankedScores(view) {
     !streams.length && html("p", { class: "note" }, "No class matches."));
 }
 
+// The factor by which a class's ratio is surely off. By the ratio itself, the rarest would lead.
+function sureDrift({ predicted, actual, intervals: { drift_ratio: interval } }) {
+  // One count is 0, where by the rule of three it might as well have been 3.
+  if (!interval) return (predicted + actual) / 3;
+  return Math.max(interval[0], 1 / interval[1]);
+}
+
 function driftRatios(view) {
-  const place = (ratio) =>
-    Math.min(1, Math.max(0, 0.5 + Math.log(ratio) / Math.log(DRIFT_REACH) / 2));
-  // By the evidence of a gap: by the ratio alone, classes with one or two events would lead.
-  const evidence = ({ predicted, actual, true_positives: hits }) =>
-    Math.abs(predicted - actual) / Math.sqrt(predicted + actual - 2 * hits + 1);
   const classes = matching(view).filter((each) => each.predicted + each.actual);
-  classes.sort((one, other) => evidence(other) - evidence(one));
-  const [shown, more] = shortened("drift", classes, FIRST_ROWS);
+  classes.sort((one, other) => sureDrift(other) - sureDrift(one));
+  const [shown, more] = shortened("drift", classes, FIRST_ROWS,
+    (each) => isFiring(view, each.class));
+  const far = shown.some(({ drift_ratio: ratio }) => ratio != null && (ratio < 0.5 || ratio > 2));
+  const place = (ratio) => Math.min(1, Math.max(0, 0.5 + Math.log2(ratio) / (far ? 6 : 2)));
+  const ticks = far ? [[0, "1/8"], [0.5, "1"], [1, "8"]] : [[0, "1/2"], [0.5, "1"], [1, "2"]];
   const row = (each) => {
     const interval = each.intervals.drift_ratio;
     return classRow(view, each.class, isFiring(view, each.class), "drift",
@@ -105,7 +111,7 @@ function driftRatios(view) {
         ? html("td", { class: "chart note" }, "never occurs")
         : barCell({
           from: 0.5, to: place(each.drift_ratio), interval: interval?.map(place), kind: "drift",
-          grid: [0, 0.25, 0.75, 1],
+          grid: far ? [0, 1, 2, 4, 5, 6].map((sixths) => sixths / 6) : [0, 1],
           label: interval ? `95% interval ${range(interval)}` : "never predicted",
         }, upright(0.5, "centre")),
       numberCell(count(each.predicted), "support"),
@@ -115,7 +121,7 @@ function driftRatios(view) {
     "Predicted \u00f7 actual. Below 1 the model is shy of a class; above 1 it guesses it too often.",
     table([
       heading("Class", "class"), heading("Ratio", "number value"),
-      axis("Interval", [[0, "\u00bc"], [0.25, "\u00bd"], [0.5, "1"], [0.75, "2"], [1, "4"]]),
+      axis("Interval", ticks),
       heading("Predicted", "number support"), heading("Actual", "number support"),
     ], shown.map(row), { class: "ranked" }),
     more);

@@ -25,6 +25,9 @@ const panel = (id, title, hint, ...body) =>
     html("p", { class: "hint" }, hint),
     body);
 
+const fact = (term, text, note) =>
+  html("div", {}, html("dt", {}, term), html("dd", {}, text), html("dd", { class: "note" }, note));
+
 const table = (headings, rows, attributes = {}) =>
   html("table", attributes, html("thead", {}, html("tr", {}, headings)), html("tbody", {}, rows));
 

@@ -88,6 +88,9 @@ async function refresh() {
     timer = setTimeout(refresh, Math.max(pause, POLL_EVERY));
   }
   view = { ...view, ...news };
+  const id = view.entry && segmentId(view.entry);
+  const own = view.alerts.filter((alert) => segmentId(alert) === id);
+  view.alertsByClass = Map.groupBy(own, (alert) => alert.class);
   render();
 }
 

@@ -12,7 +12,7 @@ function header(view) {
     "data-focus": `window${window}`,
   }, window);
   const state = view.live
-    ? html("span", { class: view.failure ? "offline" : "live" }, view.failure ? "Offline" : "Live")
+    ? html("span", { class: view.failure ? "offline" : "online" }, view.failure ? "Offline" : "Live")
     : `${plural(view.accepted, "event")}${DOT}${count(view.rejected)} rejected`;
   return html("header", {},
     html("h1", {},
@@ -29,18 +29,17 @@ function header(view) {
 
 function tiles(view) {
   const { worst, accuracy, macro_f1: macroF1, events, classes } = view.entry;
-  const tile = (term, text, note) =>
-    html("div", {}, html("dt", {}, term), html("dd", {}, text), html("dd", { class: "note" }, note));
   return html("dl", { id: "tiles" },
-    tile("Worst metric", score(worst.value), [named(worst.class), ` ${worst.metric}`]),
-    tile("Accuracy", score(accuracy), "of all events"),
-    tile("Macro F1", score(macroF1), plural(classes.length, "class", "classes")),
-    tile("Labelled events", count(events), view.live ? `last ${view.window}` : "in all"));
+    fact("Worst metric", score(worst.value), [named(worst.class), ` ${worst.metric}`]),
+    fact("Accuracy", score(accuracy), "of all events"),
+    fact("Macro F1", score(macroF1), plural(classes.length, "class", "classes")),
+    fact("Labelled events", count(events), view.live ? `last ${view.window}` : "in all"));
 }
 
 function modelTable(view) {
   const firing = new Set(view.alerts.filter((alert) => !alert.resolved_at).map(segmentId));
-  const [shown, more] = shortened("models", view.models, FIRST_ROWS);
+  const [shown, more] = shortened("models", view.models, FIRST_ROWS,
+    (model) => firing.has(segmentId(model)));
   const row = (model) => {
     const { worst } = model;
     const [id, href] = [segmentId(model), address(model)];
@@ -74,7 +73,7 @@ function rejectedEvents({ rejects, entry }) {
     html("details", { open: !entry }, html("summary", {}, "The latest"),
       html("ol", {}, latest().slice(0, 5).map(({ at, source, reason, detail }) => html("li", {},
         html("p", { class: "note" }, `${moment(at)} UTC${DOT}${source}${DOT}${reason}`),
-        html("p", { class: "sentence" }, detail))))));
+        html("p", {}, detail))))));
 }
 
 function nothingYet(view) {
@@ -103,13 +102,18 @@ function silence(view) {
       `${span(Date.now() - newest)} ago. Try a longer window, or check what sends its events.`]);
 }
 
-function page(view) {
-  const charts = () => [
+function charts(view) {
+  const wordy = view.entry.classes.some((each) => each.class.length > 11) ? "wordy" : "";
+  return [
     tiles(view),
-    html("div", { class: `charts ${view.kind}` },
+    html("div", { class: `charts ${view.kind} ${wordy}` },
       rankedScores(view), view.kind !== "report" && classHistory(view),
       driftRatios(view), heatMap(view)),
   ];
+}
+
+// A part that comes and goes keeps an empty place, so that `patch` finds the others where they were.
+function page(view) {
   const content = view.entry?.worst ? charts : view.entry ? silence : nothingYet;
   return html("div", { id: "page", class: view.failure && "stale" },
     header(view),

@@ -62,17 +62,16 @@ const warning = () =>
   svg("svg", { class: "sign", viewBox: "0 0 16 16", role: "img", "aria-label": "Alert:" },
     svg("path", { d: "M8 1l7.5 13.5H.5zM7.2 6v4.5h1.6V6zm0 5.5V13h1.6v-1.5z" }));
 
-// Lists start short. `lengths` holds how far the reader has opened each.
+// Lists start short, but for a few `urgent` items. `lengths` holds how far each has been opened.
 const lengths = new Map();
 
-function shortened(list, items, first) {
+function shortened(list, items, first, urgent = () => false) {
   const most = lengths.get(list) ?? first;
-  const next = Math.min(items.length, most * 5);
+  const shown = [...items.slice(0, most), ...items.slice(most).filter(urgent).slice(0, first)];
   const button = (length, text) =>
     html("button", { "data-list": list, "data-length": length, "data-focus": list }, text);
-  const more = items.length > most
-    ? [button(most * 5, `Show ${count(next - most)} more`),
-      `${count(most)} of ${count(items.length)} shown`]
-    : items.length > first && button(first, "Show fewer");
-  return [items.slice(0, most), more && html("p", { class: "more" }, more)];
+  const more = items.length > shown.length
+    ? [button(most * 5, "Show more"), `${count(shown.length)} of ${count(items.length)} shown`]
+    : most > first && button(first, "Show fewer");
+  return [shown, more && html("p", { class: "more" }, more)];
 }
