@@ -1,8 +1,10 @@
 """How messages map to events: the `events` section, and each topic's overrides of it."""
 
+import math
 import re
 from datetime import UTC, datetime, tzinfo
 from typing import Literal
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from prmonitor._config.section import Section, Text
@@ -11,6 +13,7 @@ FIELDS = ("id", "timestamp", "model", "version", "prediction", "label", "count",
 _RESERVED_LABELS = {
     *("model", "version", "class", "window", "metric", "rule", "actual", "predicted", "bound"),
     *("le", "job", "instance", "alertname", "severity", "replica", "diagnosis", "message"),
+    "class_names",
 }
 
 
@@ -37,7 +40,7 @@ class Time(Section, frozen=True):
                 readable = bool(re.search("%[YyGcx]", self.format))
             if not readable:
                 raise ValueError(
-                    f"{self.format!r} is not a strptime format with a year, such as '%d/%m/%Y %H:%M'"
+                    f"{self.format!r} is not a strptime format with a year, like '%d/%m/%Y %H:%M'"
                 )
 
     def tzinfo(self) -> tzinfo:
@@ -50,12 +53,47 @@ class Time(Section, frozen=True):
             raise ValueError(problem) from None
 
 
+class Registry(Section, frozen=True):
+    url: Text
+    username: Text | None = None
+    password: Text | None = None
+    ca_file: Text | None = None
+
+    def __post_init__(self) -> None:
+        # Neither the URL nor the parser's complaint is quoted: either may hold a password.
+        if "@" in self.url:
+            raise ValueError("give credentials as `username` and `password`, not in the URL")
+        try:
+            url = urlsplit(self.url)
+            usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        except ValueError:
+            usable = False
+        if not usable or not re.fullmatch(r"(?:(?![?#])[!-~])+", self.url):
+            raise ValueError("url must look like http://HOST:PORT")
+        if (self.username is None) != (self.password is None):
+            raise ValueError("give both `username` and `password`, or neither")
+
+
 class Events(Section, frozen=True):
+    preset: Text | None = None  # already laid under the other keys by the loader
+    registry: Registry | None = None
+    root: Text | None = None
+    where: Text | None = None
     fields: dict[str, Text] = {}
     group_by: tuple[Text, ...] = ()
+    argmax: tuple[Literal["prediction", "label"], ...] = ()
+    threshold: float | None = None
+    class_names: tuple[Text, ...] = ()
+    aliases: dict[str, str | None] = {}
     time: Time = Time()
 
     def __post_init__(self) -> None:
+        if len(set(self.class_names)) < len(self.class_names):
+            raise ValueError("a name is listed twice in class_names")
+        if self.threshold is not None and not math.isfinite(self.threshold):
+            raise ValueError("threshold must be a finite number")
+        if self.threshold is not None and len(self.class_names) not in (0, 2):
+            raise ValueError("with a threshold, class_names must be two: [negative, positive]")
         labels = [label_name(field) for field in self.group_by]
         for field, label in zip(self.group_by, labels, strict=True):
             if not label[:1].isalpha() or label in _RESERVED_LABELS or labels.count(label) > 1:
@@ -66,6 +104,10 @@ class Events(Section, frozen=True):
 
     def field_names(self) -> tuple[str, ...]:
         return (*FIELDS, *self.group_by)
+
+    def expressions(self) -> dict[str, str]:
+        """Where each field is read from. One that is not mapped is read under its own name."""
+        return {name: name for name in self.field_names()} | self.fields
 
 
 class Topic(Events, frozen=True, kw_only=True):

@@ -10,13 +10,16 @@ import msgspec
 from msgspec import inspect
 
 from prmonitor._config.document import parse_document
+from prmonitor._config.events import Events
 from prmonitor._config.schema import Config
 from prmonitor._config.units import Address, WindowSpec
+from prmonitor._decode.expressions import parse_expression
 from prmonitor._errors import InputError
 
 _SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(
     ("false", "no", "off"), False
 )
+_PRESETS = Path(__file__).with_name("presets")
 _SHAPE = inspect.type_info(Config)
 _WORDS = {"`object`": "a mapping", "`object | null`": "a mapping", "`array`": "a list"}
 _WORDS |= {"`str`": "text", "`int`": "a whole number", "`float`": "a number", "`null`": "nothing"}
@@ -42,9 +45,24 @@ def parse_config(text: str | bytes) -> Config:
         problem, _, path = str(error).partition(" - at `$.")
         problem = re.sub("`[^`]+`", lambda match: _WORDS.get(match[0], match[0]), problem)
         raise InputError(f"{path.rstrip('`')}: {problem}" if path else problem) from None
-    for events in (config.events, *(config.kafka.topics if config.kafka else ())):
-        _refuse_unknown(events.fields, events.field_names(), "fields.")
+    _check_mapping(config.events, config, "events.")
+    for index, topic in enumerate(config.kafka.topics if config.kafka else ()):
+        _check_mapping(topic, config, f"kafka.topics[{index}].")
     return config
+
+
+def _check_mapping(events: Events, config: Config, path: str) -> None:
+    _refuse_unknown(events.fields, (*events.field_names(), "class_names"), "fields.")
+    texts = {f"fields.{name}": text for name, text in events.expressions().items()}
+    for key, text in (texts | {"root": events.root, "where": events.where}).items():
+        try:
+            if text:
+                parse_expression(text)
+        except InputError as error:
+            raise InputError(f"{path}{key}: {error}") from None
+    if "deleted" in events.fields and not config.join:
+        cause = f"preset {events.preset}" if events.preset else "fields.deleted"
+        raise InputError(f"{path}{cause}: only `join` can correct or retract a label; add it")
 
 
 def _parse_unit(kind: Any, value: Any) -> Any:
@@ -67,10 +85,11 @@ def _tidy(value: Any, shape: inspect.Type, path: str) -> Any:
         case inspect.StructType(fields=fields) if isinstance(value, dict):
             shapes = {field.encode_name: field.type for field in fields}
             _refuse_unknown(value, shapes, path)
+            layered = path.startswith(("events.", "kafka.topics."))  # where null undoes a key
             return {
-                key: _tidy(item, shapes[key], f"{path}{key}.")
+                key: None if item is None else _tidy(item, shapes[key], f"{path}{key}.")
                 for key, item in value.items()
-                if item is not None
+                if item is not None or layered
             }
         case inspect.StructType() if isinstance(value, str) and path == "kafka.topics.":
             return {"name": value}
@@ -98,14 +117,44 @@ def _inherit(document: Any) -> Any:
     if not isinstance(document, dict):
         return document
     kafka, models = document.get("kafka"), document.get("models")
+    events = document.get("events", {})
+    document["events"] = _mapping({}, events)
     if isinstance(kafka, dict):
         topics = kafka.get("topics", [{"name": "predictions"}])
-        kafka["topics"] = [_overlay(document.get("events"), topic) for topic in topics]
+        kafka["topics"] = [_mapping(events, topic) for topic in topics]
     if isinstance(models, dict):
         shared = {key: document[key] for key in ("classes", "alerts") if key in document}
         document["models"] = {name: _overlay(shared, model) for name, model in models.items()}
     # Shared sections go first, so that a fault in one is reported where it was written.
     return dict(sorted(document.items(), key=lambda item: item[0] in ("kafka", "models")))
+
+
+def _mapping(shared: Any, own: Any) -> Any:
+    """A preset lies just under the section that names it, and a topic has at most one."""
+    if not isinstance(shared, dict) or not isinstance(own, dict):
+        return own
+    if "preset" in own:
+        below = _overlay(shared, _preset(own["preset"]))
+    else:
+        below = _overlay(_preset(shared.get("preset")), shared)
+    return _without_nulls(_overlay(below, own))
+
+
+def _preset(name: Any) -> Any:
+    if not isinstance(name, str):
+        return {}
+    known = sorted(path.stem for path in _PRESETS.glob("*.yaml"))
+    if name not in known:
+        raise InputError(f"unknown preset {name!r}; there are {', '.join(known)}")
+    return parse_document((_PRESETS / f"{name}.yaml").read_bytes())
+
+
+def _without_nulls(section: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_nulls(value) if key != "aliases" and isinstance(value, dict) else value
+        for key, value in section.items()
+        if value is not None
+    }
 
 
 def _overlay(base: Any, top: Any) -> Any:

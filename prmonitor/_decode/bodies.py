@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -13,40 +14,62 @@ from prmonitor._batch import Ints, Reject
 from prmonitor._config.schema import Limits
 from prmonitor._decode.messages import Refused, map_or
 
+ANY_JSON = msgspec.json.Decoder()
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _DEPTH_CHANGE = np.zeros(256, np.int8)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 
 
 def parse_bodies(
-    bodies: Sequence[bytes | None], decoder: "msgspec.json.Decoder[Any]", limits: Limits
+    bodies: Sequence[bytes | None],
+    decoder: "msgspec.json.Decoder[Any]",
+    limits: Limits,
+    first_try: "msgspec.json.Decoder[Any] | None" = None,
 ) -> tuple[list[Any], Ints, list[Reject]]:
-    """The documents, the index of each among `bodies`, and the rejects. Tombstones are skipped."""
+    """The documents, the index of each among `bodies`, and the rejects. Tombstones are skipped.
+
+    `first_try` is a quicker decoder that may refuse messages which `decoder` takes.
+    """
     refusals = _past_limits(bodies, limits)
     if refusals:
         bodies = [None if index in refusals else body for index, body in enumerate(bodies)]
-    failed = []
+    parsed = bytearray(b"\1") * len(bodies)
 
     def rescue(index: int, error: Exception) -> Any:
         body = bodies[index]
         try:
+            if body is not None and isinstance(error, msgspec.ValidationError):
+                return parse_json(body, decoder)
             if body is not None:
                 return _parse_loosely(body, decoder, error)
         except Refused as refusal:
-            refusals[index] = refusal
-        failed.append(index)
+            refusals[index] = refusal.args
+        parsed[index] = 0
         return None
 
-    documents = map_or(decoder.decode, bodies, rescue)  # type: ignore[arg-type]
+    documents = map_or((first_try or decoder).decode, bodies, rescue)  # type: ignore[arg-type]
     origin = np.arange(len(bodies))
-    if failed:
-        origin = np.delete(origin, failed)
-        documents = [documents[index] for index in origin.tolist()]
-    return documents, origin, [Reject(index, *why.args) for index, why in refusals.items()]
+    if 0 in parsed:
+        origin = origin[np.frombuffer(parsed, bool)]
+        documents = list(compress(documents, parsed))
+    return documents, origin, [Reject(index, *why) for index, why in refusals.items()]
+
+
+def parse_json(body: bytes, decoder: "msgspec.json.Decoder[Any]" = ANY_JSON) -> Any:
+    try:
+        return decoder.decode(body)
+    except (ValueError, RecursionError) as error:
+        return _parse_loosely(body, decoder, error)
+
+
+def too_large(body: bytes, limits: Limits) -> tuple[str, str]:
+    return "too_large", f"{len(body):,} bytes, over limits.message_bytes ({limits.message_bytes:,})"
 
 
 def _parse_loosely(body: bytes, decoder: "msgspec.json.Decoder[Any]", error: Exception) -> Any:
     """Python's own `json` writes a missing value as NaN, which strict JSON does not allow."""
+    if body.startswith(b"\0"):
+        raise Refused("malformed", "not JSON; if this is Confluent's framing, set `registry`")
     if b"NaN" in body or b"Infinity" in body or body.startswith(codecs.BOM_UTF8):
         try:
             document = json.loads(body, parse_constant=lambda _: None)
@@ -56,20 +79,21 @@ def _parse_loosely(body: bytes, decoder: "msgspec.json.Decoder[Any]", error: Exc
     raise Refused("malformed", str(error) if body.strip() else "the message is empty")
 
 
-def _past_limits(bodies: Sequence[bytes | None], limits: Limits) -> dict[int, Refused]:
+def _past_limits(bodies: Sequence[bytes | None], limits: Limits) -> dict[int, tuple[str, str]]:
     harmless = min(2 * limits.nesting, limits.message_bytes)  # too short to break either limit
-    refusals: dict[int, Refused] = {}
-    if max(map(len, filter(None, bodies)), default=0) <= harmless:
-        return refusals
-    for index, body in enumerate(bodies):
-        if body is None or len(body) <= harmless:
-            continue
-        if len(body) > limits.message_bytes:
-            detail = f"{len(body):,} bytes, over limits.message_bytes ({limits.message_bytes:,})"
-            refusals[index] = Refused("too_large", detail)
-        elif body.count(b"[") + body.count(b"{") > limits.nesting:
-            changes = _DEPTH_CHANGE[np.frombuffer(_STRINGS.sub(b"", body), np.uint8)]
-            if changes[changes != 0].cumsum(dtype=np.int32).max(initial=0) > limits.nesting:
-                detail = f"nested deeper than limits.nesting ({limits.nesting})"
-                refusals[index] = Refused("too_deep", detail)
+    if max(set(map(len, filter(None, bodies))), default=0) <= harmless:
+        return {}
+    texts = [body or b"" for body in bodies]
+    sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+    refusals = {}
+    for index in np.flatnonzero(sizes > limits.message_bytes).tolist():
+        refusals[index] = too_large(texts[index], limits)
+        texts[index], sizes[index] = b"", 0
+    # `[` and `{` differ in one bit. Only a message with many of them can be too deep.
+    openers = np.flatnonzero(np.frombuffer(b"".join(texts), np.uint8) | 0x20 == ord("{"))
+    counts = np.diff(openers.searchsorted(sizes.cumsum()), prepend=0)
+    for index in np.flatnonzero((counts > limits.nesting) & (sizes > harmless)).tolist():
+        changes = _DEPTH_CHANGE[np.frombuffer(_STRINGS.sub(b"", texts[index]), np.uint8)]
+        if changes[changes != 0].cumsum(dtype=np.int32).max(initial=0) > limits.nesting:
+            refusals[index] = "too_deep", f"nested deeper than limits.nesting ({limits.nesting})"
     return refusals

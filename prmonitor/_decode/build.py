@@ -13,8 +13,9 @@ from prmonitor._config.schema import Config
 from prmonitor._config.units import Duration, rfc3339
 from prmonitor._decode.lists import split_lists
 from prmonitor._decode.messages import Coded, Refused, Table
-from prmonitor._decode.names import code, name_of
-from prmonitor._decode.times import ABSENT, UNREADABLE, parse_times
+from prmonitor._decode.names import code, name_of, plain_names
+from prmonitor._decode.scores import choose_classes, renaming
+from prmonitor._decode.times import ABSENT, UNREADABLE, describe, parse_times
 
 _T = TypeVar("_T")
 
@@ -32,9 +33,10 @@ def build_batch(
     record_times: Callable[[], Sequence[int]] | None = None,
 ) -> Decoded:
     """With no `now`, as for a file, no time is in the future and a missing one is 0."""
+    table = choose_classes(table, events)
     rows = _Rows(table, config, events)
     if rows.has_lists():
-        rows = _Rows(split_lists(table), config, events)
+        rows = _Rows(split_lists(table, config.limits.name_length), config, events)
     classes, predicted, actual = rows.classes()
     segments, segment = rows.segments()
     count = rows.counts()
@@ -76,16 +78,18 @@ class _Rows:
             self._strike(row, reason, detail if isinstance(detail, str) else detail(row))
 
     def has_lists(self) -> bool:
-        return any(() in self._coded(field).values for field in ("prediction", "label"))
+        values = self._coded("prediction").values + self._coded("label").values
+        return not {list, tuple}.isdisjoint(map(type, values))  # `code` turns a list into ()
 
     def classes(self) -> tuple[list[str], Ints, Ints]:
-        known = {"": NO_CLASS}
-        columns = []
-        for field in ("prediction", "label"):
-            names, codes = self._names(field)
-            recode = [known.setdefault(name, len(known) - 1) for name in names]
-            columns.append(np.array(recode, np.int64)[codes])
-        return list(known)[1:], columns[0], columns[1]
+        predictions, predicted = self._names("prediction")
+        labels, actual = self._names("label")
+        names = predictions + labels
+        if renamed := renaming(self._events):
+            names = list(map(renamed.get, names, names))
+        classes, codes = code(["", *names])
+        recode = codes[1:] + NO_CLASS  # "" came first, so its code was 0
+        return classes[1:], recode[predicted], recode[len(predictions) :][actual]
 
     def segments(self) -> tuple[list[Segment], Ints]:
         combinations: list[tuple[str, ...]] = [()]
@@ -118,14 +122,15 @@ class _Rows:
         column = self._columns.get("timestamp") or self._coded("timestamp")
         if isinstance(column, Coded):
             values, codes = column
-            time = parse_times(values)[codes]
+            time = parse_times(values, self._events.time)[codes]
         else:
             values, codes = column, np.arange(len(column))
-            time = parse_times(values)
+            time = parse_times(values, self._events.time)
+        expected = describe(self._events.time)
         self.refuse(
             time == UNREADABLE,
             "bad_timestamp",
-            lambda row: f"{reprlib.repr(values[codes[row]])} is not an RFC 3339 or epoch time",
+            lambda row: f"{reprlib.repr(values[codes[row]])} is not {expected}",
         )
         timed = time != ABSENT
         fallback = np.full(len(time), now or 0)
@@ -146,6 +151,9 @@ class _Rows:
         return time, timed, fallback
 
     def ids(self) -> NDArray[np.object_]:
+        column = self._columns.get("id")
+        if isinstance(column, list) and (plain := plain_names(column, self._limits.name_length)):
+            return np.array(plain, object)  # ids seldom repeat, so coding them would save nothing
         names, codes = self._names("id")
         return np.array(names, object)[codes]
 
@@ -168,6 +176,9 @@ class _Rows:
 
     def _names(self, field: str) -> tuple[list[str], Ints]:
         longest = self._limits.name_length
+        values, codes = self._coded(field)
+        if len(values) > 8 and (plain := plain_names(values, longest)):
+            return plain, codes
         return self._convert(field, lambda value: name_of(value, field, longest), "")
 
     def _convert(

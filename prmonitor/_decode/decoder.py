@@ -1,22 +1,38 @@
-"""The decoder for one source: its mapping, then the checks that all events share."""
+"""The decoder for one source: its framing and mapping, then the checks that all events share."""
+
+from msgspec.structs import replace
 
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Config
 from prmonitor._decode.build import Decoded, build_batch
+from prmonitor._decode.expressions import parse_expression
+from prmonitor._decode.framing import Framing
+from prmonitor._decode.mapping import Expressions
 from prmonitor._decode.messages import Messages
-from prmonitor._decode.paths import DottedPaths
+from prmonitor._decode.paths import DottedPaths, is_plain
 
 
 class Decoder:
     def __init__(self, config: Config, events: Events) -> None:
         unused = () if config.join or config.dedupe else ("id", "deleted")
-        names = [name for name in events.field_names() if name not in unused]
-        paths = {name: events.fields.get(name, name) for name in names}
-        self._mapping = DottedPaths(paths, config.limits)
+        texts = events.expressions()
+        fields = {name: parse_expression(texts[name]) for name in texts if name not in unused}
+        root, where = (parse_expression(e) if e else None for e in (events.root, events.where))
+        self._mapping: DottedPaths | Expressions
+        if root or where or not all(map(is_plain, fields.values())):
+            self._mapping = Expressions(fields, root, where, config.limits)
+        else:
+            self._mapping = DottedPaths(fields, config.limits, rfc3339=not events.time.format)
+        self._framing = Framing(events.registry, config.limits) if events.registry else None
         self._config = config
-        self._events = events
+        tensors = [name for name in ("prediction", "label") if "tensor" in fields[name].calls]
+        self._events = replace(events, argmax=(*events.argmax, *tensors))
 
     def decode(self, messages: Messages, now: int | None = None) -> Decoded:
-        """Rows and rejects carry their message's index as their origin."""
+        """Rows and rejects carry their message's index as their origin. May raise `Unavailable`."""
+        messages, unframed = self._framing.unframe(messages) if self._framing else (messages, [])
         table = self._mapping.extract(messages)
+        table.rejects += unframed
+        if isinstance(self._mapping, Expressions):
+            table.rejects = self._mapping.wanted(table.rejects, messages)
         return build_batch(table, self._config, self._events, now, messages.times)

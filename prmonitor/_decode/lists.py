@@ -4,54 +4,56 @@ from typing import Any
 
 import numpy as np
 
-from prmonitor._batch import Reject
-from prmonitor._decode.messages import Coded, Table
+from prmonitor._batch import Ints, Reject
+from prmonitor._decode.messages import Table, spelled_out
+
+_CLASSES = ("prediction", "label")
 
 
-def split_lists(table: Table) -> Table:
+def split_lists(table: Table, longest_id: int) -> Table:
     """Lists advance together and single values repeat. A shared id gets `#index` appended."""
-    columns = {
-        name: [column.values[i] for i in column.codes] if isinstance(column, Coded) else column
-        for name, column in table.columns.items()
-    }
-    classes = [columns[name] for name in ("prediction", "label") if name in columns]
-    listed = sorted({r for column in classes for r, v in enumerate(column) if type(v) is list})
-    sizes = np.ones(len(table.origin), np.int64)
-    rejects = list(table.rejects)
-    split: dict[str, list[Any]] = {name: [] for name in columns}
-    done = 0
-    for row in listed:
-        values = {name: column[row] for name, column in columns.items()}
-        problem = _mismatch(values)
-        if problem:
-            rejects.append(Reject(int(table.origin[row]), "unequal_lengths", problem))
-        size = 0 if problem else next(len(v) for v in values.values() if type(v) is list)
-        sizes[row] = size
-        for name, value in values.items():
-            split[name] += columns[name][done:row]
-            split[name] += _spread(name, value, size)
-        done = row + 1
-    return Table(
-        {name: split[name] + column[done:] for name, column in columns.items()},
-        np.repeat(table.origin, sizes),
-        rejects,
-    )
-
-
-def _mismatch(values: dict[str, Any]) -> str | None:
+    columns = {name: spelled_out(column) for name, column in table.columns.items()}
     lengths = {
-        name: len(value) if type(value) is list else 1
-        for name, value in values.items()
-        if type(value) is list or (name in ("prediction", "label") and value is not None)
+        name: np.array([len(value) if type(value) is list else -1 for value in column], np.int64)
+        for name, column in columns.items()
+        if name in _CLASSES or list in set(map(type, column))
     }
-    if len(set(lengths.values())) == 1:
-        return None
-    return "the lists differ in length: " + ", ".join(f"{n} has {k}" for n, k in lengths.items())
+    sizes = np.max([lengths[name] for name in _CLASSES if name in lengths], axis=0)
+    listed = sizes >= 0
+    unequal = np.zeros_like(listed)
+    for name, length in lengths.items():
+        if name in _CLASSES:  # a single class is a list of one, and never repeats
+            given = np.array([value is not None for value in columns[name]], bool)
+            length = lengths[name] = np.where(given & (length < 0), 1, length)
+        unequal |= listed & (length >= 0) & (length != sizes)
+    rejects = [
+        Reject(int(table.origin[row]), "unequal_lengths", _mismatch(lengths, row))
+        for row in np.flatnonzero(unequal).tolist()
+    ]
+    sizes = np.where(unequal, 0, np.where(listed, sizes, 1))
+    rows = np.repeat(np.arange(len(sizes)), sizes)
+    places = np.where(listed[rows], np.arange(len(rows)) - (sizes.cumsum() - sizes)[rows], -1)
+    split: dict[str, Any] = {}
+    for name, column in columns.items():
+        values = list(map(column.__getitem__, rows.tolist()))
+        if name == "id":
+            for row in np.flatnonzero(sizes[rows] > 1).tolist():
+                values[row] = numbered(values[row], int(places[row]), longest_id)
+        if name in lengths:
+            pairs = zip(values, places.tolist(), strict=True)
+            values = [v[place] if place >= 0 and type(v) is list else v for v, place in pairs]
+        split[name] = values
+    return Table(split, table.origin[rows], table.rejects + rejects)
 
 
-def _spread(name: str, value: Any, size: int) -> list[Any]:
-    if type(value) is list:
-        return value[:size]
-    if name == "id" and size > 1 and isinstance(value, str | int) and value != "":
-        return [f"{value}#{index}" for index in range(size)]
-    return [value] * size
+def numbered(shared: Any, place: int, longest: int) -> Any:
+    """The id of one event of a batch. One that will be refused anyway is not copied for each."""
+    if type(shared) is float and shared.is_integer():
+        shared = int(shared)
+    usable = type(shared) is str and len(shared) <= longest and shared.strip()
+    return f"{shared}#{place}" if usable or type(shared) in (int, float) else shared
+
+
+def _mismatch(lengths: dict[str, Ints], row: int) -> str:
+    found = (f"{name} has {length[row]}" for name, length in lengths.items() if length[row] >= 0)
+    return "the lists differ in length: " + ", ".join(found)

@@ -29,6 +29,12 @@ class Coded(NamedTuple):
     codes: Ints
 
 
+def spelled_out(column: list[Any] | Coded) -> list[Any]:
+    if isinstance(column, Coded):
+        return list(map(column.values.__getitem__, column.codes.tolist()))
+    return column
+
+
 @dataclass
 class Table:
     """Unchecked values by field name. A field that no row has may be left out."""

@@ -1,41 +1,115 @@
 """Fields at plain dotted paths, read without building the rest of each message."""
 
-from collections.abc import Iterable, Mapping
-from operator import attrgetter
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from itertools import repeat
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from prmonitor._batch import Ints, Reject
 from prmonitor._config.schema import Limits
 from prmonitor._decode.bodies import parse_bodies
-from prmonitor._decode.messages import Messages, Table
+from prmonitor._decode.expressions import Expression, Route
+from prmonitor._decode.messages import Coded, Messages, Table
+
+_NOT_AN_OBJECT: Any = str | int | float | bool | list[Any] | None
+
+
+def is_plain(field: Expression) -> bool:
+    """Whether it is a path or a single constant."""
+    constant = field.tree["type"] == "literal" and not isinstance(field.tree["value"], list | dict)
+    return constant or bool(field.routes)
 
 
 class DottedPaths:
-    def __init__(self, paths: Mapping[str, str], limits: Limits) -> None:
-        routes = {name: tuple(path.split(".")) for name, path in paths.items()}
-        self._keys = sorted({key for route in routes.values() for key in route})
-        self._getters = {
-            name: attrgetter(".".join(map(self._attribute, route)))
-            for name, route in routes.items()
+    def __init__(self, fields: Mapping[str, Expression], limits: Limits, *, rfc3339: bool) -> None:
+        self._routes = {name: field.routes for name, field in fields.items() if field.routes}
+        self._constants = {
+            n: field.tree["value"] for n, field in fields.items() if not field.routes
         }
-        self._decoder = msgspec.json.Decoder(self._struct(routes.values()))
+        routes = [route for own in self._routes.values() for route in own]
+        self._ends = set(routes)
+        keys = sorted({key for route in routes for key in route})
+        self._attributes = {key: f"f{index}" for index, key in enumerate(keys)}
+        self._getters = {key: _column_getter(name) for key, name in self._attributes.items()}
         self._limits = limits
+        self._decoder = self._decoder_for(None)
+        # A time parsed on the way saves making its text. Any other spelling is decoded again.
+        stamp = self._routes.get("timestamp", [()])[0]
+        alone = sum(route[: len(stamp)] == stamp for route in routes) == 1
+        self._first_try = self._decoder_for(stamp) if rfc3339 and alone else None
 
     def extract(self, messages: Messages) -> Table:
-        rows, origin, rejects = parse_bodies(messages.values, self._decoder, self._limits)
-        return Table({n: list(map(get, rows)) for n, get in self._getters.items()}, origin, rejects)
+        rows, origin, rejects = parse_bodies(
+            messages.values, self._decoder, self._limits, self._first_try
+        )
+        try:
+            return Table(self._columns(rows), origin, rejects)
+        except AttributeError:
+            rows, origin = _flatten(rows, origin, rejects)
+            return Table(self._columns(rows), origin, rejects)
 
-    def _attribute(self, key: str) -> str:
-        return f"f{self._keys.index(key)}"
+    def _columns(self, rows: list[Any]) -> dict[str, list[Any] | Coded]:
+        columns: dict[str, list[Any] | Coded] = {}
+        for name, (route, *others) in self._routes.items():
+            column = self._follow(route, rows)
+            for other in others:
+                if not all(column):
+                    pairs = zip(column, self._follow(other, rows), strict=True)
+                    column = [second if first is None else first for first, second in pairs]
+            columns[name] = column
+        for name, value in self._constants.items():
+            columns[name] = Coded([value], np.zeros(len(rows), np.int64))
+        return columns
 
-    def _struct(self, routes: Iterable[tuple[str, ...]]) -> type[msgspec.Struct]:
-        below: dict[str, list[tuple[str, ...]]] = {}
-        for key, *rest in routes:
-            below.setdefault(key, []).extend([tuple(rest)] if rest else [])
-        fields: list[tuple[str, Any, Any]] = []
-        for key, rests in below.items():
-            inner = self._struct(rests) if rests else None
-            default = msgspec.field(default=inner() if inner else None, name=key)
-            fields.append((self._attribute(key), inner or Any, default))
-        return msgspec.defstruct("Message", fields, gc=False, frozen=True)
+    def _follow(self, route: Route, rows: list[Any]) -> list[Any]:
+        column = self._getters[route[0]](rows)
+        whole = False  # whether an object on the way is itself a field, and so a dict
+        for depth, key in enumerate(route[1:], 1):
+            whole = whole or route[:depth] in self._ends
+            if whole:
+                column = [value.get(key) if type(value) is dict else None for value in column]
+                continue
+            try:
+                column = self._getters[key](column)
+            except AttributeError:
+                column = list(map(getattr, column, repeat(self._attributes[key]), repeat(None)))
+        return column
+
+    def _decoder_for(self, stamp: Route | None) -> "msgspec.json.Decoder[Any]":
+        event = self._struct((), stamp)
+        return msgspec.json.Decoder(event | list[event | _NOT_AN_OBJECT])  # type: ignore[valid-type]
+
+    def _struct(self, above: Route, stamp: Route | None) -> Any:
+        depth = len(above)
+        fields = []
+        for key in sorted({end[depth] for end in self._ends if end[:depth] == above}):
+            route = (*above, key)
+            kind: Any = datetime | int | float | None if route == stamp else Any
+            if route not in self._ends:
+                kind = self._struct(route, stamp) | _NOT_AN_OBJECT
+            fields.append((self._attributes[key], kind, msgspec.field(default=None, name=key)))
+        return msgspec.defstruct("Message", fields, gc=False)
+
+
+def _column_getter(attribute: str) -> Callable[[list[Any]], list[Any]]:
+    """Twice as fast as `map(attrgetter(...))`. The name is ours, never the user's."""
+    return eval(f"lambda rows: [row.{attribute} for row in rows]")  # type: ignore[no-any-return]
+
+
+def _flatten(
+    documents: Sequence[Any], origin: Ints, rejects: list[Reject]
+) -> tuple[list[Any], Ints]:
+    """A message that is an array is that many events."""
+    rows, indexes = [], []
+    for index, document in zip(origin.tolist(), documents, strict=True):
+        items = document if type(document) is list else [document]
+        events = [item for item in items if isinstance(item, msgspec.Struct)]
+        if strays := len(items) - len(events):
+            detail = f"{strays:,} of the array's {len(items):,} items are not objects"
+            rejects.append(Reject(index, "malformed", detail))
+        rows += events
+        indexes += [index] * len(events)
+    return rows, np.array(indexes, np.int64)

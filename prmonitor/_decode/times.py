@@ -1,83 +1,153 @@
 """Timestamps as epoch milliseconds."""
 
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from prmonitor._batch import Floats, Ints
-from prmonitor._config.units import epoch_ms
-from prmonitor._decode.messages import map_or
+from prmonitor._config.events import Time
+from prmonitor._config.units import EPOCH
+from prmonitor._decode.names import code
 
 ABSENT, UNREADABLE = -(2**63), -(2**63) + 1
 _EARLIEST, _LATEST = -62_135_596_800_000, 253_402_214_400_000  # the years 1 and 9999
-_PLACEHOLDER = datetime(2000, 1, 1, tzinfo=UTC)
-_PACKED = np.dtype([("tag", ">u2"), ("value", ">u8")])
+_MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_NO_TIME = object()
+_LONGEST = 100
 
 
-def parse_times(values: list[Any]) -> Ints:
+def parse_times(values: list[Any], settings: Time) -> Ints:
     """Each value's time, or ABSENT or UNREADABLE."""
     if not values or (values[0] is None and values.count(None) == len(values)):
         return np.full(len(values), ABSENT)
-    if not isinstance(values[0], str) and set(map(type, values)) <= {int, float}:
-        try:
-            return _from_numbers(np.array(values, np.float64))
-        except OverflowError:
-            pass
-    others = []
-
-    def rescue(index: int, _: Exception) -> datetime:
-        others.append(index)
-        return _PLACEHOLDER
-
-    times = _from_datetimes(map_or(datetime.fromisoformat, values, rescue))
-    if times is None:
-        return np.array([_parse_one(value) for value in values])
-    times[others] = [_parse_one(values[index]) for index in others]
+    first = values[0]
+    if type(first) is datetime and (times := _from_msgpack(values)) is not None:
+        return times
+    kind = type(first)
+    others = [index for index, value in enumerate(values) if type(value) is not kind]
+    if not others:
+        return _of_one_kind(values, settings)
+    alike = values.copy()
+    for index in others:
+        alike[index] = first
+    times = _of_one_kind(alike, settings)
+    times[others] = parse_times([values[index] for index in others], settings)
     return times
 
 
-def _from_datetimes(moments: list[datetime]) -> Ints | None:
-    """Ten times faster than `.timestamp()` on each; None unless all have a zone.
+def describe(settings: Time) -> str:
+    """What a readable time looks like, to follow "is not"."""
+    if settings.format:
+        return f"a time in the format {settings.format!r}"
+    return "an RFC 3339 or epoch time" + (f" in {settings.unit}" if settings.unit else "")
+
+
+def _of_one_kind(values: list[Any], settings: Time) -> Ints:
+    first = values[0]
+    if isinstance(first, datetime):
+        return _from_datetimes(values, settings)
+    if isinstance(first, date):
+        return _from_datetimes([datetime(day.year, day.month, day.day) for day in values], settings)
+    if isinstance(first, str):
+        return _from_texts(values, settings)
+    if isinstance(first, bool) or not isinstance(first, int | float | Decimal):
+        return np.full(len(values), ABSENT if first is None else UNREADABLE)
+    if settings.format and isinstance(first, int):
+        return _from_texts(list(map(str, values)), settings)
+    try:
+        return _from_numbers(np.array(values, np.float64), settings.unit)
+    except OverflowError:
+        return _of_one_kind([value if abs(value) < 1e30 else 1e30 for value in values], settings)
+
+
+def _from_texts(texts: list[str], settings: Time) -> Ints:
+    if not settings.format:
+        try:
+            return _from_datetimes(msgspec.convert(texts, list[datetime]), settings)
+        except ValueError:
+            pass
+    distinct, codes = code(texts)
+    return parse_times([_read(text, settings.format) for text in distinct], settings)[codes]
+
+
+def _read(text: str, pattern: str | None) -> Any:
+    """A datetime, an epoch number, None for blank text, or else `_NO_TIME`."""
+    text = text.strip()
+    if not 0 < len(text) <= _LONGEST:
+        return _NO_TIME if text else None
+    # `fromisoformat` would take some epoch numbers for dates. Eight digits are a date.
+    if text.isdecimal() and len(text) == 8:
+        readers: list[Any] = [datetime.fromisoformat]
+    elif text.removeprefix("-").replace(".", "", 1).isdecimal():
+        readers = [] if pattern else [float]
+    else:
+        readers = [_rfc3339, datetime.fromisoformat]
+    for read in [lambda _: datetime.strptime(text, pattern), *readers] if pattern else readers:
+        try:
+            return read(text.upper())
+        except ValueError:
+            pass
+    return _NO_TIME
+
+
+def _rfc3339(text: str) -> datetime:
+    """Before `fromisoformat`, which cuts nanoseconds off where the quick paths round them."""
+    return msgspec.convert(text, datetime)
+
+
+def _from_datetimes(moments: list[datetime], settings: Time) -> Ints:
+    if moments[0].tzinfo and (times := _from_msgpack(moments)) is not None:
+        return times
+    # A time that the clocks skip or repeat takes the offset from before the change.
+    zone, naive_epoch = settings.tzinfo(), EPOCH.replace(tzinfo=None)
+    seconds = _seconds(moment - (EPOCH if moment.tzinfo else naive_epoch) for moment in moments)
+    if zone is not UTC:
+        seconds -= _seconds((UTC if each.tzinfo else zone).utcoffset(each) for each in moments)
+    return _from_numbers(seconds, "s")
+
+
+def _seconds(spans: Iterable[Any]) -> Floats:
+    return np.fromiter(map(timedelta.total_seconds, spans), np.float64)
+
+
+def _from_msgpack(moments: list[Any]) -> Ints | None:
+    """Ten times faster than `.timestamp()` on each; None unless all are times with a zone.
 
     MessagePack stores a time as 34 bits of seconds under 30 of nanoseconds, and leaves out the
     upper half when it is zero. With that half put back, numpy can read the whole list.
     """
-    packed = msgspec.msgpack.encode(moments).replace(b"\xd6\xff", b"\xd7\xff\0\0\0\0")
+    item = np.dtype([("tag", ">u2"), ("value", ">u8")])
     header = 1 if len(moments) < 16 else 3 if len(moments) < 2**16 else 5
-    if len(packed) != header + _PACKED.itemsize * len(moments):
+    size = header + item.itemsize * len(moments)
+    try:
+        packed = msgspec.msgpack.encode(moments)
+    except (ValueError, TypeError, OverflowError, RecursionError):
         return None
-    items = np.frombuffer(packed, _PACKED, offset=header)
+    if len(packed) < size:
+        packed = packed.replace(b"\xd6\xff", b"\xd7\xff\0\0\0\0")
+    if len(packed) != size:
+        return None
+    items = np.frombuffer(packed, item, offset=header)
     if (items["tag"] != 0xD7FF).any():
         return None
     value = items["value"].astype(np.uint64)
     return ((value & (2**34 - 1)) * 1000 + (value >> 34) // 1_000_000).astype(np.int64)
 
 
-def _from_numbers(numbers: Floats) -> Ints:
-    """Seconds, milli-, micro- or nanoseconds, told apart by size: right for 1973 to 5138."""
+def _from_numbers(numbers: Floats, unit: str | None) -> Ints:
+    """With no unit, it is told by size: right for 1973 to 5138."""
+    numbers = numbers.clip(-1e30, 1e30)
     size = np.abs(numbers)
-    scale = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
+    scale: Any = _MICROSECONDS.get(unit or "")
+    if scale is None:
+        scale = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
     times = np.floor(np.rint(numbers * scale) / 1000)
     readable = (times >= _EARLIEST) & (times <= _LATEST)
     result = np.where(readable, times, 0).astype(np.int64)
     result[~readable] = UNREADABLE
     result[np.isnan(numbers)] = ABSENT
     return result
-
-
-def _parse_one(value: Any) -> int:
-    if value is None or value == "":
-        return ABSENT
-    try:
-        if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
-            value = datetime.fromisoformat(value.strip().upper())
-        if isinstance(value, datetime):
-            time = epoch_ms(value if value.tzinfo else value.replace(tzinfo=UTC))
-            return time if _EARLIEST <= time <= _LATEST else UNREADABLE
-        if not isinstance(value, bool):
-            return int(_from_numbers(np.array([float(value)]))[0])
-    except (ValueError, TypeError, OverflowError):
-        pass
-    return UNREADABLE

@@ -1,0 +1,81 @@
+"""The config's JMESPath expressions, parsed and checked."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from jmespath.functions import Functions
+
+from prmonitor._decode.functions import FUNCTIONS
+from prmonitor._errors import InputError
+
+Node = dict[str, Any]  # of the library's syntax tree
+Route = tuple[str, ...]
+
+_KEY = r"""[^][{}()|&'"`=<>!*?,.]+"""
+_BARE_PATH = re.compile(rf"(?!\s*@\s*(?:\.|$)){_KEY}(?:\.{_KEY})*")
+_STANDARD: dict[str, Any] = Functions.FUNCTION_TABLE
+_DEEPEST = 100
+
+
+class Expression(NamedTuple):
+    tree: Node
+    routes: tuple[Route, ...]  # if it only follows keys: the ways to try, in order
+    calls: frozenset[str]
+
+
+def parse_expression(text: str) -> Expression:
+    """A bare path may have keys that JMESPath would want quoted, or be one key with dots in it."""
+    if _BARE_PATH.fullmatch(text):
+        route = tuple(key.strip() for key in text.split("."))
+        routes = tuple(dict.fromkeys([route, (text,)]))
+        ways = [_node("subexpression", [_node("field", [], key) for key in r]) for r in routes]
+        tree = _node("function_expression", ways, "not_null") if ways[1:] else ways[0]
+        return Expression(tree, routes, frozenset())
+    try:
+        tree = dict(jmespath.compile(text).parsed)
+        calls = [node for node in _walk(tree) if node["type"] == "function_expression"]
+    except JMESPathError as error:
+        place = getattr(error, "lex_position", getattr(error, "lexer_position", 0))
+        raise InputError(
+            f"{text!r} is not valid JMESPath, at character {min(place + 1, len(text))}. Put text "
+            "in single quotes, a number in backticks, and a key with signs in double quotes"
+        ) from None
+    except RecursionError:
+        raise InputError("the expression is nested too deeply") from None
+    for call in calls:
+        _check_call(call["value"], len(call["children"]))
+    steps = tree["children"] if tree["type"] == "subexpression" else [tree]
+    plain = all(step["type"] == "field" for step in steps)
+    routes = (tuple(step["value"] for step in steps),) if plain else ()
+    return Expression(tree, routes, frozenset(call["value"] for call in calls))
+
+
+def _node(kind: str, children: list[Node], value: Any = None) -> Node:
+    return {"type": kind, "children": children, "value": value}
+
+
+def _walk(node: Node, depth: int = 0) -> Iterator[Node]:
+    if depth > _DEEPEST:
+        raise RecursionError
+    yield node
+    if node["type"] != "slice":
+        for child in node["children"]:
+            yield from _walk(child, depth + 1)
+
+
+def _check_call(name: str, given: int) -> None:
+    """The library would notice only when a message came."""
+    if name in FUNCTIONS:
+        fits = given in FUNCTIONS[name].arities
+    elif name in _STANDARD:
+        signature = _STANDARD[name]["signature"]
+        fits = given >= len(signature) if signature[-1].get("variadic") else given == len(signature)
+    else:
+        [nearest] = difflib.get_close_matches(name, [*FUNCTIONS, *_STANDARD], n=1, cutoff=0)
+        raise InputError(f"unknown function {name}(); did you mean {nearest}()?")
+    if not fits:
+        raise InputError(f"{name}() does not take {given} argument{'s' * (given != 1)}")

@@ -1,0 +1,104 @@
+"""The functions that we add to JMESPath. Each gives null for null."""
+
+import base64
+import csv
+import io
+import math
+import re
+import reprlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from prmonitor._decode.bodies import parse_json
+from prmonitor._decode.messages import Headers, Refused
+
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+
+
+class Record(NamedTuple):
+    """What an expression can reach beside its current value."""
+
+    message: Any
+    key: bytes | None = None
+    headers: Headers | None = None
+
+
+class Function(NamedTuple):
+    call: Callable[..., Any]  # takes the record, and then the arguments
+    arities: tuple[int, ...]
+
+
+def _header(record: Record, name: Any) -> str | None:
+    for own, value in reversed(record.headers or ()):
+        if own == name:
+            return _text(value, f"the header {name}")
+    return None
+
+
+def _from_json(_: Record, text: Any) -> Any:
+    if not isinstance(text, str):
+        return text  # the producer did not wrap this one
+    try:
+        return parse_json(text.encode()) if text.strip() else None
+    except Refused as refusal:
+        raise Refused("malformed", f"from_json: {refusal.args[1]}") from None
+
+
+def _from_base64(_: Record, text: Any) -> str | None:
+    try:
+        data = None if text is None else base64.b64decode(text, validate=True)
+    except (ValueError, TypeError):
+        raise Refused("malformed", f"from_base64: {reprlib.repr(text)} is not Base64") from None
+    return _text(data, "the value given to from_base64")
+
+
+def _from_csv(_: Record, text: Any) -> list[list[Any]] | None:
+    if text is None:
+        return None
+    try:
+        lines = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
+        return [list(map(_cell, line)) for line in lines if line]
+    except (csv.Error, TypeError) as error:
+        raise Refused("malformed", f"from_csv: {error}") from None
+
+
+def _cell(text: str) -> Any:
+    """A number where JSON would see one, so that `007` stays text."""
+    text = text.strip()
+    if number := _NUMBER.fullmatch(text):
+        return float(text) if number.lastindex else int(text)
+    return None if text.lower() == "nan" else text
+
+
+def _tensor(_: Record, data: Any, shape: Any = None) -> list[list[Any]] | None:
+    """One row for each event. Flat data is cut up by its shape, in row-major order."""
+    if type(data) is not list:
+        return None if data is None else [[data]]
+    if not shape or not data or type(data[0]) is list:
+        return [row if type(row) is list else [row] for row in data]
+    sizes = shape if type(shape) is list and len(shape) <= 8 else [0]
+    if not all(type(size) is int and size > 0 for size in sizes) or math.prod(sizes) != len(data):
+        detail = f"tensor: {len(data)} values do not fill the shape {reprlib.repr(shape)}"
+        raise Refused("bad_field", detail)
+    width = len(data) // sizes[0]
+    if width != max(sizes[1:], default=1):
+        raise Refused("bad_field", f"tensor: the shape {shape} is not one row for each event")
+    return [data[start : start + width] for start in range(0, len(data), width)]
+
+
+def _text(data: bytes | None, what: str) -> str | None:
+    try:
+        return None if data is None else data.decode()
+    except UnicodeDecodeError:
+        raise Refused("bad_field", f"{what} is not UTF-8 text") from None
+
+
+FUNCTIONS = {
+    "message": Function(lambda record: record.message, (0,)),
+    "key": Function(lambda record: _text(record.key, "the key"), (0,)),
+    "header": Function(_header, (1,)),
+    "from_json": Function(_from_json, (1,)),
+    "from_base64": Function(_from_base64, (1,)),
+    "from_csv": Function(_from_csv, (1,)),
+    "tensor": Function(_tensor, (1, 2)),
+}

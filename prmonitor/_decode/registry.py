@@ -1,0 +1,78 @@
+"""A Schema Registry's answers. Only a clear "no such schema" is a message's fault."""
+
+import base64
+import ssl
+from http.client import HTTPException
+from urllib.error import HTTPError
+from urllib.parse import quote
+from urllib.request import Request, urlopen
+
+import msgspec
+
+from prmonitor._config.events import Registry
+from prmonitor._decode.messages import Refused, Unavailable
+from prmonitor._errors import InputError
+
+_TIMEOUT = 5  # seconds
+_NOT_FOUND = (40401, 40402, 40403)  # subject, version, schema
+
+
+class Reference(msgspec.Struct, frozen=True):
+    subject: str
+    version: int
+
+
+class Schema(msgspec.Struct, rename="camel"):
+    schema: str
+    schema_type: str | None = None  # left out for Avro
+    references: list[Reference] | None = None
+
+
+class _Failure(msgspec.Struct):
+    error_code: int
+
+
+class RegistryClient:
+    def __init__(self, settings: Registry) -> None:
+        self._settings = settings
+        try:
+            self._tls = ssl.create_default_context(cafile=settings.ca_file)
+        except OSError as error:
+            raise InputError(f"registry.ca_file {settings.ca_file}: {error.strerror}") from None
+
+    def by_id(self, number: int) -> Schema:
+        return self._get(f"schemas/ids/{number}", f"schema {number}")
+
+    def by_reference(self, reference: Reference) -> Schema:
+        subject, version = reference.subject, reference.version
+        path = f"subjects/{quote(subject, safe='')}/versions/{version}?deleted=true"
+        return self._get(path, f"version {version} of {subject}")
+
+    def _get(self, path: str, what: str) -> Schema:
+        url, username = self._settings.url.rstrip("/"), self._settings.username
+        request = Request(f"{url}/{path}")
+        if username:
+            token = base64.b64encode(f"{username}:{self._settings.password}".encode()).decode()
+            request.add_unredirected_header("Authorization", f"Basic {token}")
+        try:
+            try:
+                with urlopen(request, timeout=_TIMEOUT, context=self._tls) as response:
+                    return msgspec.json.decode(response.read(), type=Schema)
+            except HTTPError as error:
+                with error:
+                    if error.code == 404 and _says_not_found(error.read()):
+                        raise Refused("malformed", f"the registry has no {what}") from None
+                problem = f"answered {error.code} for {what}"
+        except (OSError, HTTPException) as error:
+            problem = f"cannot be reached: {getattr(error, 'reason', error)}"
+        except ValueError:
+            problem = f"answered with something other than {what}"
+        raise Unavailable(f"the schema registry at {url} {problem}")
+
+
+def _says_not_found(body: bytes) -> bool:
+    """A proxy or a wrong URL gives 404 too, and that must not cost any message."""
+    try:
+        return msgspec.json.decode(body, type=_Failure).error_code in _NOT_FOUND
+    except ValueError:
+        return False
