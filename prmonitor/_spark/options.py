@@ -1,0 +1,55 @@
+"""What the job is told by its flags, and which configs it can honour."""
+
+from dataclasses import dataclass, field
+
+from prmonitor._config.events import FIELDS, label_name
+from prmonitor._config.schema import Config, Join, Kafka
+from prmonitor._config.units import SECOND
+from prmonitor._errors import InputError
+
+
+@dataclass(frozen=True)
+class Options:
+    output: str
+    checkpoint: str
+    every: int = 5 * SECOND
+    once: bool = False
+    max_records: int = 10_000_000
+    lateness: int | None = None
+    kafka: dict[str, str] = field(default_factory=dict)
+
+
+def check(config: Config, output: str) -> Kafka:
+    """The `kafka` section, or an error that names every key that the job cannot honour."""
+    kafka = config.kafka
+    if kafka is None:
+        raise InputError("the Spark job reads Kafka, and the config has no `kafka` section")
+    if output in (topic.name for topic in kafka.topics):
+        raise InputError(f"--output {output} is also one of kafka.topics; name a new topic")
+    refusals = [
+        f"windows: {window.name}: adding events up loses their order; use a span of time"
+        for window in config.windows
+        if window.by_events
+    ]
+    sections = {"": config.alerts} | {f"models.{n}.": m.alerts for n, m in config.models.items()}
+    refusals += [
+        f"{path}alerts.ceiling: the daemon is sent no prediction that lacks a label"
+        for path, alerts in sections.items()
+        if alerts.ceiling and not (path and config.alerts.ceiling)
+    ]
+    if config.join and config.join.idle_after != Join().idle_after:
+        refusals.append("join.idle_after: Spark's watermark waits for a silent topic")
+    if kafka.options:
+        refusals.append("kafka.options: Spark uses the Java client; give that --kafka-option")
+    refusals += [
+        f"group_by: {label}: the counts have a field of that name; group by another"
+        for label in group_labels(kafka)
+        if label in FIELDS
+    ]
+    if refusals:
+        raise InputError("\n  ".join(["the Spark job cannot honour", *refusals]))
+    return kafka
+
+
+def group_labels(kafka: Kafka) -> list[str]:
+    return sorted({label_name(name) for topic in kafka.topics for name in topic.group_by})
