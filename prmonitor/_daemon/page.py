@@ -1,12 +1,13 @@
 """The routes of the live page. Those under /page/ are its own, and no public interface."""
 
 import asyncio
-import time
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 from aiohttp import web
 
+from prmonitor._clock import wall_time
 from prmonitor._config.units import WindowSpec
 from prmonitor._monitor import Snapshot
 from prmonitor._views.html import content_security_policy, live_page
@@ -29,7 +30,7 @@ def add_page_routes(app: web.Application, snapshot: Callable[[], Snapshot]) -> N
 
     async def model(request: web.Request) -> web.Response:
         key, prefix = request.query.get("key", ""), request.query.get("class", "")
-        return await _answer(request, snapshot(), lambda *when: detail(*when, key, prefix))
+        return await _answer(request, snapshot(), partial(detail, key=key, prefix=prefix))
 
     app.router.add_get("/", page)
     app.router.add_get("/page/models", models)
@@ -44,7 +45,7 @@ async def _answer(
     """A bookmark may name a window that has left the config; the page shows which one it got."""
     named = {spec.name: spec for spec in snapshot.config.windows}
     spec = named.get(request.query.get("window", ""), snapshot.config.middle_window)
-    now = time.time_ns() // 10**6
+    now = wall_time()
     body = await asyncio.to_thread(lambda: msgspec.json.encode(view(snapshot, spec, now)))
     headers = {"Cache-Control": "no-store"}
     response = web.Response(body=body, content_type="application/json", headers=headers)

@@ -20,7 +20,7 @@ _ROUND_WIDTHS = [
     *(n * HOUR for n in (1, 2, 3, 4, 6, 8, 12)),
     *(n * DAY for n in range(1, 61)),
 ]
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE = 5_000
 
 
 def class_history(window: Window, slot: int) -> Json | None:
@@ -53,7 +53,9 @@ def class_history(window: Window, slot: int) -> Json | None:
                 "end": window.start_of(min((pool + 1) * pooled, end)),
                 "support": trials[:, at].tolist(),
                 # The value, and the ends of its interval.
-                **{m: values[row][at] if trials[row, at] else None for row, m in enumerate(METRICS)},
+                **{
+                    m: values[row][at] if trials[row, at] else None for row, m in enumerate(METRICS)
+                },
             }
             for at, pool in enumerate(pools.tolist())
         ],

@@ -45,8 +45,7 @@ def backtest_page(backtest: Json, report: Json, batch: Batch, config: Config) ->
             [window] = model.counts.windows.values()
             if (slot := model.counts.layout.slots.get(segment, {}).get(each["class"])) is not None:
                 each["history"] = class_history(window, slot)
-    data = report | {"kind": "backtest", "models": models, "alerts": backtest["alerts"]}
-    return _page("prmonitor backtest", data)
+    return _page("prmonitor backtest", report | backtest | {"kind": "backtest", "models": models})
 
 
 def content_security_policy(*, live: bool) -> str:

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from prmonitor._batch import Segment
+from prmonitor._config.events import Events
 from prmonitor._config.units import WindowSpec, rfc3339
-from prmonitor._count.confusions import top_confusions
+from prmonitor._count.confusions import Confusion, top_confusions
 from prmonitor._count.scores import Scores
 from prmonitor._count.slots import Layout
 from prmonitor._count.tally import Cells, cells_of, widen
@@ -34,6 +35,7 @@ def overview(snapshot: Snapshot, spec: WindowSpec, now: int) -> Json:
         # What the page needs to explain why there is nothing to show.
         "topics": [topic.name for topic in config.kafka.topics] if config.kafka else [],
         "ingest": config.http.ingest,
+        "plain": config.events == Events() and not (config.kafka or config.join or config.dedupe),
         "waiting": sum(m.waiting for m in snapshot.join.models.values()) if snapshot.join else 0,
     }
 
@@ -112,7 +114,7 @@ def _drawn(each: Json) -> Json:
 def _confusions(window: Window, layout: Layout, segment: Segment, slot: int) -> list[Json]:
     """The segment's largest cells and the class's own, which are small if the class is rare."""
     cells = cells_of(window.buckets.values())
-    found = set()
+    found: set[Confusion] = set()
     for rows, most in (
         (np.isin(cells.actual, layout.columns[segment]), _CELLS),
         (cells.actual == slot, _CELLS_OF_CLASS),

@@ -22,7 +22,10 @@ function choose(models, alerts) {
   const pool = exact ? [exact] : fitting.length ? fitting : models;
   const byId = new Map(pool.map((model) => [segmentId(model), model]));
   const lead = leads.find((alert) => byId.has(segmentId(alert)));
-  const segment = lead ? byId.get(segmentId(lead)) : pool[0];
+  // Healthy models trade places by chance, which must not take one from under the reader.
+  const held = view.hash === location.hash && view.entry?.worst && view.entry;
+  const wanted = lead ?? held;
+  const segment = (wanted && byId.get(segmentId(wanted))) || pool[0];
   return { segment, name: name ?? lead?.class ?? segment?.worst?.class ?? "" };
 }
 
@@ -43,7 +46,7 @@ async function get(path, query = {}) {
 }
 
 async function fromDaemon() {
-  const [overview, { alerts: firing, resolved, backlog }, rejects] = await Promise.all([
+  const [overview, { alerts: firing, resolved, backlog }, lastRejects] = await Promise.all([
     get("page/models", { window: chosen().window ?? "" }),
     get("api/v1/alerts"),
     get("api/v1/rejects"),
@@ -54,7 +57,7 @@ async function fromDaemon() {
     key: segment.key, window: overview.window, class: [...name].slice(0, LONGEST_NAME).join(""),
   });
   return {
-    ...overview, alerts, backlog, rejects, segment, entry,
+    ...overview, alerts, backlog, lastRejects, segment, entry,
     name: entry?.classes.find((each) => "history" in each).class,
     loadedAt: Date.now(),
     failure: null,
@@ -87,7 +90,7 @@ async function refresh() {
     const pause = Math.min(10 * (performance.now() - began), POLL_AT_LEAST_EVERY);
     timer = setTimeout(refresh, Math.max(pause, POLL_EVERY));
   }
-  view = { ...view, ...news };
+  view = { ...view, ...news, hash: location.hash };
   const id = view.entry && segmentId(view.entry);
   const own = view.alerts.filter((alert) => segmentId(alert) === id);
   view.alertsByClass = Map.groupBy(own, (alert) => alert.class);

@@ -64,16 +64,15 @@ function modelTable(view) {
     more);
 }
 
-function rejectedEvents({ rejects, entry }) {
-  const counts = Object.entries(rejects?.counts ?? {}).filter(([, number]) => number);
+function rejectedEvents({ lastRejects }) {
+  const counts = Object.entries(lastRejects?.counts ?? {}).filter(([, number]) => number);
   const total = counts.reduce((sum, [, number]) => sum + number, 0);
-  const latest = () => [...rejects.last].sort((one, other) => new Date(other.at) - new Date(one.at));
   return total > 0 && panel("rejects", `${count(total)} rejected`,
     counts.map(([reason, number]) => `${reason} ${count(number)}`).join(DOT),
-    html("details", { open: !entry }, html("summary", {}, "The latest"),
-      html("ol", {}, latest().slice(0, 5).map(({ at, source, reason, detail }) => html("li", {},
+    html("ol", {}, lastRejects.last.slice(0, 3).map(({ at, source, reason, detail }) =>
+      html("li", {},
         html("p", { class: "note" }, `${moment(at)} UTC${DOT}${source}${DOT}${reason}`),
-        html("p", {}, detail))))));
+        html("p", {}, detail)))));
 }
 
 function nothingYet(view) {
@@ -88,7 +87,9 @@ function nothingYet(view) {
         html("p", {}, `${plural(view.waiting, "prediction is", "predictions are")} waiting for a label.`),
       view.topics.length > 0 &&
         html("p", {}, "Reading from Kafka: ", html("code", {}, view.topics.join(", "))),
-      view.ingest && [html("p", {}, "Send one over HTTP:"), html("pre", { tabindex: 0 }, example)]),
+      view.ingest && (view.plain
+        ? [html("p", {}, "Send one over HTTP:"), html("pre", { tabindex: 0 }, example)]
+        : html("p", {}, "Taking posts at ", html("code", {}, endpoint("api/v1/events").href)))),
     html("p", {}, "To see how your messages would be read, run ",
       html("code", {}, "prmonitor check -c FILE SAMPLE"), ". To watch a class break, run ",
       html("code", {}, "prmonitor demo"), "."));
@@ -121,6 +122,7 @@ function page(view) {
       html("div", { role: "status" }, view.failure && html("p", { class: "notice" },
         `The daemon does not answer (${view.failure}). `,
         view.loadedAt ? `These numbers are from ${moment(view.loadedAt)} UTC.` : "Retrying.")),
+      view.warnings?.map((text) => html("p", { class: "notice" }, `Warning: ${text}`)),
       firingAlerts(view),
       html("div", {}, (!view.live || view.loadedAt) && content(view)),
       html("div", {}, !view.live && alertLog(view)),

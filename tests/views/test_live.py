@@ -1,0 +1,55 @@
+from prmonitor._config.units import DAY
+from prmonitor._views.live import detail, overview
+from tests.support.core import NOW, Core
+from tests.support.examples import five_fruits, pairs
+
+
+def lines(core, now=NOW):
+    return overview(core.monitor.snapshot(), core.config.middle_window, now)["models"]
+
+
+def opened(core, key, prefix, now=NOW):
+    return detail(core.monitor.snapshot(), core.config.middle_window, now, key, prefix)
+
+
+def with_history(entry):
+    return [each["class"] for each in entry["classes"] if "history" in each]
+
+
+def test_every_segment_agrees_with_the_report():
+    core = Core({"events": {"group_by": ["country"]}})
+    core.send(five_fruits(version="2", country="de"))
+    core.send(pairs("x y y", "y y y", model="fruit", version="1", country="fr"))
+    core.send(pairs("a b", "a b", model="other", country="de"))
+    assert len(lines(core)) == 3
+    for line, expected in zip(lines(core), core.report(), strict=True):
+        entry = opened(core, line["key"], "")
+        for name in ("model", "version", "groups", "events", "accuracy", "worst"):
+            assert line[name] == entry[name] == expected[name]
+        assert entry["summary"] == expected["summary"]
+        assert sorted(entry["confusions"], key=str) == sorted(expected["confusions"], key=str)
+        for name in ("class", "precision", "recall", "drift_ratio"):
+            assert [c[name] for c in entry["classes"]] == [c[name] for c in expected["classes"]]
+
+
+def test_a_whole_name_wins_over_a_longer_one_and_an_unknown_one_gives_the_worst():
+    core = Core().send(pairs("abc ab z z", "abc ab z ab"))
+    [line] = lines(core)
+    chosen = [with_history(opened(core, line["key"], name)) for name in ("ab", "abc", "gone")]
+    assert chosen == [["ab"], ["abc"], [line["worst"]["class"]]]
+    assert opened(core, "no such key", "ab") is None
+
+
+def test_a_rare_class_keeps_its_confusions_among_many_larger_ones():
+    names = [f"c{number}" for number in range(1000)]
+    core = Core().send(pairs(names, names[1:] + names[:1], count=50)).send(pairs("rare", "c7"))
+    cells = opened(core, lines(core)[0]["key"], "rare")["confusions"]
+    assert {"actual": "rare", "predicted": "c7", "count": 1} in cells
+    assert len(cells) < 500
+
+
+def test_a_silent_model_drains():
+    core = Core().send(five_fruits())
+    [line] = lines(core, NOW + DAY)
+    entry = opened(core, line["key"], "apple", NOW + DAY)
+    assert (line["worst"], entry["events"], entry["confusions"]) == (None, 0, [])
