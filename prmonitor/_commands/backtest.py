@@ -72,6 +72,6 @@ def _doubts_about_times(named: list[tuple[str, Batch]], events: Batch) -> Iterat
         yield f"{count(len(rows), 'time')} far from the rest: {', '.join(examples)}"
     if events.time.max() < _EARLIEST_LIKELY:
         yield (
-            "every time is before 1973: numbers are read as seconds since 1970, and not as "
-            "spreadsheet dates"
+            "every time is before 1973, since numbers are read as seconds from 1970; if they are "
+            "a spreadsheet's dates, format their column as dates"
         )

@@ -1,13 +1,15 @@
 """Signs in the counts that their input does not mean what it seems to."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from prmonitor._count.tally import ACTUAL, PREDICTED
 from prmonitor._monitor import Snapshot
 
 _MAY_BE_MISSING = ("NA", "N/A", "n/a", "None", "none", "-", "?")
+_IDLE_MARKS = re.compile(r"(?<=\d)[,. ](?=\d{3}\b)|\.0{0,2}$")  # as in 1,000 and 1.00
 
 
 def doubts(snapshot: Snapshot, *, flags: bool = True) -> Iterator[str]:
@@ -28,13 +30,21 @@ def doubts(snapshot: Snapshot, *, flags: bool = True) -> Iterator[str]:
         if (name in predicted) != (name in actual):
             remedy = f"give --missing {name!r}" if flags else "replace it with None"
             yield f"{name!r} is counted as a class; if it means no value, {remedy}"
-    spellings = defaultdict(list)
-    for name in predicted | actual:
-        spellings[unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".")].append(name)
-    for names in [names for names in spellings.values() if len(names) > 1][:3]:
-        yield f"{' and '.join(map(repr, names[:3]))} look alike, but are separate classes"
+    segments = [s for model in snapshot.models.values() for s in model.counts.layout.slots]
+    yield from _lookalikes(predicted | actual, "classes")
+    yield from _lookalikes(snapshot.models, "models")
+    yield from _lookalikes(sorted({value for s in segments for _, value in s.groups}), "groups")
     for limit in snapshot.exceeded:
         yield f"limits.{limit} was reached, so some events are lumped together or left out"
+
+
+def _lookalikes(names: Iterable[str], kind: str) -> Iterator[str]:
+    spellings = defaultdict(list)
+    for name in names:
+        folded = unicodedata.normalize("NFKC", name).casefold().strip()
+        spellings[_IDLE_MARKS.sub("", folded)].append(name)
+    for alike in [alike for alike in spellings.values() if len(alike) > 1][:3]:
+        yield f"{' and '.join(map(repr, alike[:3]))} look alike, but are separate {kind}"
 
 
 def _commonest(counts: Counter[str]) -> str:

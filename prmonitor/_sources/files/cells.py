@@ -1,31 +1,103 @@
-"""What the text in a cell stands for, given that a table has no types."""
+"""What the cells of a table stand for, given that most tables have no types."""
 
+import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from prmonitor._batch import Bools, Ints, Reject
+from prmonitor._decode.messages import Coded
+from prmonitor._decode.names import code
+from prmonitor._errors import InputError
+from prmonitor._sources.files.content import Grid, Rows
+from prmonitor._sources.files.reading import Reading
+from prmonitor._sources.files.text import UNDECODED, is_undecoded
 
 # `NA`, `N/A` and `None` are not here: they are common names of classes.
 _MISSING = frozenset(
-    {"NaN", "nan", "NaT", "null", "NULL", "<NA>", r"\N"}
+    {"", "NaN", "nan", "NaT", "null", "NULL", "<NA>", r"\N"}
     | {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 )
 _BOOLEANS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false"}
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)[.,]0")  # as pandas writes a column that has gaps
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.'’\s])[0-9]{3}(\1[0-9]{3})*")
+_JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
-def cell_value(text: str, field: str, missing: Collection[str], classes: Collection[str]) -> str:
-    """Empty for no value. A class that the config names is always taken as written."""
+def cleaned(
+    grid: Grid, reading: Reading, wanted: Sequence[tuple[str | None, int]]
+) -> Iterator[Rows]:
+    """The columns at these places, each read as its field. None is for an expression's use."""
+    places, missing = [place for _, place in wanted], reading.options.missing
+    if grid.typed:
+        for rows in grid.read(places):
+            yield rows._replace(columns=[_without(column, missing) for column in rows.columns])
+        return
+    config, events = reading.config, reading.events
+    declared = (model.classes for model in config.models.values())
+    named = set(chain(config.classes, events.class_names, events.aliases, *declared))
+    may_have_total = all(field in ("id", "timestamp", None) for field, at in wanted if at == 0)
+    chunks = grid.read([*places, 0])
+    following = next(chunks, None)
+    while following:
+        (columns, lines, rejects), following = following, next(chunks, None)
+        coded, spare = [], np.full(len(lines), len(places) > 1)
+        for (field, place), column in zip(wanted, columns, strict=False):
+            texts, codes = code(column)
+            _check_decoded(texts, codes, lines)
+            values = [_value(text, field, missing, named) for text in texts]
+            if spare.any():  # files joined end to end repeat their header
+                spare &= np.array([value == grid.names[place] for value in values])[codes]
+            coded.append(Coded(values, codes))
+        ends = len(lines) and not following and may_have_total
+        if ends and str(columns[-1][-1]).strip(": ").lower() in _TOTALS:
+            spare[-1] = True
+            rejects.append(Reject(int(lines[-1]), "malformed", "a row of totals"))
+        yield _taken(coded, lines, rejects, ~spare)
+
+
+def _value(text: str, field: str | None, missing: Collection[str], named: Collection[str]) -> Any:
+    """A class that the config names is always taken as written."""
     text = text.strip().removeprefix("\ufeff")
-    if text in missing:
-        return ""
-    if text in classes:
+    if field == "count":
+        return _count(text)
+    if text in missing or (text in _MISSING and text not in named):
+        return None
+    if text in named or field in ("model", "version", "timestamp"):
         return text
-    if text in _MISSING:
-        return ""
-    if field in ("model", "version", "timestamp"):
-        return text
-    if field == "count" and (grouped := _GROUPED.fullmatch(text)):
-        # 1.000 may be one or a thousand. With a comma, it is refused by name as no number.
-        return text.replace(".", ",") if text[-4:] == ".000" else text.replace(grouped[1], "")
-    whole = _WHOLE.fullmatch(text)
-    return whole[1] if whole else _BOOLEANS.get(text, text)
+    text = whole[1] if (whole := _WHOLE.fullmatch(text)) else _BOOLEANS.get(text, text)
+    return json.loads(text) if field is None and _JSON_SCALAR.fullmatch(text) else text
+
+
+def _count(text: str) -> str:
+    if grouped := _GROUPED.fullmatch(text):
+        if grouped[1] == "." and text.endswith(".000") and not grouped[2]:
+            raise InputError(
+                f"the count {text} may be {text[:-4]} or {text.replace('.', '')}; save the counts "
+                "with no decimals or separators"
+            )
+        return text.replace(grouped[1], "")
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def _check_decoded(texts: list[str], codes: Ints, lines: Ints) -> None:
+    if len(lines) and is_undecoded("".join(texts)):
+        at = next(at for at, text in enumerate(texts) if is_undecoded(text))
+        written = texts[at][:60].encode(errors="surrogateescape")
+        raise InputError(f"line {lines[codes == at][0]}: {str(written)[1:]} {UNDECODED}")
+
+
+def _without(column: list[Any] | Coded, missing: Collection[str]) -> list[Any] | Coded:
+    if not (missing and isinstance(column, Coded)):
+        return column
+    return Coded([None if value in missing else value for value in column.values], column.codes)
+
+
+def _taken(columns: list[Coded], lines: Ints, rejects: list[Reject], rows: Bools) -> Rows:
+    if rows.all():
+        return Rows([*columns], lines, rejects)
+    return Rows([Coded(values, codes[rows]) for values, codes in columns], lines[rows], rejects)

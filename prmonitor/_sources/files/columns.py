@@ -56,8 +56,9 @@ def find_columns(
     """The place of each field that has a column."""
     fields = list(fields)
     named = {field: _named(names, chosen.get(field, field)) for field in fields}
-    taken = {place for field in fields if field in chosen for place in named[field]}
-    own = {f: [p for p in named[f] if f in chosen or p not in taken] for f in fields}
+    taken = {place for field in FLAGS if field in chosen for place in named.get(field, ())}
+    classes = {place for field in CLASS_FIELDS if field in chosen for place in named.get(field, ())}
+    own = {f: [p for p in named[f] if f in chosen or p not in classes] for f in fields}
     # Beside `y_true` and `y_pred`, a column called `label` could be either of them, or neither.
     unmistakable = all(own.get(field) for field in CLASS_FIELDS)
     found = {}
@@ -65,7 +66,7 @@ def find_columns(
         doubtful = field in CLASS_FIELDS and not unmistakable
         if field not in chosen and (doubtful or not places):
             usual = (place for name in _USUAL.get(field, ()) for place in _named(names, name))
-            places = sorted({*places, *usual} - taken)
+            places = sorted({*places, *(set(usual) - taken)})
         if len(places) > 1:
             rivals = listed([names[place] for place in places])
             alike = len({names[place] for place in places}) == 1

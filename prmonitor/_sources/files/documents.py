@@ -13,8 +13,8 @@ from prmonitor._sources.files.content import Bodies, Documents
 from prmonitor._sources.files.text import Text
 
 _SAMPLE = 20_000
-_BETWEEN = re.compile(r"[\s,\[\]]*")
 _NOT_DATA = (b"#", b"//", b"```")
+_BETWEEN = re.compile(r"(?:[\s,\[\]]++|(?:#|//|```)[^\n]*+)*+")
 
 
 def is_json(path: str, text: Text) -> bool:
@@ -35,7 +35,8 @@ def read_documents(text: Text) -> Documents:
 
 
 def _first_lines(text: Text) -> list[str]:
-    return [line.rstrip() for line in text.head.lstrip().split("\n", 20)[:20] if line.strip()]
+    lines = map(str.rstrip, text.head.lstrip().split("\n", 20)[:20])
+    return [line for line in lines if line and not _encoded(line[:3]).startswith(_NOT_DATA)] or [""]
 
 
 def _object(line: str | bytes) -> dict[str, Any] | None:

@@ -1,92 +1,75 @@
 """One file's content as events. Rows and rejects carry their line as their origin."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from itertools import chain
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec import structs
 
 from prmonitor._batch import Ints
-from prmonitor._config.events import Events
-from prmonitor._config.schema import Config
 from prmonitor._decode.build import Decoded, build_batch
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Coded, Messages, Table
-from prmonitor._decode.names import code
+from prmonitor._decode.paths import is_plain
 from prmonitor._errors import InputError
-from prmonitor._sources.files.cells import cell_value
+from prmonitor._sources.files.cells import cleaned
 from prmonitor._sources.files.columns import CLASS_FIELDS, find_columns, no_column
-from prmonitor._sources.files.content import Content, Documents, Grid, Options, Rows
-from prmonitor._sources.files.dates import time_format
+from prmonitor._sources.files.content import Content, Documents, Grid
+from prmonitor._sources.files.reading import Reading
 from prmonitor._sources.files.text import UNDECODED, is_undecoded
-
-_NOWHERE = "_no_such_key_"
-_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_PATH = re.compile(rf"{_NAME.pattern}(\.{_NAME.pattern})*", re.ASCII)
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How one file is to be read."""
-
-    config: Config
-    events: Events
-    options: Options
-    timed: bool  # whether times matter; if not, they are left unread, and cannot spoil a row
-
-    @property
-    def chosen(self) -> Mapping[str, str]:
-        """By field, the column or path that the user gave."""
-        return {**self.events.fields, **self.options.columns}
-
-    @property
-    def fields(self) -> list[str]:
-        by_id = self.config.join or self.config.dedupe
-        unused = (
-            () if by_id else ("id", "deleted") if self.timed else ("id", "deleted", "timestamp")
-        )
-        return [field for field in self.events.field_names() if field not in unused]
 
 
 def halves(content: Content, reading: Reading) -> set[str]:
-    """Which of the label and the prediction the file seems to have."""
-    found = find_columns(content.names, CLASS_FIELDS, reading.chosen)
+    """Which of the label and the prediction the file has, or may have for all that shows."""
+    if reading.events.root:
+        return {*CLASS_FIELDS}
+    names = content.names
+    found = find_columns(names, CLASS_FIELDS, reading.chosen)
     if isinstance(content, Grid):
         return {*found, *(f for f in CLASS_FIELDS if _is_computed(f, content, reading))}
-    paths = {f: [content.names[found[f]]] for f in found}
-    paths |= {f: path.split(".") for f, path in reading.chosen.items() if f not in found}
-    return {
-        field
-        for field in CLASS_FIELDS
-        if field in paths
-        and (
-            any(_follow(document, paths[field]) is not None for document in content.sample)
-            or (field not in found and not _PATH.fullmatch(".".join(paths[field])))
-        )
-    }
+
+    def has(field: str) -> bool:
+        if field not in found and field in reading.events.fields:
+            routes = reading.expressions[field].routes if field in reading.expressions else ()
+        else:
+            given = reading.chosen.get(field, field).split(".")
+            routes = ((names[found[field]],) if field in found else tuple(given),)
+        held = (_follow(document, route) for document in content.sample for route in routes)
+        return not routes or any(value is not None for value in held)
+
+    return set(filter(has, CLASS_FIELDS))
 
 
 def read_events(content: Content, reading: Reading) -> Iterator[Decoded]:
+    reading = reading.for_columns(content.names)
     if isinstance(content, Documents):
         return _from_documents(content, reading)
     found = find_columns(content.names, reading.fields, reading.chosen)
-    _require_columns(content, reading, found)
-    if _needs_messages(content, reading, found):
+    computed = [f for f in reading.fields if f not in found and _is_computed(f, content, reading)]
+    if not reading.events.root:
+        _require_columns(content, reading, {*found, *computed})
+    formulas = [reading.expressions[field] for field in computed]
+    constant = all(is_plain(formula) and not formula.routes for formula in formulas)
+    if reading.events.root or reading.events.where or not constant:
         return _through_messages(content, reading, found)
-    return _from_columns(content, reading, found)
+    constants = {field: reading.expressions[field].tree["value"] for field in computed}
+    return _from_columns(content, reading, found, constants)
 
 
 def _from_documents(content: Documents, reading: Reading) -> Iterator[Decoded]:
-    names, given = content.names, reading.options.columns
-    open_ = [f for f in reading.fields if f in given or f not in reading.events.fields]
-    found = {f: names[at] for f, at in find_columns(names, open_, reading.chosen).items()}
-    times = [document.get(found.get("timestamp", "")) for document in content.sample]
-    decoder = Decoder(reading.config, _mapped(reading, found, times))
+    names = [] if reading.events.root else content.names
+    mapped = reading.events.fields.keys() - reading.options.columns.keys()
+    found = find_columns(names, reading.fields, reading.chosen)
+    keys = {field: names[place] for field, place in found.items() if field not in mapped}
+    for field, name in reading.options.columns.items():
+        if name and field in reading.fields and field not in (*found, *CLASS_FIELDS):
+            sought = names and name.split(".")[0] not in names
+            if sought and "prediction" in halves(content, reading):
+                raise no_column(field, names, reading.chosen)
+    stamp = names[found["timestamp"]] if "timestamp" in found else ""
+    times = [document.get(stamp) for document in content.sample]
+    decoder = Decoder(reading.config, reading.mapping(keys, times))
     for bodies, lines in content.chunks:
         batch, rejects = decoder.decode(Messages(bodies))
         for at, reject in enumerate(rejects):
@@ -95,112 +78,53 @@ def _from_documents(content: Documents, reading: Reading) -> Iterator[Decoded]:
         yield _placed(Decoded(batch, rejects), lines)
 
 
-def _from_columns(grid: Grid, reading: Reading, found: dict[str, int]) -> Iterator[Decoded]:
+def _from_columns(
+    grid: Grid, reading: Reading, found: dict[str, int], constants: dict[str, Any]
+) -> Iterator[Decoded]:
     events = None
-    for columns, lines, rejects in _cleaned(grid, reading, list(found.items())):
-        table = Table(dict(zip(found, columns, strict=True)), lines, rejects)
-        events = events or _with_time_format(reading, _values(table.columns.get("timestamp", [])))
-        yield build_batch(table, reading.config, events)
+    for columns, lines, rejects in cleaned(grid, reading, list(found.items())):
+        named = dict(zip(found, columns, strict=True))
+        if not events and len(lines):
+            events = reading.with_time_format(_distinct(named.get("timestamp", [])))
+        named |= {f: Coded([value], np.zeros_like(lines)) for f, value in constants.items()}
+        yield build_batch(Table(named, lines, rejects), reading.config, events or reading.events)
 
 
 def _through_messages(grid: Grid, reading: Reading, found: dict[str, int]) -> Iterator[Decoded]:
     """Each row as a JSON object, for a mapping that does more than name columns."""
     fields = {place: field for field, place in found.items()}
-    places = [(fields.get(place, ""), place) for place, name in enumerate(grid.names) if name]
-    names = [grid.names[place] for _, place in places]
+    places = [(fields.get(place), place) for place, name in enumerate(grid.names) if name]
+    names = [grid.names[place].encode(errors="replace").decode() for _, place in places]
+    keys = {field: name for (field, _), name in zip(places, names, strict=True) if field}
     decoder = None
-    for columns, lines, rejects in _cleaned(grid, reading, places):
-        cells = {name: _listed(column) for name, column in zip(names, columns, strict=True)}
-        if not decoder:
-            keys = {field: grid.names[place] for field, place in found.items()}
-            times = cells.get(keys.get("timestamp", ""), [])
-            decoder = Decoder(reading.config, _mapped(reading, keys, times))
+    for columns, lines, rejects in cleaned(grid, reading, places):
+        cells = dict(zip(names, map(_spelled_out, columns), strict=True))
+        times = cells.get(keys.get("timestamp", ""), [])
+        decoder = decoder or Decoder(reading.config, reading.mapping(keys, times))
         rows = (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
         decoded = _placed(decoder.decode(Messages(list(map(msgspec.json.encode, rows)))), lines)
         yield Decoded(decoded.batch, sorted(rejects + decoded.rejects))
 
 
-def _require_columns(grid: Grid, reading: Reading, found: dict[str, int]) -> None:
-    has, joined = halves(grid, reading), reading.config.join is not None
-    needed = [] if joined and has else [*CLASS_FIELDS]
-    needed += ["id"] if joined and len(has) == 1 else []
+def _require_columns(grid: Grid, reading: Reading, present: set[str]) -> None:
+    has = present.intersection(CLASS_FIELDS)
+    needed = [*CLASS_FIELDS] if not (reading.config.join and has) else ["id"] * (len(has) == 1)
     if "prediction" in has:  # a file of labels need not say how its predictions are split
         needed += [f for f in reading.fields if reading.chosen.get(f) and f not in CLASS_FIELDS]
-        needed += reading.events.group_by
     for field in needed:
-        if field not in found and not _is_computed(field, grid, reading):
-            chosen = {name: name for name in reading.events.group_by} | dict(reading.chosen)
-            raise no_column(field, grid.names, chosen)
-    if reading.timed and "timestamp" not in (*found, *reading.events.fields):
+        if field not in present:
+            raise no_column(field, grid.names, reading.chosen)
+    if reading.timed and "timestamp" not in present:
         problem = no_column("timestamp", grid.names, reading.chosen)
         raise InputError(f"the events have no time, which a backtest needs: {problem}")
 
 
 def _is_computed(field: str, grid: Grid, reading: Reading) -> bool:
-    """Whether the config draws the field from columns by an expression."""
-    path = reading.chosen.get(field, field)
-    if field in reading.options.columns or _NAME.fullmatch(path):
+    """Whether the config makes the field some other way than by naming a column."""
+    if field not in reading.expressions:
         return False
-    return not _PATH.fullmatch(path) or path.split(".")[0] in grid.names
-
-
-def _needs_messages(grid: Grid, reading: Reading, found: dict[str, int]) -> bool:
-    return any(f not in found and _is_computed(f, grid, reading) for f in reading.fields)
-
-
-def _cleaned(grid: Grid, reading: Reading, places: list[tuple[str, int]]) -> Iterator[Rows]:
-    config, missing = reading.config, reading.options.missing
-    classes = {*config.classes, *chain(*(model.classes for model in config.models.values()))}
-    for columns, lines, rejects in grid.read([place for _, place in places]):
-        if grid.typed and not missing:
-            yield Rows(columns, lines, rejects)
-            continue
-        cleaned, heading = [], np.full(len(lines), len(places) > 1)
-        for (field, place), column in zip(places, columns, strict=True):
-            if grid.typed and not isinstance(column, Coded):
-                cleaned.append(Coded(column, np.arange(len(column))))
-                continue
-            values, codes = code(column)
-            if grid.typed:
-                values = [None if value in missing else value for value in values]
-            else:
-                _check_decoded(values, codes, lines)
-                values = [cell_value(value, field, missing, classes) for value in values]
-            if heading.any():  # files joined end to end repeat their header
-                heading &= np.array([value == grid.names[place] for value in values])[codes]
-            cleaned.append(Coded(values, codes))
-        if heading.any():
-            cleaned = [Coded(values, codes[~heading]) for values, codes in cleaned]
-            lines = lines[~heading]
-        yield Rows([*cleaned], lines, rejects)
-
-
-def _check_decoded(values: list[Any], codes: Ints, lines: Ints) -> None:
-    if len(lines) and is_undecoded("".join(values)):
-        at = next(at for at, value in enumerate(values) if is_undecoded(value))
-        written = values[at][:60].encode(errors="surrogateescape")
-        raise InputError(f"line {lines[codes == at][0]}: {str(written)[1:]} {UNDECODED}")
-
-
-def _mapped(reading: Reading, keys: dict[str, str], times: list[Any]) -> Events:
-    """The mapping, with the flags and the keys that were found laid over it."""
-    paths = {field: path or _NOWHERE for field, path in reading.chosen.items()}
-    paths |= {f: key if _NAME.fullmatch(key) else json.dumps(key) for f, key in keys.items()}
-    if "timestamp" not in reading.fields:
-        paths["timestamp"] = _NOWHERE
-    for field in reading.events.field_names():
-        if field not in paths and field in paths.values():  # as in `--prediction label`
-            paths[field] = _NOWHERE
-    return structs.replace(_with_time_format(reading, times), fields=paths)
-
-
-def _with_time_format(reading: Reading, sample: list[Any]) -> Events:
-    events = reading.events
-    spelling = reading.options.time_format or events.time.format or time_format(sample)
-    try:
-        return structs.replace(events, time=structs.replace(events.time, format=spelling))
-    except ValueError as error:
-        raise InputError(f"--time-format: {error}") from None
+    routes = reading.expressions[field].routes
+    return not routes or (len(routes[0]) > 1 and routes[0][0] in grid.names)
 
 
 def _placed(decoded: Decoded, lines: Ints) -> Decoded:
@@ -211,18 +135,15 @@ def _placed(decoded: Decoded, lines: Ints) -> Decoded:
     )
 
 
-def _values(column: list[Any] | Coded) -> list[Any]:
+def _distinct(column: list[Any] | Coded) -> list[Any]:
     return column.values if isinstance(column, Coded) else column
 
 
-def _listed(column: list[Any] | Coded) -> list[Any]:
-    if not isinstance(column, Coded):
-        return column
-    values = [None if value == "" else value for value in column.values]
-    return [values[at] for at in column.codes.tolist()]
+def _spelled_out(column: list[Any] | Coded) -> list[Any]:
+    return column.spelled_out() if isinstance(column, Coded) else column
 
 
-def _follow(value: Any, keys: list[str]) -> Any:
+def _follow(value: Any, keys: tuple[str, ...]) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value

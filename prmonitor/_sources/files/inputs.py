@@ -1,25 +1,22 @@
 """The files of one command: read in turn, paired if they are halves, and their faults kept."""
 
-import dataclasses
 import os
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any, Self
 
 from msgspec.structs import replace
 
 from prmonitor._batch import Batch, Reject
-from prmonitor._config.events import FIELDS, Events, label_name
 from prmonitor._config.schema import Config, Join
 from prmonitor._config.units import DAY, Duration
 from prmonitor._decode.build import Decoded
 from prmonitor._errors import InputError
 from prmonitor._sources.files.columns import CLASS_FIELDS, flag, listed
 from prmonitor._sources.files.content import Content, Options
-from prmonitor._sources.files.events import Reading, halves, read_events
+from prmonitor._sources.files.events import halves, read_events
 from prmonitor._sources.files.opening import blaming, display_name, open_content
+from prmonitor._sources.files.reading import Reading
 
 _MOST_KEPT = 100
 _FOR_EVER = Duration(3650 * DAY)
@@ -102,25 +99,7 @@ class Inputs:
         return stack.enter_context(open_content(path, self._options, chosen, self.config.limits))
 
     def _reading(self, path: str) -> Reading:
-        """A dump of a topic is mapped as that topic is."""
-        topics = self.config.kafka.topics if self.config.kafka else ()
-        named = [t for t in topics if len(topics) == 1 or Path(path).name.startswith(f"{t.name}.")]
-        events = max(named, key=lambda topic: len(topic.name)) if named else self.config.events
-        options = self._options
-        if options.group_by:
-            # A column may be called anything, so it is read under a name that a field can have.
-            groups = {_group_name(column): column for column in options.group_by}
-            options = dataclasses.replace(options, columns={**options.columns, **groups})
-            events = replace(events, group_by=tuple(groups))
-        return Reading(self.config, events, options, self._timed)
-
-
-def _group_name(column: str) -> str:
-    name = label_name(column)
-    try:
-        return Events(group_by=(name if name not in FIELDS else "",)).group_by[0]
-    except ValueError:
-        return f"group_{name or zlib.crc32(ascii(column).encode())}"
+        return Reading.of(path, self.config, self._options, timed=self._timed)
 
 
 def _is_file(path: str) -> bool:

@@ -3,7 +3,8 @@
 import re
 from typing import TextIO
 
-_BLOCK = 2**20  # characters
+_BLOCK = 2**18  # characters
+_FIRST_BLOCK = 2**20  # keys and the spelling of times are learned from it
 UNDECODED = "is not valid text; give the file's encoding, as in --encoding cp1252 or cp932"
 
 
@@ -12,14 +13,14 @@ class Text:
         self.longest = longest
         self._stream = stream
         self._ahead = ""
-        self.head = self._ahead = self.block().removeprefix("\ufeff")
-        if self.head.isspace() and len(self.head) < _BLOCK:
+        self.head = self._ahead = self.block(_FIRST_BLOCK).removeprefix("\ufeff")
+        if self.head.isspace() and len(self.head) < _FIRST_BLOCK:
             self.head = ""
 
-    def block(self) -> str:
+    def block(self, size: int = _BLOCK) -> str:
         """Ends with a line, unless that is longer than any message may be. Empty at the end."""
         block, self._ahead = self._ahead, ""
-        return block or self._stream.read(_BLOCK) + self._stream.readline(self.longest + 1)
+        return block or self._stream.read(size) + self._stream.readline(self.longest + 1)
 
     def lines(self) -> str:
         """A block in which every line has its end. Of an overlong line, the rest is dropped."""
