@@ -28,11 +28,12 @@ class Coded(NamedTuple):
     values: list[Any]
     codes: Ints
 
+    def spelled_out(self) -> list[Any]:
+        return list(map(self.values.__getitem__, self.codes.tolist()))
+
 
 def spelled_out(column: list[Any] | Coded) -> list[Any]:
-    if isinstance(column, Coded):
-        return list(map(column.values.__getitem__, column.codes.tolist()))
-    return column
+    return column.spelled_out() if isinstance(column, Coded) else column
 
 
 @dataclass

@@ -1,0 +1,130 @@
+"""prmonitor check"""
+
+import argparse
+import dataclasses
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+from msgspec.structs import replace
+from rich.text import Text
+
+from prmonitor._clock import wall_time
+from prmonitor._config.events import Topic
+from prmonitor._config.load import load_config
+from prmonitor._config.schema import Config, Kafka
+from prmonitor._decode.build import Decoded
+from prmonitor._decode.decoder import Decoder
+from prmonitor._decode.messages import Messages, Unavailable
+from prmonitor._errors import InputError
+from prmonitor._sources.client import KafkaTrouble, connect
+from prmonitor._sources.files.columns import find_columns
+from prmonitor._sources.files.content import Documents, Options
+from prmonitor._sources.files.events import read_events
+from prmonitor._sources.files.opening import blaming, display_name, open_content
+from prmonitor._sources.files.reading import Reading
+from prmonitor._sources.references import load_references
+from prmonitor._sources.tail import last_messages
+from prmonitor._views.sample import Part, Tally, explain, line, warning
+from prmonitor._views.terminal import show
+
+_FROM_EACH_PARTITION = 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-c", "--config", metavar="FILE", required=True)
+    parser.add_argument(
+        "sample",
+        nargs="?",
+        metavar="SAMPLE",
+        help="a file of messages, or - for standard input (default: each topic's last messages)",
+    )
+    parser.add_argument("--topic", metavar="NAME", help="use only this topic, or its mapping")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = load_config(arguments.config)
+    load_references(config)
+    if arguments.topic is not None:
+        config = _with_one_topic(config, arguments.topic)
+    for events in (config.events, *(config.kafka.topics if config.kafka else ())):
+        Decoder(config, events)  # a missing extra or CA file shows here
+    show([line(f"{arguments.config} is valid.", "bold")], sys.stdout)
+    show(map(warning, config.warnings()), sys.stdout)
+    if arguments.sample:
+        _check_sample(config, arguments.sample)
+    elif config.kafka:
+        _check_topics(config, config.kafka)
+    return 0
+
+
+def _with_one_topic(config: Config, name: str) -> Config:
+    topics = {topic.name: topic for topic in config.kafka.topics} if config.kafka else {}
+    if not config.kafka or name not in topics:
+        raise InputError(f"--topic: {name!r} is not among kafka.topics ({', '.join(topics)})")
+    return replace(config, kafka=replace(config.kafka, topics=(topics[name],)))
+
+
+def _check_sample(config: Config, path: str) -> None:
+    reading = Reading.of(path, config, Options(), timed=False)
+    events = reading.events
+    mapping = f"the topic {events.name}" if isinstance(events, Topic) else "`events`"
+    _heading(f"{display_name(path)}, mapped as {mapping}:")
+    with blaming(path):
+        tally = Tally()
+        show(explain(_file_parts(path, reading), events, tally), sys.stdout)
+        if not tally.events:
+            texts = " ".join([*events.fields.values(), events.root or "", events.where or ""])
+            hint = "; a file has no keys or headers" * bool(re.search(r"(key|header)\(", texts))
+            raise InputError(f"no message became an event{hint}")
+
+
+def _file_parts(path: str, reading: Reading) -> Iterator[Part]:
+    config = reading.config
+    with open_content(path, reading.options, reading.chosen, config.limits) as (content, _):
+        if isinstance(content, Documents):
+            # Exactly as `run` would, which unlike `report` does not look for the usual names.
+            decoder = Decoder(config, reading.events)
+            for bodies, lines in content.chunks:
+                yield Part(content.unit, lines, decoder.decode(Messages(bodies), wall_time()))
+            return
+        timed = bool(find_columns(content.names, ["timestamp"], reading.chosen))
+        for batch, rejects in read_events(
+            content, Reading.of(path, config, Options(), timed=timed)
+        ):
+            lines = np.union1d(batch.origin, np.array([r.origin for r in rejects], np.int64))
+            batch = dataclasses.replace(batch, origin=lines.searchsorted(batch.origin))
+            rejects = [r._replace(origin=int(lines.searchsorted(r.origin))) for r in rejects]
+            yield Part(content.unit, lines, Decoded(batch, rejects))
+
+
+def _check_topics(config: Config, kafka: Kafka) -> None:
+    """A config is often checked far from its brokers, so their absence is no error."""
+    try:
+        with closing(connect(kafka)) as client:
+            client.topics([kafka.topics[0].name])
+    except KafkaTrouble as trouble:
+        _warn(f"no messages were read from Kafka: {trouble}")
+        return
+    for topic in kafka.topics:
+        _heading(f"The last messages of {topic.name}:")
+        decoder, parts = Decoder(config, topic), []
+        try:
+            for records in last_messages(kafka, topic.name, _FROM_EACH_PARTITION):
+                unit = f"partition {records.partition[1]}, offset"
+                decoded = decoder.decode(records.messages, wall_time())
+                parts.append(Part(unit, records.offsets, decoded))
+        except (InputError, Unavailable) as error:
+            _warn(str(error))
+        else:
+            show(explain(parts, topic, Tally()), sys.stdout)
+
+
+def _heading(text: str) -> None:
+    show([Text(), line(text, "bold")], sys.stdout)
+
+
+def _warn(text: str) -> None:
+    show([warning(text)], sys.stdout)

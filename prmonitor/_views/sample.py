@@ -1,0 +1,136 @@
+"""What each message of a sample became, for `prmonitor check`."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from rich.text import Text
+
+from prmonitor._batch import NO_CLASS, Batch, Ints
+from prmonitor._config.events import Events
+from prmonitor._config.units import rfc3339
+from prmonitor._decode.build import Decoded
+from prmonitor._views.terminal import count, plain
+
+_MESSAGES_SHOWN = 20  # and as many more of the rejected ones
+_LINES_A_MESSAGE = 5
+_SCORE = re.compile(r"-?[0-9]+\.[0-9]+(e-[0-9]+)?")
+
+
+class Part(NamedTuple):
+    """Some messages, and what they became."""
+
+    unit: str
+    numbers: Ints  # each message's line or offset
+    decoded: Decoded  # whose origins index `numbers`
+
+
+@dataclass
+class Tally:
+    messages: int = 0
+    events: int = 0
+    skipped: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+    fields: set[str] = field(default_factory=set)  # those that some event has
+    predictions: set[str] = field(default_factory=set)
+    labels: set[str] = field(default_factory=set)
+
+    def add(self, part: Part) -> None:
+        batch, rejects = part.decoded
+        self.messages += len(part.numbers)
+        self.events += int(batch.count.sum())
+        self.skipped += len(part.numbers) - len({*batch.origin.tolist(), *(r[0] for r in rejects)})
+        self.reasons.update(reject.reason for reject in rejects)
+        self.fields |= _fields_found(batch)
+        self.predictions |= _classes(batch, batch.predicted)
+        self.labels |= _classes(batch, batch.actual)
+
+    def __str__(self) -> str:
+        why = ", ".join(f"{number:,} {reason}" for reason, number in self.reasons.most_common())
+        rejected = f"{self.reasons.total():,} rejected" + (f" ({why})" if why else "")
+        outcome = f"{count(self.events, 'event')}, {rejected}, {self.skipped:,} skipped"
+        return f"{count(self.messages, 'message')}: {outcome}."
+
+
+def explain(parts: Iterable[Part], events: Events, tally: Tally) -> Iterator[Text]:
+    """The first messages, the first rejected ones after those, and then the totals."""
+    later_shown = 0
+    for part in parts:
+        faults = defaultdict(list)
+        for origin, reason, detail in part.decoded.rejects:
+            faults[origin].append(f"rejected ({reason}): {detail}")
+        first = range(min(_MESSAGES_SHOWN - tally.messages, len(part.numbers)))
+        later = [at for at in faults if at not in first][: _MESSAGES_SHOWN - later_shown]
+        for at in (*first, *later):
+            for text, style in _outcomes(part.decoded.batch, at, faults.get(at, [])):
+                yield line(f"  {part.unit} {part.numbers[at]}: {text}", style)
+        later_shown += len(later)
+        tally.add(part)
+    yield line(str(tally))
+    if tally.events and "timestamp" not in tally.fields:
+        yield line("No event has a timestamp, so each takes its Kafka record's, or its arrival.")
+    yield from map(warning, _doubts(events, tally.fields, tally.predictions, tally.labels))
+
+
+def line(text: str, style: str = "") -> Text:
+    return Text(plain(text), style, no_wrap=True)
+
+
+def warning(text: str) -> Text:
+    return Text(plain(f"warning: {text}"), "yellow")
+
+
+def _outcomes(batch: Batch, origin: int, faults: list[str]) -> list[tuple[str, str]]:
+    rows = np.flatnonzero(batch.origin == origin)
+    shown = [(_describe(batch, row), "") for row in rows[:_LINES_A_MESSAGE]]
+    shown += [(fault, "red") for fault in faults[:_LINES_A_MESSAGE]]
+    if more := len(rows) + len(faults) - len(shown):
+        shown.append((f"and {more:,} more", "dim"))
+    return shown or [("skipped: filtered out by `where`, or empty", "dim")]
+
+
+def _describe(batch: Batch, row: int) -> str:
+    predicted, actual = batch.predicted[row], batch.actual[row]
+    deleted = batch.deleted is not None and batch.deleted[row]
+    words = [f"prediction {batch.classes[predicted]!r}"] if predicted != NO_CLASS else []
+    if deleted or actual != NO_CLASS:
+        words.append("label retracted" if deleted else f"label {batch.classes[actual]!r}")
+    if batch.id is not None and batch.id[row]:
+        words.append(f"id {batch.id[row]!r}")
+    if predicted != NO_CLASS:
+        words.append(f"model {batch.segments[batch.segment[row]]}")
+    if batch.count[row] != 1:
+        words.append(f"count {batch.count[row]:,}")
+    if batch.timed[row]:
+        words.append(f"at {rfc3339(int(batch.time[row]))}")
+    return ", ".join(words)
+
+
+def _fields_found(batch: Batch) -> set[str]:
+    segments = [batch.segments[code] for code in np.unique(batch.segment)]
+    labels = (segment.labels().items() for segment in segments)
+    found = {name for pairs in labels for name, value in pairs if value != "default"}
+    return found | ({"timestamp"} if batch.timed.any() else set())
+
+
+def _classes(batch: Batch, codes: Ints) -> set[str]:
+    return {batch.classes[code] for code in np.unique(codes[codes != NO_CLASS])}
+
+
+def _doubts(
+    events: Events, found: set[str], predictions: set[str], labels: set[str]
+) -> Iterator[str]:
+    """Mistakes in a mapping that reject nothing."""
+    for name in ("model", "version", "timestamp"):
+        if predictions and name in events.fields and name not in found and not events.preset:
+            path = events.fields[name]
+            constant = name != "timestamp" and re.fullmatch(r"[\w.-]+", path)
+            hint = f"; as a constant it is written \"'{path}'\"" if constant else ""
+            yield f"no event has a {name} at {path}{hint}"
+    if any(map(_SCORE.fullmatch, predictions - labels)):
+        yield "the predictions look like scores; set `threshold` or `argmax`"
+    elif len(predictions) > 1 and len(labels) > 1 and predictions.isdisjoint(labels):
+        yield "no class is both a prediction and a label; set `class_names` or `aliases`"
