@@ -1,5 +1,6 @@
 """The one thread that owns the state: it counts what arrives, saves it, and publishes it."""
 
+import gc
 import logging
 import queue
 import sqlite3
@@ -27,7 +28,13 @@ _T = TypeVar("_T")
 
 _TICK = 0.25  # seconds
 _RETRY_AFTER = 1.0
-_MOST_UNSAVED_IDS = 200_000
+MOST_UNSAVED_IDS = 200_000
+
+
+def tune_collector() -> None:
+    """Batches make objects by the ten thousand and no cycles, so sweeping them is wasted time."""
+    gc.freeze()
+    gc.set_threshold(200_000)
 
 
 class NotDurable(Exception):
@@ -155,7 +162,7 @@ class Engine:
 
     def _ledger_full(self) -> bool:
         joiner = self._monitor.joiner
-        return bool(joiner and len(joiner.ledger.changes) >= _MOST_UNSAVED_IDS)
+        return bool(joiner and len(joiner.ledger.changes) >= MOST_UNSAVED_IDS)
 
     def _save_due(self) -> bool:
         pressed = self._healthy and self._ledger_full()

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -44,6 +43,7 @@ def connection_options(settings: Kafka) -> dict[str, Any]:
     options = {
         "bootstrap.servers": ",".join(settings.brokers),
         "client.id": "prmonitor",
+        "allow.auto.create.topics": False,
         "security.protocol": settings.security_protocol,
         "ssl.ca.location": settings.tls and settings.tls.ca_file,
         "ssl.certificate.location": settings.tls and settings.tls.cert_file,
@@ -74,16 +74,16 @@ class ConfluentClient:
     def topics(self, names: Collection[str]) -> dict[str, TopicInfo]:
         found = {}
         with self._explained():
-            asked = TopicCollection(list(names))
-            for name, answer in self._admin.describe_topics(asked, request_timeout=TIMEOUT).items():
-                try:
-                    topic = self._await(answer)
-                except KafkaException as error:
-                    if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                        continue
-                    raise
-                led = frozenset(partition.id for partition in topic.partitions if partition.leader)
-                found[name] = TopicInfo(_url_safe(str(topic.topic_id)), led)
+            for name in names:
+                cluster = self._admin.list_topics(name, TIMEOUT)
+                topic = cluster.topics[name]
+                if topic.error is None:
+                    led = frozenset(p.id for p in topic.partitions.values() if p.leader >= 0)
+                    # Asking for an id needs a controller, which librdkafka's own cluster lacks.
+                    has_ids = cluster.controller_id in cluster.brokers
+                    found[name] = TopicInfo(self._topic_id(name) if has_ids else "", led)
+                elif topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    raise KafkaTrouble(f"{name}: {topic.error.str()}")
         self._errors.clear()
         return found
 
@@ -99,7 +99,7 @@ class ConfluentClient:
                 isolation_level=IsolationLevel.READ_COMMITTED,
                 request_timeout=TIMEOUT,
             )
-            return {(p.topic, p.partition): self._await(a).offset for p, a in answers.items()}
+            return {(p.topic, p.partition): a.result().offset for p, a in answers.items()}
 
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
         with self._explained():
@@ -118,7 +118,7 @@ class ConfluentClient:
             messages = self._consumer.consume(BATCH, timeout)
         ends: dict[Partition, int] = {}
         errors = list(map(Message.error, messages))
-        if errors.count(None) < len(errors):
+        if any(errors):
             for at in reversed([at for at, error in enumerate(errors) if error is not None]):
                 self._note(messages.pop(at), ends)
         grouped = self._by_partition(messages)
@@ -162,25 +162,25 @@ class ConfluentClient:
             grouped.setdefault((first.topic(), first.partition()), []).extend(messages[start:stop])
         return grouped
 
-    def _await(self, answer: "Future[Any]") -> Any:
-        while True:
-            try:
-                return answer.result(0.2)
-            except TimeoutError:
-                self._admin.poll(0)
-                for error in self._errors:
-                    if error.code() == KafkaError._AUTHENTICATION:
-                        raise bad_credentials(error.str()) from None
+    def _topic_id(self, name: str) -> str:
+        """As Kafka's own tools, and the other client, spell it."""
+        answers = self._admin.describe_topics(TopicCollection([name]), request_timeout=TIMEOUT)
+        spelled = str(answers[name].result().topic_id)
+        return "" if spelled == _NO_ID else spelled.replace("+", "-").replace("/", "_")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except KafkaException as error:
+        except KafkaException as failure:
+            self._admin.poll(0)
             causes = [e for e in self._errors if e.code() != KafkaError._ALL_BROKERS_DOWN]
-            timed_out = error.args[0].code() == KafkaError._TIMED_OUT
+            for cause in causes:
+                if cause.code() == KafkaError._AUTHENTICATION:
+                    raise bad_credentials(cause.str()) from None
+            vague = failure.args[0].code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT)
             raise KafkaTrouble(
-                (causes[-1] if causes and timed_out else error.args[0]).str()
+                (causes[-1] if causes and vague else failure.args[0]).str()
             ) from None
 
 
@@ -201,8 +201,3 @@ def _records(partition: Partition, messages: list[Any], end: int) -> Records:
 
 def _with_offsets(offsets: Mapping[Partition, int]) -> list[TopicPartition]:
     return [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
-
-
-def _url_safe(topic_id: str) -> str:
-    """As Kafka's own tools, and the other client, spell it."""
-    return "" if topic_id == _NO_ID else topic_id.replace("+", "-").replace("/", "_")

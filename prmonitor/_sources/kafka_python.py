@@ -31,7 +31,21 @@ _TUNING = {"isolation_level": "read_committed", "allow_auto_create_topics": Fals
 # Exact counts rest on these, so `options` cannot change them.
 _FIXED = {"auto_offset_reset": "none", "enable_auto_commit": False}
 
-logging.getLogger("kafka").setLevel(logging.CRITICAL)  # what matters is raised, and logged once
+
+class _Causes(logging.Handler):
+    """kafka-python raises a bare timeout when it cannot connect, and only logs why."""
+
+    last: Exception | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for cause in record.args or () if record.name == "kafka.net.manager" else ():
+            if isinstance(cause, Exception) and not isinstance(cause, errors.KafkaTimeoutError):
+                self.last = cause
+
+
+_CAUSES = _Causes()
+logging.getLogger("kafka").addHandler(_CAUSES)
+logging.getLogger("kafka").propagate = False
 
 
 class KafkaPythonClient:
@@ -105,8 +119,12 @@ class KafkaPythonClient:
 
 @contextmanager
 def _explained() -> Iterator[None]:
+    _CAUSES.last = None
     try:
-        yield
+        try:
+            yield
+        except errors.KafkaTimeoutError as timeout:
+            raise (_CAUSES.last or timeout) from None
     except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
         raise OutOfRange(str(error)) from None
     except (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError) as error:

@@ -1,0 +1,206 @@
+"""The whole daemon on real Apache Kafka: three windows, both rules, state, a scrape every 5 s."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import show
+from benchmarks.streams import messages
+from tests.support.broker import Broker, produce
+from tests.support.daemon import Daemon
+from tests.support.programs import CACHE
+
+EVENTS = 3_000_000
+CONSUMERS = Path(__file__).with_name("consumers.py")
+# Reports the longest time for which the engine took no turn, while it is fed without pause.
+WATCHED = """
+import atexit, sys, time
+from prmonitor._commands.main import main
+from prmonitor._daemon.engine import Engine
+turns, tend = [], Engine._tend
+Engine._tend = lambda self: (self._backlog and turns.append(time.monotonic()), tend(self))
+atexit.register(lambda: print("stall", max(b - a for a, b in zip(turns[20:], turns[21:]))))
+sys.exit(main())
+"""
+
+
+class Bench:
+    def __init__(self, broker):
+        self.broker = broker
+        self.startup = 0
+        self.startup = min(self.read(broker.topic(), 0)[0] for _ in range(3))
+
+    def fill(self, events, partitions=4, **shape):
+        topic, producer = self.broker.topic(partitions), self.broker.producer()
+        for first in range(0, events, 500_000):
+            for at, message in enumerate(
+                messages(min(events - first, 500_000), first=first, **shape)
+            ):
+                produce(producer, topic, message, partition=at % partitions)
+        assert producer.flush(300) == 0
+        return topic
+
+    def daemon(self, topic=None):
+        source = {"kafka": {"brokers": [self.broker.address], "topics": [topic]}} if topic else {}
+        folder = self.broker.folder / uuid.uuid4().hex
+        return Daemon(folder, {**source, "alerts": {"floor": 0.7}}, state=True)
+
+    def read(self, topic, events, scrape_every=5, **start):
+        """CPU seconds beyond start-up, peak megabytes, and the stopped daemon."""
+        daemon = self.daemon(topic).start(ready=False, **start)
+        try:
+            scraped = time.monotonic()
+            while daemon.request("/-/ready")[0] != 200:
+                time.sleep(0.1)
+                if time.monotonic() > scraped + scrape_every:
+                    daemon.request("/metrics")
+                    scraped = time.monotonic()
+            cpu, memory = usage(daemon)
+            assert events_in(daemon) == events
+        finally:
+            daemon.stop()
+        return cpu - self.startup, memory, daemon
+
+    def peer(self, name, topic, events, python=sys.executable):
+        command = [python, CONSUMERS, name, self.broker.address, topic, str(events)]
+        return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout) / events
+
+
+def usage(daemon):
+    process = Path(f"/proc/{daemon.process.pid}")
+    ticks = sum(map(int, (process / "stat").read_text().split()[13:15]))
+    peak = re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1]
+    return ticks / os.sysconf("SC_CLK_TCK"), int(peak) * 1024 / 1e6
+
+
+def events_in(daemon):
+    text = daemon.request("/metrics")[1]
+    return sum(map(int, re.findall(r"^prmonitor_events_total\{.*\} (\d+)", text, re.MULTILINE)))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        broker = Broker(folder).start()
+        try:
+            bench = Bench(broker)
+            cost = throughput(bench)
+            against_quix(bench, cost)
+            latency(bench, 0.5 / cost)
+            growth(bench)
+        finally:
+            broker.stop()
+
+
+def throughput(bench):
+    shapes = {"10 classes": {}, "1,000 classes": {"classes": 1000}}
+    shapes["100 models of 20 classes"] = {"classes": 20, "models": 100}
+    topics = {name: bench.fill(EVENTS, **shape) for name, shape in shapes.items()}
+    runs, bare = {name: [] for name in shapes}, []
+    for _ in range(3):
+        bare.append(bench.peer("bare", topics["10 classes"], EVENTS))
+        for name, topic in topics.items():
+            runs[name].append(bench.read(topic, EVENTS))
+    cost = {name: min(run[0] for run in found) / EVENTS for name, found in runs.items()}
+    base = cost["10 classes"]
+    show("a bare loop that consumes and decodes", 1 / min(bare), "per s")
+    for name in shapes:
+        show(name, 1 / cost[name], "per s")
+        show("  CPU against the bare loop", cost[name] / min(bare), "times", at_most=2)
+        if cost[name] is not base:
+            show("  CPU against 10 classes", cost[name] / base, "times", at_most=1.5)
+    daemon = runs["1,000 classes"][0][2]
+    began = time.monotonic()
+    daemon.start()
+    show("restart to ready, 1,000 classes", time.monotonic() - began, "s", at_most=3)
+    time.sleep(5)
+    before = usage(daemon)[0]
+    time.sleep(30)
+    show("idle", 100 * (usage(daemon)[0] - before) / 30, "% core", at_most=1)
+    daemon.stop()
+    log = bench.read(topics["1,000 classes"], EVENTS, 0, python=("-c", WATCHED))[2].log
+    stall = float(re.search("stall (.*)", log)[1])
+    show("longest gap between batches, scraped 10 times a second", 1000 * stall, "ms", at_most=100)
+    return base
+
+
+def against_quix(bench, cost):
+    python = CACHE / "quix/bin/python"
+    subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
+    subprocess.run(
+        [python, "-m", "pip", "install", "-q", "quixstreams==3.28.1"],
+        check=True,
+        capture_output=True,
+    )
+    topic, producer = bench.broker.topic(4), bench.broker.producer()
+    for message in messages(100_000):
+        produce(producer, topic, message, key=json.loads(message)["label"])
+    producer.flush(60)
+    show(
+        "Quix Streams, CPU against prmonitor",
+        bench.peer("quix", topic, 100_000, python) / cost,
+        "times",
+        at_least=25,
+    )
+
+
+def latency(bench, rate, seconds=15):
+    """From each tenth of a second's first `produce` until a scrape has counted that event."""
+    topic, producer, size = bench.broker.topic(4), bench.broker.producer(), int(rate / 10)
+    daemon, stream, sent = bench.daemon(topic).start(), messages(size * 10 * seconds), []
+
+    def feed():
+        began = time.monotonic()
+        for tick in range(10 * seconds):
+            time.sleep(max(began + tick / 10 - time.monotonic(), 0))
+            sent.append(time.monotonic())
+            for message in stream[tick * size : (tick + 1) * size]:
+                produce(producer, topic, message)
+        producer.flush(60)
+
+    feeder, delays = threading.Thread(target=feed), []
+    feeder.start()
+    while len(delays) < 10 * seconds:
+        whole_ticks = events_in(daemon) // size
+        delays += [time.monotonic() - at for at in sent[len(delays) : whole_ticks]]
+        time.sleep(0.05)
+    feeder.join()
+    daemon.stop()
+    reached = size * (len(sent) - 1) / (sent[-1] - sent[0])
+    what = f"event to /metrics, p99, at {reached:,.0f} a second (half load: {rate:,.0f})"
+    show(what, np.quantile(delays, 0.99), "s", at_most=1)
+
+
+def growth(bench):
+    def measure(events, **shape):
+        cpu, memory, _ = bench.read(bench.fill(events, **shape), events)
+        return np.array([cpu, memory])
+
+    small, large = measure(10**6, classes=1000), measure(10**7, classes=1000)
+    show("1,000 classes, peak memory after 1M events", small[1], "MB", at_most=250)
+    show("1,000 classes, peak memory after 10M events", large[1], "MB", at_most=250)
+    for what, ratios in {
+        "events (1M to 10M)": large / small,
+        "classes (1,000 to 10,000)": measure(10**6, classes=10_000) / small,
+        "models (100 to 1,000)": measure(10**6, models=1000) / measure(10**6, models=100),
+    }.items():
+        show(f"ten times the {what}: CPU", ratios[0], "times", at_most=10)
+        show("  memory", ratios[1], "times", at_most=10)
+    topic = bench.broker.topic()
+    bench.broker.send(
+        topic, (b'{"label":"l%d","prediction":"p%d"}' % (n, n) for n in range(500_000))
+    )
+    show(
+        "a million distinct class names, peak memory",
+        bench.read(topic, 500_000)[1],
+        "MB",
+        at_most=250,
+    )

@@ -1,0 +1,64 @@
+import pytest
+
+from tests.support.core import NOW, T0, Core, decode
+from tests.support.examples import pairs
+
+
+@pytest.mark.parametrize("size", [1, 100])
+@pytest.mark.parametrize("limit", ["classes", "series"])
+def test_classes_past_the_limit_overflow_and_known_ones_stay_right(limit, size):
+    core, events = Core({"limits": {limit: 2}}), pairs("b a a x y z", "b a x a z z")
+    for at in range(0, len(events), size):
+        core.send(events[at : at + size])
+    counts = {
+        n: (c["true_positives"], c["predicted"], c["actual"]) for n, c in core.classes().items()
+    }
+    assert counts == {"a": (1, 2, 2), "b": (1, 1, 1), "__overflow__": (1, 3, 3)}
+    assert core.scrape().value("limit_exceeded_total", limit=limit) > 0
+
+
+@pytest.mark.parametrize(("limit", "field"), [("models", "model"), ("groups", "version")])
+def test_models_and_groups_past_the_limit_are_refused(limit, field):
+    core = Core({"limits": {limit: 2}})
+    core.send([pairs("a", "a", **{field: name})[0] for name in "zyxz"])
+    assert {entry[field]: entry["events"] for entry in core.report()} == {"z": 2, "y": 1}
+    assert core.reasons == ["limit"]
+
+
+def test_a_long_silent_model_makes_room_for_a_new_one():
+    core = Core({"limits": {"models": 1}}).send(pairs("a", "a", model="old"))
+    core.send(pairs("a", "a", model="new"), now=NOW + 8 * 86_400_000)
+    assert [entry["model"] for entry in core.report()] == ["new"]
+    assert core.monitor.scored.budget.series == 1
+
+
+def test_the_largest_confusions_survive_the_bound_and_counts_stay_exact():
+    core = Core({"limits": {"confusion_cells": 10}})
+    for n in range(200):
+        core.send(pairs([f"c{n}", "a"], [f"d{n}", "b"], timestamp=T0))
+    assert core.report()[0]["confusions"][0] == {"actual": "a", "predicted": "b", "count": 200}
+    assert core.report()[0]["events"] == 400
+    [bucket] = (
+        core.monitor.snapshot()
+        .models["default"]
+        .counts.windows[core.config.windows[0]]
+        .buckets.values()
+    )
+    assert bucket.cell_count <= 20
+
+
+@pytest.mark.parametrize(
+    ("event", "reason"),
+    [
+        ({"pad": "x" * 2000}, "too_large"),
+        ({"pad": [[[[[[1]]]]]]}, "too_deep"),
+        ({"label": "x" * 21}, "name_too_long"),
+        ({"count": 1001}, "bad_count"),
+    ],
+)
+def test_input_past_a_limit_is_refused_by_name(event, reason):
+    limits = {"message_bytes": 1000, "nesting": 5, "name_length": 20, "count": 1000}
+    good = {"label": "a", "prediction": "a", "pad": "[[[[[[[["}
+    batch, [reject] = decode([good, good | event], Core({"limits": limits}).config)
+    assert (len(batch), reject.reason) == (1, reason)
+    assert "limits." in reject.detail

@@ -1,0 +1,127 @@
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from prmonitor._daemon.books import Books
+from prmonitor._errors import InputError
+from prmonitor._state.store import Posted, Store
+from tests.support.core import NOW, T0, Core, decode, make_config
+from tests.support.examples import pairs
+from tests.support.traffic import BROKEN, HEALTHY, traffic
+
+
+class Saved(Core):
+    """A core that opens from a folder, and saves on leaving."""
+
+    def __init__(self, folder, config=None):
+        super().__init__(config)
+        self.store = Store(folder)
+        try:
+            self.books = Books(self.config, {}, self.store)
+        except InputError:
+            self.store.close()
+            raise
+        self.monitor = self.books.monitor
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.books.save()
+        self.store.close()
+
+
+def test_restarts_change_no_metric_and_no_alert(tmp_path):
+    config = {"windows": ["2m", "1h", "500 events"], "alerts": {"floor": 0.7}}
+    events = traffic(0, 1200, HEALTHY, version="1") + traffic(1200, 400, BROKEN, version="2")
+    for at in range(0, len(events), 217):
+        with Saved(tmp_path, config) as core:
+            core.send(events[at : at + 100]).books.save()
+            core.send(events[at + 100 : at + 217])
+    with Saved(tmp_path, config) as core:
+        whole = Core(config).send(events)
+        assert core.firing() == whole.firing() != {}
+        assert core.scrape().text == whole.scrape().text
+
+
+def test_a_changed_config_keeps_what_applies_and_says_what_does_not(tmp_path, caplog):
+    join = {"join": {"wait": "1h"}}
+    with Saved(tmp_path, {"windows": ["5m", "1h"], **join}) as core:
+        core.send(pairs("a", "b", id=1, timestamp=T0))
+    changed = {"windows": ["60m", "2h"], "events": {"group_by": ["city"]}, "classes": ["z"], **join}
+    with Saved(tmp_path, changed) as core:
+        seen = core.send([{"id": 1, "label": "b", "timestamp": T0 + 1}]).scrape()
+    assert seen.by_class("window_actual", window="60m") == {"a": 0, "b": 1, "z": 0}
+    assert seen.by_class("window_actual", window="2h") == {"a": 0, "b": 0, "z": 0}
+    for note in "window 2h is new", "window 5m is no longer kept", "group_by differs":
+        assert note in caplog.text
+    with Saved(tmp_path, changed) as core:
+        assert core.scrape().text == seen.text
+
+
+@pytest.mark.parametrize(("before", "after"), [({}, {"join": {}}), ({"join": {}}, {})])
+def test_the_journal_survives_the_join_being_switched(tmp_path, before, after):
+    with closing(Store(tmp_path)) as store:
+        batch = decode([*pairs("a", "a"), {"id": 1, "prediction": "a"}], make_config(before)).batch
+        store.append(Posted(batch, {}, NOW))
+    with Saved(tmp_path, after) as core:
+        assert core.scrape().value("events_total") == 1
+
+
+def test_a_second_process_is_refused(tmp_path):
+    with Saved(tmp_path), pytest.raises(InputError, match="in use by another prmonitor"):
+        Store(tmp_path)
+
+
+def set_format(path):
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 99")
+
+
+def flip_a_count(path):
+    data = bytearray(path.read_bytes())
+    data[data.index(b"counters") + 30] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [
+        (set_format, "format 99, from a newer prmonitor"),
+        (flip_a_count, "is damaged .a checksum"),
+        (lambda path: path.write_bytes(b"not a database" * 100), "is damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:9000]), "is damaged"),
+        (lambda path: path.write_bytes(b""), "is damaged"),
+    ],
+)
+def test_a_newer_or_damaged_file_is_refused_and_left_as_it_was(tmp_path, harm, message):
+    with Saved(tmp_path) as core:
+        core.send(traffic(0, 100, HEALTHY))
+    harm(core.store.path)
+    before = core.store.path.read_bytes()
+    with pytest.raises(InputError, match=message):
+        Saved(tmp_path)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+def test_a_file_of_format_1_opens_whole(tmp_path):
+    """Never regenerate this file: it stands for what users have on disk."""
+    fixture = Path(__file__).with_name("format-1")
+    shutil.copy(fixture / "prmonitor.db", tmp_path)
+    with Saved(tmp_path, (fixture / "config.yaml").read_text()) as core:
+        alerts = core.firing()
+        stored = (fixture / "metrics.txt").read_text().splitlines()
+        seen = core.scrape()
+        for name, labels, value, *_ in type(seen)("\n".join(stored)).samples:
+            assert seen.value(name.removeprefix("prmonitor_"), **labels) == pytest.approx(value)
+        assert (
+            alerts["drop", "a", "recall"].started_at
+            == core.books.board.firing[alerts["drop", "a", "recall"].identity].started_at
+        )
+        assert core.books.bookmarks == {("predictions", 0): ("q1Sh-9_ISia_zwGINzRvyQ", 1234)}
+        assert core.books.rejects.counts["malformed"] == 3
+        core.send([{"id": "waiting", "label": "c", "timestamp": T0 + 900}])
+        assert core.scrape().total("events_total") == seen.total("events_total") + 1
