@@ -18,7 +18,8 @@ Route = tuple[str, ...]
 _KEY = r"""[^][{}()|&'"`=<>!*?,.]+"""
 _BARE_PATH = re.compile(rf"(?!\s*@\s*(?:\.|$)){_KEY}(?:\.{_KEY})*")
 _STANDARD: dict[str, Any] = Functions.FUNCTION_TABLE
-_DEEPEST = 100
+_DEEPEST = 50  # well within what Python's parser takes, once compiled
+_TOO_DEEP = f"the expression is nested too deeply: the limit is {_DEEPEST}"
 
 
 class Expression(NamedTuple):
@@ -31,6 +32,8 @@ def parse_expression(text: str) -> Expression:
     """A bare path may have keys that JMESPath would want quoted, or be one key with dots in it."""
     if _BARE_PATH.fullmatch(text):
         route = tuple(key.strip() for key in text.split("."))
+        if len(route) > _DEEPEST:
+            raise InputError(_TOO_DEEP)
         routes = tuple(dict.fromkeys([route, (text,)]))
         ways = [_node("subexpression", [_node("field", [], key) for key in r]) for r in routes]
         tree = _node("function_expression", ways, "not_null") if ways[1:] else ways[0]
@@ -45,11 +48,11 @@ def parse_expression(text: str) -> Expression:
             "in single quotes, a number in backticks, and a key with signs in double quotes"
         ) from None
     except RecursionError:
-        raise InputError("the expression is nested too deeply") from None
+        raise InputError(_TOO_DEEP) from None
     for call in calls:
         _check_call(call["value"], len(call["children"]))
     steps = tree["children"] if tree["type"] == "subexpression" else [tree]
-    plain = all(step["type"] == "field" for step in steps)
+    plain = len(steps) <= _DEEPEST and all(step["type"] == "field" for step in steps)
     routes = (tuple(step["value"] for step in steps),) if plain else ()
     return Expression(tree, routes, frozenset(call["value"] for call in calls))
 

@@ -6,13 +6,16 @@ import io
 import math
 import re
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from prmonitor._decode.bodies import parse_json
-from prmonitor._decode.messages import Headers, Refused
+from prmonitor._decode.bodies import ANY_JSON, parse_json
+from prmonitor._decode.messages import Refused
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_NUMBERS = re.compile(r"[-+0-9.eE,\r\n]*")
 
 
 class Record(NamedTuple):
@@ -20,7 +23,7 @@ class Record(NamedTuple):
 
     message: Any
     key: bytes | None = None
-    headers: Headers | None = None
+    headers: Mapping[str, bytes | None] = {}
 
 
 class Function(NamedTuple):
@@ -29,10 +32,7 @@ class Function(NamedTuple):
 
 
 def _header(record: Record, name: Any) -> str | None:
-    for own, value in reversed(record.headers or ()):
-        if own == name:
-            return _text(value, f"the header {name}")
-    return None
+    return _record_text(record.headers.get(name), "a header")
 
 
 def _from_json(_: Record, text: Any) -> Any:
@@ -55,6 +55,9 @@ def _from_base64(_: Record, text: Any) -> str | None:
 def _from_csv(_: Record, text: Any) -> list[list[Any]] | None:
     if text is None:
         return None
+    if type(text) is str and _NUMBERS.fullmatch(text):  # the usual case, several times quicker
+        with suppress(ValueError):
+            return [ANY_JSON.decode(f"[{line}]") for line in text.split()]
     try:
         lines = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
         return [list(map(_cell, line)) for line in lines if line]
@@ -76,6 +79,8 @@ def _tensor(_: Record, data: Any, shape: Any = None) -> list[list[Any]] | None:
         return None if data is None else [[data]]
     if not shape or not data or type(data[0]) is list:
         return [row if type(row) is list else [row] for row in data]
+    if shape == [1, len(data)]:
+        return [data]
     sizes = shape if type(shape) is list and len(shape) <= 8 else [0]
     if not all(type(size) is int and size > 0 for size in sizes) or math.prod(sizes) != len(data):
         detail = f"tensor: {len(data)} values do not fill the shape {reprlib.repr(shape)}"
@@ -93,9 +98,12 @@ def _text(data: bytes | None, what: str) -> str | None:
         raise Refused("bad_field", f"{what} is not UTF-8 text") from None
 
 
+# The events of one message then share a text, which may be long, and not a copy each.
+_record_text = lru_cache(16)(_text)
+
 FUNCTIONS = {
     "message": Function(lambda record: record.message, (0,)),
-    "key": Function(lambda record: _text(record.key, "the key"), (0,)),
+    "key": Function(lambda record: _record_text(record.key, "the key"), (0,)),
     "header": Function(_header, (1,)),
     "from_json": Function(_from_json, (1,)),
     "from_base64": Function(_from_base64, (1,)),

@@ -1,6 +1,7 @@
 """Fields drawn from whole messages by expressions: the general way, beside `paths`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ from jmespath.exceptions import JMESPathTypeError
 from prmonitor._batch import Reject
 from prmonitor._config.schema import Limits
 from prmonitor._decode.bodies import ANY_JSON, parse_bodies
-from prmonitor._decode.evaluate import compile_tree, is_true
+from prmonitor._decode.evaluate import compile_tree, compile_trees, is_true
 from prmonitor._decode.expressions import Expression
 from prmonitor._decode.functions import Record
 from prmonitor._decode.lists import numbered
 from prmonitor._decode.messages import Messages, Refused, Table
 
+_AT_ONCE = 200  # whole messages are bulky: a few at a time stay in the processor's cache
 _FAULTS = (Refused, ValueError, TypeError, ArithmeticError, RecursionError)
+_Row = list[Any] | Exception | None  # an event's fields, why it has none, or None if filtered out
 
 
 class _Unread(dict[str, Any]):
@@ -34,43 +37,46 @@ class Expressions:
         limits: Limits,
     ) -> None:
         self._names = list(fields)
-        self._fields = [compile_tree(field.tree) for field in fields.values()]
-        self._id = self._names.index("id") if "id" in fields else None
+        self._fields = compile_trees(*(field.tree for field in fields.values()))
+        self._id = compile_tree(fields["id"].tree) if "id" in fields else None
         self._root = compile_tree(root.tree) if root else None
         self._where = compile_tree(where.tree) if where else None
         self._calls = {name for e in (*fields.values(), root, where) if e for name in e.calls}
         self._limits = limits
 
     def extract(self, messages: Messages) -> Table:
-        documents, indexes, rejects = parse_bodies(messages.values, ANY_JSON, self._limits)
         keys, headers = self._keys_and_headers(messages)
-        rows, origin = [], []
-        for index, document in zip(indexes.tolist(), documents, strict=True):
-            for row in self._rows(Record(document, keys[index], headers[index])):
-                if type(row) is list:
-                    rows.append(row)
-                    origin.append(index)
-                else:
-                    rejects.append(Reject(index, *_explain(row)))
-        columns: dict[str, Any] = {
-            name: [row[place] for row in rows] for place, name in enumerate(self._names)
-        }
-        return Table(columns, np.array(origin, np.int64), rejects)
+        columns: list[list[Any]] = [[] for _ in self._names]
+        origin, rejects = [], []
+        for start in range(0, len(messages.values), _AT_ONCE):
+            bodies = messages.values[start : start + _AT_ONCE]
+            documents, indexes, faults = parse_bodies(bodies, ANY_JSON, self._limits)
+            rejects += [fault._replace(origin=start + fault.origin) for fault in faults]
+            rows = []
+            for index, document in zip((start + indexes).tolist(), documents, strict=True):
+                for row in self._rows(Record(document, keys[index], dict(headers[index] or ()))):
+                    if type(row) is list:
+                        rows.append(row)
+                        origin.append(index)
+                    elif isinstance(row, Exception):
+                        rejects.append(Reject(index, *_explain(row)))
+            for column, values in zip(columns, zip(*rows, strict=True), strict=False):
+                column += values
+        named: dict[str, Any] = dict(zip(self._names, columns, strict=True))
+        return Table(named, np.array(origin, np.int64), rejects)
 
     def wanted(self, rejects: list[Reject], messages: Messages) -> list[Reject]:
         """Without the messages that `where` leaves out by their key or headers alone."""
         if not rejects or not self._where or not self._calls & {"key", "header"}:
             return rejects
         keys, headers = self._keys_and_headers(messages)
-        unread, kept = _Unread(body=None), []
-        for reject in rejects:
-            record = Record(unread, keys[reject.origin], headers[reject.origin])
-            try:
-                if is_true(self._where(unread, record)):
-                    kept.append(reject)
-            except _FAULTS:
-                kept.append(reject)
-        return kept
+        unread, unwanted = _Unread(body=None), set()
+        for index in {reject.origin for reject in rejects}:
+            record = Record(unread, keys[index], dict(headers[index] or ()))
+            with suppress(*_FAULTS):
+                if not is_true(self._where(unread, record)):
+                    unwanted.add(index)
+        return [reject for reject in rejects if reject.origin not in unwanted]
 
     def _keys_and_headers(self, messages: Messages) -> tuple[Sequence[Any], Sequence[Any]]:
         nothing = [None] * len(messages.values)
@@ -79,45 +85,48 @@ class Expressions:
             messages.headers() if messages.headers and "header" in self._calls else nothing,
         )
 
-    def _rows(self, record: Record) -> Iterator[Any]:
-        """Each event's fields as a list, or else the exception that reading it raised."""
+    def _rows(self, record: Record) -> list[_Row]:
         body = record.message
-        several = type(body) is list and dict in set(map(type, body))
-        records = [record._replace(message=part) for part in body] if several else [record]
-        outer_id = self._inherited_id(record._replace(message={})) if records[1:] else None
-        before = 0
-        for own in records:
-            try:
-                found = self._root(own.message, own) if self._root else own.message
-            except _FAULTS as fault:
-                yield fault
-                continue
-            items = found if self._root and type(found) is list else [found]
-            shared_id = self._inherited_id(own) if len(items) > 1 else outer_id
-            for place, item in enumerate(items):
-                try:
-                    if self._where and not is_true(self._where(item, own)):
-                        continue
-                    row = [field(item, own) for field in self._fields]
-                    if (
-                        self._id is not None
-                        and shared_id is not None
-                        and row[self._id] == shared_id
-                    ):
-                        number = place + before * (shared_id == outer_id)
-                        row[self._id] = numbered(shared_id, number, self._limits.name_length)
-                except _FAULTS as fault:
-                    yield fault
-                else:
-                    yield row
-            before += len(items)
+        if type(body) is not list or dict not in set(map(type, body)):
+            return self._rows_of_object(record)
+        shared = self._inherited_id(record._replace(message={}))
+        parts = (self._rows_of_object(record._replace(message=part), shared) for part in body)
+        return self._numbered([row for rows in parts for row in rows], shared)
+
+    def _rows_of_object(self, record: Record, numbered_later: Any = None) -> list[_Row]:
+        if not self._root:
+            return [self._row(record.message, record)]
+        try:
+            found = self._root(record.message, record)
+        except _FAULTS as fault:
+            return [fault]
+        if type(found) is not list:
+            return [self._row(found, record)]
+        rows, shared = [self._row(item, record) for item in found], self._inherited_id(record)
+        return rows if shared == numbered_later else self._numbered(rows, shared)
+
+    def _row(self, item: Any, record: Record) -> _Row:
+        try:
+            if self._where is None or is_true(self._where(item, record)):
+                return self._fields(item, record)
+        except _FAULTS as fault:
+            return fault
+        return None
 
     def _inherited_id(self, record: Record) -> Any:
-        """The id of an event that has none of its own, which its neighbours would then share."""
+        """The id that an event with no fields would get, which its neighbours then share."""
         try:
-            return None if self._id is None else self._fields[self._id]({}, record)
+            return self._id({}, record) if self._id else None
         except _FAULTS:
             return None
+
+    def _numbered(self, rows: list[_Row], shared: Any) -> list[_Row]:
+        if type(shared) in (str, int, float) and len(rows) > 1:
+            at = self._names.index("id")
+            for place, row in enumerate(rows):
+                if type(row) is list and row[at] == shared:
+                    row[at] = numbered(shared, place, self._limits.name_length)
+        return rows
 
 
 def _explain(fault: Exception) -> tuple[str, str]:

@@ -4,6 +4,7 @@ import math
 import reprlib
 from collections.abc import Sequence
 from itertools import repeat
+from operator import ne
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from prmonitor._decode.bodies import parse_json
 from prmonitor._decode.messages import Coded, Refused, Table, spelled_out
 
 _NUMBERS = {int, float}
+_NOT_SCORES = {list, dict, str}
 _BINARY = ("0", "1")
 
 
@@ -117,7 +119,7 @@ class _Chooser:
         if not scores:
             return None
         kinds = set(map(type, scores))
-        if not (kinds <= _NUMBERS or kinds == {bool}) or any(score != score for score in scores):
+        if not (kinds <= _NUMBERS or kinds == {bool}) or any(map(ne, scores, scores)):  # NaN
             return self._refusal(scores, "has a score that is not a number")
         if names and len(names) != len(scores):
             return self._refusal(scores, f"has {len(scores)} scores for {len(names)} class names")
@@ -133,4 +135,4 @@ class _Chooser:
 
 
 def _is_vector(values: list[Any]) -> bool:
-    return not set(map(type, values)) & {list, dict, str}
+    return _NOT_SCORES.isdisjoint(map(type, values))

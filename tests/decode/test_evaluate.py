@@ -1,6 +1,7 @@
-"""The closures give what the library's interpreter gives."""
+"""Compiled expressions give what the library's interpreter gives."""
 
 import json
+from itertools import accumulate
 
 import jmespath
 import pytest
@@ -63,3 +64,15 @@ def test_any_text_compiles_or_is_refused_by_name(text):
         assert callable(compile_tree(parse_expression(text).tree))
     except InputError as error:
         assert repr(text) in str(error) or "function" in str(error)
+
+
+@pytest.mark.parametrize("form", ["a || {}", "a.{{b: {}}}", "!{}", "[{}]", "not_null(@, {})"])
+def test_the_deepest_expression_that_is_allowed_compiles(form):
+    texts = accumulate(range(100), lambda text, _: form.format(f"({text})"), initial="a")
+    with pytest.raises(InputError, match="nested too deeply"):
+        for text in texts:
+            compile_tree(parse_expression(text).tree)({"a": 0}, Record(None))
+
+
+def test_keys_and_literals_that_look_like_python_stay_text():
+    compare('{"\'), 1 / 0, (\'": \'{value}\\n\', b: "\\"]) or 1 / 0 #"}')

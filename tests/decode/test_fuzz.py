@@ -130,3 +130,9 @@ def test_a_huge_value_is_not_copied_or_read_again_for_each_event_of_a_batch(fiel
     body = PLAIN | {field: "9" * 4_000_000, "prediction": [1] * 50_000, "label": [1] * 50_000}
     batch, rejects = decoder(join=True).decode(messages(body), NOW)
     assert (len(batch), len(rejects)) == (0, 50_000)
+
+
+def test_a_huge_header_is_not_copied_for_each_event_of_a_batch():
+    message = Message([{"label": 1}] * 50_000, {"ce_id": "9" * 4_000_000})
+    batch, rejects = decoder({"preset": "cloudevents"}, join=True).decode(messages(message), NOW)
+    assert (len(batch), len(rejects)) == (0, 50_000)

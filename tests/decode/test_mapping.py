@@ -80,6 +80,19 @@ def test_events_of_an_array_keep_their_own_ids_and_number_a_shared_one():
     assert result.ids == ["x", "x", "k#2"]
 
 
+def test_batches_within_an_array_are_numbered_straight_through():
+    batches = Message([{"items": [{"label": "a"}] * 2}] * 2, key=b"k")
+    result = read({"root": "items", "fields": {"id": "key()"}}, batches, join=True)
+    assert result.ids == ["k#0", "k#1", "k#2", "k#3"]
+
+
+def test_keys_and_rejects_keep_their_places_in_a_long_batch():
+    items = [Message(b"{" if at % 300 == 7 else GOOD, key=b"%d" % at) for at in range(700)]
+    result = read({"fields": {"id": "key()"}}, *items, join=True)
+    assert result.ids == list(map(str, result.origins))
+    assert (len(result.ids), [at for at, _ in result.reasons]) == (697, [7, 307, 607])
+
+
 def test_an_array_of_plain_values_is_one_event():
     assert read({"fields": {"prediction": "[0]", "label": "[1]"}}, ["a", "b"]).pairs == [("a", "b")]
 
