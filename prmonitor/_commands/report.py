@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
         files.write_page(report_page(report))
     else:
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
-        show(report_lines(report, width, sys.stdout.encoding.lower().startswith("utf")), sys.stdout)
+        show(report_lines(report, width, sys.stdout.encoding), sys.stdout)
     files.warn(report)
     breaches = _breaches(report, arguments.floor or 0)
     for breach in breaches[:_BREACHES_SHOWN]:

@@ -20,8 +20,9 @@ def read_arrays(
     counts: Iterable[object] | None,
     classes: Iterable[object],
 ) -> tuple[Config, Decoded]:
-    given = {"truths": truths, "predictions": predictions, "counts": counts}
-    lists = {name: _listed(values, name) for name, values in given.items() if values is not None}
+    given = {"truths": truths, "predictions": predictions}
+    given |= {} if counts is None else {"counts": counts}
+    lists = {name: _listed(values, name) for name, values in given.items()}
     if len({len(values) for values in lists.values()}) > 1:
         lengths = ", ".join(f"{name} has {len(values):,}" for name, values in lists.items())
         raise InputError(f"the lengths differ: {lengths}")
@@ -33,7 +34,7 @@ def read_arrays(
     config = Config(classes=tuple(filter(None, names)))
     fields = {"truths": "label", "predictions": "prediction", "counts": "count"}
     columns: dict[str, list[Any] | Coded] = {fields[name]: v for name, v in lists.items()}
-    origin = np.arange(max(map(len, lists.values()), default=0))
+    origin = np.arange(len(lists["truths"]))
     return config, build_batch(Table(columns, origin), config, config.events)
 
 

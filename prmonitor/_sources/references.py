@@ -1,6 +1,8 @@
 """The reference files that seed the drop rule's baselines."""
 
+import logging
 from collections import defaultdict
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,6 +12,8 @@ from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
 from prmonitor._monitor import References, Snapshot
 from prmonitor._offline import totals
+
+_log = logging.getLogger(__name__)
 
 
 def load_references(config: Config) -> References:
@@ -22,7 +26,8 @@ def _read(path: str, config: Config) -> Snapshot:
     """A reference is as often a test set with plain columns as a dump of the mapped stream."""
     mapped = replace(config, join=None, dedupe=None)
     events = config.kafka.topics[0] if config.kafka else config.events
-    plain = replace(mapped, kafka=None, events=Events(group_by=events.group_by))
+    naming: dict[str, Any] = {"aliases": events.aliases, "class_names": events.class_names}
+    plain = replace(mapped, kafka=None, events=Events(group_by=events.group_by, **naming))
     try:
         return _count(path, mapped)
     except InputError as error:
@@ -37,7 +42,12 @@ def _count(path: str, config: Config) -> Snapshot:
     from prmonitor._sources.files.inputs import Inputs
 
     with Inputs([path], config, Options()) as inputs:
-        return totals(inputs.batches(), config).snapshot
+        snapshot = totals(inputs.batches(), config).snapshot
+    if inputs.rejects:
+        line, detail = inputs.rejects[0]["line"], inputs.rejects[0]["detail"]
+        message = "rows of the reference %r: %d rejected, the first at line %d: %s"
+        _log.warning(message, path, inputs.rejected, line, detail)
+    return snapshot
 
 
 def _by_model(snapshot: Snapshot) -> dict[str, Reference]:

@@ -26,14 +26,12 @@ def plain(text: str) -> str:
 def show(lines: Iterable[Text], stream: TextIO) -> None:
     console = Console(file=stream, markup=False, highlight=False, emoji=False)
     for line in lines:
-        line.plain = line.plain.encode(console.encoding, "backslashreplace").decode(
-            console.encoding
-        )
+        line.plain = _encodable(line.plain, console.encoding)
         is_prose = not line.no_wrap and console.is_terminal
         console.print(line, soft_wrap=not is_prose)
 
 
-def report_lines(report: Json, width: int = 100, unicode: bool = True) -> Iterator[Text]:
+def report_lines(report: Json, width: int = 100, encoding: str = "utf-8") -> Iterator[Text]:
     for model in report["models"]:
         title = segment_name(model)
         totals = count(model["events"], "event")
@@ -41,7 +39,7 @@ def report_lines(report: Json, width: int = 100, unicode: bool = True) -> Iterat
             totals += f", accuracy {model['accuracy']:.3f}, macro F1 {model['macro_f1']:.3f}"
         yield Text.assemble((title, "bold"), f": {totals}")
         yield Text()
-        yield from _table(model["classes"], width, unicode)
+        yield from _table(model["classes"], width, encoding)
         yield Text()
         if model["summary"]:
             yield Text(plain(model["summary"]), "bold")
@@ -69,15 +67,17 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _table(classes: list[Json], width: int, unicode: bool) -> Iterator[Text]:
+def _table(classes: list[Json], width: int, encoding: str) -> Iterator[Text]:
     header = ["class", "worst", "precision", "95%", "recall", "95%", "F1", "drift", "labels"]
-    rows = [[(name, "bold") for name in header], *(_row(row, unicode) for row in classes)]
+    rows = [[(name, "bold") for name in header], *(_row(row, encoding) for row in classes)]
     widths = [max(cell_len(text) for text, _ in column) for column in zip(*rows, strict=True)]
     widths[0] = min(widths[0], _LONGEST_NAME)
     shown = list(range(len(header)))
-    for spare in ("F1", "drift"):
+    for spare in ("F1", "labels", "drift"):
         if sum(widths[at] + 2 for at in shown) - 2 > width:
             shown.remove(header.index(spare))
+    room = width - sum(widths[at] + 2 for at in shown[1:])
+    widths[0] = min(widths[0], max(room, len(header[0])))
     for row in rows:
         line = Text(no_wrap=True)
         name, _ = row[0]
@@ -93,18 +93,18 @@ def _table(classes: list[Json], width: int, unicode: bool) -> Iterator[Text]:
         yield line
 
 
-def _row(row: Json, unicode: bool) -> list[_Cell]:
-    cells = [(plain(row["class"]), ""), _bar(row["min_metric"], unicode)]
+def _row(row: Json, encoding: str) -> list[_Cell]:
+    cells = [(_encodable(plain(row["class"]), encoding), ""), _bar(row["min_metric"], encoding)]
     for metric in ("precision", "recall"):
         ends = row["intervals"][metric]
         cells += [_number(row[metric]), (f"{ends[0]:.2f}-{ends[1]:.2f}" if ends else "", "dim")]
     return [*cells, _number(row["f1"]), _number(row["drift_ratio"], 2), (f"{row['actual']:,}", "")]
 
 
-def _bar(value: float | None, unicode: bool) -> _Cell:
+def _bar(value: float | None, encoding: str) -> _Cell:
     if value is None:
         return "", ""
-    full, half, empty = "█▌·" if unicode else "#:."
+    full, half, empty = "█▌·" if _encodable("█▌·", encoding) == "█▌·" else "#:."
     wholes, halves = divmod(int(value * 2 * _BAR), 2)  # rounded down: only a perfect class is full
     colour = "red" if value < 0.6 else "yellow" if value < 0.8 else "green"
     return (full * wholes + half * halves).ljust(_BAR, empty), colour
@@ -130,6 +130,10 @@ def segment_name(entry: Json) -> str:
 
 def _moment(time: str) -> str:
     return time[:19].replace("T", " ")
+
+
+def _encodable(text: str, encoding: str) -> str:
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _is_harmless(character: str) -> bool:

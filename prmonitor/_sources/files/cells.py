@@ -41,20 +41,19 @@ def cleaned(
     declared = (model.classes for model in config.models.values())
     named = set(chain(config.classes, events.class_names, events.aliases, *declared))
     may_have_total = all(field in ("id", "timestamp", None) for field, at in wanted if at == 0)
-    chunks = grid.read([*places, 0])
+    chunks = grid.read(places)
     following = next(chunks, None)
     while following:
-        (columns, lines, rejects), following = following, next(chunks, None)
+        (columns, lines, rejects, corner), following = following, next(chunks, None)
         coded, spare = [], np.full(len(lines), len(places) > 1)
-        for (field, place), column in zip(wanted, columns, strict=False):
+        for (field, place), column in zip(wanted, columns, strict=True):
             texts, codes = code(column)
             _check_decoded(texts, codes, lines)
             values = [_value(text, field, missing, named) for text in texts]
             if spare.any():  # files joined end to end repeat their header
                 spare &= np.array([value == grid.names[place] for value in values])[codes]
             coded.append(Coded(values, codes))
-        ends = len(lines) and not following and may_have_total
-        if ends and str(columns[-1][-1]).strip(": ").lower() in _TOTALS:
+        if may_have_total and not following and corner.strip(": ").lower() in _TOTALS:
             spare[-1] = True
             rejects.append(Reject(int(lines[-1]), "malformed", "a row of totals"))
         yield _taken(coded, lines, rejects, ~spare)

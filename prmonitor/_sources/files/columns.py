@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from prmonitor._errors import InputError
 from prmonitor._sources.files.text import is_undecoded
@@ -31,23 +31,23 @@ _USUAL = {
 _MOST_LISTED = 40
 
 
-def header_strength(cells: Iterable[Any], chosen: Mapping[str, str]) -> int:
-    """How many fields a row names. A title, or a row of data, names fewer than the header."""
-    keys = {_key(cell) for cell in cells if isinstance(cell, str)} - {""}
-    return sum(
-        (1 + (field in CLASS_FIELDS)) * (not keys.isdisjoint(map(_key, _spellings(field, chosen))))
-        for field in FLAGS
-    )
+class Header(NamedTuple):
+    classes: int  # how many of the label and the prediction it names
+    width: int
+    place: int
 
 
-def find_header(rows: Sequence[Sequence[Any]], chosen: Mapping[str, str]) -> tuple[int, int, int]:
-    """The strength, width and place of the likeliest header. A wrong one still lists its names."""
-    ranked = [
-        (header_strength(row, chosen), sum(bool(str(cell).strip()) for cell in row), -place)
-        for place, row in enumerate(rows)
-    ]
-    strength, width, place = max(ranked, default=(0, 0, 0))
-    return strength, width, -place
+def find_header(rows: Sequence[Sequence[Any]], chosen: Mapping[str, str]) -> Header:
+    """The first row to name the most class columns; failing any, the first of the widest."""
+    spellings = [set(map(_key, _spellings(field, chosen))) - {""} for field in CLASS_FIELDS]
+    candidates = []
+    for place, row in enumerate(rows):
+        keys = {_key(cell) for cell in row if isinstance(cell, str)}
+        # pandas and R leave the first column unnamed.
+        width = bool(keys - {""}) + sum(bool(str(cell).strip()) for cell in row[1:])
+        candidates.append(Header(sum(not keys.isdisjoint(s) for s in spellings), width, place))
+    complete = (header for header in candidates if header.classes == len(CLASS_FIELDS))
+    return next(complete, None) or max(candidates, key=lambda h: h[:2], default=Header(0, 0, 0))
 
 
 def find_columns(

@@ -22,6 +22,7 @@ class Rows(NamedTuple):
     columns: list[list[Any] | Coded]
     lines: Ints
     rejects: list[Reject]
+    corner: str = ""  # the last row's first cell, which may say that the row holds totals
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,12 @@ from operator import itemgetter
 import numpy as np
 
 from prmonitor._batch import Reject
+from prmonitor._decode.messages import Coded
+from prmonitor._decode.names import code
 from prmonitor._sources.files.columns import HEADER_WITHIN, find_header
 from prmonitor._sources.files.content import Grid, Rows
 from prmonitor._sources.files.text import Text
+from prmonitor._sources.files.unquoted import cut_columns
 
 _DELIMITERS = ",;\t|"
 
@@ -23,7 +26,7 @@ def read_delimited(text: Text, chosen: Mapping[str, str]) -> Grid:
     tops = {each: _top(head, each) for each in _DELIMITERS}
     ranks = {each: find_header([row for row, _ in top], chosen) for each, top in tops.items()}
     delimiter = max(ranks, key=lambda each: ranks[each][:2])
-    header, line = tops[delimiter][ranks[delimiter][2]] if tops[delimiter] else ([], 0)
+    header, line = tops[delimiter][ranks[delimiter].place] if tops[delimiter] else ([], 0)
     names = [name.strip() for name in header]
     return Grid(names, partial(_read, text, "".join(head[line:]), line, delimiter, names))
 
@@ -45,8 +48,9 @@ def _read(
 ) -> Iterator[Rows]:
     while block := block or text.lines():
         if columns := _regular(block, delimiter, len(names), places):
-            size = len(columns[0])
-            yield Rows([*columns], np.arange(size) + done + 1, [])
+            size, last = len(columns[0].codes), block[block.rfind("\n", 0, -1) + 1 :]
+            corner = last.partition(delimiter)[0].strip('"')
+            yield Rows([*columns], np.arange(size) + done + 1, [], corner)
         else:
             lines = _split(block)
             yield _irregular(lines, text, done, delimiter, names, places)
@@ -54,27 +58,19 @@ def _read(
         done, block = done + size, ""
 
 
-def _regular(
-    block: str, delimiter: str, width: int, places: Sequence[int]
-) -> list[list[str]] | None:
+def _regular(block: str, delimiter: str, width: int, places: Sequence[int]) -> list[Coded] | None:
     """The columns, if every line is one row of the header's width."""
-    size = block.count("\n")
     if f"\n{delimiter * (width - 1)}\n" in f"\n{block}":
         return None
-    if '"' not in block:
-        # With no quoting to undo, this is three times as fast as `csv`. Line ends become cells,
-        # and fall in one column only if no row is short or long.
-        cells = block.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)
-        if len(cells) - 1 == size * (width + 1) and cells[width :: width + 1].count("\n") == size:
-            return [cells[place : -1 : width + 1] for place in places]
-        return None
+    if '"' not in block and (columns := cut_columns(block, delimiter, width, places)):
+        return columns
     try:
         reader = csv.reader(_split(block), delimiter=delimiter, skipinitialspace=True, strict=True)
         rows = list(map(tuple, reader))  # the garbage collector leaves tuples of text alone
     except csv.Error:
         return None
-    if len(rows) == size and set(map(len, rows)) == {width}:
-        return [list(map(itemgetter(place), rows)) for place in places]
+    if len(rows) == block.count("\n") and set(map(len, rows)) == {width}:
+        return [code(list(map(itemgetter(place), rows))) for place in places]
     return None
 
 
@@ -92,12 +88,12 @@ def _irregular(
         elif least <= len(row) <= width or (len(row) > width and _is_blank(row[width:])):
             rows.append(row)
             numbers.append(done + at + 1)
-        elif not lines[at].startswith(("#", "```")):
+        elif not lines[at].startswith(("# ", "```")):
             problem = f"{len(row)} cell{'s' * (len(row) > 1)}, where the header has {width}"
         if problem:
             rejects.append(Reject(done + at + 1, "malformed", problem))
     columns = [list(map(itemgetter(place), rows)) for place in places]
-    return Rows([*columns], np.array(numbers, np.int64), rejects)
+    return Rows([*columns], np.array(numbers, np.int64), rejects, rows[-1][0] if rows else "")
 
 
 def _records(

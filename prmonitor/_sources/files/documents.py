@@ -19,8 +19,9 @@ _BETWEEN = re.compile(r"(?:[\s,\[\]]++|(?:#|//|```)[^\n]*+)*+")
 
 def is_json(path: str, text: Text) -> bool:
     named = re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", path, re.IGNORECASE)
-    opens = re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text.head)
-    return bool(named or opens or any(map(_object, _first_lines(text)[:3])))
+    lines = _first_lines(text)[:3]
+    opens = re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', "".join(lines))
+    return bool(named or opens or any(map(_object, lines)))
 
 
 def read_documents(text: Text) -> Documents:

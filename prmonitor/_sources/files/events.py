@@ -82,7 +82,7 @@ def _from_columns(
     grid: Grid, reading: Reading, found: dict[str, int], constants: dict[str, Any]
 ) -> Iterator[Decoded]:
     events = None
-    for columns, lines, rejects in cleaned(grid, reading, list(found.items())):
+    for columns, lines, rejects, _ in cleaned(grid, reading, list(found.items())):
         named = dict(zip(found, columns, strict=True))
         if not events and len(lines):
             events = reading.with_time_format(_distinct(named.get("timestamp", [])))
@@ -97,7 +97,7 @@ def _through_messages(grid: Grid, reading: Reading, found: dict[str, int]) -> It
     names = [grid.names[place].encode(errors="replace").decode() for _, place in places]
     keys = {field: name for (field, _), name in zip(places, names, strict=True) if field}
     decoder = None
-    for columns, lines, rejects in cleaned(grid, reading, places):
+    for columns, lines, rejects, _ in cleaned(grid, reading, places):
         cells = dict(zip(names, map(_spelled_out, columns), strict=True))
         times = cells.get(keys.get("timestamp", ""), [])
         decoder = decoder or Decoder(reading.config, reading.mapping(keys, times))

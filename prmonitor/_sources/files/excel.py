@@ -23,7 +23,7 @@ def read_grid(stream: IO[bytes], options: Options, chosen: Mapping[str, str]) ->
     top = _top(sheet)
     if not top:
         raise InputError(f"the sheet {sheet.name!r} is empty")
-    header = find_header(top, chosen)[2]
+    header = find_header(top, chosen).place
 
     def read(places: Sequence[int]) -> Iterator[Rows]:
         done = header + 1
@@ -31,7 +31,8 @@ def read_grid(stream: IO[bytes], options: Options, chosen: Mapping[str, str]) ->
         while rows := list(islice(rest, _ROWS_AT_ONCE)):
             filled = [at for at, row in enumerate(rows) if row.count("") < len(row)]
             columns = [[_cell(rows[at][place]) for at in filled] for place in places]
-            yield Rows([*columns], np.array(filled, np.int64) + done + 1, [])
+            corner = _cell(rows[filled[-1]][0]) if filled else ""
+            yield Rows([*columns], np.array(filled, np.int64) + done + 1, [], corner)
             done += len(rows)
 
     return Grid([_cell(name).strip() for name in top[header]], read, "row")
@@ -47,15 +48,14 @@ def _choose(book: CalamineWorkbook, name: str | None, chosen: Mapping[str, str])
         for name in book.sheet_names
     }
     best = max(ranks, key=ranks.__getitem__)
-    # Two sheets that name both classes are rivals, whatever else they name.
-    rivals = [name for name in ranks if ranks[name][0] >= min(ranks[best][0], 4) > 0]
+    rivals = [name for name in ranks if ranks[name][0] == ranks[best][0] > 0]
     if len(rivals) > 1:
         raise InputError(f"the sheets {listed(rivals)} each hold events; choose one with --sheet")
     return book.get_sheet_by_name(best)
 
 
 def _top(sheet: CalamineSheet) -> list[list[Any]]:
-    return list(islice(sheet.iter_rows(), HEADER_WITHIN)) if sheet.start else []
+    return list(islice(sheet.iter_rows(), sheet.start[0] + HEADER_WITHIN)) if sheet.start else []
 
 
 def _cell(value: Any) -> str:
