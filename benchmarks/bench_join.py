@@ -27,7 +27,8 @@ def id_of(number):
 
 def message(field, number, delay=0):
     time = T0 + delay + number // 1000
-    return f'{{"id":"{id_of(number)}","timestamp":{time},"model":"fruit","{field}":"class-{number % 20}"}}'.encode()
+    half = f'"{field}":"class-{number % 20}"'
+    return f'{{"id":"{id_of(number)}","timestamp":{time},"model":"fruit",{half}}}'.encode()
 
 
 class Joining:

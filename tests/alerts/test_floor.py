@@ -65,5 +65,5 @@ def test_a_class_too_rare_to_fill_the_window_still_resolves():
 @pytest.mark.parametrize(("confidence", "alerts"), [(0.999, False), (0, True)])
 def test_a_healthy_model_trips_only_a_plain_threshold(confidence, alerts):
     core = floored(value=0.8, confidence=confidence)
-    core.send(gzip.open(shared_data("news20.jsonl.gz")).read().splitlines())
+    core.send(gzip.decompress(shared_data("news20.jsonl.gz").read_bytes()).splitlines())
     assert bool(core.firing() or core.monitor.take_ended()) is alerts

@@ -128,9 +128,9 @@ def test_the_tail_of_a_topic(kafka, client):
 
 
 def test_no_broker_is_trouble(client):
-    with pytest.raises(KafkaTrouble):
-        with closing(connect(settings(f"127.0.0.1:{free_port()}", client))) as reader:
-            reader.topics(["any"])
+    nowhere = settings(f"127.0.0.1:{free_port()}", client)
+    with pytest.raises(KafkaTrouble), closing(connect(nowhere)) as reader:
+        reader.topics(["any"])
 
 
 def test_an_unknown_option_is_named(client):
@@ -156,7 +156,9 @@ def test_reads_with_sasl_over_tls(own_broker, client, mechanism):
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
 def test_wrong_credentials_say_so(own_broker, client, mechanism):
-    with pytest.raises(KafkaTrouble, match="authentication failed") as raised:
-        with log_in(own_broker, client, mechanism, "not-the-password") as reader:
-            reader.topics(["any"])
+    with (
+        pytest.raises(KafkaTrouble, match="authentication failed") as raised,
+        log_in(own_broker, client, mechanism, "not-the-password") as reader,
+    ):
+        reader.topics(["any"])
     assert "not-the-password" not in str(raised.value)

@@ -143,7 +143,9 @@ def test_a_firing_alert_survives_a_restart(kafka, following):
 
 def test_late_shuffled_and_repeated_labels_give_the_expected_values(kafka, following):
     expected = json.loads(shared_data("news20.expected.json").read_text())["classes"]
-    events = list(map(json.loads, gzip.open(shared_data("news20.jsonl.gz"))))
+    events = list(
+        map(json.loads, gzip.decompress(shared_data("news20.jsonl.gz").read_bytes()).splitlines())
+    )
     chance = random.Random(2)
     predictions = [
         {key: e[key] for key in ("id", "timestamp", "model", "prediction")} for e in events
