@@ -1,0 +1,19 @@
+# One broken model is one notification, however many of its classes alert.
+route:
+  receiver: on-call
+  group_by: [job, model]
+  group_wait: 30s
+  group_interval: 5m
+  repeat_interval: 4h
+
+receivers:
+  # With no integration, alerts show only on Alertmanager's own page. Add yours, such as:
+  #   webhook_configs:
+  #     - url: https://hooks.example.com/prmonitor
+  - name: on-call
+
+inhibit_rules:
+  # Send the cause, and not each thing that follows from it.
+  - source_matchers: ['alertname =~ "PrmonitorKafkaUnreachable|PrmonitorTopicMissing"']
+    target_matchers: ['alertname =~ "PrmonitorNoEvents|PrmonitorNoLabels|PrmonitorStuckInBacklog"']
+    equal: [job, namespace]

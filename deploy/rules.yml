@@ -1,0 +1,239 @@
+# Written by `prmonitor generate rules`. docs/runbook.md explains each alert.
+groups:
+- name: prmonitor-classes
+  rules:
+  - alert: PrmonitorFloor
+    expr: |-
+      max by (job, namespace, model, version, class, rule, metric) (
+        prmonitor_alert{rule="floor"}
+        or ALERTS{alertname="PrmonitorFloor", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric) (
+          last_over_time(prmonitor_alert{rule="floor"}[5m])
+          unless on (job, namespace, instance) prmonitor_backlog == 0
+        )
+        or ALERTS{alertname="PrmonitorFloor", alertstate="firing"} and on (job, namespace) (
+          last_over_time(prmonitor_build_info[1d])
+          unless on (job, namespace) prmonitor_backlog == 0
+        )
+      )
+    labels:
+      severity: critical
+    annotations:
+      summary: A class is below its floor.
+      description: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "message" }}
+        {{- else -}}
+        {{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when prmonitor last reported on it.
+        {{- end }}
+      diagnosis: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "diagnosis" }}
+        {{- else -}}
+        unclear
+        {{- end }}
+      runbook: docs/runbook.md#prmonitorfloor
+  - alert: PrmonitorDrop
+    expr: |-
+      max by (job, namespace, model, version, class, rule, metric) (
+        prmonitor_alert{rule="drop"}
+        or ALERTS{alertname="PrmonitorDrop", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric) (
+          last_over_time(prmonitor_alert{rule="drop"}[5m])
+          unless on (job, namespace, instance) prmonitor_backlog == 0
+        )
+        or ALERTS{alertname="PrmonitorDrop", alertstate="firing"} and on (job, namespace) (
+          last_over_time(prmonitor_build_info[1d])
+          unless on (job, namespace) prmonitor_backlog == 0
+        )
+      )
+    labels:
+      severity: warning
+    annotations:
+      summary: A class is worse than it was.
+      description: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "message" }}
+        {{- else -}}
+        {{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when prmonitor last reported on it.
+        {{- end }}
+      diagnosis: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "diagnosis" }}
+        {{- else -}}
+        unclear
+        {{- end }}
+      runbook: docs/runbook.md#prmonitordrop
+- name: prmonitor-self
+  rules:
+  - alert: PrmonitorDown
+    expr: absent(prmonitor_build_info)
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: No prmonitor is being scraped.
+      description: No replica has answered a scrape for 5 minutes, so no model is watched.
+      runbook: docs/runbook.md#prmonitordown
+  - alert: PrmonitorReplicaDown
+    expr: |-
+      max by (job, namespace, instance) (up) == 0
+      and on (job, namespace, instance) last_over_time(prmonitor_build_info[1d])
+      and on () last_over_time(prmonitor_build_info[5m])
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A prmonitor replica is not answering.
+      description: Scrapes of {{ $labels.instance }} have failed for 15 minutes.
+      runbook: docs/runbook.md#prmonitorreplicadown
+  - alert: PrmonitorNoEvents
+    expr: |-
+      max by (job, namespace, model) (changes(prmonitor_events_total[5m]) or changes(prmonitor_predictions_total[5m])) == 0
+      unless (
+        max by (job, namespace, model) (sum by (job, namespace, model, instance) (prmonitor_events_total or prmonitor_predictions_total))
+        == max by (job, namespace, model) (sum by (job, namespace, model, instance) (prmonitor_events_total offset 7d or prmonitor_predictions_total offset 7d))
+      )
+      or group by (job, namespace) (last_over_time(prmonitor_build_info[5m]))
+      unless on (job, namespace) (last_over_time(prmonitor_events_total[5m]) or last_over_time(prmonitor_predictions_total[5m]))
+    for: 1h
+    labels:
+      severity: warning
+    annotations:
+      summary: Events have stopped arriving.
+      description: '{{ with $labels.model }}{{ . }}{{ else }}prmonitor{{ end }} has had no event for 1h,
+        so a broken class would go unseen.'
+      runbook: docs/runbook.md#prmonitornoevents
+  - alert: PrmonitorNoLabels
+    expr: |-
+      max by (job, namespace, model) (changes(prmonitor_label_delay_seconds_count[5m])) == 0
+      and on (job, namespace, model) last_over_time(prmonitor_join_predictions_waiting[5m]) > 0
+      and on (job, namespace, model) (
+        last_over_time(prmonitor_label_delay_seconds_count[5m]) > 0
+        or last_over_time(prmonitor_join_predictions_expired_total[5m]) > 0
+        or last_over_time(prmonitor_join_predictions_defaulted_total[5m]) > 0
+      )
+    for: 26h
+    labels:
+      severity: warning
+    annotations:
+      summary: Labels have stopped arriving.
+      description: '{{ $labels.model }} has predictions waiting, and none has got a label for 26h.'
+      runbook: docs/runbook.md#prmonitornolabels
+  - alert: PrmonitorKafkaUnreachable
+    expr: min by (job, namespace) (last_over_time(prmonitor_kafka_up[5m])) == 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: prmonitor cannot reach Kafka.
+      description: A replica has had no answer from Kafka for 5 minutes.
+      runbook: docs/runbook.md#prmonitorkafkaunreachable
+  - alert: PrmonitorTopicMissing
+    expr: min by (job, namespace, topic) (last_over_time(prmonitor_kafka_partitions[5m])) == 0
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A configured topic cannot be found.
+      description: prmonitor has seen no partition of {{ $labels.topic }} for 15 minutes.
+      runbook: docs/runbook.md#prmonitortopicmissing
+  - alert: PrmonitorLagGrowing
+    expr: |-
+      max by (job, namespace, topic) (
+        sum by (job, namespace, instance, topic) (min_over_time(prmonitor_kafka_consumer_lag[10m]))
+        - sum by (job, namespace, instance, topic) (min_over_time(prmonitor_kafka_consumer_lag[10m] offset 10m))
+      ) > 1000
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: prmonitor is falling behind.
+      description: The lag on {{ $labels.topic }} grows by {{ printf "%.0f" $value }} messages every 10
+        minutes.
+      runbook: docs/runbook.md#prmonitorlaggrowing
+  - alert: PrmonitorStuckInBacklog
+    expr: max by (job, namespace) (last_over_time(prmonitor_backlog[5m])) == 1
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: prmonitor has not caught up.
+      description: A replica has been reading a backlog for 30 minutes. It raises and resolves no alert
+        until it is done.
+      runbook: docs/runbook.md#prmonitorstuckinbacklog
+  - alert: PrmonitorManyRejects
+    expr: |-
+      max by (job, namespace, reason) (
+        (sum by (job, namespace, instance, reason) (increase(prmonitor_events_rejected_total[10m])) >= 10)
+        / ignoring (reason) group_left sum by (job, namespace, instance) (
+          increase(prmonitor_events_rejected_total[10m])
+          or increase(prmonitor_events_total[10m])
+          or increase(prmonitor_predictions_total[10m])
+        )
+      ) > 0.05
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: Many messages cannot be counted.
+      description: '{{ humanizePercentage $value }} of the input is rejected as {{ $labels.reason }}.'
+      runbook: docs/runbook.md#prmonitormanyrejects
+  - alert: PrmonitorLimitReached
+    expr: |-
+      max by (job, namespace, limit) (increase(prmonitor_limit_exceeded_total[1h])) > 0
+      or max by (job, namespace, limit) (last_over_time(prmonitor_limit_exceeded_total[5m])) > 0
+      unless max by (job, namespace, limit) (last_over_time(prmonitor_limit_exceeded_total[5m]))
+      <= max by (job, namespace, limit) (last_over_time(prmonitor_limit_exceeded_total[1d] offset 1h))
+    labels:
+      severity: warning
+    annotations:
+      summary: A limit is keeping data out.
+      description: Within the last hour, limits.{{ $labels.limit }} left no room for something new.
+      runbook: docs/runbook.md#prmonitorlimitreached
+  - alert: PrmonitorOffsetsSkipped
+    expr: |-
+      max by (job, namespace, topic) (increase(prmonitor_kafka_skipped_offsets_total[1h])) > 0
+      or max by (job, namespace, topic) (last_over_time(prmonitor_kafka_skipped_offsets_total[5m])) > 0
+      unless max by (job, namespace, topic) (last_over_time(prmonitor_kafka_skipped_offsets_total[5m]))
+      <= max by (job, namespace, topic) (last_over_time(prmonitor_kafka_skipped_offsets_total[1d] offset 1h))
+    labels:
+      severity: warning
+    annotations:
+      summary: Kafka deleted messages before they were read.
+      description: Within the last hour, prmonitor found a gap in {{ $labels.topic }}. Its counts lack
+        those messages.
+      runbook: docs/runbook.md#prmonitoroffsetsskipped
+  - alert: PrmonitorStateWritesFailing
+    expr: min by (job, namespace) (last_over_time(prmonitor_state_healthy[5m])) == 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: prmonitor cannot save its state.
+      description: A replica's writes to its state file have failed for 5 minutes.
+      runbook: docs/runbook.md#prmonitorstatewritesfailing
+  - alert: PrmonitorReloadFailed
+    expr: min by (job, namespace) (last_over_time(prmonitor_config_last_reload_successful[5m])) == 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: prmonitor refused its new config.
+      description: A replica still runs on its old config, and may not start with the new one.
+      runbook: docs/runbook.md#prmonitorreloadfailed
+  - alert: PrmonitorAlertmanagerDeliveryFailing
+    expr: min by (job, namespace, url) (last_over_time(prmonitor_alertmanager_up[5m])) == 0
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: prmonitor cannot deliver alerts.
+      description: Deliveries to {{ $labels.url }} have failed for 10 minutes.
+      runbook: docs/runbook.md#prmonitoralertmanagerdeliveryfailing

@@ -1,0 +1,193 @@
+"""Rules about prmonitor itself: every way in which its silence could be blindness."""
+
+from collections.abc import Iterator
+
+from prmonitor._config.schema import Config, Join
+from prmonitor._config.units import HOUR, MINUTE, Duration
+from prmonitor._generate.rule import DEPLOYMENT, REPLICA, Rule, Scope
+
+_MODEL = f"{DEPLOYMENT}, model"
+_MISSED_DAILY_BATCH = 26 * HOUR
+
+
+def monitor_rules(config: Config, scope: Scope) -> Iterator[Rule]:
+    """A rule for a feature that is off finds no series, so one file suits most configs."""
+    yield from _liveness(scope)
+    yield _no_events(config, scope)
+    yield _no_labels(config.join or Join(), scope)
+    yield from _kafka(scope)
+    yield from _losses(scope)
+    yield from _upkeep(scope)
+
+
+def _liveness(scope: Scope) -> Iterator[Rule]:
+    yield Rule(
+        "PrmonitorDown",
+        f"absent({scope.metric('build_info')})",
+        "No prmonitor is being scraped.",
+        "No replica has answered a scrape for 5 minutes, so no model is watched.",
+        "critical",
+        5 * MINUTE,
+    )
+    yield Rule(
+        "PrmonitorReplicaDown",
+        f"max by ({REPLICA}) ({scope.select('up')}) == 0\n"
+        f"and on ({REPLICA}) {scope.last('build_info', within='1d')}\n"
+        f"and on () {scope.last('build_info')}",
+        "A prmonitor replica is not answering.",
+        "Scrapes of {{ $labels.instance }} have failed for 15 minutes.",
+        lasting=15 * MINUTE,
+    )
+
+
+def _no_events(config: Config, scope: Scope) -> Rule:
+    window = config.middle_window
+    quiet = Duration(HOUR if window.by_events else max(window.length, 15 * MINUTE))
+    # With a join, predictions are events long before they are scored.
+    counters = scope.metric("events_total"), scope.metric("predictions_total")
+
+    def either(form: str) -> str:
+        return " or ".join(form.format(counter) for counter in counters)
+
+    def total(form: str) -> str:
+        return f"max by ({_MODEL}) (sum by ({_MODEL}, instance) ({either(form)}))"
+
+    retired = max(config.limits.forget_after, 2 * quiet)
+    return Rule(
+        "PrmonitorNoEvents",
+        f"max by ({_MODEL}) ({either('changes({}[5m])')}) == 0\n"
+        "unless (\n"
+        f"  {total('{}')}\n"
+        f"  == {total(f'{{}} offset {Duration(retired)}')}\n"
+        ")\n"
+        f"or group by ({DEPLOYMENT}) ({scope.last('build_info')})\n"
+        f"unless on ({DEPLOYMENT}) ({either('last_over_time({}[5m])')})",
+        "Events have stopped arriving.",
+        "{{ with $labels.model }}{{ . }}{{ else }}prmonitor{{ end }} has had no event for "
+        f"{quiet}, so a broken class would go unseen.",
+        lasting=quiet,
+    )
+
+
+def _no_labels(join: Join, scope: Scope) -> Rule:
+    quiet = Duration(min(max(join.wait, 15 * MINUTE), _MISSED_DAILY_BATCH))
+    labelled = "label_delay_seconds_count"
+    # Until a first label has come or a first wait has ended, labels may just be slow.
+    settled = labelled, "join_predictions_expired_total", "join_predictions_defaulted_total"
+    return Rule(
+        "PrmonitorNoLabels",
+        f"max by ({_MODEL}) (changes({scope.metric(labelled)}[5m])) == 0\n"
+        f"and on ({_MODEL}) {scope.last('join_predictions_waiting')} > 0\n"
+        f"and on ({_MODEL}) (\n  "
+        + "\n  or ".join(f"{scope.last(name)} > 0" for name in settled)
+        + "\n)",
+        "Labels have stopped arriving.",
+        f"{{{{ $labels.model }}}} has predictions waiting, and none has got a label for {quiet}.",
+        lasting=quiet,
+    )
+
+
+def _kafka(scope: Scope) -> Iterator[Rule]:
+    yield Rule(
+        "PrmonitorKafkaUnreachable",
+        f"min by ({DEPLOYMENT}) ({scope.last('kafka_up')}) == 0",
+        "prmonitor cannot reach Kafka.",
+        "A replica has had no answer from Kafka for 5 minutes.",
+        lasting=5 * MINUTE,
+    )
+    yield Rule(
+        "PrmonitorTopicMissing",
+        f"min by ({DEPLOYMENT}, topic) ({scope.last('kafka_partitions')}) == 0",
+        "A configured topic cannot be found.",
+        "prmonitor has seen no partition of {{ $labels.topic }} for 15 minutes.",
+        lasting=15 * MINUTE,
+    )
+    # Minima, because the lag of a busy and healthy consumer is a sawtooth.
+    lag = f"sum by ({REPLICA}, topic) (min_over_time({scope.metric('kafka_consumer_lag')}[10m]"
+    yield Rule(
+        "PrmonitorLagGrowing",
+        f"max by ({DEPLOYMENT}, topic) (\n  {lag}))\n  - {lag} offset 10m))\n) > 1000",
+        "prmonitor is falling behind.",
+        'The lag on {{ $labels.topic }} grows by {{ printf "%.0f" $value }} messages every 10 '
+        "minutes.",
+        lasting=15 * MINUTE,
+    )
+    yield Rule(
+        "PrmonitorStuckInBacklog",
+        f"max by ({DEPLOYMENT}) ({scope.last('backlog')}) == 1",
+        "prmonitor has not caught up.",
+        "A replica has been reading a backlog for 30 minutes. It raises and resolves no alert "
+        "until it is done.",
+        lasting=30 * MINUTE,
+    )
+
+
+def _losses(scope: Scope) -> Iterator[Rule]:
+    rejected, *counted = (
+        f"increase({scope.metric(name)}[10m])"
+        for name in ("events_rejected_total", "events_total", "predictions_total")
+    )
+    yield Rule(
+        "PrmonitorManyRejects",
+        f"max by ({DEPLOYMENT}, reason) (\n"
+        f"  (sum by ({REPLICA}, reason) ({rejected}) >= 10)\n"
+        f"  / ignoring (reason) group_left sum by ({REPLICA}) (\n    "
+        + "\n    or ".join([rejected, *counted])
+        + "\n  )\n) > 0.05",
+        "Many messages cannot be counted.",
+        "{{ humanizePercentage $value }} of the input is rejected as {{ $labels.reason }}.",
+        lasting=15 * MINUTE,
+    )
+    yield Rule(
+        "PrmonitorLimitReached",
+        _grew(scope, "limit_exceeded_total", "limit"),
+        "A limit is keeping data out.",
+        "Within the last hour, limits.{{ $labels.limit }} left no room for something new.",
+    )
+    yield Rule(
+        "PrmonitorOffsetsSkipped",
+        _grew(scope, "kafka_skipped_offsets_total", "topic"),
+        "Kafka deleted messages before they were read.",
+        "Within the last hour, prmonitor found a gap in {{ $labels.topic }}. Its counts lack "
+        "those messages.",
+    )
+
+
+def _grew(scope: Scope, counter: str, label: str) -> str:
+    """In the last hour.
+
+    `increase` misses what is counted at start, before the first scrape. The counter is saved, and
+    may come back under another `instance`, so that case is judged over the whole deployment.
+    """
+    most = f"max by ({DEPLOYMENT}, {label})"
+    now = f"{most} ({scope.last(counter)})"
+    return (
+        f"{most} (increase({scope.metric(counter)}[1h])) > 0\n"
+        f"or {now} > 0\n"
+        f"unless {now}\n"
+        f"<= {most} (last_over_time({scope.metric(counter)}[1d] offset 1h))"
+    )
+
+
+def _upkeep(scope: Scope) -> Iterator[Rule]:
+    yield Rule(
+        "PrmonitorStateWritesFailing",
+        f"min by ({DEPLOYMENT}) ({scope.last('state_healthy')}) == 0",
+        "prmonitor cannot save its state.",
+        "A replica's writes to its state file have failed for 5 minutes.",
+        lasting=5 * MINUTE,
+    )
+    yield Rule(
+        "PrmonitorReloadFailed",
+        f"min by ({DEPLOYMENT}) ({scope.last('config_last_reload_successful')}) == 0",
+        "prmonitor refused its new config.",
+        "A replica still runs on its old config, and may not start with the new one.",
+        lasting=5 * MINUTE,
+    )
+    yield Rule(
+        "PrmonitorAlertmanagerDeliveryFailing",
+        f"min by ({DEPLOYMENT}, url) ({scope.last('alertmanager_up')}) == 0",
+        "prmonitor cannot deliver alerts.",
+        "Deliveries to {{ $labels.url }} have failed for 10 minutes.",
+        lasting=10 * MINUTE,
+    )
