@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import web
 
 from prmonitor._clock import wall_time
-from prmonitor._config.units import WindowSpec
+from prmonitor._config.units import Instant, WindowSpec
 from prmonitor._monitor import Snapshot
 from prmonitor._views.html import content_security_policy, live_page
 from prmonitor._views.live import detail, overview
@@ -30,7 +30,12 @@ def add_page_routes(app: web.Application, snapshot: Callable[[], Snapshot]) -> N
 
     async def model(request: web.Request) -> web.Response:
         key, prefix = request.query.get("key", ""), request.query.get("class", "")
-        return await _answer(request, snapshot(), partial(detail, key=key, prefix=prefix))
+        try:
+            onset = Instant.parse(request.query["onset"]) if "onset" in request.query else None
+        except ValueError as error:
+            raise web.HTTPBadRequest(text=f"onset: {error}\n") from None
+        view = partial(detail, key=key, prefix=prefix, onset=onset)
+        return await _answer(request, snapshot(), view)
 
     app.router.add_get("/", page)
     app.router.add_get("/page/models", models)

@@ -44,6 +44,7 @@ def class_history(window: Window, slot: int) -> Json | None:
     trials, hits = counts[:HITS], counts[HITS]
     values = np.stack([ratio(hits, trials), *wilson(hits, trials)], axis=-1).round(4).tolist()
     return {
+        "window": window.spec.name,
         "by_events": window.spec.by_events,
         "start": window.start_of(first),
         "end": window.start_of(end),

@@ -40,7 +40,9 @@ def overview(snapshot: Snapshot, spec: WindowSpec, now: int) -> Json:
     }
 
 
-def detail(snapshot: Snapshot, spec: WindowSpec, now: int, key: str, prefix: str) -> Json | None:
+def detail(
+    snapshot: Snapshot, spec: WindowSpec, now: int, key: str, prefix: str, onset: int | None = None
+) -> Json | None:
     """A segment's entry in the report, with the history and errors of one class.
 
     That class is the first whose name has the prefix, since a whole name may not fit in a URL.
@@ -54,7 +56,7 @@ def detail(snapshot: Snapshot, spec: WindowSpec, now: int, key: str, prefix: str
             [entry] = models_report(alone, spec, now, confusions=0)
             window = model.counts.window(spec, now)
             chosen = next((n for n in slots if n.startswith(prefix)), entry["classes"][0]["class"])
-            history = {"history": class_history(window, slots[chosen])}
+            history = {"history": class_history(_reaching(model, spec, now, onset), slots[chosen])}
             return entry | {
                 "classes": [
                     _drawn(each) | (history if each["class"] == chosen else {})
@@ -102,6 +104,17 @@ def _alone(model: ModelView, segment: Segment) -> ModelView:
     layout = copy.copy(whole)
     layout.segment_index, layout.columns = whole.segment_index, {segment: whole.columns[segment]}
     return replace(model, counts=replace(model.counts, layout=layout))
+
+
+def _reaching(model: ModelView, spec: WindowSpec, now: int, onset: int | None) -> Window:
+    """That window, or a longer one if it takes that to show a little of the time before onset."""
+    window = model.counts.window(spec, now)
+    if onset is not None and not spec.by_events:
+        longer = (s for s in model.counts.windows if not s.by_events and s.length > spec.length)
+        for other in sorted(longer, key=lambda other: other.length):
+            if window.start + window.spec.length // 10 > onset:
+                window = model.counts.window(other, now)
+    return window
 
 
 def _drawn(each: Json) -> Json:

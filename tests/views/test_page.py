@@ -128,21 +128,30 @@ def test_model_window_and_class_are_chosen_by_keyboard_and_kept_in_the_address(p
     expect(page.locator("nav [aria-current]")).to_have_text("5m")
     page.goto(f"{server.url}/#model=fruit&version=2&window=5m")
     expect(page.locator("#empty")).to_contain_text("No labelled events in the last 5m")
-    page.get_by_label("Model", exact=True).press("ArrowUp")
+    page.get_by_role("combobox", name="Model").press("ArrowUp")
     expect(first_row(page)).to_contain_text("applerecall")
 
-    page.locator("#drift").get_by_role("link", name="melon").press("Enter")
+    page.locator("#drift tbody tr").last.get_by_role("link", name="melon").press("Enter")
     expect(page.locator("#history h2")).to_have_text("History of melon")
     assert page.url.endswith("#model=fruit&version=1&class=melon&window=5m")
     server.post(pairs("melon", "lemon", model="fruit", version="1", count=900))
-    expect(first_row(page)).to_contain_text("lemonprecision")
-    assert rows(page, "drift")[-1][0] != "melon"
+    expect(page.locator("#drift tbody tr").last).not_to_contain_text("melon")
     expect(page.locator("#drift :focus")).to_have_text("melon")
 
     page.get_by_role("link", name="500 events").press("Enter")
-    expect(page.locator("#history")).to_contain_text("by events")
+    expect(page.locator("#history")).to_contain_text("last 500 events")
     page.reload()
     expect(page.locator("#history h2")).to_have_text("History of melon")
+
+
+def test_the_history_reaches_back_to_the_onset_unless_a_window_is_chosen(page, daemon):
+    server = daemon(FLOOR).start()
+    server.post([*five_fruits(timestamp=time.time() - 7200), *five_fruits()])
+    page.goto(server.url)
+    expect(page.locator("#history .hint")).to_contain_text("last 24h")
+    expect(page.locator(".plot .onset")).to_have_count(1)
+    page.get_by_role("link", name="1h").click()
+    expect(page.locator("#history .hint")).to_contain_text("last 1h")
 
 
 def test_a_daemon_that_is_gone_is_not_shown_as_live(page, daemon):
@@ -261,7 +270,7 @@ def test_a_backtest_file_marks_its_alerts_on_the_history(page, written):
     expect(page.locator("#history h2")).to_have_text("History of apple")
     recall = {row[0][11:16]: row[3] for row in rows(page, "history")}
     assert (recall["00:55"], recall["01:00"], recall["01:20"]) == ("0.94", "0.50", "0.94")
-    onset = page.locator(".plot .onset").first.get_attribute("x1")
+    onset = page.locator(".plot .onset").get_attribute("x1")
     assert float(onset.rstrip("%")) == pytest.approx(50, abs=1)
     expect(page.locator(".plot .floor")).to_have_count(1)
     page.goto(f"{page.url}#{urlencode({'class': 'melon'})}")

@@ -39,7 +39,8 @@ const matching = (view) =>
 function classRow(view, name, firing, place, ...cells) {
   const kinds = [firing && "firing", name === view.name && "chosen"].filter(Boolean);
   return html("tr", { class: kinds.join(" ") },
-    html("th", { scope: "row" }, html("div", {}, firing && warning(), classLink(view, name, place))),
+    html("th", { scope: "row" },
+      html("div", {}, firing && warning(), classLink(view, name, place))),
     cells);
 }
 
@@ -49,7 +50,8 @@ function rankedScores(view) {
     { each, metric: "recall", value: each.recall, support: each.actual },
     { each, metric: "precision", value: each.precision, support: each.predicted },
   ]);
-  streams.sort((one, other) => (one.value ?? 2) - (other.value ?? 2) || other.support - one.support);
+  streams.sort((one, other) =>
+    (one.value ?? 2) - (other.value ?? 2) || other.support - one.support);
   const [shown, more] = shortened("scores", streams, FIRST_ROWS,
     ({ each, metric }) => isFiring(view, each.class, metric));
   const row = ({ each, metric, value, support }) => {
@@ -67,7 +69,8 @@ function rankedScores(view) {
         }, each.floor && upright(each.floor, "floor")),
       numberCell(count(support), "support"));
   };
-  const swatch = (kind) => svg("rect", { class: `bar ${kind}`, y: 1, width: 19, height: 10, rx: 2 });
+  const swatch = (kind) =>
+    svg("rect", { class: `bar ${kind}`, y: 1, width: 19, height: 10, rx: 2 });
   return panel("scores", "Precision and recall, worst first",
     [
       key(swatch("recall"), "recall"),
@@ -118,7 +121,8 @@ function driftRatios(view) {
       numberCell(count(each.actual), "support"));
   };
   return panel("drift", "Drift ratio, clearest first",
-    "Predicted \u00f7 actual. Below 1 the model is shy of a class; above 1 it guesses it too often.",
+    "Predicted \u00f7 actual. Below 1 the model is shy of a class; " +
+      "above 1 it guesses it too often.",
     table([
       heading("Class", "class"), heading("Ratio", "number value"),
       axis("Interval", ticks),

@@ -12,7 +12,9 @@ function neighbourhood({ classes, confusions }, name) {
   for (const each of [name, ...ranked.slice(0, MOST_CLASSES)]) {
     const own = cells.filter((cell) => cell.actual === each || cell.predicted === each);
     names.add(each);
-    for (const cell of own.slice(0, each === name ? 6 : 1)) names.add(cell.actual).add(cell.predicted);
+    for (const cell of own.slice(0, each === name ? 6 : 1)) {
+      names.add(cell.actual).add(cell.predicted);
+    }
   }
   return [...names].slice(0, MOST_CLASSES);
 }
@@ -38,8 +40,7 @@ function heatMap(view) {
       title: events > 0 && `${count(events)} of ${count(actual)} ${name} predicted as ${guess}`,
     }, events ? text : "");
   };
-  const upended = names.length > 6 ? names.some((name) => name.length > 3)
-    : names.some((name) => name.length > 7);
+  const upended = names.some((name) => name.length * names.length > 45);
   const scope = names.length < classes.filter((each) => each.predicted + each.actual).length
     ? `${names.length} of ${count(classes.length)} classes. ` : "";
   return panel("confusions", "Confusions",
@@ -47,7 +48,8 @@ function heatMap(view) {
     table([
       html("td", { class: "class" }),
       names.map((name) => heading(named(name))),
-      partial && heading(html("i", { class: "name", title: "Errors not in another column" }, "other")),
+      partial &&
+        heading(html("i", { class: "name", title: "Errors not in another column" }, "other")),
     ], rows.map((row) => classRow(view, row.name, isFiring(view, row.name), "confusions",
       row.cells.map((events, at) => cell(row, events, names[at])),
       partial && cell(row, row.rest, "another class, or one too rare to list"),

@@ -17,13 +17,27 @@ function ticksOf({ start, end, by_events: byEvents }) {
   const label = (time) => {
     if (step > 56 * DAY) return moment(time).slice(0, 7);
     if (time % DAY) return moment(time).slice(11, step < MINUTE ? 19 : 16);
-    return new Date(time).toLocaleString("en-US", { month: "short", day: "numeric", timeZone: "UTC" });
+    return new Date(time)
+      .toLocaleString("en-US", { month: "short", day: "numeric", timeZone: "UTC" });
   };
   const ticks = [];
   for (let time = Math.ceil(start / step) * step; time < end; time += step) {
     ticks.push([time, label(time)]);
   }
   return ticks;
+}
+
+// From onset to end. Alerts that overlap are one episode, with one onset.
+function episodes(alerts) {
+  const spans = alerts.map((alert) =>
+    [Date.parse(alert.since), alert.resolved_at ? Date.parse(alert.resolved_at) : Infinity]);
+  const merged = [];
+  for (const [from, to] of spans.sort((one, other) => one[0] - other[0])) {
+    const last = merged.at(-1);
+    if (last && from <= last[1]) last[1] = Math.max(last[1], to);
+    else merged.push([from, to]);
+  }
+  return merged;
 }
 
 function historyChart(history, floor, alerts) {
@@ -36,8 +50,9 @@ function historyChart(history, floor, alerts) {
   const level = (value, kind) =>
     svg("line", { class: kind, x1: 0, x2: "100%", y1: percent(y(value)), y2: percent(y(value)) });
   const stripe = (from, to, kind, title) =>
-    svg("rect", { class: kind, x: percent(x(from)), width: percent(x(to) - x(from)), height: "100%" },
-      svg("title", {}, title));
+    svg("rect",
+      { class: kind, x: percent(x(from)), width: percent(x(to) - x(from)), height: "100%" },
+      title && svg("title", {}, title));
 
   const series = (metric) => {
     const known = points.filter((point) => point[metric]);
@@ -47,14 +62,9 @@ function historyChart(history, floor, alerts) {
         svg("polygon", { class: "band", points: [...trace(1), ...trace(2).reverse()].join(" ") }),
         svg("polyline", { class: "trace", points: trace(0).join(" ") })),
       known.map((point) => svg("circle", {
-        cx: percent(middle(point)), cy: percent(y(point[metric][0])), r: points.length > 30 ? 1.5 : 2.5,
+        cx: percent(middle(point)), cy: percent(y(point[metric][0])),
+        r: points.length > 30 ? 1.5 : 2.5,
       })));
-  };
-  const episode = (alert) => {
-    const since = Date.parse(alert.since);
-    const until = alert.resolved_at ? Date.parse(alert.resolved_at) : end;
-    return until >= start && since <= end &&
-      [stripe(since, until, "episode", alert.message), since >= start && upright(x(since), "onset")];
   };
   const reading = (point) => [
     placeOf(history, point),
@@ -63,7 +73,9 @@ function historyChart(history, floor, alerts) {
   ].join("\n");
 
   return svg("svg", { class: "plot", role: "img", "aria-label": "The numbers follow as a table" },
-    svg("g", {}, alerts.map(episode)),
+    svg("g", {}, episodes(alerts).filter(([from, to]) => to >= start && from <= end)
+      .map(([from, to]) =>
+        [stripe(from, to, "episode"), from >= start && upright(x(from), "onset")])),
     [0, 1, 2, 3, 4].map((step) => bottom + (step * (1 - bottom)) / 4).map((value) => [
       level(value, "grid"),
       svg("text", { x: -8, y: percent(y(value)), dy: 4, "text-anchor": "end" }, value.toFixed(2)),
@@ -106,9 +118,10 @@ function classHistory(view) {
       key(swatch("precision"), "precision"),
       floor && key(keyLine("floor"), "floor"),
       alerts.length > 0 &&
-        key([svg("rect", { class: "episode", width: 20, height: 12 }), upright(0, "onset")], "alert"),
+        key([svg("rect", { class: "episode", width: 20, height: 12 }), upright(0, "onset")],
+          "alert"),
       html("span", { class: "key" },
-        history.by_events ? "by events" : `to ${moment(history.end).slice(0, 16)} UTC`),
+        view.live ? `last ${history.window}` : `to ${moment(history.end).slice(0, 16)} UTC`),
     ],
     html("div", { class: "frame" }, historyChart(history, floor, alerts)),
     historyTable(history));

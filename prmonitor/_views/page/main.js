@@ -35,7 +35,7 @@ function fromFile() {
   return { entry: segment, name: known ? name : segment?.worst?.class };
 }
 
-// Relative, for a proxy's path prefix, and without any password in the address, which fetch refuses.
+// Relative, for a proxy's path prefix, and without the address's password, which fetch refuses.
 const endpoint = (path) => new URL(path, location.origin + location.pathname);
 
 async function get(path, query = {}) {
@@ -53,8 +53,13 @@ async function fromDaemon() {
   ]);
   const alerts = [...firing, ...resolved];
   const { segment, name } = choose(overview.models, alerts);
+  const [onset] = firing
+    .filter((alert) => segment && alert.class === name && segmentId(alert) === segmentId(segment))
+    .map((alert) => alert.since).sort();
   const entry = segment && await get("page/model", {
     key: segment.key, window: overview.window, class: [...name].slice(0, LONGEST_NAME).join(""),
+    // Unless the reader has chosen a window, the history goes back far enough to show the fall.
+    ...(onset && !chosen().window && { onset }),
   });
   return {
     ...overview, alerts, backlog, lastRejects, segment, entry,

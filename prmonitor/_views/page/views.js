@@ -12,7 +12,8 @@ function header(view) {
     "data-focus": `window${window}`,
   }, window);
   const state = view.live
-    ? html("span", { class: view.failure ? "offline" : "online" }, view.failure ? "Offline" : "Live")
+    ? html("span", { class: view.failure ? "offline" : "online" },
+      view.failure ? "Offline" : "Live")
     : `${plural(view.accepted, "event")}${DOT}${count(view.rejected)} rejected`;
   return html("header", {},
     html("h1", {},
@@ -83,8 +84,8 @@ function nothingYet(view) {
   return panel("empty", "Waiting for the first labelled event",
     "This page fills in by itself as soon as one arrives.",
     html("div", {},
-      view.waiting > 0 &&
-        html("p", {}, `${plural(view.waiting, "prediction is", "predictions are")} waiting for a label.`),
+      view.waiting > 0 && html("p", {},
+        `${plural(view.waiting, "prediction is", "predictions are")} waiting for a label.`),
       view.topics.length > 0 &&
         html("p", {}, "Reading from Kafka: ", html("code", {}, view.topics.join(", "))),
       view.ingest && (view.plain
@@ -113,7 +114,7 @@ function charts(view) {
   ];
 }
 
-// A part that comes and goes keeps an empty place, so that `patch` finds the others where they were.
+// A part that comes and goes keeps an empty place, so that `patch` finds the rest unmoved.
 function page(view) {
   const content = view.entry?.worst ? charts : view.entry ? silence : nothingYet;
   return html("div", { id: "page", class: view.failure && "stale" },
