@@ -13,7 +13,6 @@ from prmonitor._clock import wall_time
 from prmonitor._commands.run import add_listen
 from prmonitor._config.load import parse_config
 from prmonitor._config.units import Address
-from prmonitor._daemon.engine import Engine
 from prmonitor._daemon.logs import set_up_logging
 from prmonitor._daemon.service import Service
 from prmonitor._sources.fruit import BREAKS_AT, fruit_stream
@@ -50,16 +49,11 @@ def run(arguments: argparse.Namespace) -> int:
     set_up_logging(config.log)
     address = arguments.listen or Address.parse(config.http.listen)
     service = Service(config, None, address, None)
-    print(
-        f"A healthy model sorts five fruits. In {BREAKS_AT} s it will miss half the apples.\n"
-        f"Watch it at http://{address}/ or scrape http://{address}/metrics. Ctrl-C stops.\n",
-        flush=True,
-    )
     stop = threading.Event()
     feeder = threading.Thread(target=_produce, args=(producer, stop))
     feeder.start()
     try:
-        asyncio.run(service.run(lambda: _narrate(service.engine)))
+        asyncio.run(service.run(lambda: _narrate(service)))
     finally:
         stop.set()
         feeder.join()
@@ -76,10 +70,15 @@ def _produce(producer: Producer, stop: threading.Event) -> None:
     producer.flush(2)
 
 
-async def _narrate(engine: Engine) -> None:
+async def _narrate(service: Service) -> None:
+    print(
+        f"\nA healthy model sorts five fruits. In {BREAKS_AT} s it will miss half the apples.\n"
+        f"Watch it at {service.url}/ or scrape {service.url}/metrics. Ctrl-C stops.\n",
+        flush=True,
+    )
     while True:
         await asyncio.sleep(3)
-        state = engine.published
+        state = service.engine.published
         window = state.snapshot.config.windows[0]
         for model in models_report(state.snapshot, window, wall_time()):
             if worst := model["worst"]:

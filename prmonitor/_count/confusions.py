@@ -16,16 +16,19 @@ class Confusion(NamedTuple):
 
 
 def top_confusions(cells: Cells, layout: Layout, most: int) -> dict[Segment, list[Confusion]]:
-    """For each segment that has errors, at most that many cells, largest first."""
+    """For each segment that has errors, at most that many cells, largest first and then by name."""
+    if not most:
+        return {}
     segments = list(layout.slots)
     owner = layout.segment_index[cells.actual]
-    if len(segments) == 1 and len(owner) > most > 0:
-        order = np.argpartition(-cells.weight, most)[:most]
-    else:
-        order = np.lexsort((-cells.weight, owner))
+    order = np.arange(len(owner))
+    if len(segments) == 1 and len(owner) > most:
+        order = np.flatnonzero(cells.weight >= np.partition(cells.weight, -most)[-most])
+    by_name = layout.rank[cells.actual[order]] << 32 | layout.rank[cells.predicted[order]]
+    order = order[np.lexsort((by_name, -cells.weight[order], owner[order]))]
     result = {}
     for run in runs(owner[order]):
         rows = zip(*(column[order[run][:most]].tolist() for column in cells), strict=True)
         named = [Confusion(layout.names[a], layout.names[p], events) for a, p, events in rows]
-        result[segments[owner[order[run.start]]]] = sorted(named, key=lambda c: (-c.events, c))
+        result[segments[owner[order[run.start]]]] = named
     return result

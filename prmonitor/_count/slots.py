@@ -67,6 +67,14 @@ class Layout:
         return np.array([known.setdefault(name, len(known)) for name in names], np.int64)
 
     @cached_property
+    def rank(self) -> Ints:
+        """Each slot's place in its segment, by name."""
+        rank = np.zeros(len(self), np.int64)
+        for columns in self.columns.values():
+            rank[columns] = np.arange(len(columns))
+        return rank
+
+    @cached_property
     def segment_index(self) -> Ints:
         """Each slot's place in `slots`."""
         index = np.zeros(len(self), np.int64)

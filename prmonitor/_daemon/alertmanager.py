@@ -63,7 +63,8 @@ class Courier:
     def _payload(self, alert: Alert, firing: bool, now: int) -> dict[str, Any]:
         # Alertmanager ends an alert by itself at endsAt, so that must outlast a restart.
         lease = max(4 * self._settings.resend_every, 10 * MINUTE)
-        name = {"alertname": f"Prmonitor{alert.rule.capitalize()}", "severity": "warning"}
+        severity = "critical" if alert.rule == "floor" else "warning"  # as in the generated rules
+        name = {"alertname": f"Prmonitor{alert.rule.capitalize()}", "severity": severity}
         return {
             "labels": name | self._settings.labels | alert.labels() | {"replica": self._replica},
             "annotations": {

@@ -41,6 +41,7 @@ class Service:
         self._config, self._config_file, self._address = config, config_file, address
         self._tls = _tls_context(config.http.tls) if config.http.tls else None
         self._store = Store(Path(state_dir)) if state_dir else None
+        self.url = ""  # known once it listens
         self._around = Surroundings()
         self._stop_reading = threading.Event()
         self.engine = Engine(config, load_references(config), self._store)
@@ -89,8 +90,8 @@ class Service:
             await web.TCPSite(runner, host, port, ssl_context=self._tls, backlog=1024).start()
         except OSError as error:
             raise InputError(f"cannot listen on {self._address}: {error.strerror}") from None
-        bound = Address(host, runner.addresses[0][1])
-        log.info("listening on %s://%s", "https" if self._tls else "http", bound)
+        self.url = f"http{'s' if self._tls else ''}://{Address(host, runner.addresses[0][1])}"
+        log.info("listening on %s", self.url)
         return runner
 
     def _deliver(self, delivery: Delivery) -> None:

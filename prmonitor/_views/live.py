@@ -1,8 +1,6 @@
 """What the live page polls: a line for every segment, and the report of just one."""
 
-import copy
 import hashlib
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +15,7 @@ from prmonitor._count.window import Window
 from prmonitor._model import ModelView
 from prmonitor._monitor import Snapshot
 from prmonitor._views.history import class_history
-from prmonitor._views.report import Json, models_report
+from prmonitor._views.report import Json, segment_entries, worst_first
 
 _DRAWN = ("class", "true_positives", "predicted", "actual", "floor")
 _DRAWN_RATIOS = ("precision", "recall", "drift_ratio")
@@ -31,7 +29,7 @@ def overview(snapshot: Snapshot, spec: WindowSpec, now: int) -> Json:
     return {
         "window": spec.name,
         "windows": [window.name for window in config.windows],
-        "models": sorted(lines, key=lambda line: line["worst"]["value"] if line["worst"] else 2),
+        "models": worst_first(lines),
         # What the page needs to explain why there is nothing to show.
         "topics": [topic.name for topic in config.kafka.topics] if config.kafka else [],
         "ingest": config.http.ingest,
@@ -47,14 +45,13 @@ def detail(
 
     That class is the first whose name has the prefix, since a whole name may not fit in a URL.
     """
-    for name, model in snapshot.models.items():
+    for model in snapshot.models.values():
         layout = model.counts.layout
         for segment, slots in layout.slots.items():
             if _key(segment) != key:
                 continue
-            alone = replace(snapshot, models={name: _alone(model, segment)})
-            [entry] = models_report(alone, spec, now, confusions=0)
             window = model.counts.window(spec, now)
+            [entry] = segment_entries(model, window, [segment], confusions=0)
             chosen = next((n for n in slots if n.startswith(prefix)), entry["classes"][0]["class"])
             history = {"history": class_history(_reaching(model, spec, now, onset), slots[chosen])}
             return entry | {
@@ -96,14 +93,6 @@ def _lines(model: ModelView, spec: WindowSpec, now: int) -> list[Json]:
 
 def _key(segment: Segment) -> str:
     return hashlib.blake2b(repr(segment).encode(), digest_size=8).hexdigest()
-
-
-def _alone(model: ModelView, segment: Segment) -> ModelView:
-    """The report describes each segment in `columns`, and a model may have thousands."""
-    whole = model.counts.layout
-    layout = copy.copy(whole)
-    layout.segment_index, layout.columns = whole.segment_index, {segment: whole.columns[segment]}
-    return replace(model, counts=replace(model.counts, layout=layout))
 
 
 def _reaching(model: ModelView, spec: WindowSpec, now: int, onset: int | None) -> Window:

@@ -1,6 +1,7 @@
 """The report: every segment's metrics in one window, worst first, as JSON-ready values."""
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from prmonitor._alerts.sentence import how_often, labels, where_errors_go
@@ -8,7 +9,8 @@ from prmonitor._batch import Floats, Segment
 from prmonitor._config.units import WindowSpec
 from prmonitor._count.confusions import Confusion, top_confusions
 from prmonitor._count.scores import Scores
-from prmonitor._count.tally import ACTUAL, METRICS, cells_of, widen
+from prmonitor._count.tally import ACTUAL, METRICS, Cells, cells_of, widen
+from prmonitor._count.window import Window
 from prmonitor._model import ModelView
 from prmonitor._monitor import Snapshot
 
@@ -23,21 +25,30 @@ def models_report(
     most = snapshot.config.metrics.confusions if confusions is None else confusions
     entries = []
     for model in snapshot.models.values():
-        layout, window = model.counts.layout, model.counts.window(spec, now)
-        counts = widen(window.total, len(layout))
-        cells = cells_of(window.buckets.values())
-        confused = top_confusions(cells, layout, most)
-        for segment, columns in layout.columns.items():
-            scores = Scores(counts[:, columns])
-            entry = _entry(segment, scores, model, confused.get(segment, []))
-            if worst := scores.worst:
-                slot = columns[worst.place]
-                own = cells.actual if worst.metric == "recall" else cells.predicted
-                mine = type(cells)(*(column[own == slot] for column in cells))
-                errors = top_confusions(mine, layout, len(mine.weight)).get(segment, [])
-                entry["summary"] = _summary(entry["classes"][0], worst.metric, errors[:3])
-            entries.append(entry)
+        window = model.counts.window(spec, now)
+        entries += segment_entries(model, window, model.counts.layout.slots, most)
+    return worst_first(entries)
+
+
+def worst_first(entries: Iterable[Json]) -> list[Json]:
     return sorted(entries, key=lambda entry: entry["worst"]["value"] if entry["worst"] else 2)
+
+
+def segment_entries(
+    model: ModelView, window: Window, segments: Iterable[Segment], confusions: int
+) -> Iterator[Json]:
+    layout = model.counts.layout
+    counts, cells = widen(window.total, len(layout)), cells_of(window.buckets.values())
+    confused = top_confusions(cells, layout, confusions)
+    for segment in segments:
+        scores = Scores(counts[:, layout.columns[segment]])
+        entry = _entry(segment, scores, model, confused.get(segment, []))
+        if worst := scores.worst:
+            own = cells.actual if worst.metric == "recall" else cells.predicted
+            rows = own == layout.columns[segment][worst.place]
+            errors = top_confusions(Cells(*(column[rows] for column in cells)), layout, 3)
+            entry["summary"] = _summary(entry["classes"][0], worst.metric, errors.get(segment, []))
+        yield entry
 
 
 def _entry(segment: Segment, scores: Scores, model: ModelView, confused: list[Confusion]) -> Json:
