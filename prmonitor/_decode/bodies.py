@@ -90,7 +90,9 @@ def _past_limits(bodies: Sequence[bytes | None], limits: Limits) -> dict[int, tu
         refusals[index] = too_large(texts[index], limits)
         texts[index], sizes[index] = b"", 0
     # `[` and `{` differ in one bit. Only a message with many of them can be too deep.
-    openers = np.flatnonzero(np.frombuffer(b"".join(texts), np.uint8) | 0x20 == ord("{"))
+    scratch = np.frombuffer(bytearray().join(texts), np.uint8)
+    scratch |= 0x20
+    openers = np.flatnonzero(np.equal(scratch, ord("{"), out=scratch.view(bool)))
     counts = np.diff(openers.searchsorted(sizes.cumsum()), prepend=0)
     for index in np.flatnonzero((counts > limits.nesting) & (sizes > harmless)).tolist():
         changes = _DEPTH_CHANGE[np.frombuffer(_STRINGS.sub(b"", texts[index]), np.uint8)]

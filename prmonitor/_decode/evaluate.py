@@ -62,11 +62,11 @@ class _Writer:
                 fits = f"type({value}) is list and len({value}) > {self._name(max(place, ~place))}"
                 return f"({value}[{self._name(place)}] if {fits} else None)"
             case "subexpression" | "index_expression" | "pipe" | "key_val_pair":
-                steps = []
-                for child in children:
+                steps = []  # each assigns the next variable, and is true whatever its value
+                for child in children[:-1]:
                     source, value = self.write(child, value), next(self._variables)
-                    steps.append(f"({value} := {source})")
-                return f"({', '.join(steps)},)[{len(steps) - 1}]"
+                    steps.append(f"({value} := {source}) is {value}")
+                return f"({' and '.join([*steps, self.write(children[-1], value)])})"
             case "or_expression" | "and_expression":
                 (left, right), found = each, next(self._variables)
                 yes, no = (found, right) if kind == "or_expression" else (right, found)

@@ -7,7 +7,6 @@ import math
 import re
 import reprlib
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -56,8 +55,10 @@ def _from_csv(_: Record, text: Any) -> list[list[Any]] | None:
     if text is None:
         return None
     if type(text) is str and _NUMBERS.fullmatch(text):  # the usual case, several times quicker
-        with suppress(ValueError):
+        try:
             return [ANY_JSON.decode(f"[{line}]") for line in text.split()]
+        except ValueError:
+            pass
     try:
         lines = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
         return [list(map(_cell, line)) for line in lines if line]

@@ -67,14 +67,16 @@ class _Chooser:
         return list(map(self._value, values, own_names or repeat(None)))
 
     def _value(self, value: Any, own_names: Any) -> Any:
+        if value is None:
+            return None
         names = own_names if type(own_names) is list else self._names
         if type(value) is str and value.startswith(("[", "{")):  # as a CSV cell holds them
             try:
                 value = parse_json(value.encode(errors="replace"))
             except Refused:
                 return self._refusal(value, "is not a JSON list or object")
-        if type(value) is list and not (self._vectors and _is_vector(value)):
-            return [self._event(item, names) for item in value]
+        if type(value) is list and not (self._vectors and _NOT_SCORES.isdisjoint(map(type, value))):
+            return list(map(self._event, value, repeat(names)))
         return self._event(value, names)
 
     def _event(self, value: Any, names: Sequence[Any]) -> Any:
@@ -132,7 +134,3 @@ class _Chooser:
 
     def _refusal(self, value: Any, problem: str) -> Refused:
         return Refused("bad_field", f"{self._field} {reprlib.repr(value)} {problem}")
-
-
-def _is_vector(values: list[Any]) -> bool:
-    return _NOT_SCORES.isdisjoint(map(type, values))

@@ -5,12 +5,11 @@ import sys
 
 import pytest
 import yaml
-from confluent_kafka import Producer
 
 from prmonitor._commands.main import main
+from tests.decode.embedded import embedded_cluster
 from tests.decode.fake_registry import FakeRegistry, framed
 from tests.decode.test_registry import PAIR
-from tests.support.broker import QUIET, Cluster
 from tests.support.programs import free_port
 
 GOOD = {"prediction": "a", "label": "b"}
@@ -33,13 +32,10 @@ def check(tmp_path, capsys, monkeypatch):
     return run
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster():
-    """librdkafka's own cluster, which listens on loopback."""
-    host = Producer({"test.mock.num.brokers": 1, **QUIET})
-    [broker] = host.list_topics(timeout=10).brokers.values()
-    yield Cluster(f"{broker.host}:{broker.port}")
-    del host
+    with embedded_cluster() as running:
+        yield running
 
 
 def test_a_valid_config_is_confirmed_with_its_warnings(check):

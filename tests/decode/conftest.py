@@ -1,5 +1,6 @@
 import pytest
 
+from tests.decode.embedded import embedded_cluster
 from tests.decode.fake_registry import FakeRegistry
 
 
@@ -7,3 +8,9 @@ from tests.decode.fake_registry import FakeRegistry
 def registry():
     with FakeRegistry() as server:
         yield server
+
+
+@pytest.fixture
+def cluster():
+    with embedded_cluster() as running:
+        yield running

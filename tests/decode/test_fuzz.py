@@ -103,6 +103,20 @@ def test_damaged_json_costs_only_itself(case):
     check()
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_each_awkward_value_is_survived_in_each_place(case):
+    events, good = CASES[case]
+    holder, bodies = [copy.deepcopy(good)], []
+    for parent, key in list(places(holder)):
+        original = parent[key]
+        for value in [*AWKWARD, None, True, -1.5, {}, []]:
+            for parent[key] in (value, [value], [[value, value]], [original, value], {"1": value}):
+                bodies.append(json.dumps(holder[0]).encode())
+        parent[key] = original
+    reader = decoder(events, join=True)
+    assert summary(reader, *bodies, good)[-1] == summary(reader, good)[0]
+
+
 def test_damaged_avro_costs_only_itself():
     schema = record(
         "Scored",

@@ -172,3 +172,17 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(framing, "find_spec", lambda _: None)
     with pytest.raises(InputError, match=r'pip install "\.\[avro\]"'):
         decoder({"registry": {"url": "http://127.0.0.1:1"}})
+
+
+def test_the_daemon_pauses_through_an_outage_and_then_counts_everything(registry, cluster, daemon):
+    registry.add(1, PAIR)
+    registry.failure = 503, ""
+    cluster.send("scored", [GOOD, framed(1, GOOD, PAIR), framed(2, GOOD, PAIR), GOOD], partition=0)
+    kafka = {"brokers": [cluster.address], "topics": ["scored"], "start": "earliest"}
+    running = daemon({"kafka": kafka, "events": events(registry)}).start(ready=False)
+    running.wait_for(lambda: len(registry.asked) > 1)
+    assert running.scrape().total("events_rejected_total") == 0
+    registry.failure = None
+    seen = running.scrape_at(3)
+    assert seen.total("events_total") == 3
+    assert seen.value("events_rejected_total", reason="malformed") == 1
