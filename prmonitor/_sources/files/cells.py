@@ -74,10 +74,10 @@ def _value(text: str, field: str | None, missing: Collection[str], named: Collec
 
 def _count(text: str) -> str:
     if grouped := _GROUPED.fullmatch(text):
-        if grouped[1] == "." and text.endswith(".000") and not grouped[2]:
+        if grouped[1] == "." and not grouped[2]:
             raise InputError(
-                f"the count {text} may be {text[:-4]} or {text.replace('.', '')}; save the counts "
-                "with no decimals or separators"
+                f"the count {text} may be {float(text):g} or {text.replace('.', '')}; save the "
+                "counts with no decimals or separators"
             )
         return text.replace(grouped[1], "")
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text

@@ -40,16 +40,17 @@ def time_format(sample: Iterable[Any]) -> str | None:
     likely = [each for each in formats if any(_parse(text, each) for text in probes.values())]
     readings = {each: [_parse(text, each) for text in texts] for each in likely}
     best = max(likely, key=lambda each: -readings[each].count(None), default=None)
-    if best and (rival := _swapped(best)) in formats:
+    if not best:
+        return None
+    for rival in _other_orders(best):
         # Only a date that the other order cannot read settles it, and only if none says otherwise.
-        others = [_parse(text, rival) for text in texts]
-        alone = {bool(a) for a, b in zip(readings[best], others, strict=True) if bool(a) != bool(b)}
-        if alone != {True}:
+        pairs = zip(readings[best], (_parse(text, rival) for text in texts), strict=True)
+        if {bool(ours) for ours, other in pairs if bool(ours) != bool(other)} != {True}:
             example = next(t for t, time in zip(texts, readings[best], strict=True) if time)
-            day_first, month_first = sorted([best, rival])
+            one, other = sorted([best, rival])
             raise InputError(
-                f"in times such as {example!r}, either the day or the month may come first; give "
-                f"--time-format {day_first!r} or --time-format {month_first!r}"
+                f"in times such as {example!r}, the order of day, month and year is unclear; give "
+                f"--time-format {one!r} or --time-format {other!r}"
             )
     return best
 
@@ -67,9 +68,13 @@ def _zone(zone: str) -> str:
     return "%z" if zone[0] in "+-Z" else "%Z"
 
 
-def _swapped(format_: str) -> str | None:
-    match = re.match(r"(%[dm])(.)(%[dm])", format_)
-    return match and match[3] + match[2] + match[1] + format_[match.end() :]
+def _other_orders(format_: str) -> list[str]:
+    match = re.fullmatch(r"(%[dm])(.)(%[dm]).(%[yY])(.*)", format_)
+    if not match:
+        return []
+    first, mark, second, year, clock = match.groups()
+    orders = [(second, first, year), *[("%y", "%m", "%d")] * (year == "%y")]
+    return [mark.join(order) + clock for order in orders]
 
 
 def _parse(text: str, format_: str) -> datetime | None:

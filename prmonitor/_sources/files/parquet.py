@@ -23,7 +23,9 @@ def read_grid(stream: IO[bytes], options: Options, chosen: Mapping[str, str]) ->
     def read(places: Sequence[int]) -> Iterator[Rows]:
         done, wanted = 0, [names[place] for place in places]
         with _explained():
-            for batch in file.iter_batches(_ROWS_AT_ONCE, columns=wanted, use_threads=False):
+            for batch in file.iter_batches(
+                _ROWS_AT_ONCE, columns=[*set(wanted)], use_threads=False
+            ):
                 columns = [_column(batch.column(name)) for name in wanted]
                 yield Rows(columns, np.arange(len(batch)) + done + 1, [])
                 done += len(batch)

@@ -31,9 +31,7 @@ def test_a_version_stays_as_written(tmp_path):
     assert model["version"] == "2.0"
 
 
-@pytest.mark.parametrize(
-    "cell", ["1200", "1200.0", "1200,0", "1,200", "1.200", "1\xa0200", "1.2E3"]
-)
+@pytest.mark.parametrize("cell", ["1200", "1200.0", "1200,0", "1,200", "1\xa0200", "1.2E3"])
 def test_counts_as_spreadsheets_write_them(tmp_path, cell):
     assert report(save(tmp_path, f"label;prediction;count\na;a;{cell}\n")).json["accepted"] == 1200
 

@@ -42,6 +42,10 @@ def test_day_and_month_are_never_guessed(timed, times):
     assert result.json["first_event_at"] == "2026-01-05T00:00:00Z"
 
 
+def test_a_short_year_may_come_first(timed):
+    assert "--time-format '%y/%m/%d'" in backtest(timed("26/01/05", "26/01/25")).error
+
+
 def test_an_unknown_spelling_names_the_flag(timed):
     assert "--time-format" in backtest(timed("day 5 of 2026")).error
     assert "not a strptime format" in backtest(timed("x"), "--time-format", "dd/mm").error
