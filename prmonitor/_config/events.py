@@ -13,7 +13,8 @@ FIELDS = ("id", "timestamp", "model", "version", "prediction", "label", "count",
 _RESERVED_LABELS = {
     *("model", "version", "class", "window", "metric", "rule", "actual", "predicted", "bound"),
     *("le", "job", "instance", "alertname", "severity", "replica", "diagnosis", "message"),
-    "class_names",
+    *("class_names", "namespace", "pod", "alertstate"),
+    *("without", "inf", "nan"),  # not names in PromQL
 }
 
 

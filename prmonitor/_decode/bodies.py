@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -25,6 +25,7 @@ def parse_bodies(
     decoder: "msgspec.json.Decoder[Any]",
     limits: Limits,
     first_try: "msgspec.json.Decoder[Any] | None" = None,
+    on_retry: Callable[[], None] = lambda: None,
 ) -> tuple[list[Any], Ints, list[Reject]]:
     """The documents, the index of each among `bodies`, and the rejects. Tombstones are skipped.
 
@@ -39,6 +40,7 @@ def parse_bodies(
         body = bodies[index]
         try:
             if body is not None and isinstance(error, msgspec.ValidationError):
+                on_retry()
                 return parse_json(body, decoder)
             if body is not None:
                 return _parse_loosely(body, decoder, error)

@@ -13,6 +13,7 @@ from prmonitor._config.schema import Limits
 from prmonitor._decode.bodies import parse_bodies
 from prmonitor._decode.expressions import Expression, Route
 from prmonitor._decode.messages import Coded, Messages, Table
+from prmonitor._decode.vocabulary import Vocabulary
 
 _NOT_AN_OBJECT: Any = str | int | float | bool | list[Any] | None
 
@@ -35,21 +36,30 @@ class DottedPaths:
         self._attributes = {key: f"f{index}" for index, key in enumerate(keys)}
         self._getters = {key: _column_getter(name) for key, name in self._attributes.items()}
         self._limits = limits
-        self._decoder = self._decoder_for(None)
+        self._decoder = self._decoder_for({})
+        alone = {
+            name: own[0]
+            for name, own in self._routes.items()
+            if sum(route[: len(own[0])] == own[0] for route in routes) == 1
+        }
         # A time parsed on the way saves making its text. Any other spelling is decoded again.
-        stamp = self._routes.get("timestamp", [()])[0]
-        alone = sum(route[: len(stamp)] == stamp for route in routes) == 1
-        self._first_try = self._decoder_for(stamp) if rfc3339 and alone else None
+        stamp = alone.pop("timestamp", None)
+        self._typed = {stamp: datetime | int | float | None} if stamp and rfc3339 else {}
+        self._first_try = self._decoder_for(self._typed)
+        self._vocabulary = Vocabulary(route for name, route in alone.items() if name != "id")
 
     def extract(self, messages: Messages) -> Table:
         rows, origin, rejects = parse_bodies(
-            messages.values, self._decoder, self._limits, self._first_try
+            messages.values, self._decoder, self._limits, self._first_try, self._vocabulary.miss
         )
         try:
-            return Table(self._columns(rows), origin, rejects)
+            columns = self._columns(rows)
         except AttributeError:
             rows, origin = _flatten(rows, origin, rejects)
-            return Table(self._columns(rows), origin, rejects)
+            columns = self._columns(rows)
+        if self._vocabulary.learn(len(rows), lambda route: self._follow(route, rows)):
+            self._first_try = self._decoder_for(self._typed | self._vocabulary.types())
+        return Table(columns, origin, rejects)
 
     def _columns(self, rows: list[Any]) -> dict[str, list[Any] | Coded]:
         columns: dict[str, list[Any] | Coded] = {}
@@ -78,18 +88,18 @@ class DottedPaths:
                 column = list(map(getattr, column, repeat(self._attributes[key]), repeat(None)))
         return column
 
-    def _decoder_for(self, stamp: Route | None) -> "msgspec.json.Decoder[Any]":
-        event = self._struct((), stamp)
+    def _decoder_for(self, types: Mapping[Route, Any]) -> "msgspec.json.Decoder[Any]":
+        event = self._struct((), types)
         return msgspec.json.Decoder(event | list[event | _NOT_AN_OBJECT])  # type: ignore[valid-type]
 
-    def _struct(self, above: Route, stamp: Route | None) -> Any:
+    def _struct(self, above: Route, types: Mapping[Route, Any]) -> Any:
         depth = len(above)
         fields = []
         for key in sorted({end[depth] for end in self._ends if end[:depth] == above}):
             route = (*above, key)
-            kind: Any = datetime | int | float | None if route == stamp else Any
+            kind = types.get(route, Any)
             if route not in self._ends:
-                kind = self._struct(route, stamp) | _NOT_AN_OBJECT
+                kind = self._struct(route, types) | _NOT_AN_OBJECT
             fields.append((self._attributes[key], kind, msgspec.field(default=None, name=key)))
         return msgspec.defstruct("Message", fields, gc=False)
 

@@ -32,7 +32,7 @@ from prmonitor._sources.placement import first_time, place
 
 log = logging.getLogger(__name__)
 
-_POLL, _CHECK_EVERY, _COMPLAIN_EVERY = 0.2, 2.0, 60.0  # seconds
+_POLL, _GATHER, _CHECK_EVERY, _COMPLAIN_EVERY = 0.2, 0.19, 2.0, 60.0  # seconds
 _MOST_ROWS_HELD = 1_000_000
 
 
@@ -70,6 +70,7 @@ class KafkaReader:
         self._backlog: dict[Partition, int] = {}  # where it ends, in partitions not yet there
         self._paused: set[Partition] = set()
         self._skipped: Counter[str] = Counter()
+        self._deliver_at = 0.0
         self._out_of_range = False
         self._complained_at: float | None = None
 
@@ -160,10 +161,15 @@ class KafkaReader:
     def _hand_over(self, client: Client, ends: dict[Partition, int], force: bool = False) -> None:
         was_backlog = bool(self._backlog)
         self._backlog = {p: end for p, end in self._backlog.items() if self._read[p].offset < end}
-        released = self._leveller.release(self._backlog)
         lag = {p: max(end - self._read[p].offset, 0) for p, end in ends.items()}
         self.status = self.status._replace(lag=lag)
-        if released.bookmarks or force or was_backlog != bool(self._backlog):
+        force = force or was_backlog != bool(self._backlog)
+        # Each model has a fixed cost for each delivery, so a few polls are gathered into one.
+        if not force and time.monotonic() < self._deliver_at:
+            return
+        self._deliver_at = time.monotonic() + _GATHER
+        released = self._leveller.release(self._backlog)
+        if released.bookmarks or force:
             self._deliver(Delivery(released, self._skipped, bool(self._backlog)))
             self._skipped = Counter()
         room = max(_MOST_ROWS_HELD // max(len(ends), 1), BATCH)

@@ -1,0 +1,41 @@
+"""The names that each field has held so far. Told of them, msgspec makes no new strings.
+
+That saves a third of the time to decode. A message with another name is decoded a second time, the
+general way, so only speed depends on what is known here.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+from prmonitor._decode.expressions import Route
+
+_MOST_NAMES = 5000
+_WORTH_LEARNING = 500  # messages
+_NOT_TEXT: Any = int | float | bool | list[Any] | dict[str, Any] | None
+
+
+class Vocabulary:
+    def __init__(self, routes: Iterable[Route]) -> None:
+        self._names: dict[Route, set[str]] = {route: set() for route in routes}
+        self._learned = False
+        self._misses = 0
+
+    def miss(self) -> None:
+        self._misses += 1
+
+    def learn(self, messages: int, column_of: Callable[[Route], list[Any]]) -> bool:
+        """Learns once misses have cost as much as a new decoder will, and says whether it did."""
+        misses = self._misses if self._learned else messages
+        if misses < max(_WORTH_LEARNING, sum(map(len, self._names.values()))):
+            return False
+        self._learned, self._misses = True, 0
+        for route, names in list(self._names.items()):
+            names.update(value for value in column_of(route) if type(value) is str)
+            if len(names) > _MOST_NAMES:
+                del self._names[route]
+        return True
+
+    def types(self) -> dict[Route, Any]:
+        literal: Any = Literal
+        known = self._names.items()
+        return {route: literal[tuple(sorted(names))] | _NOT_TEXT for route, names in known if names}
