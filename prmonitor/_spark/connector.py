@@ -4,6 +4,7 @@ from pathlib import Path
 
 from prmonitor._config.schema import Config, Kafka
 from prmonitor._errors import InputError
+from prmonitor._sources.placement import first_time
 from prmonitor._spark.options import Options
 
 
@@ -34,8 +35,7 @@ def source_options(config: Config, kafka: Kafka, options: Options, now: int) -> 
     """Where to start matters only to a new checkpoint."""
     start: dict[str, str] = {"startingOffsets": kafka.start}
     if kafka.start == "window":
-        span = (config.longest_span or 0) + (config.join.wait if config.join else 0)
-        since = str(max(now - span, 0))
+        since = str(first_time(config, now))
         start = {"startingTimestamp": since, "startingOffsetsByTimestampStrategy": "latest"}
     return {
         **start,

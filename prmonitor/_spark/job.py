@@ -101,7 +101,7 @@ def start(spark: SparkSession, config: Config, kafka: Kafka, options: Options) -
     if options.once:
         query = writer.trigger(availableNow=True).start()
     else:
-        query = writer.trigger(processingTime=f"{options.every} milliseconds").start()
+        query = writer.trigger(processingTime=f"{options.every:d} milliseconds").start()
     job.set_result(str(query.id))
     return query
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from prmonitor._config.events import FIELDS, label_name
 from prmonitor._config.schema import Config, Join, Kafka
-from prmonitor._config.units import SECOND
+from prmonitor._config.units import SECOND, Duration
 from prmonitor._errors import InputError
 
 
@@ -39,6 +39,12 @@ def check(config: Config, output: str) -> Kafka:
     ]
     if config.join and config.join.idle_after != Join().idle_after:
         refusals.append("join.idle_after: Spark's watermark waits for a silent topic")
+    refusals += [
+        f"fields.deleted of {topic.name}: a count cannot be taken back; "
+        "set it to null to keep first labels"
+        for topic in kafka.topics
+        if "deleted" in topic.fields
+    ]
     if kafka.options:
         refusals.append("kafka.options: Spark uses the Java client; give that --kafka-option")
     refusals += [
@@ -49,6 +55,19 @@ def check(config: Config, output: str) -> Kafka:
     if refusals:
         raise InputError("\n  ".join(["the Spark job cannot honour", *refusals]))
     return kafka
+
+
+def warnings(config: Config, lateness: int | None) -> list[str]:
+    join, span = config.join, config.longest_span or 0
+    if join and join.default_label is not None:
+        lateness = join.wait if lateness is None else lateness
+        behind = lateness + (join.wait if join.place_at == "prediction" else 0)
+        if behind > span:
+            return [
+                f"pairs with join.default_label come {Duration(behind)} behind the others, and "
+                "miss every window. Add a longer window, or lower --lateness."
+            ]
+    return config.warnings()
 
 
 def group_labels(kafka: Kafka) -> list[str]:

@@ -88,9 +88,7 @@ def submit(cluster):
 
 
 @pytest.mark.parametrize("join", [False, True], ids=["plain", "join"])
-def test_counts_equal_a_single_daemons_after_two_kills(
-    kafka, cluster, submit, daemon, tmp_path, join
-):
+def test_two_kills_change_no_count(kafka, cluster, submit, daemon, tmp_path, join):
     events = list(traffic(EVENTS, seconds=3 * 3600, classes=5))
     streams = halves(events, delay=600) if join else [events]
     topics = [kafka.topic(partitions) for partitions, _ in zip((4, 3), streams, strict=False)]

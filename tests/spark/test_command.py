@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from prmonitor._config.load import load_config
+from prmonitor._config.load import load_config, parse_config
 from prmonitor._config.units import DAY
 from prmonitor._spark.command import main
+from prmonitor._spark.options import warnings
 
 
 @pytest.fixture
@@ -34,6 +35,7 @@ def call(tmp_path, capsys):
             "models.m.alerts.ceiling",
         ),
         ("kafka: {}\nevents: {group_by: [count]}", "group_by: count"),
+        ("kafka: {topics: [{name: t, preset: debezium}]}\njoin: {}", "fields.deleted of t"),
         ("kafka: {}\nwindow: 1h", "did you mean windows?"),
     ],
 )
@@ -70,7 +72,7 @@ def test_the_daemon_keeps_the_rules_and_leaves_the_rest_to_the_job(call, tmp_pat
 kafka:
   brokers: [broker.invalid:9092]
   sasl: {username: "$${literal}", password: "${KAFKA_PASSWORD}"}
-  topics: [a, {name: b, group_by: [geo.land], fields: {label: truth}}]
+  topics: [a, {name: b, preset: debezium, group_by: [geo.land], fields: {deleted: null}}]
 events: {group_by: [shop], fields: {prediction: y}}
 classes: [007, no, é]
 windows: [10m, 7d]
@@ -96,6 +98,13 @@ limits: {count: 1, name_length: 5000, classes: 50}
 def test_the_jobs_config_is_not_overwritten(call, tmp_path):
     assert call("kafka: true", "--write-daemon-config", tmp_path / "job.yaml")[0] == 2
     assert (tmp_path / "job.yaml").read_text() == "kafka: true"
+
+
+def test_default_labels_that_would_miss_every_window_are_warned_of():
+    config = parse_config("join: {wait: 30d, default_label: fine}\nwindows: [45d]")
+    [warning] = warnings(config, None)
+    assert "60d behind" in warning
+    assert not warnings(config, DAY)
 
 
 def test_path_names_the_entry_file(capsys):

@@ -48,9 +48,11 @@ def test_odd_messages_count_as_they_do_in_a_daemon(kafka, spark, tmp_path, caplo
     events = [*traffic(20_000, seconds=600), *odd]
     plain, renamed = kafka.topic(3), kafka.topic()
     kafka.send(plain, events)
-    kafka.send(renamed, [{"y": {"hat": "c1"}, "label": "c2"}], timestamp=(T0 + 599) * 1000)
-    events.append({"prediction": "c1", "label": "c2", "timestamp": T0 + 599})
-    topics = [plain, {"name": renamed, "fields": {"prediction": "y.hat"}}]
+    record = {"timestamp": (T0 + 599) * 1000, "key": "pear", "headers": [("truth", b"c2")]}
+    kafka.send(renamed, [{"specversion": "1.0", "data": {"y": "c1"}}], **record)
+    events.append({"model": "pear", "prediction": "c1", "label": "c2", "timestamp": T0 + 599})
+    fields = {"model": "key()", "prediction": "y", "label": "header('truth')"}
+    topics = [plain, {"name": renamed, "preset": "cloudevents", "fields": fields}]
     job = Job(tmp_path, kafka, topics, windows=["100s", "7m"], events={"group_by": ["geo.land"]})
 
     job.drain(spark, max_records=12_000)
@@ -165,13 +167,15 @@ def test_spark_submit_with_dedupe_sasl_and_tls(own_broker, tmp_path):
     }
     job = Job(tmp_path, own_broker, [topic], dedupe={"within": "1h"}, kafka=source)
 
-    driver = job.submit(submit_flags("local[2]", **QUICK), "--once", "--max-records", "400")
+    flags = "--every", "1s", "--max-records", "400"
+    driver = job.submit(submit_flags("local[2]", **QUICK), *flags)
     try:
-        assert driver.wait(300) == 0, job.log[-4000:]
+        wait_for(lambda: driver.poll() is not None or 1 in job.batches("commits"), 300)
     finally:
-        driver.kill()
+        driver.terminate()
+        driver.wait(120)
 
-    assert "micro-batch 1:" in job.log
+    assert "micro-batch 1:" in job.log, job.log[-4000:]
     assert PASSWORD not in job.log
     assert job.downstream().scrape().total("events_total") == 503
     assert series(job.downstream().scrape()) == series(Core(job.config).send(events).scrape())
