@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
-import pyarrow as pa  # type: ignore[import-untyped,unused-ignore]
-import pyarrow.parquet as pq  # type: ignore[import-untyped,unused-ignore]
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from prmonitor._decode.messages import Coded
 from prmonitor._errors import InputError
