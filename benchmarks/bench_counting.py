@@ -12,9 +12,11 @@ from river import metrics, utils
 from benchmarks.harness import cpu_seconds, show
 from benchmarks.streams import batches, messages
 from prmonitor._config.load import parse_config
+from prmonitor._daemon.engine import tune_collector
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
-from prmonitor._monitor import Monitor, without_rules
+from prmonitor._models import without_rules
+from prmonitor._monitor import Monitor
 from prmonitor._sources.client import BATCH
 from prmonitor._state.store import Store
 from prmonitor._views.exposition import Exposition
@@ -73,6 +75,7 @@ class Replay:
 
 
 def main():
+    tune_collector()
     for classes in (10, 1000):
         against_peers(classes)
     extras()

@@ -9,7 +9,8 @@ from benchmarks.harness import cpu_seconds, show
 from prmonitor._batch import Batch, Segment
 from prmonitor._config.schema import Config
 from prmonitor._config.units import HOUR
-from prmonitor._monitor import Monitor, without_rules
+from prmonitor._models import without_rules
+from prmonitor._monitor import Monitor
 from prmonitor._views.live import detail, overview
 from prmonitor._views.report import models_report
 

@@ -10,10 +10,11 @@ from benchmarks.simulation import STEPS_A_DAY, Traffic
 
 
 class PageHinkley:
-    settings = (10, 15, 20, 30, 45, 60, 75, 90, 105, 120, 140, 170, 200, 250)
+    settings = (15, 18, 21, 24, 27, 30, 45, 60, 75, 90, 100, 110, 120, 130, 140, 160, 200)
 
     def __init__(self, threshold):
-        self._detector = drift.PageHinkley(delta=0.05, threshold=threshold, mode="up")
+        # With its default forgetting, it needs twice the threshold to be as quiet.
+        self._detector = drift.PageHinkley(delta=0.05, threshold=threshold, alpha=1, mode="up")
 
     def alarms(self, errors):
         detector = self._detector

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from prmonitor._alerts.alert import Alert
 from prmonitor._alerts.drop import Reference
 from prmonitor._alerts.judge import Judge
 from prmonitor._batch import Batch, Floats, Ints, runs
 from prmonitor._config.schema import Config
-from prmonitor._config.units import HOUR, SECOND
+from prmonitor._config.units import SECOND
 from prmonitor._count.counts import Counts, CountsView
+from prmonitor._count.feed import Feed
 from prmonitor._count.slots import Budget
 
 _PAUSE = 2 * SECOND
@@ -28,46 +30,58 @@ class Model:
         self.counts = Counts(name, config, budget)
         self.judge = Judge(name, config, reference)
         self.fed_at = 0  # wall times, like the next
-        self.unjudged_since: int | None = None
+        self._unjudged_since: int | None = None
+        self._holding = False  # whether the last preview held back a resolution
         self.revision = 0
         self._reference = reference
         self._forget_after = config.limits.forget_after
-        self._sweep_every = max(min(self._forget_after // 4, HOUR), 1)
+        self._sweep_every = max(self._forget_after // 8, 1)
+        self._swept: int | None = None
         self._view: ModelView | None = None
 
     def configure(self, config: Config, reference: Reference) -> None:
         self._reference = reference
+        self.counts.slots.declare(config.model(self.name).classes)
         self.judge.configure(self.name, config, reference)
-        self.preview()
+        self._changed()
 
-    def add(self, batch: Batch, now: int) -> list[Batch]:
-        """Counts the rows in order, and returns those for which a limit left no room."""
+    def add(self, batch: Batch, now: int) -> None:
         clocks = np.maximum(np.maximum.accumulate(batch.time), self.counts.clock)
-        refusals = []
+        feed = Feed(self.counts, batch, clocks, now)
         for rows in self._steps(clocks):
-            part = batch if rows.stop - rows.start == len(batch) else batch.take(rows)
-            self._enter(int(clocks[rows.start]), now)
-            tally, refused = self.counts.add(part, clocks[rows], now)
+            self._enter(int(clocks[rows.start]), feed, now)
+            tally = feed.take(rows)
             if self.judge.rules:
                 self.judge.observe(tally)
-            if refused is not None:
-                refusals.append(part.take(refused))
         self.fed_at = now
-        if self.unjudged_since is None:
-            self.unjudged_since = now
+        if self._unjudged_since is None:
+            self._unjudged_since = now
         self._changed()
-        return refusals
+
+    def add_to_counters(self, batch: Batch) -> None:
+        self.counts.add_to_counters(batch)
+        self._changed()
 
     def preview_due(self, now: int) -> bool:
         """Whether events have paused, or keep coming without moving the clock out of its step."""
-        return self.unjudged_since is not None and now >= _PAUSE + min(
-            self.fed_at, self.unjudged_since + self.judge.settings.step
-        )
+        if self._unjudged_since is None:
+            return self._holding and self._step_is_over(now)
+        return now >= _PAUSE + min(self.fed_at, self._unjudged_since + self.judge.settings.step)
 
-    def preview(self) -> None:
-        self.judge.preview(self.counts)
-        self.unjudged_since = None
+    def preview(self, now: int | None) -> None:
+        """A short pause is enough to raise an alert, but not to call one resolved."""
+        self._holding = self.judge.preview(
+            self.counts, resolve=now is None or self._step_is_over(now)
+        )
+        self._unjudged_since = None
         self._changed()
+
+    def take_ended(self) -> list[Alert]:
+        ended: list[Alert] = []
+        for verdicts in filter(None, (self.judge.final, self.judge.provisional)):
+            ended, verdicts.ended = ended + verdicts.ended, []
+        self.revision += bool(ended)
+        return ended
 
     def view(self) -> ModelView:
         if self._view is None:
@@ -75,21 +89,26 @@ class Model:
             self._view = ModelView(self.counts.view(), gauges, self._reference)
         return self._view
 
+    def _step_is_over(self, now: int) -> bool:
+        return now >= self.counts.moved_at + self.judge.settings.step + _PAUSE
+
     def _steps(self, clocks: Ints) -> list[slice]:
-        step = self.judge.settings.step
-        if not self.judge.rules or clocks[0] // step == clocks[-1] // step:
+        step = self.judge.settings.step if self.judge.rules else self._sweep_every
+        if clocks[0] // step == clocks[-1] // step:
             return [slice(0, len(clocks))]
         return list(runs(clocks // step))
 
-    def _enter(self, clock: int, now: int) -> None:
-        if not self.judge.enter(clock, self.counts):
+    def _enter(self, clock: int, feed: Feed, now: int) -> None:
+        if not self.judge.enter(clock, self.counts.slots.layout, feed.counts):
             return
-        self.unjudged_since = now
-        if clock // self._sweep_every > self.counts.clock // self._sweep_every:
-            # Measured from the clock before it moves, so that a long silence forgets nothing.
+        self._unjudged_since = now
+        if clock // self._sweep_every != self._swept:
+            self._swept = clock // self._sweep_every
             slots = self.counts.slots.layout.slots
             firing = [slots[a.segment][a.class_name] for a in self.judge.final.firing.values()]
-            before = self.counts.clock - self._forget_after
+            # Measured from the clock before it moves, so that a long silence forgets nothing.
+            before = feed.counts().clock - self._forget_after
+            before -= before % self._sweep_every
             freed = self.counts.forget(before, np.array(firing, np.int64))
             if len(freed):
                 self.judge.forget(freed)

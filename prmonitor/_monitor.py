@@ -1,23 +1,15 @@
 """The core that `run`, `report` and `backtest` all drive: batches in, snapshots and alerts out."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-from msgspec.structs import replace
-
 from prmonitor._alerts.alert import Alert
-from prmonitor._alerts.drop import Reference
-from prmonitor._batch import Batch, Reject, runs
-from prmonitor._config.schema import Alerts, Config
-from prmonitor._count.slots import Budget
+from prmonitor._batch import Batch, Reject
+from prmonitor._config.schema import Config
 from prmonitor._join.joiner import Joiner
 from prmonitor._join.ledger import Ledger
 from prmonitor._join.output import JoinTotals
-from prmonitor._model import Model, ModelView
-
-# By the path in the config, and then by the model named in that file.
-References = Mapping[str, Mapping[str, Reference]]
+from prmonitor._model import ModelView
+from prmonitor._models import Models, References, by_model
 
 
 @dataclass(frozen=True)
@@ -27,64 +19,6 @@ class Snapshot:
     intake: dict[str, ModelView]  # with a join: `predicted` is all predictions, `actual` labelled
     join: JoinTotals | None
     exceeded: dict[str, int]
-
-
-class Models:
-    """Deals each batch out to its models."""
-
-    def __init__(self, config: Config, references: References, *, judged: bool) -> None:
-        self._judged = judged
-        self.by_name: dict[str, Model] = {}
-        self.budget = Budget(config.limits)
-        self._config = config
-        self._references = references
-
-    def configure(self, config: Config, references: References) -> None:
-        self._config, self._references = config, references
-        for model in self.by_name.values():
-            model.configure(self._model_config, self._reference(model.name))
-
-    def create(self, name: str) -> Model:
-        self.by_name[name] = Model(name, self._model_config, self.budget, self._reference(name))
-        return self.by_name[name]
-
-    def add(self, batch: Batch, now: int) -> list[Batch]:
-        """Returns the rows for which a limit left no room."""
-        refusals = []
-        for name, rows in _by_model(batch):
-            if name not in self.by_name and not self._make_room(now):
-                refusals.append(rows)
-                continue
-            model = self.by_name.get(name) or self.create(name)
-            refusals += model.add(rows, now)
-            if not len(model.counts.slots):
-                del self.by_name[name]
-        return refusals
-
-    def views(self) -> dict[str, ModelView]:
-        return {name: self.by_name[name].view() for name in sorted(self.by_name)}
-
-    @property
-    def _model_config(self) -> Config:
-        return self._config if self._judged else without_rules(self._config)
-
-    def _make_room(self, now: int) -> bool:
-        """A silent model keeps its baselines, unless a new one needs its place."""
-        limits = self._config.limits
-        if len(self.by_name) >= limits.models or self.budget.series >= limits.series:
-            for model in list(self.by_name.values()):
-                if now - model.fed_at > limits.forget_after and not model.judge.current.firing:
-                    slots = self.by_name.pop(model.name).counts.slots
-                    slots.release(range(len(slots)))
-        if len(self.by_name) >= limits.models:
-            self.budget.exceeded["models"] += 1
-            return False
-        return True
-
-    def _reference(self, name: str) -> Reference:
-        drop = self._config.model(name).alerts.drop
-        file = self._references.get(drop.reference, {}) if drop and drop.reference else {}
-        return file.get(name) or file.get("default", {})
 
 
 class Monitor:
@@ -98,27 +32,31 @@ class Monitor:
         if config.join or config.dedupe:
             self.joiner = Joiner(config, ledger or Ledger.temporary(), self._position)
 
-    def configure(self, config: Config, references: References) -> None:
-        """Takes new alert settings."""
+    def configure(self, config: Config, references: References, now: int | None = None) -> None:
+        """Takes new alert settings, and judges the open steps by them."""
         self.config = config
         self.scored.configure(config, references)
         self.intake.configure(config, references)
+        self.preview(now)
 
     def add(self, batch: Batch, now: int = 0) -> tuple[int, list[Reject]]:
         """Returns how many events were taken in, and the rows that a limit refused."""
+        rejects = []
+        refused = (self.intake if self.config.join else self.scored).refused(batch, now)
+        if refused is not None:
+            barred, batch = batch.take(refused), batch.take(~refused)
+            detail = "limits.models, groups or series leaves no room for {}".format
+            rows = zip(barred.origin.tolist(), barred.segment.tolist(), strict=True)
+            rejects = [Reject(at, "limit", detail(batch.segments[code])) for at, code in rows]
         events = int(batch.count.sum())
         if self.joiner and len(batch):
-            batch, intake = self.joiner.add(batch, now)
-            self.intake.add(intake, now)
-        rejects = []
-        for refused in self.scored.add(batch, now):
-            events -= int(refused.count.clip(min=0).sum())
-            for origin, code in zip(refused.origin.tolist(), refused.segment, strict=True):
-                detail = (
-                    f"limits.models, groups or series leaves no room for {batch.segments[code]}"
-                )
-                rejects.append(Reject(origin, "limit", detail))
-        return max(events, 0), rejects
+            batch, predictions, labelled = self.joiner.add(batch, now)
+            self.intake.add(predictions, now)
+            for name, part in by_model(labelled):
+                if name in self.intake.by_name:
+                    self.intake.by_name[name].add_to_counters(part)
+        self.scored.add(batch, now)
+        return events, rejects
 
     def expire(self, now: int, watermark: int) -> bool:
         """Ends waits by that watermark, if the ledger is flushed. True if more are over."""
@@ -126,13 +64,17 @@ class Monitor:
             return False
         defaulted, more = self.joiner.expire(watermark)
         self.scored.add(defaulted, now)
+        if self.config.join and len(self.scored.by_name) > self.config.limits.models:
+            self.scored.evict(now)  # the intake has made room, and these follow
+            self.joiner.keep_totals_of(self.scored.by_name.keys() | self.intake.by_name.keys())
         return more
 
-    def preview(self, now: int | None = None) -> bool:
-        """Judges open steps: those that have stayed open until `now`, or else all."""
-        due = [m for m in self.scored.by_name.values() if now is None or m.preview_due(now)]
+    def preview(self, now: int | None = None, *, only_due: bool = False) -> bool:
+        """Judges open steps as they stand. With no `now`, the input is over."""
+        models = self.scored.by_name.values()
+        due = [m for m in models if not only_due or now is None or m.preview_due(now)]
         for model in due:
-            model.preview()
+            model.preview(now)
         return bool(due)
 
     def firing(self) -> list[Alert]:
@@ -141,12 +83,7 @@ class Monitor:
 
     def take_ended(self) -> list[Alert]:
         """The alerts that have ended since the last call. One that a preview ended comes again."""
-        ended = []
-        for model in self.scored.by_name.values():
-            for verdicts in filter(None, (model.judge.final, model.judge.provisional)):
-                ended += verdicts.ended
-                verdicts.ended = []
-        return ended
+        return [alert for model in self.scored.by_name.values() for alert in model.take_ended()]
 
     def snapshot(self) -> Snapshot:
         return Snapshot(
@@ -160,24 +97,3 @@ class Monitor:
     def _position(self, name: str) -> int:
         model = self.scored.by_name.get(name)
         return model.counts.position if model else 0
-
-
-def without_rules(config: Config) -> Config:
-    quiet = Alerts(drop=None)
-    models = {name: replace(model, alerts=quiet) for name, model in config.models.items()}
-    return replace(config, alerts=quiet, models=models)
-
-
-def _by_model(batch: Batch) -> Iterator[tuple[str, Batch]]:
-    """Each model's rows in their order, and the models in order of arrival."""
-    index: dict[str, int] = {}
-    codes = [index.setdefault(segment.model, len(index)) for segment in batch.segments]
-    names = list(index)
-    if len(names) == 1 and len(batch):
-        yield names[0], batch
-    elif len(batch):
-        model = np.array(codes, np.min_scalar_type(len(names)))[batch.segment]
-        order = model.argsort(kind="stable")
-        batch, model = batch.take(order), model[order]
-        for rows in sorted(runs(model), key=lambda rows: order[rows.start]):
-            yield names[model[rows.start]], batch.take(rows)

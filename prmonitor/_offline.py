@@ -10,7 +10,8 @@ from prmonitor._alerts.alert import Alert
 from prmonitor._batch import Batch, Ints, runs
 from prmonitor._config.schema import Config
 from prmonitor._config.units import DAY, WindowSpec
-from prmonitor._monitor import Monitor, References, Snapshot, without_rules
+from prmonitor._models import References, without_rules
+from prmonitor._monitor import Monitor, Snapshot
 
 EVERYTHING = WindowSpec(f"{10**15 - 1} events")
 _ROWS_AT_ONCE = 5_000

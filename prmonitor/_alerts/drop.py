@@ -48,7 +48,7 @@ class DropRule:
     def judge(self, state: Floats, step: Step) -> Bools | None:
         excused = self._accept(state, step) if self._settings.accept else None
         unseeded = (state[SEEDED, 0] != self._stamp) & step.layout.owned
-        if unseeded.any():
+        if np.count_nonzero(unseeded):
             self._seed(state, step, unseeded)
         detector.update(
             state,
@@ -67,7 +67,7 @@ class DropRule:
         metric, slot = stream
         if last and state[detector.CALM][stream] > 0:
             return last  # healthy labels would only dilute what was said
-        counters = widen(step.counts.counters, len(step.layout))[:, slot]
+        counters = widen(step.counts().counters, len(step.layout))[:, slot]
         if last:
             since, expected, earlier = last.since, last.expected, last.counters_before
         else:
@@ -112,7 +112,10 @@ class DropRule:
         layout, new = step.layout, state[SEEDED] == 0
         self._begin(state, new, step)
         trials, errors = detector.baseline(state)
-        recent, lifetime = step.counts.total(self._recent), widen(step.counts.counters, len(layout))
+        recent, lifetime = (
+            step.counts().total(self._recent),
+            widen(step.counts().counters, len(layout)),
+        )
         firing = {layout.owner(s)[0].version for s in state[FIRING].any(axis=0).nonzero()[0]}
 
         @cache

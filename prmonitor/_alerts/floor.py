@@ -29,12 +29,12 @@ class FloorRule:
 
     def judge(self, state: Floats, step: Step) -> None:
         floors = self._floors(step.layout)
-        counts = step.counts.total(self._window)
+        counts = step.counts().total(self._window)
         trials = counts[:HITS]
         rate = counts[HITS] / np.maximum(trials, 1)
         under = (rate < floors) & (trials > 0) & step.live
         below = under
-        if self._settings.confidence and under.any():
+        if self._settings.confidence and np.count_nonzero(under):
             # Chernoff's bound, with the chance of a false alarm shared among the streams.
             needed = math.log(step.streams / (1 - self._settings.confidence))
             below = under & (trials * _divergence(rate, floors) > needed)
@@ -52,7 +52,7 @@ class FloorRule:
         if last and counts[HITS] >= floor * counts[stream[0]]:
             return last
         since = last.since if last else int(state[_BELOW_SINCE][stream])
-        window = step.counts.windows[self._window]
+        window = step.counts().windows[self._window]
         before = None if self._window.by_events else step.before(min(since, window.start))
         diagnosis = diagnose(step.layout, stream, span, before, floor)
         if diagnosis.finding == UNCLEAR:  # nothing changed: the class was always this low

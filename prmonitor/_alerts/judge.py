@@ -1,5 +1,6 @@
 """Runs one model's rules once a step, and keeps its alerts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -61,22 +62,29 @@ class Judge:
     def current(self) -> Verdicts:
         return self.provisional or self.final
 
-    def enter(self, clock: int, counts: Counts) -> bool:
+    def enter(self, clock: int, layout: Layout, counts: Callable[[], Counts]) -> bool:
         """Closes the open step if that clock is past it, and says whether it did."""
         if clock < self.open_until:
             return False
-        self._judge(self.final, counts)
+        self._judge(self.final, layout, counts)
         self.open, self.provisional = EMPTY, None
         self.open_until = (clock // self.settings.step + 1) * self.settings.step
         return True
 
     def observe(self, tally: Tally) -> None:
-        self.open = self.open.plus(tally, self._most_cells)
+        self.open = tally if self.open is EMPTY else self.open.plus(tally, self._most_cells)
 
-    def preview(self, counts: Counts) -> None:
-        """Judges the open step as it stands, without closing it."""
-        self.provisional = self.final.copy()
-        self._judge(self.provisional, counts)
+    def preview(self, counts: Counts, *, resolve: bool) -> bool:
+        """Judges the open step without closing it. True if it held back the end of an alert."""
+        shown, self.provisional = self.current.firing, self.final.copy()
+        self._judge(self.provisional, counts.slots.layout, lambda: counts)
+        ended = self.provisional.ended
+        held = {
+            a.identity for a in ended if a.outcome != "reconfigured" and not resolve
+        } & shown.keys()
+        self.provisional.firing |= {identity: shown[identity] for identity in sorted(held)}
+        self.provisional.ended = [alert for alert in ended if alert.identity not in held]
+        return bool(held)
 
     def forget(self, slots: Ints) -> None:
         final = self.final
@@ -93,18 +101,20 @@ class Judge:
             gauges |= rule.gauges(state, layout, counts.clock)
         return {name: values * watched for name, values in gauges.items()}
 
-    def _judge(self, verdicts: Verdicts, counts: Counts) -> None:
+    def _judge(self, verdicts: Verdicts, layout: Layout, counts: Callable[[], Counts]) -> None:
         if self.open_until == NEVER:
             return
-        layout, end, length = counts.slots.layout, self.open_until, self.settings.step
+        end, length = self.open_until, self.settings.step
         gap = length if verdicts.judged_until == NEVER else max(end - verdicts.judged_until, 1)
         tally = widen(self.open.counts, len(layout))
         trials = tally[:HITS].astype(np.float64)
         live = self._presence(verdicts, layout, trials > 0, gap) & self._watched(layout)
-        verdicts.judged_until = end
-        verdicts.history = extended(verdicts.history, end - length, self.open, self._most_cells)
+        start, verdicts.judged_until = max(end - length, verdicts.judged_until), end
+        verdicts.history = extended(verdicts.history, start, self.open, self._most_cells)
         streams = int(np.count_nonzero(live))
-        step = Step(end, gap, trials, trials - tally[HITS], live, streams, counts, verdicts.history)
+        step = Step(
+            end, gap, trials, trials - tally[HITS], live, streams, layout, counts, verdicts.history
+        )
         earlier, verdicts.firing = verdicts.firing, {}
         excused = {}
         for rule in self.rules:
@@ -122,15 +132,21 @@ class Judge:
 
     def _presence(self, verdicts: Verdicts, layout: Layout, present: Bools, gap: int) -> Bools:
         """Time runs out for what is absent, but one silence of the model spends a sixth at most."""
-        left = _state(verdicts, PRESENCE, 2, len(layout))
-        versions = np.zeros(len(layout), bool)
-        versions[layout.version_index[present.any(axis=0)]] = True
-        for row, seen, allowed in (
-            (_STREAM_LEFT, present, self.settings.retire_after),
-            (_VERSION_LEFT, versions[layout.version_index], self.settings.retire_version_after),
-        ):
-            spent = min(gap, max(allowed / 6, self.settings.step))
-            left[row] = np.where(seen, allowed, np.minimum(left[row], allowed) - spent)
+        left, settings = _state(verdicts, PRESENCE, 2, len(layout)), self.settings
+        slots = present.nonzero()[1]
+        if len(slots):  # a step may hold only corrections
+            versions = np.zeros(len(layout), bool)
+            versions[layout.version_index[slots]] = True
+            for row, seen, allowed in (
+                (left[_STREAM_LEFT], present, settings.retire_after),
+                (
+                    left[_VERSION_LEFT],
+                    versions[layout.version_index],
+                    settings.retire_version_after,
+                ),
+            ):
+                np.minimum(row - min(gap, max(allowed / 6, settings.step)), float(allowed), out=row)
+                np.copyto(row, float(allowed), where=seen)
         return np.minimum(left[_STREAM_LEFT, :], left[_VERSION_LEFT, :]) > 0
 
     def _watched(self, layout: Layout) -> Bools:

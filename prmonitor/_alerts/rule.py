@@ -3,7 +3,7 @@
 A stream is one class's precision or recall. Arrays over streams have the shape (2, slots).
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple, Protocol
@@ -34,15 +34,12 @@ class Step:
     errors: Floats
     live: Bools  # seen, and neither retired nor ignored
     streams: int  # how many are live
-    counts: Counts
+    layout: Layout
+    counts: Callable[[], Counts]  # slow to ask for at every step
     history: History  # this step included
     # A model-wide fault raises an alert for each class, and they ask for the same sums.
     _spans: dict[int | WindowSpec, Span] = field(default_factory=dict)
     _befores: dict[int, Ints] = field(default_factory=dict)
-
-    @property
-    def layout(self) -> Layout:
-        return self.counts.slots.layout
 
     def since(self, time: int) -> Span:
         if time not in self._spans:
@@ -60,8 +57,8 @@ class Step:
 
     def window(self, spec: WindowSpec) -> Span:
         if spec not in self._spans:
-            buckets = self.counts.windows[spec].buckets.values()
-            self._spans[spec] = Span(self.counts.total(spec), cells_of(buckets))
+            buckets = self.counts().windows[spec].buckets.values()
+            self._spans[spec] = Span(self.counts().total(spec), cells_of(buckets))
         return self._spans[spec]
 
     def _sum(self, tallies: Iterable[Tally]) -> Ints:

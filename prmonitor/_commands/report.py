@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from prmonitor._commands import file_arguments as files
+from prmonitor._config.schema import Config
 from prmonitor._offline import totals
 from prmonitor._views.report import Json
 from prmonitor._views.terminal import plain, report_lines, segment_name, show
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> int:
     elif arguments.format == "html":
         from prmonitor._views.html import report_page
 
-        files.write_page(report_page(report))
+        files.write_page(report_page(_with_floors(report, arguments.floor, inputs.config)))
     else:
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
         show(report_lines(report, width, sys.stdout.encoding), sys.stdout)
@@ -48,6 +49,14 @@ def run(arguments: Namespace) -> int:
     if len(breaches) > _BREACHES_SHOWN:
         print(f"prmonitor: {len(breaches) - _BREACHES_SHOWN:,} more are below it", file=sys.stderr)
     return 1 if breaches else 0
+
+
+def _with_floors(report: Json, flag: float | None, config: Config) -> Json:
+    for model in report["models"]:
+        floor = config.model(model["model"]).alerts.floor
+        for row in model["classes"]:
+            row["floor"] = flag or (floor and floor.of(row["class"])) or None
+    return report
 
 
 def _breaches(report: Json, floor: float) -> list[str]:

@@ -44,7 +44,8 @@ def parse_document(text: str | bytes) -> Any:
     except yaml.MarkedYAMLError as error:
         # PyYAML's own message quotes the line, which may hold a password.
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{line}not valid YAML: {error.problem}") from None
+        problem = re.sub("(alias|anchor|handle) '.*", r"\1; quote the value", error.problem or "")
+        raise InputError(f"{line}not valid YAML: {problem}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"not UTF-8 text ({error.reason}); save it as UTF-8") from None
     except RecursionError:

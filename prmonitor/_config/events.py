@@ -4,10 +4,9 @@ import math
 import re
 from datetime import UTC, datetime, tzinfo
 from typing import Literal
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from prmonitor._config.section import Section, Text
+from prmonitor._config.section import Section, Text, check_url
 
 FIELDS = ("id", "timestamp", "model", "version", "prediction", "label", "count", "deleted")
 _RESERVED_LABELS = {
@@ -61,16 +60,9 @@ class Registry(Section, frozen=True):
     ca_file: Text | None = None
 
     def __post_init__(self) -> None:
-        # Neither the URL nor the parser's complaint is quoted: either may hold a password.
         if "@" in self.url:
             raise ValueError("give credentials as `username` and `password`, not in the URL")
-        try:
-            url = urlsplit(self.url)
-            usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
-        except ValueError:
-            usable = False
-        if not usable or not re.fullmatch(r"(?:(?![?#])[!-~])+", self.url):
-            raise ValueError("url must look like http://HOST:PORT")
+        check_url(self.url)
         if (self.username is None) != (self.password is None):
             raise ValueError("give both `username` and `password`, or neither")
 

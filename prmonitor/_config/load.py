@@ -84,6 +84,10 @@ def _tidy(value: Any, shape: inspect.Type, path: str) -> Any:
             return switch
         case inspect.StructType(fields=fields) if isinstance(value, dict):
             shapes = {field.encode_name: field.type for field in fields}
+            if {"password", "token"} & shapes.keys() and any(
+                item is None and key not in shapes for key, item in value.items()
+            ):  # such a key may be the tail of a secret that has a comma in it
+                raise InputError(f"{path[:-1]} has an unknown key with no value; quote its secrets")
             _refuse_unknown(value, shapes, path)
             layered = path.startswith(("events.", "kafka.topics."))  # where null undoes a key
             return {

@@ -1,12 +1,11 @@
 """Every key of the config file, with its default."""
 
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 
 from prmonitor._config.events import Events, Topic
-from prmonitor._config.section import Positive, Section, Share, Text
+from prmonitor._config.section import Positive, Section, Share, Text, check_url
 from prmonitor._config.units import DAY, HOUR, MINUTE, SECOND, Duration, Instant, WindowSpec
 
 
@@ -103,9 +102,7 @@ class Alertmanager(Section, frozen=True):
     resend_every: Duration = Duration(MINUTE)
 
     def __post_init__(self) -> None:
-        for url in map(urlsplit, self.urls):
-            if url.scheme not in ("http", "https") or not url.hostname:
-                raise ValueError("each of `urls` must look like http://HOST:PORT")
+        for url in map(check_url, self.urls):
             if url.username and self.token:
                 raise ValueError("give a token or credentials in the URL, not both")
         if self.resend_every < SECOND:

@@ -1,6 +1,8 @@
 """What all parts of the config have in common."""
 
+import re
 from typing import Annotated
+from urllib.parse import SplitResult, urlsplit
 
 import msgspec
 
@@ -11,3 +13,15 @@ Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 class Section(msgspec.Struct, frozen=True):
     """A mapping in the config. A ValueError from `__post_init__` is shown with its path."""
+
+
+def check_url(text: str) -> SplitResult:
+    """Neither the URL nor the parser's complaint is quoted: either may hold a password."""
+    try:
+        url = urlsplit(text)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable or "@" in url.path or not re.fullmatch(r"(?:(?![?#])[!-~])+", text):
+        raise ValueError("a URL must look like http://HOST:PORT, with other signs percent-encoded")
+    return url

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmonitor._batch import Batch, Bools, Ints, Segment
+from prmonitor._batch import Batch, Ints, Segment
 from prmonitor._config.schema import Config
 from prmonitor._config.units import WindowSpec
-from prmonitor._count.slots import REFUSED, Budget, Layout, Slots
+from prmonitor._count.slots import Budget, Layout, Slots
 from prmonitor._count.tally import ACTUAL, EMPTY, PREDICTED, Rows, Tally, add, widen
 from prmonitor._count.window import BUCKETS, Window
 
@@ -51,28 +51,28 @@ class Counts:
         spans = [window for window in self.windows.values() if not window.spec.by_events]
         self._longest = max(spans, key=lambda window: window.spec.length, default=None)
 
-    def add(self, batch: Batch, clocks: Ints, now: int) -> tuple[Tally, Bools | None]:
-        """Counts rows, given the clock after each. Returns their tally, and any refused rows."""
-        predicted, actual = self.slots.resolve(batch)
-        hit = (batch.predicted == batch.actual) | (np.minimum(predicted, actual) < 0)
-        rows = Rows(predicted, actual, hit, batch.count)
-        refused = np.minimum(predicted, actual) == REFUSED
-        any_refused = refused.any()
-        if any_refused:
-            batch, rows, clocks = batch.take(~refused), rows.take(~refused), clocks[~refused]
-            if not len(batch):
-                return EMPTY, refused
+    def add(self, batch: Batch, clocks: Ints, now: int) -> Tally:
+        """Counts rows, given the clock after each. Returns their tally, corrections aside."""
+        rows = self.rows(batch)
         if clocks[-1] > self.clock:
             self.clock, self.moved_at = int(clocks[-1]), now
-        slots = len(self.slots)
-        tally = Tally.of(rows, slots)
-        self._fill_windows(batch, rows, tally)
-        self._count_late(batch, clocks)
+        tally = Tally.of(rows, len(self.slots))
+        correcting = batch.correction is not None and batch.correction.any()
+        before = [dict(window.buckets) for window in self.windows.values()] if correcting else []
+        span = int(np.minimum.reduce(batch.time)), int(np.maximum.reduce(batch.time))
+        self._fill_windows(batch, rows, tally, span)
+        if self._longest and span[0] < self._longest.start:
+            self._count_late(batch, clocks, self._longest.spec.length)
         self._touch(batch, rows, tally)
-        if batch.correction is not None:
-            tally = Tally.of(rows.take(~batch.correction), slots)
+        if batch.correction is not None and correcting:
+            for window, buckets in zip(self.windows.values(), before, strict=True):
+                window.mend(buckets)
+            tally = Tally.of(rows.take(~batch.correction), len(self.slots))
         self.counters = add(self.counters, tally.counts)
-        return tally, refused if any_refused else None
+        return tally
+
+    def add_to_counters(self, batch: Batch) -> None:
+        self.counters = add(self.counters, Tally.of(self.rows(batch), len(self.slots)).counts)
 
     def forget(self, before: int, keep: Ints) -> Ints:
         """Frees the slots last counted before that time, unless a window still holds them."""
@@ -109,8 +109,14 @@ class Counts:
             self.late,
         )
 
-    def _fill_windows(self, batch: Batch, rows: Rows, tally: Tally) -> None:
-        by_time = int(batch.time.min()), int(batch.time.max())
+    def rows(self, batch: Batch, *, admit: bool = True) -> Rows:
+        predicted, actual = self.slots.resolve(batch, admit=admit)
+        hit = (batch.predicted == batch.actual) | (np.minimum(predicted, actual) < 0)
+        return Rows(predicted, actual, hit, batch.count)
+
+    def _fill_windows(
+        self, batch: Batch, rows: Rows, tally: Tally, by_time: tuple[int, int]
+    ) -> None:
         if batch.position is None:
             by_position = self.position, self.position + int(batch.count.sum()) - 1
         else:
@@ -136,13 +142,11 @@ class Counts:
                 scatter = window.scatter_by_position if by_events else window.scatter_by_time
                 scatter(part, places, len(self.slots))
 
-    def _count_late(self, batch: Batch, clocks: Ints) -> None:
-        if self._longest and batch.time.min() < self._longest.start:
-            length = self._longest.spec.length
-            late = clocks * BUCKETS // length - batch.time * BUCKETS // length >= BUCKETS
-            if batch.correction is not None:
-                late &= ~batch.correction
-            self.late += int(batch.count[late].sum())
+    def _count_late(self, batch: Batch, clocks: Ints, length: int) -> None:
+        late = clocks * BUCKETS // length - batch.time * BUCKETS // length >= BUCKETS
+        if batch.correction is not None:
+            late &= ~batch.correction
+        self.late += int(batch.count[late].sum())
 
     def _touch(self, batch: Batch, rows: Rows, tally: Tally) -> None:
         self._grow()

@@ -10,7 +10,6 @@ from prmonitor._batch import NO_CLASS, Batch, Ints, Segment, distinct
 from prmonitor._config.schema import Limits
 
 OVERFLOW = "__overflow__"
-REFUSED = -2
 
 Owner = tuple[Segment, str]
 
@@ -100,11 +99,22 @@ class Slots:
                 self._register(owner, slot)
             else:
                 self._free.append(slot)
+        self.declare(self._declared)
+
+    def declare(self, names: Sequence[str]) -> None:
+        self._declared = names
         for segment in self._index:
             self._declare(segment)
 
     def __len__(self) -> int:
         return len(self._owners)
+
+    def __contains__(self, segment: Segment) -> bool:
+        return segment in self._index
+
+    @property
+    def segments(self) -> int:
+        return len(self._index)
 
     @property
     def layout(self) -> Layout:
@@ -112,8 +122,8 @@ class Slots:
             self._layout = Layout(self._owners)
         return self._layout
 
-    def resolve(self, batch: Batch) -> tuple[Ints, Ints]:
-        """Each row's predicted and actual slot, or REFUSED where its segment has no room."""
+    def resolve(self, batch: Batch, *, admit: bool) -> tuple[Ints, Ints]:
+        """Each row's predicted and actual slot. Unless admitted, a new class gets none."""
         size, width = len(batch), len(batch.classes) + 1
         base = batch.segment * width + 1
         pairs = np.concatenate([base + batch.predicted, base + batch.actual])
@@ -124,7 +134,9 @@ class Slots:
             tables[segment].get(batch.classes[code - 1]) if code else NO_CLASS
             for segment, code in zip(segments, classes, strict=True)
         ]
-        if None in found:
+        if not admit:
+            found = [NO_CLASS if slot is None else slot for slot in found]
+        elif None in found:
             # In order of arrival, so that who gets the last slot does not depend on batching.
             arrival = np.full(len(present), 2 * size)
             np.minimum.at(arrival, inverse, np.arange(2 * size).reshape(size, 2).T.ravel())
@@ -158,16 +170,11 @@ class Slots:
         return freed
 
     def _admit(self, segment: Segment, name: str) -> int:
-        limits = self._budget.limits
-        exceeded = "series" if self._budget.series >= limits.series else None
         if segment not in self._index:
-            exceeded = "groups" if len(self._index) >= limits.groups else exceeded
-            if exceeded:
-                self._budget.exceeded[exceeded] += 1
-                return REFUSED
             self._index[segment] = {}
             self._declare(segment)
-        table = self._index[segment]
+        table, limits = self._index[segment], self._budget.limits
+        exceeded = "series" if self._budget.series >= limits.series else None
         if name not in self._uses and len(self._uses) >= limits.classes:
             exceeded = "classes"
         if exceeded and name not in table:

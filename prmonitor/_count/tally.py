@@ -21,7 +21,7 @@ class Rows(NamedTuple):
     hit: Bools  # not `predicted == actual`: two different classes may share the overflow slot
     weight: Ints
 
-    def take(self, rows: Ints | Bools) -> "Rows":
+    def take(self, rows: slice | Ints | Bools) -> "Rows":
         return Rows(self.predicted[rows], self.actual[rows], self.hit[rows], self.weight[rows])
 
 

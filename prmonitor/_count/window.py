@@ -7,7 +7,7 @@ import numpy as np
 
 from prmonitor._batch import Ints, runs
 from prmonitor._config.units import WindowSpec
-from prmonitor._count.tally import EMPTY, Rows, Tally, add
+from prmonitor._count.tally import EMPTY, HITS, Rows, Tally, add
 
 BUCKETS = 60
 
@@ -64,6 +64,18 @@ class Window:
                 part = rows.take(inside)
                 size = np.minimum(ends[inside], high) - np.maximum(positions[inside], low)
                 self.put(index, Tally.of(part._replace(weight=size * np.sign(part.weight)), slots))
+
+    def mend(self, before: dict[int, Tally]) -> None:
+        """After corrections: takes back no more than each bucket held.
+
+        A pair that was counted as overflow is corrected under its own name if it has room by then.
+        """
+        for index, tally in list(self.buckets.items()):
+            if tally is not before.get(index):
+                counts = np.maximum(tally.counts, 0)
+                counts[HITS] = counts.min(axis=0)
+                if (counts != tally.counts).any():
+                    self.put(index, Tally(counts - tally.counts))
 
     def copy(self) -> Self:
         twin = copy.copy(self)

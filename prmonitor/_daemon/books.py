@@ -12,7 +12,8 @@ from prmonitor._batch import NO_CLASS, Batch
 from prmonitor._config.schema import Config
 from prmonitor._daemon.board import Board
 from prmonitor._daemon.rejects import Rejects
-from prmonitor._monitor import Monitor, References
+from prmonitor._models import References
+from prmonitor._monitor import Monitor
 from prmonitor._sources.client import Partition
 from prmonitor._sources.leveller import Bookmark
 from prmonitor._state.parts import Parts

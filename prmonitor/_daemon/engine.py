@@ -14,12 +14,13 @@ from functools import partial
 from typing import TypeVar
 
 from prmonitor._alerts.alert import Alert
-from prmonitor._batch import Reject
+from prmonitor._batch import Batch, Reject
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config
 from prmonitor._daemon.books import Books
 from prmonitor._decode.build import Decoded
-from prmonitor._monitor import References, Snapshot
+from prmonitor._models import References
+from prmonitor._monitor import Snapshot
 from prmonitor._sources.kafka import Delivery
 from prmonitor._state.store import Posted, Store
 
@@ -28,6 +29,7 @@ _T = TypeVar("_T")
 
 _TICK = 0.25  # seconds
 _RETRY_AFTER = 1.0
+_ROWS_AT_ONCE = 100_000
 MOST_UNSAVED_IDS = 200_000
 
 
@@ -39,6 +41,10 @@ def tune_collector() -> None:
 
 class NotDurable(Exception):
     """The events could not be saved, and so were not counted."""
+
+
+class TooLarge(Exception):
+    """The events are more than SQLite stores as one value, and so were not counted."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,7 @@ class Engine:
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(job())
-                except NotDurable as error:
+                except (NotDurable, TooLarge) as error:
                     future.set_exception(error)
 
         self._jobs.put(run)
@@ -121,7 +127,9 @@ class Engine:
                 self._note_failure(error)
                 self._publish()
                 raise NotDurable(str(error)) from None
-        accepted, refused = self._monitor.add(batch, now)
+            except (sqlite3.DataError, OverflowError):
+                raise TooLarge from None
+        accepted, refused = self._count(batch, now)
         rejects = sorted(rejects + refused)
         self.books.rejects.add(rejects, lambda index: f"HTTP message {index + 1}", now)
         self._unsaved = True
@@ -129,15 +137,25 @@ class Engine:
         return accepted, rejects
 
     def configure(self, config: Config, references: References) -> None:
-        self._monitor.configure(config, references)
+        self._monitor.configure(config, references, wall_time())
         self._publish()
+
+    def _count(self, batch: Batch, now: int) -> tuple[int, list[Reject]]:
+        """In parts, since months of sparse events take minutes and the loop is not stalled."""
+        accepted, refused = 0, []
+        for start in range(0, len(batch), _ROWS_AT_ONCE):
+            events, rejects = self._monitor.add(
+                batch.take(slice(start, start + _ROWS_AT_ONCE)), now
+            )
+            accepted += events
+            refused += rejects
+            self.turned_at = time.monotonic()
+        return accepted, refused
 
     def _count_delivery(self, delivery: Delivery) -> None:
         now, released = wall_time(), delivery.released
-        _, refused = self._monitor.add(released.batch, now)
-        self.books.rejects.add(refused, "offset {}".format, now)
-        for (topic, number), rejects in released.rejects.items():
-            self.books.rejects.add(rejects, partial(_kafka_source, topic, number), now)
+        _, refused = self._count(released.batch, now)
+        self.books.rejects.add(released.rejects + refused, released.where, now)
         if released.bookmarks.keys() - self.books.bookmarks.keys():
             self._save_at = 0  # with `start: latest`, a crash must not move the starting point
         self.books.bookmarks |= released.bookmarks
@@ -149,7 +167,7 @@ class Engine:
             self._publish()
 
     def _tend(self) -> None:
-        if not self._backlog and self._monitor.preview(wall_time()):
+        if not self._backlog and self._monitor.preview(wall_time(), only_due=True):
             self._unpublished = True
         if self._unpublished and time.monotonic() >= self._published_at + _TICK:
             self._publish()
@@ -198,7 +216,7 @@ class Engine:
         if not self._backlog:
             if not self._ready:
                 # What was judged on an open step before a restart is judged again first.
-                monitor.preview()
+                monitor.preview(wall_time())
                 self._ready = True
             if books.board.update(monitor.firing(), monitor.take_ended(), wall_time()):
                 self._unsaved = True
@@ -222,7 +240,3 @@ class Engine:
             self._checkpointed_at if self._store else None,
         )
         self._unpublished, self._published_at = False, time.monotonic()
-
-
-def _kafka_source(topic: str, partition: int, offset: int) -> str:
-    return f"topic {topic} partition {partition} offset {offset}"

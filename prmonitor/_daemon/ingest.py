@@ -13,7 +13,7 @@ from aiohttp import web
 
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config
-from prmonitor._daemon.engine import Engine, NotDurable
+from prmonitor._daemon.engine import Engine, NotDurable, TooLarge
 from prmonitor._decode.build import Decoded
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages, Unavailable
@@ -40,6 +40,9 @@ class Ingest:
         except (NotDurable, Unavailable) as error:
             text = f"nothing was counted, so send it again later: {error}\n"
             raise web.HTTPServiceUnavailable(text=text, headers={"Retry-After": "5"}) from None
+        except TooLarge:
+            text = "the body holds too many events to save at once; send it in parts\n"
+            raise web.HTTPRequestEntityTooLarge(self._limit, len(body), text=text) from None
         return web.json_response(
             {
                 "accepted": accepted,

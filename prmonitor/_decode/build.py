@@ -144,7 +144,7 @@ class _Rows:
                 time > now + allowed,
                 "future",
                 lambda row: (
-                    f"{rfc3339(min(int(time[row]), 253_402_214_400_000))} is more than "
+                    f"{rfc3339(int(time[row]))} is more than "
                     f"limits.future ({allowed}) ahead of this machine's clock"
                 ),
             )

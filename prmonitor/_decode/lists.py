@@ -8,6 +8,7 @@ from prmonitor._batch import Ints, Reject
 from prmonitor._decode.messages import Table, spelled_out
 
 _CLASSES = ("prediction", "label")
+_MOST_ID_CHARACTERS = 50_000_000
 
 
 def split_lists(table: Table, longest_id: int) -> Table:
@@ -31,6 +32,16 @@ def split_lists(table: Table, longest_id: int) -> Table:
         for row in np.flatnonzero(unequal).tolist()
     ]
     sizes = np.where(unequal, 0, np.where(listed, sizes, 1))
+    if "id" in columns:
+        # Each event gets its own copy of a shared id, so a small message could fill the memory.
+        each = np.array([len(id_) if type(id_) is str else 0 for id_ in columns["id"]], np.int64)
+        copied = sizes * each * (each <= longest_id)
+        for row in np.flatnonzero((sizes > 1) & (copied > _MOST_ID_CHARACTERS)).tolist():
+            detail = (
+                f"its id times its {sizes[row]:,} events is over {_MOST_ID_CHARACTERS:,} characters"
+            )
+            rejects.append(Reject(int(table.origin[row]), "too_large", detail))
+            sizes[row] = 0
     rows = np.repeat(np.arange(len(sizes)), sizes)
     places = np.where(listed[rows], np.arange(len(rows)) - (sizes.cumsum() - sizes)[rows], -1)
     split: dict[str, Any] = {}

@@ -10,11 +10,10 @@ import numpy as np
 
 from prmonitor._batch import Floats, Ints
 from prmonitor._config.events import Time
-from prmonitor._config.units import EPOCH
+from prmonitor._config.units import EARLIEST_TIME, EPOCH, LATEST_TIME
 from prmonitor._decode.names import code
 
 ABSENT, UNREADABLE = -(2**63), -(2**63) + 1
-_EARLIEST, _LATEST = -62_135_596_800_000, 253_402_214_400_000  # the years 1 and 9999
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _NO_TIME = object()
 _LONGEST = 100
@@ -146,7 +145,7 @@ def _from_numbers(numbers: Floats, unit: str | None) -> Ints:
     if scale is None:
         scale = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
     times = np.floor(np.rint(numbers * scale) / 1000)
-    readable = (times >= _EARLIEST) & (times <= _LATEST)
+    readable = (times >= EARLIEST_TIME) & (times <= LATEST_TIME)
     result = np.where(readable, times, 0).astype(np.int64)
     result[~readable] = UNREADABLE
     result[np.isnan(numbers)] = ABSENT

@@ -2,7 +2,7 @@
 
 import copy
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from hashlib import blake2b
 
@@ -31,27 +31,27 @@ class Joiner:
         self._wait = -(-settings.wait // SECOND)
         self._at_label = settings.place_at == "label"
         self._default = settings.default_label
-        self._most_models = config.limits.models
         self._position_of = position_of
         self._segment = lru_cache(100_000)(self._read_segment)
         self._totals = lru_cache(100_000)(self._model_totals)
         self._pairs: list[Row] = []
-        self._intake: list[Row] = []
+        self._predictions: list[Row] = []
+        self._labelled: list[Row] = []
         self._positions: dict[str, int] = {}
         self._origin = 0
 
     def view(self) -> JoinTotals:
         return copy.deepcopy(self.totals)
 
-    def add(self, batch: Batch, now: int) -> tuple[Batch, Batch]:
-        """Returns the pairs and corrections to count, and the rows for the intake."""
+    def add(self, batch: Batch, now: int) -> tuple[Batch, Batch, Batch]:
+        """Returns the pairs and corrections, the new predictions, and those newly labelled."""
         assert batch.id is not None and batch.deleted is not None
         assert batch.record_time is not None and batch.offset is not None
         labelled = (batch.actual != NO_CLASS) | batch.deleted
         self.watermark.predictions.observe(batch.time[batch.predicted != NO_CLASS], now)
         self.watermark.labels.observe(batch.time[labelled], now)
         if not self._joining:
-            return self._without_repeats(batch, batch.id.tolist()), Batch.empty()
+            return self._without_repeats(batch, batch.id.tolist()), Batch.empty(), Batch.empty()
         self.totals.labels += int(labelled.sum())
         segments = [self.ledger.number(msgspec.json.encode(s).decode()) for s in batch.segments]
         names = [*map(self.ledger.number, batch.classes), None]
@@ -85,6 +85,11 @@ class Joiner:
         for held in due:
             self._end(held)
         return self._finish()[0], len(due) == _EXPIRE_AT_ONCE
+
+    def keep_totals_of(self, models: Collection[str]) -> None:
+        known = self.totals.models.items()
+        self.totals.models = {name: own for name, own in known if name in models or own.waiting}
+        self._totals.cache_clear()
 
     def _without_repeats(self, batch: Batch, ids: list[str]) -> Batch:
         scopes = [repr(segment[:2]) for segment in batch.segments]
@@ -131,7 +136,9 @@ class Joiner:
             self.totals.labels_waiting -= _stands(entry.label)
         entry.predictions.append(prediction)
         segment, count = prediction.segment, prediction.count
-        self._intake.append((segment, prediction.name, None, count, prediction.time, 0, 0, False))
+        self._predictions.append(
+            (segment, prediction.name, None, count, prediction.time, 0, 0, False)
+        )
         self._totals(segment).waiting += count
         if entry.label and entry.label.name is not None:
             self._score(prediction, entry.label)
@@ -164,7 +171,7 @@ class Joiner:
             totals.waiting -= count
             totals.delays[bisect_left(DELAY_BOUNDS, delay)] += count
             totals.delay_sum += count * delay / SECOND
-            self._intake.append(
+            self._labelled.append(
                 (segment, None, prediction.name, count, prediction.time, 0, 0, False)
             )
         self._emit(prediction, label, count)
@@ -200,20 +207,19 @@ class Joiner:
                 label = Label(self.ledger.number(self._default), time, 0, 0)
                 self._emit(prediction, label, prediction.count)
 
-    def _finish(self) -> tuple[Batch, Batch]:
-        pairs = to_batch(self._pairs, self._segment, self.ledger.text, positioned=True)
-        intake = to_batch(self._intake, self._segment, self.ledger.text, positioned=False)
-        self._pairs, self._intake, self._positions = [], [], {}
-        return pairs, intake
+    def _finish(self) -> tuple[Batch, Batch, Batch]:
+        names = self._segment, self.ledger.text
+        pairs = to_batch(self._pairs, *names, positioned=True)
+        predictions = to_batch(self._predictions, *names, positioned=False)
+        labelled = to_batch(self._labelled, *names, positioned=False)
+        self._pairs, self._predictions, self._labelled, self._positions = [], [], [], {}
+        return pairs, predictions, labelled
 
     def _read_segment(self, name: Name) -> Segment:
         return msgspec.json.decode(self.ledger.text(name), type=Segment)
 
     def _model_totals(self, segment: Name) -> ModelTotals:
-        models, model = self.totals.models, self._segment(segment).model
-        if model not in models and len(models) >= self._most_models:
-            return ModelTotals()
-        return models.setdefault(model, ModelTotals())
+        return self.totals.models.setdefault(self._segment(segment).model, ModelTotals())
 
 
 def _keys(ids: list[str]) -> list[bytes]:

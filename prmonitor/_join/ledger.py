@@ -15,9 +15,10 @@ CREATE TABLE ledger (place INTEGER PRIMARY KEY, key BLOB NOT NULL, entry BLOB NO
 CREATE UNIQUE INDEX ledger_by_key ON ledger (key);
 CREATE TABLE ledger_names (number INTEGER PRIMARY KEY, name TEXT NOT NULL);
 """
-# A row's place is the second at which its wait began, over a serial number. Rows are therefore
-# added near one end of the table and expire from the other, with no index on time.
-_SERIAL_BITS = 25
+# A row's place is the second at which its wait began, over its number in that second. Rows are
+# therefore added near one end of the table and expire from the other, with no index on time.
+_SERIAL_BITS = 30
+_LAST_SECOND = 2 ** (63 - _SERIAL_BITS) - 1  # in the year 2242
 _MOST_NAMES = 200_000
 _KEYS_PER_QUERY = 500
 _CACHE_KIB = 160_000
@@ -55,7 +56,6 @@ class Held(msgspec.Struct, gc=False):
 class Ledger:
     def __init__(self, database: sqlite3.Connection) -> None:
         self.changes: dict[bytes, Held] = {}
-        self.serial = 0
         self._database = database
         database.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         rows = database.execute("SELECT name FROM ledger_names ORDER BY number")
@@ -92,22 +92,23 @@ class Ledger:
 
     def fetch_started_before(self, second: int, most: int) -> list[Held]:
         """The oldest entries. Only right when there are no `changes`."""
-        bound = min(second << _SERIAL_BITS, 2**63 - 1)
-        self._hold("ledger WHERE place < ? ORDER BY place LIMIT ?", [max(bound, -(2**63)), most])
+        bound = _within_range(second) << _SERIAL_BITS
+        self._hold("ledger WHERE place < ? ORDER BY place LIMIT ?", [bound, most])
         return list(self.changes.values())
 
     def write(self) -> None:
         """Writes the changes within the caller's transaction; `written` follows its commit."""
         gone, changed, added = [], [], []
+        places: dict[int, int] = {}  # the last one taken in each second
         for key, held in self.changes.items():
-            stays = held.place is not None and held.place >> _SERIAL_BITS == held.start
+            second = _within_range(held.start)
+            stays = held.place is not None and held.place >> _SERIAL_BITS == second
             if held.place is not None and not (stays and held.entry):
                 gone.append((held.place,))
             if held.entry and stays:
                 changed.append((bytearray(self._encode(held.entry)), held.place))
             elif held.entry:
-                self.serial = (self.serial + 1) % 2**_SERIAL_BITS
-                place = held.start << _SERIAL_BITS | self.serial
+                place = places[second] = (places.get(second) or self._last(second)) + 1
                 added.append((place, bytearray(key), bytearray(self._encode(held.entry))))
         run = self._database.executemany
         run("DELETE FROM ledger WHERE place = ?", gone)
@@ -125,8 +126,20 @@ class Ledger:
             self.write()
         self.written()
 
+    def _last(self, second: int) -> int:
+        first = second << _SERIAL_BITS
+        query = "SELECT max(place) FROM ledger WHERE place BETWEEN ? AND ?"
+        [(last,)] = self._database.execute(query, [first, first + 2**_SERIAL_BITS - 1])
+        return first if last is None else int(last)
+
     def _hold(self, source: str, values: list[bytearray] | list[int]) -> None:
         for place, key, entry in self._database.execute(
             f"SELECT place, key, entry FROM {source}", values
         ):
             self.changes[key] = Held(place >> _SERIAL_BITS, self._decode(entry), place)
+
+
+def _within_range(second: int) -> int:
+    if -_LAST_SECOND <= second <= _LAST_SECOND:
+        return second
+    return _LAST_SECOND if second > 0 else -_LAST_SECOND

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,9 +26,17 @@ class Piece(NamedTuple):
 
 
 class Released(NamedTuple):
+    """Here an origin holds both the offset and the partition: see `where`."""
+
     batch: Batch
-    rejects: dict[Partition, list[Reject]]
+    rejects: list[Reject]
     bookmarks: dict[Partition, Bookmark]
+    partitions: list[Partition]
+
+    def where(self, origin: int) -> str:
+        offset, lane = divmod(origin, len(self.partitions))
+        topic, number = self.partitions[lane]
+        return f"topic {topic} partition {number} offset {offset}"
 
 
 @dataclass
@@ -47,7 +55,7 @@ class Leveller:
         levels = np.maximum(np.maximum.accumulate(piece.batch.time), lane.level)
         lane.pieces.append((piece, levels))
         lane.level = int(levels[-1]) if len(levels) else lane.level
-        lane.rows += len(levels)
+        lane.rows += len(levels) + len(piece.rejects)
 
     def holding_more_than(self, rows: int) -> set[Partition]:
         return {partition for partition, lane in self._lanes.items() if lane.rows > rows}
@@ -56,8 +64,9 @@ class Leveller:
         """All that is no newer than each of the partitions that have more to come."""
         horizon = min((self._lanes.get(p, _Lane()).level for p in behind), default=2**62)
         batches, levels = [], []
-        released = Released(Batch.empty(), {}, {})
-        for partition, lane in sorted(self._lanes.items()):
+        released, width = Released(Batch.empty(), [], {}, sorted(self._lanes)), len(self._lanes)
+        for number, partition in enumerate(released.partitions):
+            lane = self._lanes[partition]
             while lane.pieces:
                 piece, level = lane.pieces.popleft()
                 partly = len(level) and level[-1] > horizon
@@ -66,10 +75,12 @@ class Leveller:
                     lane.pieces.appendleft((rest, level[len(piece.batch) :]))
                     if not len(piece.batch) and not piece.rejects:
                         break
-                batches.append(piece.batch)
+                batches.append(replace(piece.batch, origin=piece.batch.origin * width + number))
                 levels.append(level[: len(piece.batch)])
-                lane.rows -= len(piece.batch)
-                released.rejects.setdefault(partition, []).extend(piece.rejects)
+                lane.rows -= len(piece.batch) + len(piece.rejects)
+                released.rejects.extend(
+                    Reject(r.origin * width + number, *r[1:]) for r in piece.rejects
+                )
                 released.bookmarks[partition] = piece.after
                 if partly:
                     break

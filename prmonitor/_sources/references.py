@@ -10,7 +10,8 @@ from prmonitor._alerts.drop import Reference
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
-from prmonitor._monitor import References, Snapshot
+from prmonitor._models import References
+from prmonitor._monitor import Snapshot
 from prmonitor._offline import totals
 
 _log = logging.getLogger(__name__)

@@ -43,6 +43,7 @@ def model_parts(model: Model) -> Parts:
         "judged_until": judge.final.judged_until,
         "history": [(block.start, block.level) for block in judge.final.history],
         "states": judge.final.states,
+        "ended": judge.final.ended,
         "firing": list(judge.final.firing.values()),
     }
     return parts
@@ -72,7 +73,8 @@ def restore_model(model: Model, parts: Parts) -> list[str]:
         saved["states"],
         tuple(Block(s, n, _tally(parts[f"history/{s}/{n}"])) for s, n in saved["history"]),
         {alert.identity: alert for alert in msgspec.convert(saved["firing"], list[Alert])},
-        judged_until=saved["judged_until"],
+        msgspec.convert(saved["ended"], list[Alert]),
+        saved["judged_until"],
     )
     return notes
 

@@ -72,7 +72,6 @@ class Store:
                 monitor.joiner.totals = msgspec.convert(join["totals"], JoinTotals)
                 watermark = monitor.joiner.watermark
                 watermark.predictions.newest, watermark.labels.newest = join["newest"]
-                self.ledger.serial = join["serial"]
             monitor.scored.budget.exceeded.update(own.get("exceeded", {}))
             rows = self._database.execute("SELECT value FROM journal ORDER BY number")
             journal = [_posted(decode(value)) for (value,) in rows]
@@ -87,16 +86,12 @@ class Store:
     def checkpoint(self, monitor: Monitor, own: Parts) -> None:
         """Writes what has changed, and empties the journal, whose events it now holds."""
         own = own | {"exceeded": dict(monitor.scored.budget.exceeded)}
+        if joiner := monitor.joiner:
+            newest = joiner.watermark.predictions.newest, joiner.watermark.labels.newest
+            own["join"] = {"totals": joiner.totals, "newest": newest}
         written = {}
         with self._database:
             self.ledger.write()
-            if joiner := monitor.joiner:
-                newest = joiner.watermark.predictions.newest, joiner.watermark.labels.newest
-                own["join"] = {
-                    "totals": joiner.totals,
-                    "newest": newest,
-                    "serial": self.ledger.serial,
-                }
             self._write(_DAEMON, own, {})
             for role in ("scored", "intake"):
                 for name, model in getattr(monitor, role).by_name.items():

@@ -9,7 +9,8 @@ from prmonitor._config.units import DAY, HOUR, MINUTE, SECOND, Duration, WindowS
 from prmonitor._count.scores import ratio, wilson
 from prmonitor._count.tally import HITS, METRICS
 from prmonitor._count.window import BUCKETS, Window
-from prmonitor._monitor import Monitor, Snapshot, without_rules
+from prmonitor._models import without_rules
+from prmonitor._monitor import Monitor, Snapshot
 from prmonitor._offline import outlying
 from prmonitor._views.report import Json
 

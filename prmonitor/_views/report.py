@@ -23,7 +23,7 @@ def models_report(
 ) -> list[Json]:
     """One entry for each model, version and group. Given `now`, silent models drain."""
     most = snapshot.config.metrics.confusions if confusions is None else confusions
-    entries = []
+    entries: list[Json] = []
     for model in snapshot.models.values():
         window = model.counts.window(spec, now)
         entries += segment_entries(model, window, model.counts.layout.slots, most)

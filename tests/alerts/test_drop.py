@@ -37,12 +37,13 @@ def test_a_burst_of_retries_is_ignored():
     assert not outcomes(core)
 
 
-@settings(max_examples=10)
+@pytest.mark.parametrize("floor", [0.7, False])
+@settings(max_examples=6)
 @given(st.lists(st.integers(1, 1500), min_size=1, max_size=5))
-def test_batch_size_and_previews_change_no_alert(sizes):
+def test_batch_size_and_previews_change_no_alert(floor, sizes):
     events = LEARNING + traffic(1200, 200, BROKEN) + traffic(1400, 500, HEALTHY)
-    events += traffic(1900, 200, HEALTHY | {"c": 0.3})
-    config = {"windows": ["2m"], "alerts": {"floor": {"value": 0.7}}}
+    events += traffic(1900, 200, HEALTHY | {"c": 0.3, "new": 0.9})
+    config = {"windows": ["2m"], "alerts": {"floor": floor}}
     whole, live = Core(config).send(events), Core(config)
     at = 0
     while at < len(events):

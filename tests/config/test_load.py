@@ -32,7 +32,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("windows: [5m]\nwindows: [1h]", "line 2: not valid YAML: the key 'windows' appears twice"),
         ("windows: !!python/name:os.system", "tags are not supported"),
         pytest.param(BOMB, "holds more than 500,000 values", id="aliases"),
-        pytest.param("[" * 5000, "nested too deeply", id="nesting"),
+        pytest.param("- " * 1000, "nested too deeply", id="nesting"),
     ],
 )
 def test_a_bad_config_names_its_fault(text, message):
@@ -40,10 +40,21 @@ def test_a_bad_config_names_its_fault(text, message):
         parse_config(text)
 
 
-def test_a_syntax_error_does_not_quote_a_secret():
+@pytest.mark.parametrize(
+    "text",
+    [
+        "http:\n  token: hunter2: oops",
+        "http: {token: *hunter2}",
+        "http: {token: !hunter2 x}",
+        "kafka: {sasl: {username: u, password: abc,hunter2}}",
+        "alertmanager: {urls: ['http://bob:hunter2/x@host:9093']}",
+        "alertmanager: {urls: ['http://bob:12/hunter2@host:9093']}",
+        "alertmanager: {urls: ['http://bob:[hunter2]@host:9093']}",
+    ],
+)
+def test_an_error_does_not_quote_a_secret(text):
     with pytest.raises(InputError) as raised:
-        parse_config("http:\n  token: hunter2: oops")
-    assert "line 2" in str(raised.value)
+        parse_config(text)
     assert "hunter2" not in str(raised.value)
 
 

@@ -62,3 +62,42 @@ def test_input_past_a_limit_is_refused_by_name(event, reason):
     batch, [reject] = decode([good, good | event], Core({"limits": limits}).config)
     assert (len(batch), reject.reason) == (1, reason)
     assert "limits." in reject.detail
+
+
+def test_a_refused_event_moves_no_clock_and_takes_no_place():
+    core = Core({"limits": {"groups": 1}, "windows": ["1h", "60 events"], "join": {}})
+    refused = pairs("a", "a", version="2", timestamp=T0 + 86_400, count=1000)
+    core.send(pairs("a", "a", timestamp=T0) + refused + pairs("a", "a", timestamp=T0))
+    assert [core.report(name)[0]["events"] for name in ("1h", "60 events")] == [2, 2]
+
+
+def test_a_refused_event_is_not_remembered_as_a_repeat():
+    core = Core({"limits": {"models": 1}, "dedupe": {}}).send(pairs("a", "a", model="old"))
+    core.send(pairs("a", "a", id=1)).send(pairs("a", "a", id=1), now=NOW + 8 * 86_400_000)
+    assert (core.reasons, core.scrape().value("events_total", model="default")) == (["limit"], 1)
+
+
+def test_correcting_an_overflowed_pair_after_there_is_room_leaves_no_negative_count():
+    core = Core({"limits": {"classes": 1}, "join": {}, "alerts": {"floor": 0.9}})
+    core.send(pairs("a", "a", timestamp=T0) + pairs("x", "x", id=1, timestamp=T0))
+    core.monitor.scored.budget.limits = Core().config.limits
+    core.send([{"id": 1, "label": "a", "timestamp": T0 + 1}]).firing()
+    counts = {
+        n: (c["true_positives"], c["predicted"], c["actual"]) for n, c in core.classes().items()
+    }
+    assert (counts["a"], counts["x"]) == ((1, 1, 2), (0, 0, 0))
+
+
+@pytest.mark.parametrize("config", [{"alerts": {"drop": False}}, {"join": {}}])
+def test_idle_groups_make_room_with_or_without_rules(config):
+    core = Core({"limits": {"groups": 4, "forget_after": "10m"}, "windows": ["1m"], **config})
+    for hour in range(10):
+        times = range(hour * 3600 + 7, hour * 3600 + 3607, 60)
+        core.send([pairs("a", "a", version=hour, timestamp=T0 + time)[0] for time in times])
+    assert core.reasons == []
+    assert [entry["version"] for entry in core.report()] == ["9"]
+
+
+def test_a_long_id_is_not_copied_for_a_huge_list():
+    event = {"id": "x" * 1000, "prediction": [1] * 60_000}
+    assert Core({"join": {}}).send([event]).reasons == ["too_large"]

@@ -125,3 +125,26 @@ def test_a_file_of_format_1_opens_whole(tmp_path):
         assert core.books.rejects.counts["malformed"] == 3
         core.send([{"id": "waiting", "label": "c", "timestamp": T0 + 900}])
         assert core.scrape().total("events_total") == seen.total("events_total") + 1
+
+
+def test_alerts_that_ended_in_a_backlog_survive_a_restart(tmp_path):
+    with Saved(tmp_path) as core:
+        core.send(
+            traffic(0, 900, HEALTHY) + traffic(900, 200, BROKEN) + traffic(1100, 600, HEALTHY)
+        )
+    with Saved(tmp_path) as core:
+        assert {alert.outcome for alert in core.monitor.take_ended()} == {"recovered"}
+    with Saved(tmp_path) as core:
+        assert core.monitor.take_ended() == []
+
+
+def test_ids_that_wait_from_one_second_or_an_extreme_one_all_find_a_place(tmp_path):
+    for run in range(3):
+        with Saved(tmp_path, {"join": {}}) as core:
+            times = [T0, T0, 0, "0001-01-01T00:00:00Z"]
+            core.send(
+                {"id": f"{run}{n}", "prediction": "a", "timestamp": t} for n, t in enumerate(times)
+            )
+    with Saved(tmp_path, {"join": {}}) as core:
+        core.send({"id": f"{run}{n}", "label": "a"} for run in range(3) for n in range(4))
+        assert core.scrape().value("events_total") == 12

@@ -10,7 +10,7 @@ import numpy as np
 from prmonitor._batch import Ints
 from prmonitor._decode.build import Decoded, build_batch
 from prmonitor._decode.decoder import Decoder
-from prmonitor._decode.messages import Coded, Messages, Table
+from prmonitor._decode.messages import Coded, Messages, Table, spelled_out
 from prmonitor._decode.paths import is_plain
 from prmonitor._errors import InputError
 from prmonitor._sources.files.cells import cleaned
@@ -98,7 +98,7 @@ def _through_messages(grid: Grid, reading: Reading, found: dict[str, int]) -> It
     keys = {field: name for (field, _), name in zip(places, names, strict=True) if field}
     decoder = None
     for columns, lines, rejects, _ in cleaned(grid, reading, places):
-        cells = dict(zip(names, map(_spelled_out, columns), strict=True))
+        cells = dict(zip(names, map(spelled_out, columns), strict=True))
         times = cells.get(keys.get("timestamp", ""), [])
         decoder = decoder or Decoder(reading.config, reading.mapping(keys, times))
         rows = (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
@@ -137,10 +137,6 @@ def _placed(decoded: Decoded, lines: Ints) -> Decoded:
 
 def _distinct(column: list[Any] | Coded) -> list[Any]:
     return column.values if isinstance(column, Coded) else column
-
-
-def _spelled_out(column: list[Any] | Coded) -> list[Any]:
-    return column.spelled_out() if isinstance(column, Coded) else column
 
 
 def _follow(value: Any, keys: tuple[str, ...]) -> Any:
