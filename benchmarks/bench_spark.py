@@ -30,7 +30,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         broker = Broker(folder).start()
         try:
-            with local_spark(folder) as spark:
+            with local_spark(folder, **{"spark.log.level": "ERROR"}) as spark:
                 events = list(traffic(500_000, seconds=5, classes=10, right=0.9))
                 _cost("plain", spark, broker, [events * 4], {})
                 streams = halves(events[:200_000], delay=5)
@@ -57,7 +57,7 @@ def _cells(rate: int, classes: int) -> int:
 
 
 def _cost(name, spark, broker, streams, config) -> None:
-    """The streams go through one query twice, with new ids. The first time warms it up."""
+    """The streams go through the job twice, with new ids. The first time warms it up."""
     topics = [broker.topic(2) for _ in streams]
     job = Job(broker.folder / name, broker, topics, **config)
     streams = [[json.dumps(message).encode() for message in stream] for stream in streams]

@@ -30,7 +30,9 @@ def partial_counts(
     def records(*names: str) -> DataFrame:
         stream = spark.readStream.format("kafka").options(subscribe=",".join(names), **source)
         return stream.load().select(
-            *("key", "value", "headers", "topic", "partition", "offset"),
+            *("key", "value", "topic", "partition", "offset"),
+            # Spark's Arrow writer takes quadratic time over a run of null lists.
+            sql.coalesce("headers", sql.array()).alias("headers"),
             sql.unix_millis("timestamp").alias("recorded"),
             # The micro-batch's time, which the checkpoint keeps: a replay sees the same future.
             sql.unix_millis(sql.current_timestamp()).alias("now"),

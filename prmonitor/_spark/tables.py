@@ -83,7 +83,7 @@ def grains(times: Ints, lengths: Sequence[int]) -> Ints:
 def _messages(records: pa.RecordBatch) -> Messages:
     def headers() -> list[Headers | None]:
         listed = records["headers"].to_pylist()
-        return [each and [(header["key"], header["value"]) for header in each] for each in listed]
+        return [[(header["key"], header["value"]) for header in each] for each in listed]
 
     values = records["value"].to_numpy(zero_copy_only=False).tolist()
     return Messages(values, records["recorded"].to_numpy, records["key"].to_pylist, headers)

@@ -48,6 +48,7 @@ def submit_flags(master, **settings):
     wanted = [*jars.glob("*kafka*.jar"), *jars.glob("commons-pool2*.jar")]
     settings = {
         "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.log.level": "WARN",
