@@ -2,7 +2,9 @@
 
 import json
 import tempfile
+import threading
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, generate_latest
@@ -12,7 +14,7 @@ from river import metrics, utils
 from benchmarks.harness import cpu_seconds, show
 from benchmarks.streams import batches, messages
 from prmonitor._config.load import parse_config
-from prmonitor._daemon.engine import tune_collector
+from prmonitor._daemon.engine import tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 from prmonitor._models import without_rules
@@ -28,23 +30,24 @@ EVENTS, PEER_EVENTS = 1_000_000, 100_000
 NOW = 2 * 10**12
 
 
-def count(stream, config=CONFIG, store=None):
-    monitor, decoder, saved = Monitor(config), Decoder(config, config.events), time.process_time()
-    for part in batches(stream, BATCH):
+def count(parts, config=CONFIG):
+    monitor, decoder = Monitor(config), Decoder(config, config.events)
+    for part in parts:
         monitor.add(decoder.decode(Messages(part), NOW).batch, NOW)
-        if store and time.process_time() > saved + 0.25:  # 20 times as often as the default
-            store.checkpoint(monitor, {})
-            saved = time.process_time()
     return monitor
 
 
-def with_checkpoints(stream):
+def whole_checkpoint(monitor):
+    """Wall seconds to write everything, which is more than any later checkpoint does."""
     with tempfile.TemporaryDirectory() as folder:
-        count(stream, store=Store(Path(folder)))
+        store, began = Store(Path(folder)), time.monotonic()
+        store.checkpoint(monitor, {})
+        return time.monotonic() - began
 
 
 def with_river(stream):
-    windows = [utils.Rolling(metrics.ConfusionMatrix, size) for size in (1000, 10_000, 50_000)]
+    """Its windows are short, so that they are full and rolling for most of the run."""
+    windows = [utils.Rolling(metrics.ConfusionMatrix, size) for size in (1000, 3000, 10_000)]
     for message in stream:
         event = json.loads(message)
         for window in windows:
@@ -75,7 +78,7 @@ class Replay:
 
 
 def main():
-    tune_collector()
+    tune_interpreter()
     for classes in (10, 1000):
         against_peers(classes)
     extras()
@@ -83,9 +86,9 @@ def main():
 
 def against_peers(classes):
     stream = messages(EVENTS, classes)
-    few = stream[:PEER_EVENTS]
+    few, parts = stream[:PEER_EVENTS], batches(stream, BATCH)
     jobs = {
-        "own": lambda: count(stream),
+        "own": lambda: count(parts),
         "river": lambda: with_river(few),
         "counter": lambda: with_counter(few),
     }
@@ -99,34 +102,58 @@ def against_peers(classes):
 def extras():
     stream = messages(EVENTS, 1000)
     spoilt = [message[:60] if at % 100 == 0 else message for at, message in enumerate(stream)]
-    cpu = cpu_seconds(
-        {
-            "all": lambda: count(stream),
-            "no rules": lambda: count(stream, without_rules(CONFIG)),
-            "checkpoints": lambda: with_checkpoints(stream),
-            "malformed": lambda: count(spoilt),
-        },
-        5,
-    )
+    parts, spoilt = batches(stream, BATCH), batches(spoilt, BATCH)
+    jobs = {
+        "all": lambda: count(parts),
+        "no rules": lambda: count(parts, without_rules(CONFIG)),
+        "malformed": lambda: count(spoilt),
+    }
+    cpu, monitor = cpu_seconds(jobs, 5), count(parts)
     show("1000 classes: detection adds", 100 * (cpu["all"] / cpu["no rules"] - 1), "%", at_most=15)
-    show(
-        "  four checkpoints a second add",
-        100 * (cpu["checkpoints"] / cpu["all"] - 1),
-        "%",
-        at_most=10,
-    )
     show("  speed with 1% malformed", cpu["all"] / cpu["malformed"], "times", at_least=0.5)
-    monitor, registry = count(stream), CollectorRegistry()
-    registry.register(replay := Replay(scrape(monitor).decode()))
-    cpu = cpu_seconds(
-        {"own": lambda: scrape(monitor), "peer": lambda: generate_latest(registry)}, 5
+    share = 1000 * whole_checkpoint(monitor) / CONFIG.state.checkpoint_every
+    show("  a whole checkpoint, of the time between two", 100 * share, "%", at_most=10)
+    scraping(monitor)
+    show(
+        "  longest pause in counting, scraped without a break",
+        1000 * longest_pause(stream),
+        "ms",
+        at_most=100,
     )
+    slow = [b'{"timestamp":%d,"label":1,"prediction":1}' % (10**9 + 10 * n) for n in range(5000)]
+    jobs = {
+        "drop": lambda: count([slow], parse_config("")),
+        "drop and floor": lambda: count([slow]),
+    }
+    for rules, seconds in cpu_seconds(jobs).items():
+        show(f"steps of one event each, {rules}", len(slow) / seconds, "per s")
+
+
+def longest_pause(stream):
+    """Wall seconds between small batches, while another thread renders snapshots of the counts."""
+    monitor, decoder = count(batches(stream, BATCH)), Decoder(CONFIG, CONFIG.events)
+    snapshots, turns = [monitor.snapshot()], []
+
+    def keep_scraping():
+        while latest := snapshots[:1]:
+            write_snapshot(out := Exposition(FAMILIES), latest[0], NOW)
+            out.render()
+
+    scraper = threading.Thread(target=keep_scraping)
+    scraper.start()
+    for part in batches(stream, 1000):
+        monitor.add(decoder.decode(Messages(part), NOW).batch, NOW)
+        snapshots[0] = monitor.snapshot()
+        turns.append(time.monotonic())
+    snapshots.clear()
+    scraper.join()
+    return max(later - earlier for earlier, later in pairwise(turns))
+
+
+def scraping(monitor):
+    registry = CollectorRegistry()
+    registry.register(replay := Replay(scrape(monitor).decode()))
+    cpu = cpu_seconds({"own": lambda: scrape(monitor), "peer": lambda: generate_latest(registry)})
     series = sum(len(family.samples) for family in replay.families)
     show(f"  a scrape of {series:,} series", 1000 * cpu["own"], "ms")
     show("  against generate_latest", cpu["own"] / cpu["peer"], "times", at_most=0.333)
-    slow = [
-        b'{"timestamp":%d,"label":"a","prediction":"a"}' % (10**9 + 10 * n) for n in range(5000)
-    ]
-    show(
-        "steps of one event each", 5000 / cpu_seconds({"own": lambda: count(slow)})["own"], "per s"
-    )

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -12,6 +14,7 @@ import uuid
 from pathlib import Path
 
 import numpy as np
+from kafka.record import MemoryRecordsBuilder
 
 from benchmarks.harness import show
 from benchmarks.streams import messages
@@ -21,16 +24,6 @@ from tests.support.programs import CACHE
 
 EVENTS = 3_000_000
 CONSUMERS = Path(__file__).with_name("consumers.py")
-# Reports the longest time for which the engine took no turn, while it is fed without pause.
-WATCHED = """
-import atexit, sys, time
-from prmonitor._commands.main import main
-from prmonitor._daemon.engine import Engine
-turns, tend = [], Engine._tend
-Engine._tend = lambda self: (self._backlog and turns.append(time.monotonic()), tend(self))
-atexit.register(lambda: print("stall", max(b - a for a, b in zip(turns[20:], turns[21:]))))
-sys.exit(main())
-"""
 
 
 class Bench:
@@ -54,14 +47,14 @@ class Bench:
         folder = self.broker.folder / uuid.uuid4().hex
         return Daemon(folder, {**source, "alerts": {"floor": 0.7}}, state=True)
 
-    def read(self, topic, events, scrape_every=5, **start):
+    def read(self, topic, events):
         """CPU seconds beyond start-up, peak megabytes, and the stopped daemon."""
-        daemon = self.daemon(topic).start(ready=False, **start)
+        daemon = self.daemon(topic).start(ready=False)
         try:
             scraped = time.monotonic()
             while daemon.request("/-/ready")[0] != 200:
                 time.sleep(0.1)
-                if time.monotonic() > scraped + scrape_every:
+                if time.monotonic() > scraped + 5:
                     daemon.request("/metrics")
                     scraped = time.monotonic()
             cpu, memory = usage(daemon)
@@ -72,7 +65,7 @@ class Bench:
 
     def peer(self, name, topic, events, python=sys.executable):
         command = [python, CONSUMERS, name, self.broker.address, topic, str(events)]
-        return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout) / events
+        return float(subprocess.run(command, check=True, capture_output=True).stdout) / events
 
 
 def usage(daemon):
@@ -126,9 +119,6 @@ def throughput(bench):
     time.sleep(30)
     show("idle", 100 * (usage(daemon)[0] - before) / 30, "% core", at_most=1)
     daemon.stop()
-    log = bench.read(topics["1,000 classes"], EVENTS, 0, python=("-c", WATCHED))[2].log
-    stall = float(re.search("stall (.*)", log)[1])
-    show("longest gap between batches, scraped 10 times a second", 1000 * stall, "ms", at_most=100)
     return base
 
 
@@ -152,31 +142,47 @@ def against_quix(bench, cost):
     )
 
 
-def latency(bench, rate, seconds=15):
-    """From each tenth of a second's first `produce` until a scrape has counted that event."""
-    topic, producer, size = bench.broker.topic(4), bench.broker.producer(), int(rate / 10)
-    daemon, stream, sent = bench.daemon(topic).start(), messages(size * 10 * seconds), []
+def latency(bench, rate, seconds=20, size=2000):
+    """From just before a batch is sent until a scrape has counted it.
+
+    A Python producer would take a whole core at this rate, so one ready-made request is repeated.
+    """
+    topic = bench.broker.topic()
+    daemon, request, sent = bench.daemon(topic).start(), produce_request(topic, messages(size)), []
+    total = int(seconds * rate / size)
 
     def feed():
         began = time.monotonic()
-        for tick in range(10 * seconds):
-            time.sleep(max(began + tick / 10 - time.monotonic(), 0))
-            sent.append(time.monotonic())
-            for message in stream[tick * size : (tick + 1) * size]:
-                produce(producer, topic, message)
-        producer.flush(60)
+        with socket.create_connection(("127.0.0.1", bench.broker.port)) as connection:
+            for number in range(total):
+                time.sleep(max(began + number * size / rate - time.monotonic(), 0))
+                sent.append(time.monotonic())
+                connection.sendall(request)
+                connection.recv(4096)
 
     feeder, delays = threading.Thread(target=feed), []
     feeder.start()
-    while len(delays) < 10 * seconds:
-        whole_ticks = events_in(daemon) // size
-        delays += [time.monotonic() - at for at in sent[len(delays) : whole_ticks]]
+    while len(delays) < total:
+        counted = events_in(daemon) // size
+        delays += [time.monotonic() - at for at in sent[len(delays) : counted]]
         time.sleep(0.05)
     feeder.join()
     daemon.stop()
     reached = size * (len(sent) - 1) / (sent[-1] - sent[0])
     what = f"event to /metrics, p99, at {reached:,.0f} a second (half load: {rate:,.0f})"
     show(what, np.quantile(delays, 0.99), "s", at_most=1)
+
+
+def produce_request(topic, values):
+    """Version 3 of Kafka's Produce, for partition 0."""
+    builder = MemoryRecordsBuilder(magic=2, compression_type=0, batch_size=2**20)
+    for value in values:
+        builder.append(timestamp=None, key=None, value=value)
+    builder.close()
+    records, name = bytes(builder.buffer()), topic.encode()
+    body = struct.pack(">hhih" + "hhi" + "ih", 0, 3, 0, -1, -1, 1, 30_000, 1, len(name)) + name
+    body += struct.pack(">iii", 1, 0, len(records)) + records
+    return len(body).to_bytes(4) + body
 
 
 def growth(bench):

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.harness import show
 from benchmarks.streams import batches
 from prmonitor._config.load import parse_config
-from prmonitor._daemon.engine import MOST_UNSAVED_IDS, tune_collector
+from prmonitor._daemon.engine import MOST_UNSAVED_IDS, tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 from prmonitor._monitor import Monitor
@@ -82,7 +82,7 @@ def bare_inserts(path):
 
 
 def main():
-    tune_collector()
+    tune_interpreter()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         joining = Joining(folder / "waiting", "7d")

@@ -1,12 +1,13 @@
 """The daemon's peers on Kafka, as `consumers.py NAME BROKER TOPIC EVENTS`. Prints CPU seconds."""
 
+import gc
 import sys
 import tempfile
 import time
 
 
 def bare(broker, topic, events):
-    """Only consumes and decodes, with the daemon's own client settings."""
+    """Only consumes and decodes, with the daemon's client settings and no garbage collection."""
     import msgspec
     from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
@@ -21,10 +22,11 @@ def bare(broker, topic, events):
     options = {"group.id": "bare", "fetch.queue.backoff.ms": 10, "check.crcs": True}
     consumer = Consumer({"bootstrap.servers": broker, "enable.auto.commit": False, **options})
     partitions = consumer.list_topics(topic, 10).topics[topic].partitions
+    gc.disable()
     start = time.process_time()
     consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in partitions])
     while events > 0:
-        events -= len([decode(message.value()) for message in consumer.consume(20_000, 0.2)])
+        events -= len([decode(message.value()) for message in consumer.consume(2000, 0.2)])
     return time.process_time() - start
 
 

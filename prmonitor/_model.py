@@ -1,6 +1,8 @@
 """One model: its counts, and the judge that watches them step by step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,8 +22,13 @@ _PAUSE = 2 * SECOND
 @dataclass(frozen=True)
 class ModelView:
     counts: CountsView
-    limits: dict[str, Floats]  # what the rules hold each stream to, by gauge name
+    gauges: Callable[[], dict[str, Floats]]
     reference: Reference
+
+    @cached_property
+    def limits(self) -> dict[str, Floats]:
+        """What the rules hold each stream to, by gauge name."""
+        return self.gauges()
 
 
 class Model:
@@ -85,7 +92,7 @@ class Model:
 
     def view(self) -> ModelView:
         if self._view is None:
-            gauges = self.judge.gauges(self.counts)
+            gauges = self.judge.gauges(self.counts.slots.layout, self.counts.clock)
             self._view = ModelView(self.counts.view(), gauges, self._reference)
         return self._view
 

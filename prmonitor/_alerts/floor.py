@@ -65,9 +65,10 @@ class FloorRule:
         return {"floor": np.tile(np.where(floors > 0, floors, np.nan), (2, 1))}
 
     def _floors(self, layout: Layout) -> Floats:
-        if self._cached[0] is not layout:
-            self._cached = layout, np.array([self._settings.of(name) for name in layout.names])
-        return self._cached[1]
+        cached = self._cached
+        if cached[0] is not layout:
+            cached = self._cached = layout, np.array([self._settings.of(n) for n in layout.names])
+        return cached[1]
 
 
 def _divergence(rate: Floats, floor: Floats) -> Floats:

@@ -92,14 +92,15 @@ class Judge:
         for state in final.states.values():
             state[:, :, slots[slots < state.shape[2]]] = 0
 
-    def gauges(self, counts: Counts) -> dict[str, Floats]:
-        layout = counts.slots.layout
-        watched = np.where(self._watched(layout), 1, np.nan)
-        gauges: dict[str, Floats] = {}
-        for rule in self.rules:
-            state = _state(self.current, rule.name, rule.rows, len(layout))
-            gauges |= rule.gauges(state, layout, counts.clock)
-        return {name: values * watched for name, values in gauges.items()}
+    def gauges(self, layout: Layout, clock: int) -> Callable[[], dict[str, Floats]]:
+        """What the rules hold each stream to now, to be worked out later and on any thread."""
+        watched = self._watched(layout)
+        states = [(r, _state(self.current, r.name, r.rows, len(layout)).copy()) for r in self.rules]
+        return lambda: {
+            name: np.where(watched, values, np.nan)
+            for rule, state in states
+            for name, values in rule.gauges(state, layout, clock).items()
+        }
 
     def _judge(self, verdicts: Verdicts, layout: Layout, counts: Callable[[], Counts]) -> None:
         if self.open_until == NEVER:

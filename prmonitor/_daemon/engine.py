@@ -4,6 +4,7 @@ import gc
 import logging
 import queue
 import sqlite3
+import sys
 import threading
 import time
 from collections import Counter
@@ -29,14 +30,16 @@ _T = TypeVar("_T")
 
 _TICK = 0.25  # seconds
 _RETRY_AFTER = 1.0
-_ROWS_AT_ONCE = 100_000
+_ROWS_AT_ONCE = 250_000
 MOST_UNSAVED_IDS = 200_000
 
 
-def tune_collector() -> None:
-    """Batches make objects by the ten thousand and no cycles, so sweeping them is wasted time."""
+def tune_interpreter() -> None:
+    # Batches make objects by the ten thousand and no cycles, so sweeping them is wasted time.
     gc.freeze()
     gc.set_threshold(200_000)
+    # numpy lets go of the GIL at each call, and would wait 5 ms for a busy reader to return it.
+    sys.setswitchinterval(0.0005)
 
 
 class NotDurable(Exception):

@@ -21,7 +21,7 @@ from prmonitor._config.load import load_config
 from prmonitor._config.schema import Config, ServerTls
 from prmonitor._config.units import Address
 from prmonitor._daemon.alertmanager import Courier
-from prmonitor._daemon.engine import Engine, tune_collector
+from prmonitor._daemon.engine import Engine, tune_interpreter
 from prmonitor._daemon.scrape import Surroundings, scrape
 from prmonitor._daemon.server import make_app
 from prmonitor._errors import InputError
@@ -58,7 +58,7 @@ class Service:
         settings, up = self._config.alertmanager, self._around.alertmanagers
         couriers = [Courier(url, settings, up) for url in settings.urls] if settings else []
         runner = await self._listen()
-        tune_collector()
+        tune_interpreter()
         deliveries = (courier.run(lambda: self.engine.published.firing) for courier in couriers)
         chores = [stop.wait(), self._reload_on(reloads), *deliveries, *(c() for c in companions)]
         tasks: list[asyncio.Future[Any]] = [asyncio.create_task(chore) for chore in chores]

@@ -18,7 +18,7 @@ CREATE TABLE ledger_names (number INTEGER PRIMARY KEY, name TEXT NOT NULL);
 # A row's place is the second at which its wait began, over its number in that second. Rows are
 # therefore added near one end of the table and expire from the other, with no index on time.
 _SERIAL_BITS = 30
-_LAST_SECOND = 2 ** (63 - _SERIAL_BITS) - 1  # in the year 2242
+_LAST_SECOND: int = 2 ** (63 - _SERIAL_BITS) - 1  # in the year 2242
 _MOST_NAMES = 200_000
 _KEYS_PER_QUERY = 500
 _CACHE_KIB = 160_000
@@ -127,7 +127,7 @@ class Ledger:
         self.written()
 
     def _last(self, second: int) -> int:
-        first = second << _SERIAL_BITS
+        first: int = second << _SERIAL_BITS
         query = "SELECT max(place) FROM ledger WHERE place BETWEEN ? AND ?"
         [(last,)] = self._database.execute(query, [first, first + 2**_SERIAL_BITS - 1])
         return first if last is None else int(last)

@@ -35,6 +35,7 @@ from prmonitor._sources.client import (
 
 _NO_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 _TUNING = {"isolation.level": "read_committed", "check.crcs": True, "fetch.queue.backoff.ms": 10}
+_TUNING |= {"queued.min.messages": 3 * BATCH}
 # Exact counts rest on these, so `options` cannot change them.
 _FIXED = {"auto.offset.reset": "error", "enable.auto.commit": False, "enable.partition.eof": True}
 

@@ -33,7 +33,7 @@ from prmonitor._sources.placement import first_time, place
 log = logging.getLogger(__name__)
 
 _POLL, _GATHER, _CHECK_EVERY, _COMPLAIN_EVERY = 0.2, 0.19, 2.0, 60.0  # seconds
-_MOST_ROWS_HELD = 1_000_000
+_MOST_ROWS_HELD = 400_000
 
 
 class Delivery(NamedTuple):
@@ -70,7 +70,7 @@ class KafkaReader:
         self._backlog: dict[Partition, int] = {}  # where it ends, in partitions not yet there
         self._paused: set[Partition] = set()
         self._skipped: Counter[str] = Counter()
-        self._deliver_at = 0.0
+        self._released_at, self._rows_wanted = 0.0, 0
         self._out_of_range = False
         self._complained_at: float | None = None
 
@@ -164,11 +164,11 @@ class KafkaReader:
         lag = {p: max(end - self._read[p].offset, 0) for p, end in ends.items()}
         self.status = self.status._replace(lag=lag)
         force = force or was_backlog != bool(self._backlog)
-        # Each model has a fixed cost for each delivery, so a few polls are gathered into one.
-        if not force and time.monotonic() < self._deliver_at:
+        if not force and self._gathering(sum(lag.values())):
             return
-        self._deliver_at = time.monotonic() + _GATHER
         released = self._leveller.release(self._backlog)
+        self._released_at = time.monotonic()
+        self._rows_wanted = min(2500 * len(released.batch.segments), _MOST_ROWS_HELD // 2)
         if released.bookmarks or force:
             self._deliver(Delivery(released, self._skipped, bool(self._backlog)))
             self._skipped = Counter()
@@ -180,6 +180,12 @@ class KafkaReader:
         if drained:
             client.read_from({partition: self._read[partition].offset for partition in drained})
         self._paused = (self._paused | full) - drained
+
+    def _gathering(self, lag: int) -> bool:
+        """Each model has a fixed cost for each delivery, so polls are gathered: more if behind."""
+        waited = time.monotonic() - self._released_at
+        wanting = lag > 10 * BATCH and self._leveller.rows < self._rows_wanted
+        return waited < (_CHECK_EVERY if wanting else _GATHER)
 
     def _rest(self) -> list[Records]:
         self._stop.wait(_POLL)

@@ -57,6 +57,10 @@ class Leveller:
         lane.level = int(levels[-1]) if len(levels) else lane.level
         lane.rows += len(levels) + len(piece.rejects)
 
+    @property
+    def rows(self) -> int:
+        return sum(lane.rows for lane in self._lanes.values())
+
     def holding_more_than(self, rows: int) -> set[Partition]:
         return {partition for partition, lane in self._lanes.items() if lane.rows > rows}
 
