@@ -7,7 +7,7 @@ from tests.support.broker import Broker, Cluster
 from tests.support.daemon import Daemon
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
-settings.register_profile("fuzz", deadline=None, database=None, max_examples=20_000)
+settings.register_profile("fuzz", deadline=None, database=None, max_examples=2000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 

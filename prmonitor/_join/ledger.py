@@ -6,6 +6,7 @@ and leaves nothing to undo when that transaction fails.
 
 import sqlite3
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Self
 
 import msgspec
@@ -21,7 +22,7 @@ _SERIAL_BITS = 30
 _LAST_SECOND: int = 2 ** (63 - _SERIAL_BITS) - 1  # in the year 2242
 _MOST_NAMES = 200_000
 _KEYS_PER_QUERY = 500
-_CACHE_KIB = 160_000
+_CACHE_KIB = 48_000
 
 Name = int | str  # its number, while there is room for more of those
 
@@ -110,6 +111,9 @@ class Ledger:
             elif held.entry:
                 place = places[second] = (places.get(second) or self._last(second)) + 1
                 added.append((place, bytearray(key), bytearray(self._encode(held.entry))))
+        # In order, so that each page is visited once however small the cache is.
+        changed.sort(key=itemgetter(1))
+        added.sort(key=itemgetter(1))
         run = self._database.executemany
         run("DELETE FROM ledger WHERE place = ?", gone)
         run("UPDATE ledger SET entry = ? WHERE place = ?", changed)
