@@ -42,7 +42,7 @@ def _run(given: argparse.Namespace) -> int:
     if given.lateness is not None and not config.join:
         raise InputError("--lateness is for a join, and the config has none")
     if not all(map(find_spec, ("pyspark", "pyarrow", "pandas"))):
-        raise InputError("the Spark job needs its extra: pip install 'prmonitor[spark]'")
+        raise InputError("the Spark job needs its extra. In a clone: pip install '.[spark]'")
     from prmonitor._spark import job
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
