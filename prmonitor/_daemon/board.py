@@ -13,7 +13,7 @@ class Board:
         self.firing = {alert.identity: alert for alert in firing}
         self.resolved = deque(resolved, maxlen=500)
 
-    def update(self, firing: list[Alert], ended: list[Alert], now: int) -> bool:
+    def update(self, firing: list[Alert], ended: list[Alert]) -> bool:
         """Says whether any alert has started or ended."""
         before, self.firing = self.firing, {alert.identity: alert for alert in firing}
         shown = set(map(_episode, before.values()))
@@ -28,7 +28,7 @@ class Board:
         for alert in before.values():
             # Judged on an open step, and not borne out by the rest of that step.
             if alert.identity not in self.firing and _episode(alert) not in known:
-                known[_episode(alert)] = alert.ended(now, "withdrawn")
+                known[_episode(alert)] = alert.ended(alert.finding.at, "withdrawn")
                 _announce("resolved", known[_episode(alert)])
         for alert in firing:
             known.pop(_episode(alert), None)

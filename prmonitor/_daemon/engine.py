@@ -221,7 +221,7 @@ class Engine:
                 # What was judged on an open step before a restart is judged again first.
                 monitor.preview(wall_time())
                 self._ready = True
-            if books.board.update(monitor.firing(), monitor.take_ended(), wall_time()):
+            if books.board.update(monitor.firing(), monitor.take_ended()):
                 self._unsaved = True
         snapshot = monitor.snapshot()
         for limit in snapshot.exceeded.keys() - self._limits_logged:

@@ -53,9 +53,15 @@ class KafkaPythonClient:
         self._options = _options(settings)
         self._positions: dict[Partition, int] = {}
         shared = {k: v for k, v in self._options.items() if k in KafkaAdminClient.DEFAULT_CONFIG}
-        with _explained():
-            # Its own connections, so that a look-up does not queue behind a waiting fetch.
-            self._admin = KafkaAdminClient(**{"request_timeout_ms": TIMEOUT * 1000} | shared)
+        try:
+            with _explained():
+                # Its own connections, so that a look-up does not queue behind a waiting fetch.
+                self._admin = KafkaAdminClient(**{"request_timeout_ms": TIMEOUT * 1000} | shared)
+        except KafkaTrouble as trouble:
+            # A broker hangs up once it refuses a login, and this library often sees only that.
+            if "SASL" in shared["security_protocol"] and "socket disconnected" in str(trouble):
+                raise bad_credentials("the broker hung up; or its TLS setting differs") from None
+            raise
 
     @cached_property
     def _consumer(self) -> Any:

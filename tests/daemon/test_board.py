@@ -7,7 +7,7 @@ def test_an_alert_that_the_rest_of_its_step_refutes_is_withdrawn():
     core, board = Core({"alerts": {"floor": 0.7}}), Board([], [])
 
     def publish():
-        return board.update(list(core.firing().values()), core.monitor.take_ended(), 5)
+        return board.update(list(core.firing().values()), core.monitor.take_ended())
 
     core.send(five_fruits(timestamp=T0))
     assert (publish(), publish(), len(board.firing)) == (True, False, 1)

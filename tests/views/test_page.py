@@ -97,10 +97,11 @@ def test_the_empty_page_shows_a_command_that_fills_it(page, daemon):
 
 def test_an_alert_appears_live_with_its_class_first(page, daemon):
     server = daemon(FLOOR).start()
-    server.post(pairs("apple", "apple", model="fruit"))
+    earlier = time.time() - 20  # so that the recovery falls in a later step
+    server.post(pairs("apple", "apple", model="fruit", timestamp=earlier))
     page.goto(server.url)
     expect(page.locator("#alerts")).to_contain_text("No alert is firing")
-    server.post(five_fruits()[1:])
+    server.post(five_fruits(timestamp=earlier)[1:])
     expect(page.locator(".gravest h2")).to_have_text("apple recall 0.50 < 0.70")
     expect(page.locator(".gravest")).to_contain_text(server.alerts()[0]["message"])
     assert "apple recall" in page.title()
