@@ -6,9 +6,9 @@ from importlib.metadata import version
 import pytest
 import yaml
 
-from prmonitor._commands.main import main
 from prmonitor._config.schema import Config
 from prmonitor._generate.rules import rule_file
+from tests.deploy.checking import passes_check
 from tests.support.programs import ROOT, program
 from tests.support.prometheus import run
 
@@ -76,7 +76,7 @@ def test_the_chart_its_manifests_and_its_config_are_valid(
     monkeypatch.setenv("TOKEN", "secret")
     config = objects["ConfigMap", "fruit-prmonitor"]["data"]["prmonitor.yaml"]
     (tmp_path / "prmonitor.yaml").write_text(config)
-    assert main(["check", "-c", str(tmp_path / "prmonitor.yaml")]) == 0
+    assert passes_check(tmp_path / "prmonitor.yaml", tmp_path)
 
 
 def test_the_config_arrives_as_written_and_a_change_restarts_the_pods(render):

@@ -6,9 +6,9 @@ import shutil
 import pytest
 import yaml
 
-from prmonitor._commands.main import main
 from prmonitor._config.load import load_config
 from prmonitor._generate.rules import rule_file
+from tests.deploy.checking import passes_check
 from tests.support.programs import ROOT
 from tests.support.prometheus import run
 
@@ -40,9 +40,9 @@ def test_ports_open_on_loopback_only(services):
     assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 4
 
 
-def test_prmonitor_reads_the_broker_that_the_producer_writes_to(services, mounted):
+def test_prmonitor_reads_the_broker_that_the_producer_writes_to(services, mounted, tmp_path):
     path = mounted(services["prmonitor"]["command"][1].removeprefix("--config="))
-    assert main(["check", "-c", str(path)]) == 0
+    assert passes_check(path, tmp_path)
     config = load_config(path)
     [broker] = config.kafka.brokers
     assert services["producer"]["command"] == ["demo", "--produce-to", broker]
