@@ -10,12 +10,17 @@ from aiohttp import web
 from prmonitor._clock import wall_time
 from prmonitor._config.units import Instant, WindowSpec
 from prmonitor._monitor import Snapshot
+from prmonitor._sources.kafka import KafkaStatus
 from prmonitor._views.html import content_security_policy, live_page
 from prmonitor._views.live import detail, overview
 from prmonitor._views.report import Json
 
 
-def add_page_routes(app: web.Application, snapshot: Callable[[], Snapshot]) -> None:
+def add_page_routes(
+    app: web.Application,
+    snapshot: Callable[[], Snapshot],
+    kafka: Callable[[], KafkaStatus | None],
+) -> None:
     async def page(request: web.Request) -> web.Response:
         headers = {
             # Only a header can forbid framing; the page itself holds the rest.
@@ -26,7 +31,7 @@ def add_page_routes(app: web.Application, snapshot: Callable[[], Snapshot]) -> N
         return web.Response(text=live_page(), content_type="text/html", headers=headers)
 
     async def models(request: web.Request) -> web.Response:
-        return await _answer(request, snapshot(), overview)
+        return await _answer(request, snapshot(), partial(overview, kafka=kafka()))
 
     async def model(request: web.Request) -> web.Response:
         key, prefix = request.query.get("key", ""), request.query.get("class", "")

@@ -14,6 +14,7 @@ from prmonitor._daemon.access import guard
 from prmonitor._daemon.engine import Engine, Published
 from prmonitor._daemon.ingest import Ingest
 from prmonitor._daemon.page import add_page_routes
+from prmonitor._sources.kafka import KafkaStatus
 from prmonitor._views.exposition import CONTENT_TYPE
 from prmonitor._views.report import models_report
 
@@ -24,6 +25,7 @@ def make_app(
     engine: Engine,
     scrape: Callable[[], bytes],
     turning: Callable[[], bool],
+    kafka: Callable[[], KafkaStatus | None],
 ) -> web.Application:
     async def metrics(_: web.Request) -> web.Response:
         body = await asyncio.to_thread(scrape)
@@ -61,7 +63,7 @@ def make_app(
     app.router.add_get("/api/v1/rejects", rejects)
     post = Ingest(config, engine).post if config.http.ingest else no_ingest
     app.router.add_post("/api/v1/events", post)
-    add_page_routes(app, lambda: engine.published.snapshot)
+    add_page_routes(app, lambda: engine.published.snapshot, kafka)
     return app
 
 

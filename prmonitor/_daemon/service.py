@@ -25,7 +25,7 @@ from prmonitor._daemon.engine import Engine, tune_interpreter
 from prmonitor._daemon.scrape import Surroundings, scrape
 from prmonitor._daemon.server import make_app
 from prmonitor._errors import InputError
-from prmonitor._sources.kafka import Delivery, KafkaReader
+from prmonitor._sources.kafka import Delivery, KafkaReader, KafkaStatus
 from prmonitor._sources.references import load_references
 from prmonitor._state.store import Store
 
@@ -84,7 +84,9 @@ class Service:
     async def _listen(self) -> web.AppRunner:
         host, port = self._address.host, self._address.port
         try:
-            app = make_app(self._config, host, self.engine, self._scrape, self._turning)
+            app = make_app(
+                self._config, host, self.engine, self._scrape, self._turning, self._kafka
+            )
             runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, keepalive_timeout=120)
             await runner.setup()
             await web.TCPSite(runner, host, port, ssl_context=self._tls, backlog=1024).start()
@@ -99,9 +101,11 @@ class Service:
         while not self.engine.deliver(delivery, 0.5) and not self._stop_reading.is_set():
             self._reader.turned_at = time.monotonic()
 
+    def _kafka(self) -> KafkaStatus | None:
+        return self._reader.status if self._reader else None
+
     def _scrape(self) -> bytes:
-        kafka = self._reader.status if self._reader else None
-        return scrape(self.engine.published, kafka, self._around, wall_time())
+        return scrape(self.engine.published, self._kafka(), self._around, wall_time())
 
     def _turning(self) -> bool:
         turned_at = min(self.engine.turned_at, (self._reader or self.engine).turned_at)

@@ -14,6 +14,7 @@ from prmonitor._count.tally import Cells, cells_of, widen
 from prmonitor._count.window import Window
 from prmonitor._model import ModelView
 from prmonitor._monitor import Snapshot
+from prmonitor._sources.kafka import KafkaStatus
 from prmonitor._views.history import class_history
 from prmonitor._views.report import Json, segment_entries, worst_first
 
@@ -23,13 +24,17 @@ _CELLS = 400
 _CELLS_OF_CLASS = 40
 
 
-def overview(snapshot: Snapshot, spec: WindowSpec, now: int) -> Json:
+def overview(
+    snapshot: Snapshot, spec: WindowSpec, now: int, kafka: KafkaStatus | None = None
+) -> Json:
     config = snapshot.config
     lines = [line for model in snapshot.models.values() for line in _lines(model, spec, now)]
     return {
         "window": spec.name,
         "windows": [window.name for window in config.windows],
         "models": worst_first(lines),
+        "kafka_down": bool(kafka and not kafka.up),
+        "missing_topics": [n for n, size in kafka.partitions.items() if not size] if kafka else [],
         # What the page needs to explain why there is nothing to show.
         "topics": [topic.name for topic in config.kafka.topics] if config.kafka else [],
         "ingest": config.http.ingest,

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.decode.embedded import embedded_cluster
 from tests.support.core import T0
 from tests.support.examples import FIVE_FRUITS, FRUITS, five_fruits, from_matrix, pairs
 from tests.support.programs import program
@@ -166,6 +167,22 @@ def test_a_daemon_that_is_gone_is_not_shown_as_live(page, daemon):
     server.start()
     expect(page.locator(".state")).to_have_text("Live")
     page.complaints[:] = [text for text in page.complaints if "net::ERR_" not in text]
+
+
+def test_a_daemon_that_cannot_read_its_topic_does_not_say_that_all_is_well(page, daemon):
+    with embedded_cluster() as cluster:
+        cluster.send("predictions", five_fruits(), partition=0)
+        server = daemon({"kafka": {"brokers": [cluster.address], "start": "earliest"}}).start()
+        page.goto(server.url)
+        expect(page.locator("#alerts")).to_contain_text("No alert is firing")
+    expect(page.locator("#alerts")).to_contain_text("Kafka cannot be read")
+    expect(page.locator("#alerts")).not_to_contain_text("No alert is firing")
+
+
+def test_a_topic_that_does_not_exist_is_named(page, daemon, kafka):
+    source = {"brokers": [kafka.address], "topics": ["prmonitor-test-misspelt"]}
+    page.goto(daemon({"kafka": source}).start().url)
+    expect(page.locator("#alerts")).to_contain_text("topic called prmonitor-test-misspelt")
 
 
 def test_it_works_behind_a_path_prefix_under_a_strict_policy(page, daemon):

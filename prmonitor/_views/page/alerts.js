@@ -53,7 +53,17 @@ function gravestIncident(view, alerts) {
 const lesserIncident = (alerts) =>
   html("article", { class: "lesser" }, headline(alerts[0]), sentences(alerts));
 
+// Why the absence of an alert may mean nothing.
+function blindness({ kafka_down: down, missing_topics: missing, backlog }) {
+  if (down) return "Kafka cannot be read, so these numbers may be old. The daemon's log says why.";
+  if (backlog) {
+    return "Reading a backlog: the numbers are behind, and new alerts are held until it is read.";
+  }
+  return missing?.length > 0 && `Kafka has no readable topic called ${missing.join(" or ")}.`;
+}
+
 function firingAlerts(view) {
+  const blind = blindness(view);
   const firing = incidents(view.alerts.filter((alert) => !alert.resolved_at));
   const [shown, more] = shortened("firing", firing, 3);
   const calm = view.live
@@ -61,11 +71,10 @@ function firingAlerts(view) {
     : view.alerts.length
       ? `${plural(view.alerts.length, "alert")} would have been raised, and ended.`
       : "No alert would have been raised.";
-  const verdict = view.kind !== "report" && !view.backlog &&
+  const verdict = view.kind !== "report" && !blind &&
     html("strong", { class: (view.live || !view.alerts.length) && "calm" }, calm, " ");
   return html("section", { id: "alerts", "aria-label": "Alerts" },
-    html("div", {}, view.backlog && html("p", { class: "notice" },
-      "Reading a backlog: the numbers are behind, and new alerts are held until it is read.")),
+    html("div", {}, blind && html("p", { class: "notice" }, blind)),
     firing.length > 0 && html("div", { class: "alert" },
       gravestIncident(view, shown[0]), shown.slice(1).map(lesserIncident), more),
     !firing.length && view.entry?.summary &&
