@@ -73,6 +73,8 @@ def main() -> None:
         named, numbered = LOG_ROW.replace("CLASS", "class-"), LOG_ROW.replace("CLASS", "")
         compare("CSV log, named classes", write(path, LOG, named, ROWS // 10), ROWS // 10)
         compare("CSV log, numbered classes", write(path, LOG, numbered, ROWS), ROWS)
+        quoted = ",".join(f'"{cell}"' for cell in numbered.split(","))
+        compare("CSV log, numbered, every cell quoted", write(path, LOG, quoted, ROWS), ROWS)
         compare("CSV, two columns", write(path, "label,prediction", "{1},{2}", ROWS), ROWS)
         cost("-c", TO_PARQUET, path, parquet)
         compare("Parquet, two columns", parquet, ROWS)

@@ -54,8 +54,9 @@ class Model:
 
     def add(self, batch: Batch, now: int) -> None:
         clocks = np.maximum(np.maximum.accumulate(batch.time), self.counts.clock)
-        feed = Feed(self.counts, batch, clocks, now)
-        for rows in self._steps(clocks):
+        steps = self._steps(clocks)
+        feed = Feed(self.counts, batch, clocks, len(steps), now)
+        for rows in steps:
             self._enter(int(clocks[rows.start]), feed, now)
             tally = feed.take(rows)
             if self.judge.rules:

@@ -12,18 +12,20 @@ from prmonitor._count.slots import Layout
 from prmonitor._count.tally import Rows, Tally
 
 _LOOK_AHEAD = 2000  # rows
+_WORTH_LOOKING = 6  # steps
 
 
 class Feed:
-    def __init__(self, counts: Counts, batch: Batch, clocks: Ints, now: int) -> None:
+    def __init__(self, counts: Counts, batch: Batch, clocks: Ints, steps: int, now: int) -> None:
         self._counts, self._batch, self._clocks, self._now = counts, batch, clocks, now
+        self._sparse = steps >= _WORTH_LOOKING and batch.correction is None
         self._counted = self._taken = 0
         self._ahead: tuple[Layout, int, Rows] | None = None  # the rows from an index, while known
 
     def take(self, step: slice) -> Tally:
         """The tally of the next rows."""
         last = step.stop == len(self._batch)
-        rows = None if last or self._batch.correction is not None else self._known(step)
+        rows = self._known(step) if self._sparse and not last else None
         if rows is not None:
             self._taken = step.stop
             return Tally.of(rows, len(self._counts.slots))

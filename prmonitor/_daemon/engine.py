@@ -66,7 +66,7 @@ class Published:
 
 
 class Engine:
-    """Other threads may call `deliver` and `submit`, and read `published` and `turned_at`."""
+    """Other threads may call `deliver`, `wants_more` and `submit`, and read the attributes."""
 
     def __init__(self, config: Config, references: References, store: Store | None) -> None:
         self.books = Books(config, references, store)
@@ -74,7 +74,7 @@ class Engine:
         self._monitor = self.books.monitor
         self._store = store
         self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
-        self._room = threading.Semaphore(2)  # Kafka may run this many deliveries ahead
+        self._room = threading.Semaphore(0)
         self._room_owed = 0
         self._backlog = config.kafka is not None
         self._ready = False
@@ -85,10 +85,12 @@ class Engine:
         self._limits_logged = set(self._monitor.scored.budget.exceeded)
         self._publish()
 
-    def deliver(self, delivery: Delivery, timeout: float) -> bool:
-        if taken := self._room.acquire(timeout=timeout):
-            self._jobs.put(partial(self._count_delivery, delivery))
-        return taken
+    def deliver(self, delivery: Delivery) -> None:
+        self._jobs.put(partial(self._count_delivery, delivery))
+
+    def wants_more(self, timeout: float) -> bool:
+        """Waits until the last delivery is counted. Threads that vie for the GIL only slow down."""
+        return self._room.acquire(timeout=timeout)
 
     def submit(self, job: Callable[[], _T]) -> "Future[_T]":
         """Runs `post` or `configure` on the engine's thread."""

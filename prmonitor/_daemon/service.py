@@ -98,7 +98,8 @@ class Service:
 
     def _deliver(self, delivery: Delivery) -> None:
         assert self._reader
-        while not self.engine.deliver(delivery, 0.5) and not self._stop_reading.is_set():
+        self.engine.deliver(delivery)
+        while not self.engine.wants_more(0.5) and not self._stop_reading.is_set():
             self._reader.turned_at = time.monotonic()
 
     def _kafka(self) -> KafkaStatus | None:

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -61,6 +62,12 @@ def build_batch(
     return Decoded(batch if keep.all() else batch.take(keep), sorted(rows.rejects))
 
 
+@lru_cache(maxsize=4096)
+def _segment(labels: tuple[str, ...], model: str, version: str, *groups: str) -> Segment:
+    given = (pair for pair in zip(labels, groups, strict=True) if pair[1])
+    return Segment(model or "default", version, tuple(sorted(given)))
+
+
 class _Rows:
     """Reads a table field by field, striking out each row at its first fault."""
 
@@ -102,15 +109,8 @@ class _Rows:
             present, codes = distinct(codes * len(names) + own, len(combinations) * len(names))
             pairs = (divmod(pair, len(names)) for pair in present.tolist())
             combinations = [(*combinations[before], names[last]) for before, last in pairs]
-        labels = [label_name(field) for field in self._events.group_by]
-        return [
-            Segment(
-                model or "default",
-                version,
-                tuple(sorted(pair for pair in zip(labels, groups, strict=True) if pair[1])),
-            )
-            for model, version, *groups in combinations
-        ], codes
+        labels = tuple(map(label_name, self._events.group_by))
+        return [_segment(labels, *names) for names in combinations], codes
 
     def counts(self) -> Ints:
         counts, codes = self._convert("count", self._count, 0)

@@ -31,7 +31,7 @@ class DottedPaths:
             n: field.tree["value"] for n, field in fields.items() if not field.routes
         }
         routes = [route for own in self._routes.values() for route in own]
-        self._ends = set(routes)
+        self._ends = dict.fromkeys(routes)  # msgspec is quickest with keys in the usual order
         keys = sorted({key for route in routes for key in route})
         self._attributes = {key: f"f{index}" for index, key in enumerate(keys)}
         self._getters = {key: _column_getter(name) for key, name in self._attributes.items()}
@@ -95,7 +95,7 @@ class DottedPaths:
     def _struct(self, above: Route, types: Mapping[Route, Any]) -> Any:
         depth = len(above)
         fields = []
-        for key in sorted({end[depth] for end in self._ends if end[:depth] == above}):
+        for key in dict.fromkeys(end[depth] for end in self._ends if end[:depth] == above):
             route = (*above, key)
             kind = types.get(route, Any)
             if route not in self._ends:

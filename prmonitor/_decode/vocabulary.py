@@ -30,7 +30,7 @@ class Vocabulary:
             return False
         self._learned, self._misses = True, 0
         for route, names in list(self._names.items()):
-            names.update(value for value in column_of(route) if type(value) is str)
+            names.update(filter(str.__instancecheck__, column_of(route)))
             if len(names) > _MOST_NAMES:
                 del self._names[route]
         return True
