@@ -14,8 +14,8 @@ from prmonitor._decode.messages import Coded
 from prmonitor._decode.names import code
 from prmonitor._sources.files.columns import HEADER_WITHIN, find_header
 from prmonitor._sources.files.content import Grid, Rows
+from prmonitor._sources.files.cutting import cut_columns
 from prmonitor._sources.files.text import Text
-from prmonitor._sources.files.unquoted import cut_columns
 
 _DELIMITERS = ",;\t|"
 
@@ -60,9 +60,10 @@ def _read(
 
 def _regular(block: str, delimiter: str, width: int, places: Sequence[int]) -> list[Coded] | None:
     """The columns, if every line is one row of the header's width."""
-    if f"\n{delimiter * (width - 1)}\n" in f"\n{block}":
+    empty_cells = ("", '""') if '"' in block else ("",)
+    if any(f"\n{delimiter.join([cell] * width)}\n" in f"\n{block}" for cell in empty_cells):
         return None
-    if '"' not in block and (columns := cut_columns(block, delimiter, width, places)):
+    if columns := cut_columns(block, delimiter, width, places):
         return columns
     try:
         reader = csv.reader(_split(block), delimiter=delimiter, skipinitialspace=True, strict=True)

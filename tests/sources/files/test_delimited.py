@@ -8,10 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prmonitor._sources.files import text
+from prmonitor._sources.files.cutting import cut_columns
 from tests.support.files import configured, report, save
 
 CLEAN = "id,label,prediction\n1,café,café\n2,café,pear\n3,pear,pear\n"
 COUNTS = {"café": (1, 1, 2), "pear": (1, 2, 1)}
+CELLS = ("a", "", '"é"', '""', '"', '"a', 'a"', '"a""b"', 'a"b"', '"a"b')
 SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
@@ -26,6 +28,8 @@ SAVED = {
     "empty rows": CLEAN.replace("\n", "\n,,\n\n  \n"),
     "spaces": CLEAN.replace(",", " , "),
     "quotes": '"id", "label" , "prediction"\n1, "café" ,café\n2,café, "pear"\n3,pear,pear',
+    "all quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
+    "a quoted empty row": CLEAN + '"","",""\n',
     "trailing separators": CLEAN.replace("\n", ",\n").replace("prediction,", "prediction"),
     "unnamed index": CLEAN.replace("id,", ","),
     "numpy header": "# " + CLEAN,
@@ -72,6 +76,16 @@ def test_an_overlong_line_is_rejected_alone(tmp_path, monkeypatch):
 def test_a_last_row_of_totals_is_no_event(tmp_path, first, counted):
     result = report(save(tmp_path, f"{first},label,prediction\nx,1,1\nTotal,1,1\n"))
     assert result.json["accepted"] == 1 + counted
+
+
+@given(st.lists(st.tuples(*[st.sampled_from(CELLS)] * 2), min_size=1, max_size=3))
+def test_numpy_cuts_as_csv_does_or_declines(rows):
+    block = "".join(",".join(row) + "\n" for row in rows)
+    columns = cut_columns(block, ",", 2, [0, 1])
+    assert columns or not {cell for row in rows for cell in row} <= set(CELLS[:4])
+    if columns:
+        cut = zip(*(column.spelled_out() for column in columns), strict=True)
+        assert list(map(list, cut)) == list(csv.reader(io.StringIO(block)))
 
 
 names = st.text('ab,;"\n é日', min_size=1, max_size=12).map(lambda name: f"<{name}>")

@@ -1,4 +1,4 @@
-"""Delimited text with no quotes in it, cut up by numpy: no object is made for an unused cell."""
+"""Delimited text in which nothing is escaped, cut up by numpy: an unused cell makes no object."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _LONGEST_CELL = 128  # bytes; every cell of a column is padded to its longest
 def cut_columns(
     block: str, delimiter: str, width: int, places: Sequence[int]
 ) -> list[Coded] | None:
-    """What `csv` would give, bar spaces; None unless every line has `width` cells."""
+    """What `csv` would give, bar spaces; None unless every line has `width` simple cells."""
     data = np.frombuffer(block.encode(errors="surrogateescape") + bytes(_LONGEST_CELL), np.uint8)
     line_ends = data == ord("\n")
     ends = np.flatnonzero(line_ends | (data == ord(delimiter)))
@@ -24,10 +24,16 @@ def cut_columns(
         or not line_ends[ends[width - 1 :: width]].all()
     ):
         return None
-    edges = np.append(-1, ends)
+    firsts = np.append(0, ends[:-1] + 1)
+    if '"' in block:
+        quotes = data == ord('"')
+        wrapped = quotes[firsts] & quotes[ends - 1] & (ends - firsts > 1)
+        if 2 * np.count_nonzero(wrapped) != np.count_nonzero(quotes):
+            return None
+        firsts, ends = firsts + wrapped, ends - wrapped
     columns = []
     for place in places:
-        starts = edges[place:-1:width] + 1
+        starts = firsts[place::width]
         lengths = ends[place::width] - starts
         size = max(int(lengths.max()), _WORD)
         if size > _LONGEST_CELL:
