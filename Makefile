@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+INSTALL := $(PIP) install
+SPARK := 4.3.0
 
 .PHONY: demo test lint soak bench image generate
 
@@ -8,7 +10,7 @@ demo: .venv/runtime
 	$(BIN)/prmonitor demo
 
 test: .venv/development
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/development
 	$(BIN)/ruff check .
@@ -30,8 +32,10 @@ image:
 generate: .venv/runtime
 	PATH="$(CURDIR)/$(BIN):$$PATH" deploy/generate.sh
 
-.venv/runtime: pyproject.toml requirements-dev.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/runtime: pyproject.toml requirements-dev.txt | $(BIN)/python
 	$(INSTALL) --constraint requirements-dev.txt --editable .
 	touch $@
 
@@ -40,6 +44,11 @@ generate: .venv/runtime
 	touch $@
 
 # Apart, since it is a download of some 450 MB. Without it, Spark's tests skip.
-.venv/spark: .venv/development
-	$(INSTALL) pyspark==4.3.0
+.venv/spark: .venv/development .venv/spark-wheel
+	$(INSTALL) .venv/wheels/pyspark-$(SPARK)-*.whl
+	touch $@
+
+# Building it takes as long as all other installs, and `make -j` does the two at once.
+.venv/spark-wheel: | $(BIN)/python
+	$(PIP) wheel --no-deps --wheel-dir .venv/wheels pyspark==$(SPARK)
 	touch $@

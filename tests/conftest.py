@@ -10,6 +10,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.register_profile("fuzz", deadline=None, database=None, max_examples=2000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
+SLOW_FOLDERS = {"spark", "state", "sources", "generate", "commands"}
+
+
+def pytest_collection_modifyitems(items):
+    """Slow folders go first, so that parallel workers finish together."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+
 
 @pytest.fixture(scope="session")
 def own_broker(tmp_path_factory):
