@@ -47,7 +47,8 @@ def _read(
     text: Text, block: str, done: int, delimiter: str, names: list[str], places: Sequence[int]
 ) -> Iterator[Rows]:
     while block := block or text.lines():
-        if columns := _regular(block, delimiter, len(names), places):
+        columns = _regular(block, delimiter, len(names), places)
+        if columns and not _may_have_blank_row(columns):
             size, last = len(columns[0].codes), block[block.rfind("\n", 0, -1) + 1 :]
             corner = last.partition(delimiter)[0].strip('"')
             yield Rows([*columns], np.arange(size) + done + 1, [], corner)
@@ -60,9 +61,6 @@ def _read(
 
 def _regular(block: str, delimiter: str, width: int, places: Sequence[int]) -> list[Coded] | None:
     """The columns, if every line is one row of the header's width."""
-    empty_cells = ("", '""') if '"' in block else ("",)
-    if any(f"\n{delimiter.join([cell] * width)}\n" in f"\n{block}" for cell in empty_cells):
-        return None
     if columns := cut_columns(block, delimiter, width, places):
         return columns
     try:
@@ -73,6 +71,12 @@ def _regular(block: str, delimiter: str, width: int, places: Sequence[int]) -> l
     if len(rows) == block.count("\n") and set(map(len, rows)) == {width}:
         return [code(list(map(itemgetter(place), rows))) for place in places]
     return None
+
+
+def _may_have_blank_row(columns: list[Coded]) -> bool:
+    """Whether some row is blank in all of these columns. Only `_irregular` sees its others."""
+    blank = [np.array([not value.strip() for value in values])[codes] for values, codes in columns]
+    return bool(np.all(blank, axis=0).any())
 
 
 def _irregular(
