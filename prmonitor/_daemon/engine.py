@@ -75,7 +75,7 @@ class Engine:
         self._store = store
         self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(0)
-        self._room_owed = 0
+        self._reader_waits = False
         self._backlog = config.kafka is not None
         self._ready = False
         self._unpublished = self._unsaved = self._healthy = True
@@ -165,7 +165,7 @@ class Engine:
             self._save_at = 0  # with `start: latest`, a crash must not move the starting point
         self.books.bookmarks |= released.bookmarks
         self.books.skipped += delivery.skipped
-        self._room_owed += 1
+        self._reader_waits = True
         self._unsaved = self._unpublished = True
         if self._backlog != delivery.backlog:
             self._backlog = delivery.backlog
@@ -179,9 +179,9 @@ class Engine:
         if self._save_due():
             self._save()
             self._expire()
-        if self._room_owed and not self._ledger_full():
-            self._room.release(self._room_owed)
-            self._room_owed = 0
+        if self._reader_waits and not self._ledger_full():
+            self._reader_waits = False
+            self._room.release()
 
     def _ledger_full(self) -> bool:
         joiner = self._monitor.joiner
