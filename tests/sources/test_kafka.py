@@ -133,8 +133,8 @@ def test_an_outage_inside_a_backlog_is_found_but_not_raised(kafka, following):
 
 def test_a_firing_alert_survives_a_restart(kafka, following):
     topic = kafka.topic()
+    kafka.send(topic, five_fruits(timestamp=T0))  # first, so that no part is judged alone
     monitor = following(topic, state=True, alerts={"floor": {"value": 0.7}}).start()
-    kafka.send(topic, five_fruits())
     [before] = monitor.wait_for(monitor.alerts)
     monitor.kill()
     assert monitor.start().alerts() == [before]

@@ -60,19 +60,21 @@ def test_kills_and_broker_restarts_leave_the_counts_exact(own_broker, client, da
     assert counted == expected
 
 
-# Commits the offsets, and only then the counts, with time for a kill to fall between the two.
+# Saves the offsets at each checkpoint, but the counts only once an hour.
 OFFSETS_APART = """
 import sys, time
 from prmonitor._commands.main import main
 from prmonitor._state.store import Store
 
-together = Store.checkpoint
+together, due = Store.checkpoint, 0
 
 def apart(self, monitor, own):
+    global due
     with self._database:
         self._write("daemon", own, {})
-    time.sleep(0.5)
-    together(self, monitor, own)
+    if time.time() > due:
+        due = time.time() + 3600
+        together(self, monitor, own)
 
 Store.checkpoint = apart
 sys.exit(main())
@@ -84,4 +86,4 @@ def test_the_same_run_fails_when_offsets_are_saved_apart(own_broker, daemon):
     counted, expected = crash_run(
         own_broker, "confluent", daemon, **size, python=("-c", OFFSETS_APART)
     )
-    assert counted["actual_total"] != expected["actual_total"]
+    assert sum(counted["actual_total"].values()) < expected["actual_total"].total()

@@ -8,6 +8,8 @@ from collections import Counter
 from tests.support.broker import produce
 from tests.support.core import T0
 
+SAVED_AT = "last_checkpoint_timestamp_seconds"
+
 
 def crash_run(broker, client, daemon, events, kills, restarts, python=("-m", "prmonitor")):
     """Returns what the daemon counted and what it should have, by metric and class."""
@@ -21,23 +23,35 @@ def crash_run(broker, client, daemon, events, kills, restarts, python=("-m", "pr
         sent.append({"timestamp": T0 + index / 100, "label": label, "prediction": guess})
     bad = sent[::1000]
 
-    def feed(part):
+    def feed(part, seconds=0):
         for index, event in enumerate(part):
             produce(producer, topic, event, partition=index % 4)
             if index % max(len(part) // 20, 1) == 0:
-                time.sleep(0.05)  # spreads the part over the second in which the kill falls
+                time.sleep(seconds / 20)
+
+    def feed_until_saved(part):
+        """Waits for a checkpoint that is later than some of these events. Returns the rest."""
+        before = monitor.scrape().total("events_total")
+        feed(part[:40])
+        saved_at = monitor.scrape_at(before + 1).value(SAVED_AT)
+        feed(part[40:80])
+        monitor.scrape_when(lambda seen: seen.value(SAVED_AT) != saved_at)
+        return part[80:]
 
     restart_at = set(chance.sample(range(kills), restarts))
     for kill in range(kills):
-        monitor.start(ready=False, python=python)
+        part = sent[kill * events // kills : (kill + 1) * events // kills]
+        # Every third kill is aimed at recovery. The rest fall in mid-stream on any machine.
+        recovering = kill % 3 == 2
+        monitor.start(ready=not recovering, python=python)
         feeder = threading.Thread(
-            target=feed, args=[sent[kill * events // kills : (kill + 1) * events // kills]]
+            target=feed, args=[part if recovering else feed_until_saved(part), 1]
         )
         feeder.start()
         if kill in restart_at:
             broker.stop()
             broker.start()
-        time.sleep(chance.uniform(0.3, 2))
+        time.sleep(chance.uniform(0.1, 1))
         monitor.kill()
         feeder.join()
     for _ in bad:

@@ -1,15 +1,23 @@
 """Outside programs and data that tests need, and waiting on conditions."""
 
 import os
+import random
 import shutil
 import socket
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "prmonitor-tests"
+
+# Below those that the system gives to outgoing connections. Each worker has its own, used once.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+_OWN_PORTS = range(20_000 + _WORKER, 32_768, _WORKERS)
+_PORTS = iter(random.sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 
 def lacking(reason):
@@ -35,9 +43,12 @@ def shared_data(name):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays free until its server starts, and while it restarts."""
+    for port in _PORTS:
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError("no port is free")
 
 
 def wait_for(condition, timeout=60, explain=lambda: ""):
