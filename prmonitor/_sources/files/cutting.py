@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from prmonitor._decode.messages import Coded
 from prmonitor._decode.names import code
 
 _WORD = 8
 _LONGEST_CELL = 128  # bytes; every cell of a column is padded to its longest
+_MASKS = np.tri(_LONGEST_CELL + 1, _LONGEST_CELL, -1, np.uint8)  # by length, the bytes to keep
 
 
 def cut_columns(
@@ -38,16 +39,18 @@ def cut_columns(
         size = max(int(lengths.max()), _WORD)
         if size > _LONGEST_CELL:
             return None
-        kept = np.tri(size + 1, size, -1, np.uint8).view(f"S{size}")[lengths, 0]
-        cells = sliding_window_view(data, size).view(f"S{size}")[starts, 0]
+        texts = np.ndarray(len(data) - size, f"S{size}", data, strides=1)  # one from each byte
+        cells, kept = texts[starts], _MASKS[:, :size].view(f"S{size}")[lengths, 0]
         cells.view(np.uint8)[:] *= kept.view(np.uint8)
-        if size == _WORD:
-            words = np.unique(cells.view(np.uint64))
-            values, codes = (
-                words.view(cells.dtype).tolist(),
-                words.searchsorted(cells.view(np.uint64)),
-            )
-        else:
-            values, codes = code(cells.tolist())
+        values, codes = (
+            _code_words(cells.view(np.uint64)) if size == _WORD else code(cells.tolist())
+        )
         columns.append(Coded([value.decode(errors="surrogateescape") for value in values], codes))
     return columns
+
+
+def _code_words(cells: NDArray[np.uint64]) -> Coded:
+    """Sorting, which numpy vectorises, is several times quicker here than `np.unique`."""
+    ordered = np.sort(cells)
+    words = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    return Coded(words.view(f"S{_WORD}").tolist(), words.searchsorted(cells))
