@@ -86,7 +86,9 @@ class _Writer:
                 return f"(None if {value} is None else {{{', '.join(pairs)}}})"
             case "projection" | "filter_projection":
                 inner = [self._name(compile_tree(child)) for child in children[1:]]
-                return self._call(_project, next(each), "record", *inner)
+                items = next(self._variables)
+                call = self._call(_project, items, "record", *inner)
+                return f"({call} if type({items} := {next(each)}) is list else None)"
             case "function_expression" if own == "message":
                 return "record.message"
             case "function_expression" if own in FUNCTIONS:
@@ -114,8 +116,6 @@ def _compare(sign: str, left: Any, right: Any) -> Any:
 
 
 def _project(items: Any, record: Record, each: Evaluate, keep: Evaluate | None = None) -> Any:
-    if type(items) is not list:
-        return None
     kept = (item for item in items if is_true(keep(item, record))) if keep else items
     return [found for item in kept if (found := each(item, record)) is not None]
 

@@ -10,14 +10,17 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import msgspec
+
 from prmonitor._decode.bodies import ANY_JSON, parse_json
 from prmonitor._decode.messages import Refused
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _NUMBERS = re.compile(r"[-+0-9.eE,\r\n]*")
+_SHORT = 64  # bytes, which are quicker to copy than to share
 
 
-class Record(NamedTuple):
+class Record(msgspec.Struct, gc=False):
     """What an expression can reach beside its current value."""
 
     message: Any
@@ -31,7 +34,10 @@ class Function(NamedTuple):
 
 
 def _header(record: Record, name: Any) -> str | None:
-    return _record_text(record.headers.get(name), "a header")
+    data = record.headers.get(name)
+    if data and len(data) <= _SHORT and data.isascii():
+        return data.decode()
+    return _record_text(data, "a header")
 
 
 def _from_json(_: Record, text: Any) -> Any:

@@ -1,14 +1,29 @@
 """One message that holds lists, as that many rows."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from prmonitor._batch import Ints, Reject
-from prmonitor._decode.messages import Table, spelled_out
+from prmonitor._decode.messages import Coded, Table, spelled_out
 
 _CLASSES = ("prediction", "label")
 _MOST_ID_CHARACTERS = 50_000_000
+
+
+def without_lists_of_one(columns: Mapping[str, list[Any] | Coded], name: str) -> list[Any] | Coded:
+    """Spares most tensors `split_lists`: one class in a list is as good as the class itself."""
+    column = columns[name]
+    if isinstance(column, Coded) or list not in set(map(type, column)):
+        return column
+    for field, other in columns.items():
+        values = other.values if isinstance(other, Coded) else other
+        if field not in _CLASSES and list in set(map(type, values)):
+            return column  # that list is split only beside another
+    return [
+        v[0] if type(v) is list and len(v) == 1 and type(v[0]) in (str, int) else v for v in column
+    ]
 
 
 def split_lists(table: Table, longest_id: int) -> Table:

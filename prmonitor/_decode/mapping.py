@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from jmespath.exceptions import JMESPathTypeError
+from msgspec.structs import replace
 
 from prmonitor._batch import Reject
 from prmonitor._config.schema import Limits
@@ -89,8 +90,8 @@ class Expressions:
         body = record.message
         if type(body) is not list or dict not in set(map(type, body)):
             return self._rows_of_object(record)
-        shared = self._inherited_id(record._replace(message={}))
-        parts = (self._rows_of_object(record._replace(message=part), shared) for part in body)
+        shared = self._inherited_id(replace(record, message={}))
+        parts = (self._rows_of_object(replace(record, message=part), shared) for part in body)
         return self._numbered([row for rows in parts for row in rows], shared)
 
     def _rows_of_object(self, record: Record, numbered_later: Any = None) -> list[_Row]:

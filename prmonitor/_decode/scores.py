@@ -5,12 +5,14 @@ import reprlib
 from collections.abc import Sequence
 from itertools import repeat
 from operator import ne
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from prmonitor._config.events import Events
 from prmonitor._decode.bodies import parse_json
+from prmonitor._decode.lists import without_lists_of_one
 from prmonitor._decode.messages import Coded, Refused, Table, spelled_out
 
 _NUMBERS = {int, float}
@@ -28,6 +30,7 @@ def choose_classes(table: Table, events: Events) -> Table:
         if field in columns and (field in events.argmax or threshold is not None):
             chooser = _Chooser(field, field in events.argmax, threshold, events.class_names)
             columns[field] = chooser.column(columns[field], own_names)
+            columns[field] = without_lists_of_one(columns, field)
     return Table(columns, table.origin, table.rejects)
 
 
@@ -59,8 +62,10 @@ class _Chooser:
                 return Coded(chosen.values, chosen.codes[column.codes])
             return Coded(chosen, column.codes)
         values = spelled_out(column)
-        threshold = self._threshold
-        if threshold is not None and own_names is None and set(map(type, values)) == {float}:
+        threshold, kinds = self._threshold, set(map(type, values))
+        if kinds == {NoneType}:
+            return Coded([None], np.zeros(len(values), np.int64))
+        if threshold is not None and own_names is None and kinds == {float}:
             scores = np.array(values)
             codes = np.where(np.isnan(scores), 2, scores >= threshold)
             return Coded([*(self._names or _BINARY), None], codes)
@@ -75,6 +80,8 @@ class _Chooser:
                 value = parse_json(value.encode(errors="replace"))
             except Refused:
                 return self._refusal(value, "is not a JSON list or object")
+        if type(value) is list and len(value) == 1 and type(value[0]) is list:
+            return [self._event(value[0], names)]  # the usual tensor, without the checks below
         if type(value) is list and not (self._vectors and _NOT_SCORES.isdisjoint(map(type, value))):
             return list(map(self._event, value, repeat(names)))
         return self._event(value, names)

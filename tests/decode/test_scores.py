@@ -117,3 +117,20 @@ def test_a_files_columns_are_scored_as_messages_are(scores):
     result = Read(build_batch(table, config, config.events))
     assert result.pairs == [("fraud", "fraud"), ("ok", "ok"), ("fraud", "fraud")]
     assert result.reasons == [(2, "no_prediction")]
+
+
+@pytest.mark.parametrize(
+    ("fields", "ids", "reasons"),
+    [
+        ({}, ["r"], []),
+        ({"id": ["own"]}, ["own"], []),
+        ({"label": ["apple"]}, ["r"], []),
+        ({"label": ["apple", "lemon"]}, [], ["unequal_lengths"]),
+        ({"label": ["apple", "lemon"], "prediction": [[]]}, [], ["unequal_lengths"]),
+        ({"id": ["one", "two"]}, [], ["unequal_lengths"]),
+    ],
+)
+def test_a_tensor_of_one_row_is_a_batch_of_one(fields, ids, reasons):
+    result = read(ARGMAX, {"id": "r", "prediction": [[0.1, 0.7, 0.2]]} | fields, join=True)
+    assert (result.ids, result.predictions) == (ids, ["lemon"] * len(ids))
+    assert [reject.reason for reject in result.rejects] == reasons
