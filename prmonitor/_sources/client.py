@@ -50,7 +50,8 @@ class Client(Protocol):
 
     def pause(self, partitions: Collection[Partition]) -> None: ...
 
-    def poll(self, timeout: float) -> list[Records]: ...
+    def poll(self, timeout: float) -> list[Records]:
+        """Waits until BATCH messages have come or the time is up."""
 
     def commit(self, offsets: Mapping[Partition, int]) -> None:
         """Tells the consumer group, for lag tools. It neither waits nor fails."""

@@ -108,6 +108,8 @@ class KafkaReader:
                 lag = sum(end - self._read[partition].offset for partition, end in ends.items())
                 if not self._backlog and lag > BATCH:
                     self._backlog = dict(ends)
+            elif _recreated(client, fetched, topics):
+                return
             if due and (offsets := {p: self._read[p].offset for p in ends}) != committed:
                 client.commit(committed := offsets)
             for records in fetched:
@@ -196,3 +198,10 @@ class KafkaReader:
         if self._complained_at is None or now > self._complained_at + _COMPLAIN_EVERY:
             self._complained_at = now
             log.warning("%s", message)
+
+
+def _recreated(client: Client, fetched: list[Records], topics: dict[str, TopicInfo]) -> bool:
+    """Both clients go on reading a new topic of the same name, so ask before counting any of it."""
+    names = {records.partition[0] for records in fetched}
+    found = client.topics(names) if names else {}
+    return any(topic.id != topics[name].id for name, topic in found.items())

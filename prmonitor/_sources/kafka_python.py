@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import time
 import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -93,7 +94,7 @@ class KafkaPythonClient:
     def poll(self, timeout: float) -> list[Records]:
         found = []
         with _explained():
-            fetched = self._consumer.poll(timeout * 1000, BATCH)
+            fetched = self._gather(time.monotonic() + timeout)
             for partition, before in self._positions.items():
                 messages = fetched.get(TopicPartition(*partition), [])
                 position = self._consumer.position(TopicPartition(*partition), timeout_ms=1000)
@@ -114,6 +115,16 @@ class KafkaPythonClient:
             if "_consumer" in vars(self):
                 self._consumer.close(autocommit=False, timeout_ms=1000)
         self._admin.close()
+
+    def _gather(self, deadline: float) -> dict[Any, list[Any]]:
+        """The library's own poll returns at the first message."""
+        fetched: dict[Any, list[Any]] = {}
+        room = BATCH
+        while room > 0 and (left := deadline - time.monotonic()) > 0:
+            for partition, messages in self._consumer.poll(left * 1000, room).items():
+                fetched.setdefault(partition, []).extend(messages)
+                room -= len(messages)
+        return fetched
 
     def _assign(self, positions: dict[Partition, int]) -> None:
         self._positions = positions

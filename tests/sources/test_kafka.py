@@ -7,7 +7,7 @@ import time
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka.admin import NewPartitions, NewTopic
 
 from prmonitor import _offline
 from tests.support.broker import QUIET, produce
@@ -94,6 +94,20 @@ def test_follows_a_topic_that_is_created_grown_and_recreated(kafka, following):
     monitor.stop()
     recreate(20)  # past the saved offset, so only the topic's id gives it away
     assert monitor.start().scrape().value("events_total") == 37
+
+
+def test_a_topic_that_is_recreated_in_a_moment_counts_once(kafka, following):
+    topic, admin, producer = kafka.topic(), kafka.admin(), kafka.producer()
+    monitor = following(topic).start()
+    admin.delete_topics([topic])[topic].result()
+    admin.create_topics([NewTopic(topic, 1)])[topic].result()
+    for _ in range(10):
+        produce(producer, topic, HIT)
+    assert producer.flush(60) == 0
+    monitor.wait_for(lambda: "was recreated" in monitor.log)
+    kafka.send(topic, pairs("z", "z"))
+    seen = monitor.scrape_when(lambda seen: seen.value("actual_total", class_="z"))
+    assert seen.by_class("actual_total") == {"a": 10, "z": 1}
 
 
 def test_offsets_past_retention_are_a_reported_gap(kafka, following):
