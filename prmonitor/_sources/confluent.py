@@ -103,10 +103,14 @@ class ConfluentClient:
             return {(p.topic, p.partition): a.result().offset for p, a in answers.items()}
 
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
+        new_topics = {topic for topic, _ in offsets} - self._topics
         with self._explained():
+            # Left to find the leaders itself, the consumer often idles for a second first.
+            for topic in new_topics:
+                self._consumer.list_topics(topic, TIMEOUT)
             self._consumer.incremental_assign(_with_offsets(offsets))
         self._reading |= offsets
-        self._topics |= {topic for topic, _ in offsets}
+        self._topics |= new_topics
 
     def pause(self, partitions: Collection[Partition]) -> None:
         with self._explained():
