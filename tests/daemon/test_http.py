@@ -82,7 +82,25 @@ def test_wrong_requests_are_told_why(shared):
     zipped = {"Content-Encoding": "gzip"}
     assert shared.request("/api/v1/events", gzip.compress(b" " * 10**7), zipped)[0] == 413
     assert shared.request("/api/v1/events", b"not gzip", zipped)[0] == 400
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        b"Content-Encoding: gzip\r\nContent-Length: 8\r\n\r\nnot gzip",
+        b"Transfer-Encoding: chunked\r\n\r\nnot a size\r\n",
+        b"Content-Length: many\r\n\r\n",
+        b"Authorization: Bearer hunter2\x00\r\n\r\n",
+    ],
+)
+def test_broken_http_is_refused_and_stays_out_of_the_log(shared, rest):
+    host, port = shared.address.split(":")
+    with socket.create_connection((host, int(port)), timeout=30) as connection:
+        connection.sendall(b"POST /api/v1/events HTTP/1.1\r\nHost: localhost\r\n" + rest)
+        answer = connection.makefile("rb").read()  # to the hang-up, which follows any log line
+    assert answer.split()[1] == b"400"
     assert "raceback" not in shared.log
+    assert "hunter2" not in shared.log
 
 
 def test_a_web_page_cannot_post(shared):
