@@ -31,17 +31,28 @@ _READ_COMMITTED = 1
 _TUNING = {"isolation_level": "read_committed", "allow_auto_create_topics": False}
 # Exact counts rest on these, so `options` cannot change them.
 _FIXED = {"auto_offset_reset": "none", "enable_auto_commit": False}
+_TIMEOUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
+_REFUSED_LOGINS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
 
 
 class _Causes(logging.Handler):
     """kafka-python raises a bare timeout when it cannot connect, and only logs why."""
 
-    last: Exception | None = None
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: list[Exception] = []
 
     def emit(self, record: logging.LogRecord) -> None:
         for cause in record.args or () if record.name == "kafka.net.manager" else ():
-            if isinstance(cause, Exception) and not isinstance(cause, errors.KafkaTimeoutError):
-                self.last = cause
+            if isinstance(cause, Exception) and not isinstance(cause, _TIMEOUTS):
+                self.seen.append(cause)
+
+    def explain(self, timeout: Exception) -> Exception:
+        """From every attempt, since the deadline may have cut the last one short."""
+        for cause in self.seen:
+            if isinstance(cause, _REFUSED_LOGINS):
+                return bad_credentials(cause)
+        return KafkaTrouble("; ".join(sorted(set(map(str, self.seen or [timeout])))))
 
 
 _CAUSES = _Causes()
@@ -136,15 +147,14 @@ class KafkaPythonClient:
 
 @contextmanager
 def _explained() -> Iterator[None]:
-    _CAUSES.last = None
+    _CAUSES.seen = []
     try:
-        try:
-            yield
-        except errors.KafkaTimeoutError as timeout:
-            raise (_CAUSES.last or timeout) from None
+        yield
+    except errors.KafkaTimeoutError as timeout:
+        raise _CAUSES.explain(timeout) from None
     except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
         raise OutOfRange(str(error)) from None
-    except (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError) as error:
+    except _REFUSED_LOGINS as error:
         raise bad_credentials(error) from None
     except errors.KafkaConfigurationError as error:
         raise InputError(f"kafka: {error}") from None

@@ -1,9 +1,11 @@
 """What both Kafka clients must do alike, on a real broker."""
 
+import logging
 from contextlib import closing
 
 import pytest
 from confluent_kafka import TopicPartition
+from kafka import errors
 
 from prmonitor._errors import InputError
 from prmonitor._sources.client import EARLIEST, LATEST, KafkaTrouble, OutOfRange, connect
@@ -162,3 +164,27 @@ def test_wrong_credentials_say_so(own_broker, client, mechanism):
     ):
         reader.topics(["any"])
     assert "not-the-password" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [errors.KafkaConnectionError("socket disconnected"), errors.SaslAuthenticationFailedError()],
+)
+@pytest.mark.parametrize(
+    "last",
+    [
+        errors.RequestTimedOutError("Request timed out after 17 ms"),
+        errors.KafkaConnectionError("Connection timed out"),
+        errors.KafkaTimeoutError(),
+    ],
+)
+def test_a_last_attempt_cut_short_hides_no_refused_login(monkeypatch, refusal, last):
+    def bootstrap(_self, **_options):
+        for cause in (refusal, last):
+            logging.getLogger("kafka.net.manager").warning("Bootstrap failed: %s", cause)
+        raise errors.KafkaTimeoutError("Unable to bootstrap")
+
+    monkeypatch.setattr("kafka.KafkaAdminClient.__init__", bootstrap)
+    sasl = {"mechanism": "PLAIN", "username": USER, "password": "wrong"}
+    with pytest.raises(KafkaTrouble, match="authentication failed"):
+        connect(settings(f"127.0.0.1:{free_port()}", "kafka-python", sasl=sasl))
