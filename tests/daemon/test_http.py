@@ -82,6 +82,7 @@ def test_wrong_requests_are_told_why(shared):
     zipped = {"Content-Encoding": "gzip"}
     assert shared.request("/api/v1/events", gzip.compress(b" " * 10**7), zipped)[0] == 413
     assert shared.request("/api/v1/events", b"not gzip", zipped)[0] == 400
+    assert "raceback" not in shared.log
 
 
 @pytest.mark.parametrize(
