@@ -6,9 +6,9 @@ from benchmarks.harness import show
 from benchmarks.simulation import frequencies, healthy_recalls
 from prmonitor._alerts.diagnosis import MIX, OVER, SWAPPED, UNDER, diagnose
 from prmonitor._alerts.rule import Span
-from prmonitor._batch import Segment
 from prmonitor._count.slots import Layout
-from prmonitor._count.tally import ACTUAL, PREDICTED, Cells
+from prmonitor._events.segment import Segment
+from prmonitor._measures.confusion import ACTUAL, PREDICTED, Cells
 
 TARGETS = {UNDER: 0.95, OVER: 0.95, MIX: 0.95, SWAPPED: 0.85}
 LAYOUT = Layout((Segment("m"), f"{rank:02}") for rank in range(20))

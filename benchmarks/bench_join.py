@@ -11,11 +11,11 @@ from pathlib import Path
 from benchmarks.harness import show
 from benchmarks.streams import batches
 from prmonitor._config.load import parse_config
+from prmonitor._core.monitor import Monitor
 from prmonitor._daemon.engine import MOST_UNSAVED_IDS, tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
-from prmonitor._monitor import Monitor
-from prmonitor._sources.client import BATCH
+from prmonitor._sources.kafka.client import BATCH
 from prmonitor._state.store import Store
 
 T0, NOW, MILLION = 1_767_225_600, 2 * 10**12, 10**6

@@ -6,11 +6,12 @@ import msgspec
 import numpy as np
 
 from benchmarks.harness import cpu_seconds, show
-from prmonitor._batch import Batch, Segment
 from prmonitor._config.schema import Config
-from prmonitor._config.units import HOUR
-from prmonitor._models import without_rules
-from prmonitor._monitor import Monitor
+from prmonitor._core.models import without_rules
+from prmonitor._core.monitor import Monitor
+from prmonitor._events.batch import Batch
+from prmonitor._events.segment import Segment
+from prmonitor._events.time import HOUR
 from prmonitor._views.live import detail, overview
 from prmonitor._views.report import models_report
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from prmonitor._alerts import detector
 from prmonitor._alerts.rule import FIRING
-from prmonitor._config.schema import Drop
-from prmonitor._config.units import DAY
+from prmonitor._config.alerts import Drop
+from prmonitor._events.time import DAY
 
 STEP = 10_000
 STEPS_A_DAY = DAY // STEP

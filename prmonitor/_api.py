@@ -57,16 +57,16 @@ def report(
     `counts` says how many events each pair stands for, and `classes` are listed even if unseen.
     A pair with None or NaN in it is rejected. Raises `InputError` if no pair is usable.
     """
-    from prmonitor._offline import totals
+    from prmonitor._offline.replay import totals
+    from prmonitor._offline.report import totals_report
     from prmonitor._sources.arrays import read_arrays
-    from prmonitor._views.whole import whole_report
 
     config, (batch, rejects) = read_arrays(truths, predictions, counts, classes)
     if not len(batch):
         why = f"; at index {rejects[0].origin}: {rejects[0].detail}" if rejects else ""
         raise InputError(f"no usable pair{why}")
     first = [{"index": at, "reason": reason, "detail": why} for at, reason, why in rejects[:100]]
-    whole = whole_report(totals([batch], config), len(rejects), first, flags=False)
+    whole = totals_report(totals([batch], config), len(rejects), first, flags=False)
     [model] = whole["models"]
     numbers = [each.name for each in fields(ClassReport)][1:]
     rows = [ClassReport(row["class"], *map(row.get, numbers)) for row in model["classes"]]

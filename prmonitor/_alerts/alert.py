@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from prmonitor._batch import Segment
-from prmonitor._config.units import rfc3339
+from prmonitor._events.segment import Segment
+from prmonitor._events.time import rfc3339
 
 Outcome = Literal["recovered", "retired", "reconfigured", "withdrawn"]
 Identity = tuple[Segment, str, str, str]

@@ -8,9 +8,9 @@ model's streams together. docs/alerting.md has the formulas.
 import numpy as np
 
 from prmonitor._alerts.rule import FIRING
-from prmonitor._batch import Bools, Floats
-from prmonitor._config.schema import Drop
-from prmonitor._config.units import DAY
+from prmonitor._config.alerts import Drop
+from prmonitor._events.arrays import Bools, Floats
+from prmonitor._events.time import DAY
 
 # Rows of the state. They are stored, so new ones go at the end.
 STAKES = slice(1, 5)

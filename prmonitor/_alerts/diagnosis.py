@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from prmonitor._alerts.rule import Span, Stream
-from prmonitor._batch import Bools, Floats, Ints
 from prmonitor._count.slots import Layout
-from prmonitor._count.tally import ACTUAL, HITS, PREDICTED
+from prmonitor._events.arrays import Bools, Floats, Ints
+from prmonitor._measures.confusion import ACTUAL, HITS, PREDICTED
 
 UNDER, OVER, SWAPPED = "under-predicted", "over-predicted", "swapped"
 MIX, UNCLEAR = "class mix shifted", "unclear"
@@ -33,8 +33,8 @@ def diagnose(
     predicted, actual, hits = now[:, place]
     misses, mistakes = actual - hits, predicted - hits
     cells = span.cells
-    missed_as = _partners(layout, cells.predicted, cells.weight, cells.actual == slot, misses)
-    mistaken = _partners(layout, cells.actual, cells.weight, cells.predicted == slot, mistakes)
+    missed_as = _partners(layout, cells.predicted, cells.events, cells.actual == slot, misses)
+    mistaken = _partners(layout, cells.actual, cells.events, cells.predicted == slot, mistakes)
 
     usual = None if before is None else _usual(layout, slot, before)
     if usual is None:
@@ -108,8 +108,8 @@ def _recalls_intact(now: Floats, usual: Floats) -> bool:
     return bool(excess <= max(3 * np.sqrt(variances.sum()), 0.03 * now[ACTUAL].sum()))
 
 
-def _partners(layout: Layout, slots: Ints, weights: Ints, chosen: Bools, errors: float) -> Partners:
+def _partners(layout: Layout, slots: Ints, sizes: Ints, chosen: Bools, errors: float) -> Partners:
     rows = np.flatnonzero(chosen)
-    named = zip((layout.names[s] for s in slots[rows]), weights[rows].tolist(), strict=True)
+    named = zip((layout.names[s] for s in slots[rows]), sizes[rows].tolist(), strict=True)
     largest = sorted(named, key=lambda pair: (-pair[1], pair[0]))[:3]
-    return [(name, weight / max(errors, 1)) for name, weight in largest]
+    return [(name, events / max(errors, 1)) for name, events in largest]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from prmonitor._count.tally import Tally
+from prmonitor._measures.confusion import Tally
 
 _PER_LEVEL = 3
 _LEVELS = 18  # with 10 s steps, about three months

@@ -7,16 +7,16 @@ import msgspec
 import numpy as np
 
 from prmonitor._alerts.alert import Alert, Identity, Outcome
-from prmonitor._alerts.drop import DropRule, Reference
-from prmonitor._alerts.floor import FloorRule
 from prmonitor._alerts.history import History, extended
 from prmonitor._alerts.rule import FIRING, Rule, Step
-from prmonitor._batch import Bools, Floats, Ints
+from prmonitor._alerts.rules.drop import DropRule, Reference
+from prmonitor._alerts.rules.floor import FloorRule
 from prmonitor._config.schema import Config
-from prmonitor._config.units import MINUTE
-from prmonitor._count.counts import NEVER, Counts
+from prmonitor._count.counts import Counts
 from prmonitor._count.slots import Layout
-from prmonitor._count.tally import EMPTY, HITS, METRICS, Tally, widen
+from prmonitor._events.arrays import Bools, Floats, Ints
+from prmonitor._events.time import MINUTE, NEVER
+from prmonitor._measures.confusion import EMPTY, HITS, METRICS, Tally, widen
 
 PRESENCE = "presence"  # state that the judge keeps for itself, beside that of the rules
 _STREAM_LEFT, _VERSION_LEFT = 0, 1  # time until it retires

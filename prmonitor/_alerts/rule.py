@@ -10,11 +10,11 @@ from typing import NamedTuple, Protocol
 
 from prmonitor._alerts.alert import Finding
 from prmonitor._alerts.history import History
-from prmonitor._batch import Bools, Floats, Ints
 from prmonitor._config.units import WindowSpec
 from prmonitor._count.counts import Counts
 from prmonitor._count.slots import Layout
-from prmonitor._count.tally import EMPTY, Cells, Tally, add, cells_of, widen
+from prmonitor._events.arrays import Bools, Floats, Ints
+from prmonitor._measures.confusion import EMPTY, Cells, Tally, add, cells_of, widen
 
 FIRING = 0  # the first row of every rule's state
 

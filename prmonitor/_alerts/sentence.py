@@ -3,10 +3,10 @@
 from prmonitor._alerts.alert import Finding
 from prmonitor._alerts.diagnosis import MIX, OVER, SWAPPED, UNDER, Diagnosis, Partners
 from prmonitor._alerts.rule import Step, Stream
-from prmonitor._batch import Ints
-from prmonitor._config.units import rfc3339
-from prmonitor._count.scores import wilson
-from prmonitor._count.tally import ACTUAL, METRICS
+from prmonitor._events.arrays import Ints
+from prmonitor._events.time import rfc3339
+from prmonitor._measures.confusion import ACTUAL, METRICS
+from prmonitor._measures.metrics import wilson
 
 
 def describe(

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from prmonitor._batch import Batch, concatenate
 from prmonitor._commands import file_arguments as files
-from prmonitor._config.units import rfc3339
-from prmonitor._offline import backtest, outlying, totals, unpaired
-from prmonitor._sources.references import load_references
-from prmonitor._views.doubts import doubts
+from prmonitor._events.batch import Batch, concatenate
+from prmonitor._events.time import rfc3339
+from prmonitor._offline.references import load_references
+from prmonitor._offline.replay import backtest, outlying, totals, unpaired
+from prmonitor._offline.report import PAGE_CONFUSIONS, totals_report
+from prmonitor._offline.span import count_over_span
+from prmonitor._views.input_warnings import input_warnings
 from prmonitor._views.report import Json
 from prmonitor._views.terminal import backtest_lines, count, show
-from prmonitor._views.whole import PAGE_CONFUSIONS, whole_report
 
 _EARLIEST_LIKELY = 10**11  # 1973, before which epoch numbers are not told apart by size
 
@@ -32,7 +33,7 @@ def run(arguments: Namespace) -> int:
         references = load_references(config)
         named = [(inputs.current, batch) for batch in inputs.batches(advance)]
     events = concatenate([batch for _, batch in named])
-    warnings = list(_doubts_about_times(named, events))
+    warnings = list(_time_warnings(named, events))
     del named
     with files.progress_bar("Replaying", len(events)) as advance:
         replayed = backtest(events, config, references, advance)
@@ -44,7 +45,7 @@ def run(arguments: Namespace) -> int:
         "first_event_at": rfc3339(int(events.time.min())),
         "last_event_at": rfc3339(int(events.time.max())),
         "rejects": inputs.rejects,
-        "warnings": [*warnings, *doubts(replayed.snapshot)],
+        "warnings": [*warnings, *input_warnings(replayed.snapshot)],
     }
     files.require_events(result, replayed.snapshot)
     if arguments.format == "json":
@@ -53,15 +54,15 @@ def run(arguments: Namespace) -> int:
         from prmonitor._views.html import backtest_page
 
         counted = totals([events], config)
-        report = whole_report(counted, inputs.rejected, inputs.rejects, PAGE_CONFUSIONS)
-        files.write_page(backtest_page(result, report, events, config))
+        report = totals_report(counted, inputs.rejected, inputs.rejects, PAGE_CONFUSIONS)
+        files.write_page(backtest_page(result, report, count_over_span(events, config)))
     else:
         show(backtest_lines(result), sys.stdout)
     files.warn(result)
     return 0
 
 
-def _doubts_about_times(named: list[tuple[str, Batch]], events: Batch) -> Iterator[str]:
+def _time_warnings(named: list[tuple[str, Batch]], events: Batch) -> Iterator[str]:
     if len(rows := outlying(events.time)):
         ends = np.cumsum([len(batch) for _, batch in named])
         examples = (

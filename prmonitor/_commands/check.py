@@ -14,19 +14,20 @@ from rich.text import Text
 from prmonitor._clock import wall_time
 from prmonitor._config.events import Topic
 from prmonitor._config.load import load_config
-from prmonitor._config.schema import Config, Kafka
+from prmonitor._config.schema import Config
+from prmonitor._config.sources import Kafka
 from prmonitor._decode.build import Decoded
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages, Unavailable
 from prmonitor._errors import InputError
-from prmonitor._sources.client import KafkaTrouble, connect
+from prmonitor._offline.references import load_references
 from prmonitor._sources.files.columns import find_columns
 from prmonitor._sources.files.content import Documents, Options
 from prmonitor._sources.files.events import read_events
 from prmonitor._sources.files.opening import blaming, display_name, open_content
 from prmonitor._sources.files.reading import Reading
-from prmonitor._sources.references import load_references
-from prmonitor._sources.tail import last_messages
+from prmonitor._sources.kafka.client import KafkaTrouble, connect
+from prmonitor._sources.kafka.tail import last_messages
 from prmonitor._views.sample import Part, Tally, explain, line, warning
 from prmonitor._views.terminal import show
 

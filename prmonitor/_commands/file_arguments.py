@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from prmonitor._config.load import load_config
+from prmonitor._core.monitor import Snapshot
 from prmonitor._errors import InputError
-from prmonitor._monitor import Snapshot
 from prmonitor._sources.files.columns import FLAGS
 from prmonitor._sources.files.content import Options
 from prmonitor._sources.files.inputs import Inputs

@@ -6,10 +6,10 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from prmonitor._commands import file_arguments as files
 from prmonitor._config.schema import Config
-from prmonitor._offline import totals
+from prmonitor._offline.replay import totals
+from prmonitor._offline.report import PAGE_CONFUSIONS, totals_report
 from prmonitor._views.report import Json
 from prmonitor._views.terminal import plain, report_lines, segment_name, show
-from prmonitor._views.whole import PAGE_CONFUSIONS, whole_report
 
 _BREACHES_SHOWN = 10
 
@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> int:
     ):
         counted = totals(inputs.batches(advance), inputs.config)
     confusions = PAGE_CONFUSIONS if arguments.format == "html" else None
-    report = whole_report(counted, inputs.rejected, inputs.rejects, confusions)
+    report = totals_report(counted, inputs.rejected, inputs.rejects, confusions)
     files.require_events(report, counted.snapshot)
     if arguments.format == "json":
         files.write_json(report)

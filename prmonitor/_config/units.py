@@ -2,11 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
-SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-EARLIEST_TIME, LATEST_TIME = -62_135_596_800_000, 253_402_214_400_000  # the years 1 and 9999
+from prmonitor._events.time import DAY, HOUR, MINUTE, SECOND, epoch_ms
+
 _UNITS = {"ms": 1, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _PART = r"([0-9]{1,12}(?:\.[0-9]{1,12})?) ?(ms|[smhdw])"
 
@@ -77,13 +76,3 @@ class Address:
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-
-def epoch_ms(moment: datetime) -> int:
-    return (moment - EPOCH) // timedelta(milliseconds=1)
-
-
-def rfc3339(time: int) -> str:
-    moment = EPOCH + timedelta(milliseconds=min(max(time, EARLIEST_TIME), LATEST_TIME))
-    text = moment.isoformat(timespec="milliseconds" if time % SECOND else "seconds")
-    return text.replace("+00:00", "Z")

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmonitor._batch import Segment, runs
 from prmonitor._count.slots import Layout
-from prmonitor._count.tally import Cells
+from prmonitor._events.arrays import runs
+from prmonitor._events.segment import Segment
+from prmonitor._measures.confusion import Cells
 
 
 class Confusion(NamedTuple):
@@ -23,9 +24,9 @@ def top_confusions(cells: Cells, layout: Layout, most: int) -> dict[Segment, lis
     owner = layout.segment_index[cells.actual]
     order = np.arange(len(owner))
     if len(segments) == 1 and len(owner) > most:
-        order = np.flatnonzero(cells.weight >= np.partition(cells.weight, -most)[-most])
+        order = np.flatnonzero(cells.events >= np.partition(cells.events, -most)[-most])
     by_name = layout.rank[cells.actual[order]] << 32 | layout.rank[cells.predicted[order]]
-    order = order[np.lexsort((by_name, -cells.weight[order], owner[order]))]
+    order = order[np.lexsort((by_name, -cells.events[order], owner[order]))]
     result = {}
     for run in runs(owner[order]):
         rows = zip(*(column[order[run][:most]].tolist() for column in cells), strict=True)

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from prmonitor._batch import Batch, Ints, Segment
 from prmonitor._config.schema import Config
 from prmonitor._config.units import WindowSpec
 from prmonitor._count.slots import Budget, Layout, Slots
-from prmonitor._count.tally import ACTUAL, EMPTY, PREDICTED, Rows, Tally, add, widen
 from prmonitor._count.window import BUCKETS, Window
-
-NEVER = -(2**55)
+from prmonitor._events.arrays import Ints
+from prmonitor._events.batch import Batch
+from prmonitor._events.segment import Segment
+from prmonitor._events.time import NEVER
+from prmonitor._measures.confusion import ACTUAL, EMPTY, PREDICTED, Rows, Tally, add, widen
 
 
 @dataclass(frozen=True)

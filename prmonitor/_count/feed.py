@@ -6,10 +6,11 @@ drop rule needs only each step's own tally until it fires, so many steps can be 
 
 import numpy as np
 
-from prmonitor._batch import Batch, Ints
 from prmonitor._count.counts import Counts
 from prmonitor._count.slots import Layout
-from prmonitor._count.tally import Rows, Tally
+from prmonitor._events.arrays import Ints
+from prmonitor._events.batch import Batch
+from prmonitor._measures.confusion import Rows, Tally
 
 _LOOK_AHEAD = 2000  # rows
 _WORTH_LOOKING = 6  # steps

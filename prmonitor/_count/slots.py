@@ -6,8 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from prmonitor._batch import NO_CLASS, Batch, Ints, Segment, distinct
-from prmonitor._config.schema import Limits
+from prmonitor._config.limits import Limits
+from prmonitor._events.arrays import Ints, distinct
+from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.segment import Segment
 
 OVERFLOW = "__overflow__"
 

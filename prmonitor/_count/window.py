@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from prmonitor._batch import Ints, runs
 from prmonitor._config.units import WindowSpec
-from prmonitor._count.tally import EMPTY, HITS, Rows, Tally, add
+from prmonitor._events.arrays import Ints, runs
+from prmonitor._measures.confusion import EMPTY, HITS, Rows, Tally, add
 
 BUCKETS = 60
 
@@ -55,7 +55,7 @@ class Window:
 
     def scatter_by_position(self, rows: Rows, positions: Ints, slots: int) -> None:
         """A row that stands for many events is cut at the buckets' edges, as they would be."""
-        ends = positions + np.abs(rows.weight)
+        ends = positions + np.abs(rows.events)
         first = max(self._first, self.bucket(int(positions.min())))
         for index in range(first, self.bucket(int(ends.max()) - 1) + 1):
             low, high = self.start_of(index), self.start_of(index + 1)
@@ -63,7 +63,7 @@ class Window:
             if low < high and len(inside):
                 part = rows.take(inside)
                 size = np.minimum(ends[inside], high) - np.maximum(positions[inside], low)
-                self.put(index, Tally.of(part._replace(weight=size * np.sign(part.weight)), slots))
+                self.put(index, Tally.of(part._replace(events=size * np.sign(part.events)), slots))
 
     def mend(self, before: dict[int, Tally]) -> None:
         """After corrections: takes back no more than each bucket held.

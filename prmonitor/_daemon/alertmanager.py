@@ -12,16 +12,16 @@ import aiohttp
 
 from prmonitor._alerts.alert import Alert, Identity
 from prmonitor._clock import wall_time
-from prmonitor._config.schema import Alertmanager
-from prmonitor._config.units import MINUTE, SECOND, rfc3339
+from prmonitor._config.daemon import Alertmanager
 from prmonitor._errors import InputError
+from prmonitor._events.time import MINUTE, SECOND, rfc3339
 
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY = 0.5  # seconds
 
 
-class Courier:
+class AlertmanagerClient:
     def __init__(self, url: str, settings: Alertmanager, up: dict[str, bool]) -> None:
         parts = urlsplit(url)
         self._name = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()

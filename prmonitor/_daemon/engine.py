@@ -15,14 +15,15 @@ from functools import partial
 from typing import TypeVar
 
 from prmonitor._alerts.alert import Alert
-from prmonitor._batch import Batch, Reject
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config
-from prmonitor._daemon.books import Books
+from prmonitor._core.models import References
+from prmonitor._core.monitor import Snapshot
+from prmonitor._daemon.state import DaemonState
 from prmonitor._decode.build import Decoded
-from prmonitor._models import References
-from prmonitor._monitor import Snapshot
-from prmonitor._sources.kafka import Delivery
+from prmonitor._events.batch import Batch
+from prmonitor._events.rejects import Reject
+from prmonitor._sources.kafka.reader import Delivery
 from prmonitor._state.store import Posted, Store
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ class Engine:
     """Other threads may call `deliver`, `wants_more` and `submit`, and read the attributes."""
 
     def __init__(self, config: Config, references: References, store: Store | None) -> None:
-        self.books = Books(config, references, store)
+        self.books = DaemonState(config, references, store)
         self.turned_at = time.monotonic()
         self._monitor = self.books.monitor
         self._store = store

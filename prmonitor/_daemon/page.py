@@ -9,8 +9,8 @@ from aiohttp import web
 
 from prmonitor._clock import wall_time
 from prmonitor._config.units import Instant, WindowSpec
-from prmonitor._monitor import Snapshot
-from prmonitor._sources.kafka import KafkaStatus
+from prmonitor._core.monitor import Snapshot
+from prmonitor._sources.kafka.reader import KafkaStatus
 from prmonitor._views.html import content_security_policy, live_page
 from prmonitor._views.live import detail, overview
 from prmonitor._views.report import Json

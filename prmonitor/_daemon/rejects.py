@@ -4,8 +4,8 @@ import logging
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 
-from prmonitor._batch import REASONS, Reject
-from prmonitor._config.units import SECOND, rfc3339
+from prmonitor._events.rejects import REASONS, Reject
+from prmonitor._events.time import SECOND, rfc3339
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from importlib.metadata import version
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
-from prmonitor._config.units import SECOND
 from prmonitor._daemon.engine import Published
-from prmonitor._sources.kafka import KafkaStatus
+from prmonitor._events.time import SECOND
+from prmonitor._sources.kafka.reader import KafkaStatus
 from prmonitor._views.exposition import Exposition, label_text
 from prmonitor._views.families import FAMILIES
 from prmonitor._views.metrics import write_alerts, write_snapshot

@@ -14,7 +14,7 @@ from prmonitor._daemon.access import guard
 from prmonitor._daemon.engine import Engine, Published
 from prmonitor._daemon.ingest import Ingest
 from prmonitor._daemon.page import add_page_routes
-from prmonitor._sources.kafka import KafkaStatus
+from prmonitor._sources.kafka.reader import KafkaStatus
 from prmonitor._views.exposition import CONTENT_TYPE
 from prmonitor._views.report import models_report
 

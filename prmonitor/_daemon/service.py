@@ -17,16 +17,17 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from prmonitor._clock import wall_time
+from prmonitor._config.daemon import ServerTls
 from prmonitor._config.load import load_config
-from prmonitor._config.schema import Config, ServerTls
+from prmonitor._config.schema import Config
 from prmonitor._config.units import Address
-from prmonitor._daemon.alertmanager import Courier
+from prmonitor._daemon.alertmanager import AlertmanagerClient
 from prmonitor._daemon.engine import Engine, tune_interpreter
 from prmonitor._daemon.scrape import Surroundings, scrape
 from prmonitor._daemon.server import make_app
 from prmonitor._errors import InputError
-from prmonitor._sources.kafka import Delivery, KafkaReader, KafkaStatus
-from prmonitor._sources.references import load_references
+from prmonitor._offline.references import load_references
+from prmonitor._sources.kafka.reader import Delivery, KafkaReader, KafkaStatus
 from prmonitor._state.store import Store
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,9 @@ class Service:
             loop.add_signal_handler(number, stop.set)
         loop.add_signal_handler(signal.SIGHUP, reloads.set)
         settings, up = self._config.alertmanager, self._around.alertmanagers
-        couriers = [Courier(url, settings, up) for url in settings.urls] if settings else []
+        couriers = (
+            [AlertmanagerClient(url, settings, up) for url in settings.urls] if settings else []
+        )
         runner = await self._listen()
         tune_interpreter()
         deliveries = (courier.run(lambda: self.engine.published.firing) for courier in couriers)

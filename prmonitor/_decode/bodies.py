@@ -10,9 +10,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from prmonitor._batch import Ints, Reject
-from prmonitor._config.schema import Limits
+from prmonitor._config.limits import Limits
 from prmonitor._decode.messages import Refused, map_or
+from prmonitor._events.arrays import Ints
+from prmonitor._events.rejects import Reject
 
 ANY_JSON = msgspec.json.Decoder()
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)

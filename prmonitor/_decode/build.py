@@ -8,15 +8,20 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from prmonitor._batch import NO_CLASS, Batch, Bools, Ints, Reject, Segment, distinct
 from prmonitor._config.events import Events, label_name
 from prmonitor._config.schema import Config
-from prmonitor._config.units import Duration, rfc3339
+from prmonitor._config.units import Duration
+from prmonitor._decode.class_choice import choose_classes, renaming
 from prmonitor._decode.lists import split_lists
-from prmonitor._decode.messages import Coded, Refused, Table
-from prmonitor._decode.names import code, name_of, plain_names
-from prmonitor._decode.scores import choose_classes, renaming
+from prmonitor._decode.messages import Refused, Table
+from prmonitor._decode.names import name_of, plain_names
 from prmonitor._decode.times import ABSENT, UNREADABLE, describe, parse_times
+from prmonitor._events.arrays import Bools, Ints, distinct
+from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.columns import Coded, code
+from prmonitor._events.rejects import Reject
+from prmonitor._events.segment import Segment
+from prmonitor._events.time import rfc3339
 
 _T = TypeVar("_T")
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 
-from prmonitor._batch import Reject
 from prmonitor._config.events import Registry
-from prmonitor._config.schema import Limits
+from prmonitor._config.limits import Limits
 from prmonitor._decode.bodies import parse_json, too_large
 from prmonitor._decode.messages import Messages, Refused
 from prmonitor._errors import InputError
+from prmonitor._events.rejects import Reject
 
 _HEADER = 5
 

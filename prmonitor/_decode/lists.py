@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from prmonitor._batch import Ints, Reject
-from prmonitor._decode.messages import Coded, Table, spelled_out
+from prmonitor._decode.messages import Table
+from prmonitor._events.arrays import Ints
+from prmonitor._events.columns import Coded, spelled_out
+from prmonitor._events.rejects import Reject
 
 _CLASSES = ("prediction", "label")
 _MOST_ID_CHARACTERS = 50_000_000

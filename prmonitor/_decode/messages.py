@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from prmonitor._batch import Ints, Reject
+from prmonitor._events.arrays import Ints
+from prmonitor._events.columns import Coded
+from prmonitor._events.rejects import Reject
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -20,20 +22,6 @@ class Messages:
     times: Callable[[], Sequence[int]] | None = None  # epoch milliseconds; negative if unknown
     keys: Callable[[], Sequence[bytes | None]] | None = None
     headers: Callable[[], Sequence[Headers | None]] | None = None
-
-
-class Coded(NamedTuple):
-    """A column as its distinct values, and each row's index into them."""
-
-    values: list[Any]
-    codes: Ints
-
-    def spelled_out(self) -> list[Any]:
-        return list(map(self.values.__getitem__, self.codes.tolist()))
-
-
-def spelled_out(column: list[Any] | Coded) -> list[Any]:
-    return column.spelled_out() if isinstance(column, Coded) else column
 
 
 @dataclass

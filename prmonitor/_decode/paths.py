@@ -8,12 +8,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from prmonitor._batch import Ints, Reject
-from prmonitor._config.schema import Limits
+from prmonitor._config.limits import Limits
 from prmonitor._decode.bodies import parse_bodies
 from prmonitor._decode.expressions import Expression, Route
-from prmonitor._decode.messages import Coded, Messages, Table
+from prmonitor._decode.messages import Messages, Table
 from prmonitor._decode.vocabulary import Vocabulary
+from prmonitor._events.arrays import Ints
+from prmonitor._events.columns import Coded
+from prmonitor._events.rejects import Reject
 
 _NOT_AN_OBJECT: Any = str | int | float | bool | list[Any] | None
 

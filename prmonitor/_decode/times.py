@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from prmonitor._batch import Floats, Ints
 from prmonitor._config.events import Time
-from prmonitor._config.units import EARLIEST_TIME, EPOCH, LATEST_TIME
-from prmonitor._decode.names import code
+from prmonitor._events.arrays import Floats, Ints
+from prmonitor._events.columns import code
+from prmonitor._events.time import EARLIEST_TIME, EPOCH, LATEST_TIME
 
 ABSENT, UNREADABLE = -(2**63), -(2**63) + 1
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from prmonitor._config.schema import Alerts, Config
-from prmonitor._config.units import MINUTE
+from prmonitor._config.alerts import Alerts
+from prmonitor._config.schema import Config
+from prmonitor._events.time import MINUTE
 from prmonitor._generate.promql import any_of, group_labels, quoted
 from prmonitor._generate.rule import DEPLOYMENT, REPLICA, Rule, Scope
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from prmonitor._config.schema import Config, Join
-from prmonitor._config.units import HOUR, MINUTE, Duration
+from prmonitor._config.units import Duration
+from prmonitor._events.time import HOUR, MINUTE
 from prmonitor._generate.rule import DEPLOYMENT, REPLICA, Rule, Scope
 
 _MODEL = f"{DEPLOYMENT}, model"

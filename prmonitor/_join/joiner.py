@@ -9,9 +9,10 @@ from hashlib import blake2b
 import msgspec
 import numpy as np
 
-from prmonitor._batch import NO_CLASS, Batch, Segment
 from prmonitor._config.schema import Config, Join
-from prmonitor._config.units import SECOND
+from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.segment import Segment
+from prmonitor._events.time import SECOND
 from prmonitor._join.ledger import Entry, Held, Label, Ledger, Name, Prediction
 from prmonitor._join.output import DELAY_BOUNDS, JoinTotals, ModelTotals, Row, to_batch
 from prmonitor._join.watermark import Watermark

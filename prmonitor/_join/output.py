@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from prmonitor._batch import NO_CLASS, Batch, Segment
-from prmonitor._config.units import DAY, HOUR, MINUTE, SECOND
-from prmonitor._decode.names import code
+from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.columns import code
+from prmonitor._events.segment import Segment
+from prmonitor._events.time import DAY, HOUR, MINUTE, SECOND
 from prmonitor._join.ledger import Name
 
 DELAY_BOUNDS = [SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR]

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from prmonitor._batch import Ints
-from prmonitor._count.counts import NEVER
+from prmonitor._events.arrays import Ints
+from prmonitor._events.time import NEVER
 
 
 class Side(msgspec.Struct):

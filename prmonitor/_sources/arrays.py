@@ -7,9 +7,10 @@ import numpy as np
 
 from prmonitor._config.schema import Config
 from prmonitor._decode.build import Decoded, build_batch
-from prmonitor._decode.messages import Coded, Refused, Table
+from prmonitor._decode.messages import Refused, Table
 from prmonitor._decode.names import name_of
 from prmonitor._errors import InputError
+from prmonitor._events.columns import Coded
 
 _PLAIN = {str, int, float, bool, type(None)}
 

@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from prmonitor._config.units import rfc3339
+from prmonitor._events.time import rfc3339
 
 FRUITS = ("apple", "lemon", "grape", "melon", "orange")
 HEALTHY = np.array(

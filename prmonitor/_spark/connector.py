@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from prmonitor._config.schema import Config, Kafka
+from prmonitor._config.schema import Config
+from prmonitor._config.sources import Kafka
 from prmonitor._errors import InputError
-from prmonitor._sources.placement import first_time
+from prmonitor._sources.kafka.placement import first_time
 from prmonitor._spark.options import Options
 
 

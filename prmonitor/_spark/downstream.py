@@ -7,9 +7,11 @@ from pathlib import Path
 import yaml
 
 from prmonitor._config.document import parse_document
-from prmonitor._config.schema import Config, Limits
-from prmonitor._config.units import DAY, Duration
+from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Config
+from prmonitor._config.units import Duration
 from prmonitor._errors import InputError
+from prmonitor._events.time import DAY
 from prmonitor._spark.options import check, group_labels
 
 REMEMBER = Duration(DAY)  # how long that daemon knows an id

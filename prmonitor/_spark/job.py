@@ -15,9 +15,11 @@ from pyspark.sql import functions as sql
 from pyspark.sql.streaming.listener import QueryProgressEvent, StreamingQueryListener
 from pyspark.sql.streaming.query import StreamingQuery
 
-from prmonitor._batch import Reject
-from prmonitor._config.schema import Config, Http, Kafka
+from prmonitor._config.daemon import Http
+from prmonitor._config.schema import Config
+from prmonitor._config.sources import Kafka
 from prmonitor._errors import InputError
+from prmonitor._events.rejects import Reject
 from prmonitor._spark.connector import client_options, source_options
 from prmonitor._spark.options import Options
 from prmonitor._spark.output import messages

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 
 from prmonitor._config.events import FIELDS, label_name
-from prmonitor._config.schema import Config, Join, Kafka
-from prmonitor._config.units import SECOND, Duration
+from prmonitor._config.schema import Config, Join
+from prmonitor._config.sources import Kafka
+from prmonitor._config.units import Duration
 from prmonitor._errors import InputError
+from prmonitor._events.time import SECOND
 
 
 @dataclass(frozen=True)

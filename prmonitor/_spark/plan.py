@@ -6,9 +6,9 @@ from functools import partial, reduce
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from prmonitor._batch import Reject
 from prmonitor._config.schema import Config, Join
-from prmonitor._config.units import SECOND
+from prmonitor._events.rejects import Reject
+from prmonitor._events.time import SECOND
 from prmonitor._spark import tables
 
 _PAIR = ["segment", "predicted", "actual", "count", "time"]

@@ -11,11 +11,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from prmonitor._batch import NO_CLASS, Batch, Ints, Reject, runs
 from prmonitor._config.schema import Config
 from prmonitor._count.window import BUCKETS
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Headers, Messages
+from prmonitor._events.arrays import Ints, runs
+from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.rejects import Reject
 
 CELL = ["segment", "predicted", "actual", "grain"]
 COUNTS = "segment string, predicted string, actual string, grain long, count long, time long"

@@ -11,10 +11,10 @@ import msgspec
 from prmonitor._alerts.alert import Alert
 from prmonitor._alerts.history import Block
 from prmonitor._alerts.judge import Verdicts
-from prmonitor._batch import Segment
+from prmonitor._core.model import Model
 from prmonitor._count.slots import Owner
-from prmonitor._count.tally import Tally
-from prmonitor._model import Model
+from prmonitor._events.segment import Segment
+from prmonitor._measures.confusion import Tally
 
 Parts = dict[str, Any]
 

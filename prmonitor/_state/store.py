@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from prmonitor._batch import Batch, Segment
+from prmonitor._core.model import Model
+from prmonitor._core.monitor import Monitor
 from prmonitor._errors import InputError
+from prmonitor._events.batch import Batch
+from prmonitor._events.segment import Segment
 from prmonitor._join.ledger import Ledger
 from prmonitor._join.output import JoinTotals
-from prmonitor._model import Model
-from prmonitor._monitor import Monitor
 from prmonitor._state.codec import Damaged, decode, encode
 from prmonitor._state.database import FILE_NAME, lock, open_database
 from prmonitor._state.parts import Parts, model_parts, restore_model

@@ -1,27 +1,14 @@
 """One class's precision and recall over the buckets of a window."""
 
 import numpy as np
-from msgspec.structs import replace
 
-from prmonitor._batch import Batch
-from prmonitor._config.schema import Config
-from prmonitor._config.units import DAY, HOUR, MINUTE, SECOND, Duration, WindowSpec
-from prmonitor._count.scores import ratio, wilson
-from prmonitor._count.tally import HITS, METRICS
 from prmonitor._count.window import BUCKETS, Window
-from prmonitor._models import without_rules
-from prmonitor._monitor import Monitor, Snapshot
-from prmonitor._offline import outlying
+from prmonitor._measures.confusion import HITS, METRICS
+from prmonitor._measures.metrics import ratio, wilson
 from prmonitor._views.report import Json
 
 _FEWEST_POINTS = 10
 _LABELS_A_POINT = 30  # with fewer, a line shows little but chance
-_ROUND_WIDTHS = [
-    *(n * unit for unit in (SECOND, MINUTE) for n in (1, 2, 5, 10, 15, 20, 30)),
-    *(n * HOUR for n in (1, 2, 3, 4, 6, 8, 12)),
-    *(n * DAY for n in range(1, 61)),
-]
-_ROWS_AT_ONCE = 5_000
 
 
 def class_history(window: Window, slot: int) -> Json | None:
@@ -62,21 +49,3 @@ def class_history(window: Window, slot: int) -> Json | None:
             for at, pool in enumerate(pools.tolist())
         ],
     }
-
-
-def whole_span(events: Batch, config: Config) -> Snapshot:
-    """Counts the events into one window that just holds them, leaving out outlying times."""
-    usual = np.delete(np.arange(len(events)), outlying(events.time))
-    order = usual[events.time[usual].argsort(kind="stable")]
-    span = int(np.ptp(events.time[usual])) if len(usual) else 0
-    width = next((w for w in _ROUND_WIDTHS if span <= w * (BUCKETS - 1)), _ROUND_WIDTHS[-1])
-    spec = WindowSpec(str(Duration(width * BUCKETS)))
-    monitor = Monitor(replace(without_rules(config), windows=(spec,)))
-    for start in range(0, len(order), _ROWS_AT_ONCE):
-        monitor.add(events.take(order[start : start + _ROWS_AT_ONCE]))
-        while monitor.joiner:
-            monitor.joiner.ledger.flush()
-            if not monitor.expire(0, monitor.joiner.watermark.newest):
-                monitor.joiner.ledger.flush()
-                break
-    return monitor.snapshot()

@@ -7,9 +7,9 @@ from functools import cache
 from importlib.resources import files
 from string import Template
 
-from prmonitor._batch import Batch, Segment
-from prmonitor._config.schema import Config
-from prmonitor._views.history import class_history, whole_span
+from prmonitor._core.monitor import Snapshot
+from prmonitor._events.segment import Segment
+from prmonitor._views.history import class_history
 from prmonitor._views.report import Json
 
 # They become one script, in this order.
@@ -25,7 +25,7 @@ def report_page(report: Json) -> str:
     return _page("prmonitor report", report | {"kind": "report"})
 
 
-def backtest_page(backtest: Json, report: Json, batch: Batch, config: Config) -> str:
+def backtest_page(backtest: Json, report: Json, span: Snapshot) -> str:
     models = [
         entry | {"classes": [each.copy() for each in entry["classes"]]}
         for entry in report["models"]
@@ -34,14 +34,13 @@ def backtest_page(backtest: Json, report: Json, batch: Batch, config: Config) ->
     queue = []
     for entry in models:
         segment = _segment(entry)
-        floor = config.model(segment.model).alerts.floor
+        floor = span.config.model(segment.model).alerts.floor
         for rank, each in enumerate(entry["classes"]):
             each["floor"] = (floor and floor.of(each["class"])) or None
             queue.append((-1 if (segment, each["class"]) in alerted else rank, segment, each))
-    counted = whole_span(batch, config).models
     for _, segment, each in sorted(queue, key=lambda item: item[0])[:_MOST_HISTORIES]:
         each["history"] = None
-        if model := counted.get(segment.model):
+        if model := span.models.get(segment.model):
             [window] = model.counts.windows.values()
             if (slot := model.counts.layout.slots.get(segment, {}).get(each["class"])) is not None:
                 each["history"] = class_history(window, slot)

@@ -4,17 +4,18 @@ import hashlib
 
 import numpy as np
 
-from prmonitor._batch import Segment
 from prmonitor._config.events import Events
-from prmonitor._config.units import WindowSpec, rfc3339
+from prmonitor._config.units import WindowSpec
+from prmonitor._core.model import ModelView
+from prmonitor._core.monitor import Snapshot
 from prmonitor._count.confusions import Confusion, top_confusions
-from prmonitor._count.scores import Scores
 from prmonitor._count.slots import Layout
-from prmonitor._count.tally import Cells, cells_of, widen
 from prmonitor._count.window import Window
-from prmonitor._model import ModelView
-from prmonitor._monitor import Snapshot
-from prmonitor._sources.kafka import KafkaStatus
+from prmonitor._events.segment import Segment
+from prmonitor._events.time import rfc3339
+from prmonitor._measures.confusion import Cells, cells_of, widen
+from prmonitor._measures.metrics import ClassMetrics
+from prmonitor._sources.kafka.reader import KafkaStatus
 from prmonitor._views.history import class_history
 from prmonitor._views.report import Json, segment_entries, worst_first
 
@@ -74,7 +75,7 @@ def _lines(model: ModelView, spec: WindowSpec, now: int) -> list[Json]:
     counts = widen(model.counts.window(spec, now).total, len(layout))
     lines = []
     for segment, columns in layout.columns.items():
-        scores = Scores(counts[:, columns])
+        scores = ClassMetrics(counts[:, columns])
         worst = scores.worst
         lines.append(
             {

@@ -6,17 +6,18 @@ from itertools import accumulate
 from weakref import WeakKeyDictionary
 
 from prmonitor._alerts.alert import Alert
-from prmonitor._batch import Ints, Segment
-from prmonitor._config.schema import Metrics
-from prmonitor._config.units import SECOND
+from prmonitor._config.daemon import Metrics
+from prmonitor._core.model import ModelView
+from prmonitor._core.monitor import Snapshot
+from prmonitor._count.ceiling import recall_ceiling, true_classes
 from prmonitor._count.confusions import top_confusions
-from prmonitor._count.outlook import outlook, true_classes
-from prmonitor._count.scores import Scores, ratio
 from prmonitor._count.slots import Layout
-from prmonitor._count.tally import ACTUAL, HITS, METRICS, PREDICTED, cells_of, widen
+from prmonitor._events.arrays import Ints
+from prmonitor._events.segment import Segment
+from prmonitor._events.time import SECOND
 from prmonitor._join.output import DELAY_BOUNDS, JoinTotals
-from prmonitor._model import ModelView
-from prmonitor._monitor import Snapshot
+from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED, cells_of, widen
+from prmonitor._measures.metrics import ClassMetrics, ratio
 from prmonitor._views.exposition import Exposition, class_labels, label_text
 from prmonitor._views.report import RATIOS
 
@@ -69,7 +70,7 @@ def _write_windows(out: Exposition, model: ModelView, settings: Metrics, now: in
         for segment, columns, own, classes in _labelled(layout):
             labels, scores = (
                 own + b"," + label_text({"window": spec.name}),
-                Scores(counts[:, columns]),
+                ClassMetrics(counts[:, columns]),
             )
             for name, row in _COUNTS.items():
                 out.add_each(f"window_{name}", labels, classes, scores.counts[row])
@@ -101,7 +102,7 @@ def _write_lifetime(out: Exposition, model: ModelView) -> None:
         )
         newest = int(model.counts.newest[columns].max())
         out.add("last_event_timestamp_seconds", labels, newest / SECOND)
-        for name, values in model.limits.items():
+        for name, values in model.thresholds.items():
             if name == "floor":
                 out.add_each(name, labels, classes, values[0, columns])
                 continue
@@ -120,7 +121,7 @@ def _write_intake(out: Exposition, intake: ModelView, scored: ModelView | None, 
         if scored and not usual:
             usual = true_classes(scored.counts, segment)
         for spec in intake.counts.windows:
-            seen = outlook(intake.counts, segment, spec, now, usual)
+            seen = recall_ceiling(intake.counts, segment, spec, now, usual)
             series = labels + b"," + label_text({"window": spec.name}), class_labels(seen.classes)
             out.add_each("prediction_share", *series, seen.share)
             out.add_each("recall_ceiling", *series, seen.ceiling)

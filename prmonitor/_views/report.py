@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from prmonitor._alerts.sentence import how_often, labels, where_errors_go
-from prmonitor._batch import Floats, Segment
 from prmonitor._config.units import WindowSpec
+from prmonitor._core.model import ModelView
+from prmonitor._core.monitor import Snapshot
 from prmonitor._count.confusions import Confusion, top_confusions
-from prmonitor._count.scores import Scores
-from prmonitor._count.tally import ACTUAL, METRICS, Cells, cells_of, widen
 from prmonitor._count.window import Window
-from prmonitor._model import ModelView
-from prmonitor._monitor import Snapshot
+from prmonitor._events.arrays import Floats
+from prmonitor._events.segment import Segment
+from prmonitor._measures.confusion import ACTUAL, METRICS, Cells, cells_of, widen
+from prmonitor._measures.metrics import ClassMetrics
 
 Json = dict[str, Any]
 RATIOS = ("precision", "recall", "f1", "drift_ratio")
@@ -41,7 +42,7 @@ def segment_entries(
     counts, cells = widen(window.total, len(layout)), cells_of(window.buckets.values())
     confused = top_confusions(cells, layout, confusions)
     for segment in segments:
-        scores = Scores(counts[:, layout.columns[segment]])
+        scores = ClassMetrics(counts[:, layout.columns[segment]])
         entry = _entry(segment, scores, model, confused.get(segment, []))
         if worst := scores.worst:
             own = cells.actual if worst.metric == "recall" else cells.predicted
@@ -51,15 +52,17 @@ def segment_entries(
         yield entry
 
 
-def _entry(segment: Segment, scores: Scores, model: ModelView, confused: list[Confusion]) -> Json:
+def _entry(
+    segment: Segment, scores: ClassMetrics, model: ModelView, confused: list[Confusion]
+) -> Json:
     layout, worst = model.counts.layout, scores.worst
     names = list(layout.slots[segment])
     predicted, actual, hits = scores.counts.tolist()
     ratios = {name: _numbers(getattr(scores, name)) for name in (*RATIOS, "min_metric")}
     ends = {name: tuple(map(_numbers, pair)) for name, pair in scores.intervals().items()}
-    limits = {
+    thresholds = {
         name: [_numbers(row) for row in values[:, layout.columns[segment]]]
-        for name, values in model.limits.items()
+        for name, values in model.thresholds.items()
     }
 
     def describe(at: int) -> Json:
@@ -77,7 +80,7 @@ def _entry(segment: Segment, scores: Scores, model: ModelView, confused: list[Co
                 name: rows[0][at]
                 if name == "floor"
                 else dict(zip(METRICS, (r[at] for r in rows), strict=True))
-                for name, rows in limits.items()
+                for name, rows in thresholds.items()
             },
         }
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from rich.text import Text
 
-from prmonitor._batch import NO_CLASS, Batch, Ints
 from prmonitor._config.events import Events
-from prmonitor._config.units import rfc3339
 from prmonitor._decode.build import Decoded
+from prmonitor._events.arrays import Ints
+from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.time import rfc3339
 from prmonitor._views.terminal import count, plain
 
 _MESSAGES_SHOWN = 20  # and as many more of the rejected ones
@@ -72,7 +73,9 @@ def explain(parts: Iterable[Part], events: Events, tally: Tally) -> Iterator[Tex
     yield line(str(tally))
     if tally.events and "timestamp" not in tally.fields:
         yield line("No event has a timestamp, so each takes its Kafka record's, or its arrival.")
-    yield from map(warning, _doubts(events, tally.fields, tally.predictions, tally.labels))
+    yield from map(
+        warning, _mapping_warnings(events, tally.fields, tally.predictions, tally.labels)
+    )
 
 
 def line(text: str, style: str = "") -> Text:
@@ -120,7 +123,7 @@ def _classes(batch: Batch, codes: Ints) -> set[str]:
     return {batch.classes[code] for code in np.unique(codes[codes != NO_CLASS])}
 
 
-def _doubts(
+def _mapping_warnings(
     events: Events, found: set[str], predictions: set[str], labels: set[str]
 ) -> Iterator[str]:
     """Mistakes in a mapping that reject nothing."""

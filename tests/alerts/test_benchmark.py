@@ -7,9 +7,10 @@ import pytest
 
 from benchmarks import bench_diagnosis, simulation
 from benchmarks.bench_detection import RANKS, TARGETS
-from prmonitor._batch import Batch, Segment
 from prmonitor._config.schema import Config
-from prmonitor._offline import backtest
+from prmonitor._events.batch import Batch
+from prmonitor._events.segment import Segment
+from prmonitor._offline.replay import backtest
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from prmonitor._config.units import rfc3339
+from prmonitor._events.time import rfc3339
 from tests.support.core import T0, Core, make_config
 from tests.support.examples import pairs
 from tests.support.traffic import BROKEN, HEALTHY, mixed, traffic

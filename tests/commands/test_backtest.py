@@ -5,7 +5,7 @@ from bisect import bisect_left
 
 import pytest
 
-from prmonitor._config.units import rfc3339
+from prmonitor._events.time import rfc3339
 from tests.support.core import T0
 from tests.support.files import as_csv, as_jsonl, backtest, command, configured, save
 from tests.support.programs import shared_data

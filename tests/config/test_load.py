@@ -8,8 +8,8 @@ from msgspec import inspect
 
 from prmonitor._config.load import load_config, parse_config
 from prmonitor._config.schema import Config
+from prmonitor._core.monitor import Monitor
 from prmonitor._errors import InputError
-from prmonitor._monitor import Monitor
 from tests.support.programs import ROOT
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))

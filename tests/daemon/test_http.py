@@ -9,9 +9,9 @@ import sys
 import pytest
 import trustme
 
-from prmonitor._batch import REASONS
 from prmonitor._daemon import access
 from prmonitor._daemon.ingest import split_body
+from prmonitor._events.rejects import REASONS
 from tests.support.core import decode
 from tests.support.daemon import Daemon
 from tests.support.examples import five_fruits, pairs

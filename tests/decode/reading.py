@@ -3,9 +3,9 @@
 import json
 from typing import Any, NamedTuple
 
-from prmonitor._config.units import rfc3339
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
+from prmonitor._events.time import rfc3339
 from tests.support.core import NOW, make_config
 
 

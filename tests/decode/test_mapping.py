@@ -2,9 +2,9 @@ import base64
 
 import pytest
 
-from prmonitor._batch import Segment
 from prmonitor._config.events import Events, Time
 from prmonitor._errors import InputError
+from prmonitor._events.segment import Segment
 from tests.decode.reading import Message, read
 from tests.support.core import make_config
 

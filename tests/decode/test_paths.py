@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from prmonitor._batch import Segment
 from prmonitor._decode.paths import DottedPaths
+from prmonitor._events.segment import Segment
 from tests.decode import reading
 from tests.decode.reading import decoder
 

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from prmonitor._batch import Segment
 from prmonitor._decode.decoder import Decoder
+from prmonitor._events.segment import Segment
 from tests.decode.reading import Message, messages
 from tests.decode.reading import read as read_with
 from tests.support.core import NOW, Core

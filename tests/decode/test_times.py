@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prmonitor._config.events import Time
-from prmonitor._config.units import epoch_ms
 from prmonitor._decode.times import ABSENT, UNREADABLE, parse_times
+from prmonitor._events.time import epoch_ms
 from tests.decode.reading import read
 
 NINE = 1_767_603_600_000  # 2026-01-05T09:00:00Z

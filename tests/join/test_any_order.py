@@ -6,7 +6,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prmonitor._daemon.books import Books
+from prmonitor._daemon.state import DaemonState
 from prmonitor._state.store import Posted, Store
 from prmonitor._views.report import models_report
 from tests.support.core import NOW, T0, decode, make_config
@@ -30,7 +30,7 @@ def test_counts_equal_an_offline_join(predictions, labels, data):
     messages = data.draw(st.permutations(messages + data.draw(st.lists(st.sampled_from(messages)))))
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder))
-        books = Books(CONFIG, {}, store)
+        books = DaemonState(CONFIG, {}, store)
         while messages:
             size = data.draw(st.integers(1, 8))
             batch, messages = decode(messages[:size], CONFIG).batch, messages[size:]
@@ -41,7 +41,7 @@ def test_counts_equal_an_offline_join(predictions, labels, data):
             if data.draw(st.booleans(), "crash"):
                 store.close()
                 store = Store(Path(folder))
-                books = Books(CONFIG, {}, store)
+                books = DaemonState(CONFIG, {}, store)
         store.close()
 
     winners = {id_: name for (id_, _), name in sorted(labels.items())}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from prmonitor._config.load import load_config, parse_config
-from prmonitor._config.units import DAY
+from prmonitor._events.time import DAY
 from prmonitor._spark.command import main
 from prmonitor._spark.options import warnings
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prmonitor._config.units import DAY, MINUTE
+from prmonitor._events.time import DAY, MINUTE
 from prmonitor._spark.output import messages
 from tests.support.core import NOW, T0, Core, make_config
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from prmonitor._daemon.books import Books
+from prmonitor._daemon.state import DaemonState
 from prmonitor._errors import InputError
 from prmonitor._state.store import Posted, Store
 from tests.support.core import NOW, T0, Core, decode, make_config
@@ -20,7 +20,7 @@ class Saved(Core):
         super().__init__(config)
         self.store = Store(folder)
         try:
-            self.books = Books(self.config, {}, self.store)
+            self.books = DaemonState(self.config, {}, self.store)
         except InputError:
             self.store.close()
             raise

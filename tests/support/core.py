@@ -5,9 +5,9 @@ import json
 import yaml
 
 from prmonitor._config.load import parse_config
+from prmonitor._core.monitor import Monitor
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
-from prmonitor._monitor import Monitor
 from prmonitor._views.exposition import Exposition
 from prmonitor._views.families import FAMILIES
 from prmonitor._views.metrics import write_alerts, write_snapshot

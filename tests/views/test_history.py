@@ -1,6 +1,7 @@
 import pytest
 
-from prmonitor._views.history import class_history, whole_span
+from prmonitor._offline.span import count_over_span
+from prmonitor._views.history import class_history
 from tests.support.core import T0, Core, decode, make_config
 
 
@@ -57,13 +58,13 @@ def test_a_window_of_events_is_placed_by_position(length):
 @pytest.mark.parametrize("span", [0, 59, 60, 3599, 86_400, 300 * 86_400])
 def test_the_whole_span_holds_every_event(span):
     batch, _ = decode([event(17 + span * tenth / 10) for tenth in range(11)])
-    seen = history(whole_span(batch, make_config()))
+    seen = history(count_over_span(batch, make_config()))
     assert sum(point["support"][1] for point in seen["points"]) == 11
 
 
 def test_one_wrong_clock_does_not_flatten_the_whole_span():
     batch, _ = decode([event(300 * 86_400), *(event(second) for second in range(100))])
-    seen = history(whole_span(batch, make_config()))
+    seen = history(count_over_span(batch, make_config()))
     assert seen["end"] - seen["start"] == 100_000
 
 
@@ -75,4 +76,4 @@ def test_the_whole_span_pairs_predictions_with_their_labels():
         {"id": "2", "timestamp": T0 + 600, "prediction": "b"},
         {"id": "3", "timestamp": T0 + 1200, "prediction": "b"},
     ]
-    assert recalls(history(whole_span(decode(events, config)[0], config))) == [1, 0]
+    assert recalls(history(count_over_span(decode(events, config)[0], config))) == [1, 0]

@@ -1,4 +1,4 @@
-from prmonitor._config.units import DAY
+from prmonitor._events.time import DAY
 from prmonitor._views.live import detail, overview
 from tests.support.core import NOW, Core
 from tests.support.examples import five_fruits, pairs

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from prmonitor._batch import Bools, Ints, Reject
-from prmonitor._decode.messages import Coded
-from prmonitor._decode.names import code
 from prmonitor._errors import InputError
+from prmonitor._events.arrays import Bools, Ints
+from prmonitor._events.columns import Coded, code
+from prmonitor._events.rejects import Reject
 from prmonitor._sources.files.content import Grid, Rows
 from prmonitor._sources.files.reading import Reading
 from prmonitor._sources.files.text import UNDECODED, is_undecoded

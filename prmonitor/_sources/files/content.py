@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from prmonitor._batch import Ints, Reject
-from prmonitor._decode.messages import Coded
+from prmonitor._events.arrays import Ints
+from prmonitor._events.columns import Coded
+from prmonitor._events.rejects import Reject
 
 
 @dataclass(frozen=True)

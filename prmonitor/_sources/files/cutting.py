@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from prmonitor._decode.messages import Coded
-from prmonitor._decode.names import code
+from prmonitor._events.columns import Coded, code
 
 _WORD = 8
 _LONGEST_CELL = 128  # bytes; every cell of a column is padded to its longest

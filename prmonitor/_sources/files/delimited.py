@@ -9,9 +9,8 @@ from operator import itemgetter
 
 import numpy as np
 
-from prmonitor._batch import Reject
-from prmonitor._decode.messages import Coded
-from prmonitor._decode.names import code
+from prmonitor._events.columns import Coded, code
+from prmonitor._events.rejects import Reject
 from prmonitor._sources.files.columns import HEADER_WITHIN, find_header
 from prmonitor._sources.files.content import Grid, Rows
 from prmonitor._sources.files.cutting import cut_columns

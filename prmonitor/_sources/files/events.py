@@ -7,12 +7,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from prmonitor._batch import Ints
 from prmonitor._decode.build import Decoded, build_batch
 from prmonitor._decode.decoder import Decoder
-from prmonitor._decode.messages import Coded, Messages, Table, spelled_out
+from prmonitor._decode.messages import Messages, Table
 from prmonitor._decode.paths import is_plain
 from prmonitor._errors import InputError
+from prmonitor._events.arrays import Ints
+from prmonitor._events.columns import Coded, spelled_out
 from prmonitor._sources.files.cells import cleaned
 from prmonitor._sources.files.columns import CLASS_FIELDS, find_columns, no_column
 from prmonitor._sources.files.content import Content, Documents, Grid

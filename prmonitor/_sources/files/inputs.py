@@ -7,11 +7,13 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from prmonitor._batch import Batch, Reject
 from prmonitor._config.schema import Config, Join
-from prmonitor._config.units import DAY, Duration
+from prmonitor._config.units import Duration
 from prmonitor._decode.build import Decoded
 from prmonitor._errors import InputError
+from prmonitor._events.batch import Batch
+from prmonitor._events.rejects import Reject
+from prmonitor._events.time import DAY
 from prmonitor._sources.files.columns import CLASS_FIELDS, flag, listed
 from prmonitor._sources.files.content import Content, Options
 from prmonitor._sources.files.events import halves, read_events

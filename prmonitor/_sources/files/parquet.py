@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from prmonitor._decode.messages import Coded
 from prmonitor._errors import InputError
+from prmonitor._events.columns import Coded
 from prmonitor._sources.files.content import Grid, Options, Rows
 
 _ROWS_AT_ONCE = 100_000

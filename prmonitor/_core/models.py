@@ -1,0 +1,115 @@
+"""A set of models: which of them each row belongs to, and whether there is room for it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from prmonitor._alerts.rules.drop import Reference
+from prmonitor._config.alerts import Alerts
+from prmonitor._config.schema import Config
+from prmonitor._core.model import Model, ModelView
+from prmonitor._count.slots import Budget
+from prmonitor._events.arrays import Bools, runs
+from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.segment import Segment
+
+# By the path in the config, and then by the model named in that file.
+References = Mapping[str, Mapping[str, Reference]]
+
+
+class Models:
+    def __init__(self, config: Config, references: References, *, judged: bool) -> None:
+        self.by_name: dict[str, Model] = {}
+        self.budget = Budget(config.limits)
+        self._judged = judged
+        self.configure(config, references)
+
+    def configure(self, config: Config, references: References) -> None:
+        self._config, self._references = config, references
+        self._model_config = config if self._judged else without_rules(config)
+        for model in self.by_name.values():
+            model.configure(self._model_config, self._reference(model.name))
+
+    def create(self, name: str) -> Model:
+        self.by_name[name] = Model(name, self._model_config, self.budget, self._reference(name))
+        return self.by_name[name]
+
+    def refused(self, batch: Batch, now: int) -> Bools | None:
+        """The predictions whose model or group is new and past a limit, first come first served."""
+        new = [code for code, segment in enumerate(batch.segments) if not self._holds(segment)]
+        if not new:
+            return None
+        predictions = batch.predicted != NO_CLASS
+        codes = batch.segment[predictions & np.isin(batch.segment, new)]
+        limits, verdicts = self._config.limits, dict[Segment, str | None]()
+        groups = Counter({name: m.counts.slots.segments for name, m in self.by_name.items()})
+        series = self.budget.series
+        for segment in (batch.segments[code] for code in dict.fromkeys(codes.tolist())):
+            if segment in verdicts:
+                continue
+            full = {
+                "models": segment.model not in groups and len(groups) >= limits.models,
+                "groups": groups[segment.model] >= limits.groups,
+                "series": series >= limits.series,
+            }
+            if (full["models"] or full["series"]) and self.evict(now):
+                return self.refused(batch, now)
+            verdicts[segment] = next((limit for limit in full if full[limit]), None)
+            if verdicts[segment] is None:
+                groups[segment.model] += 1
+                series += 1
+        self.budget.exceeded.update(filter(None, verdicts.values()))
+        barred = np.array([bool(verdicts.get(segment)) for segment in batch.segments])
+        return barred[batch.segment] & predictions if barred.any() else None
+
+    def evict(self, now: int) -> bool:
+        """Drops models that have long been silent, which is done only when room is needed."""
+        idle = [
+            model
+            for model in self.by_name.values()
+            if now - model.fed_at > self._config.limits.forget_after
+            and not model.judge.current.firing
+        ]
+        for model in idle:
+            del self.by_name[model.name]
+            model.counts.slots.release(range(len(model.counts.slots)))
+        return bool(idle)
+
+    def add(self, batch: Batch, now: int) -> None:
+        for name, rows in by_model(batch):
+            (self.by_name.get(name) or self.create(name)).add(rows, now)
+
+    def views(self) -> dict[str, ModelView]:
+        return {name: self.by_name[name].view() for name in sorted(self.by_name)}
+
+    def _holds(self, segment: Segment) -> bool:
+        model = self.by_name.get(segment.model)
+        return model is not None and segment in model.counts.slots
+
+    def _reference(self, name: str) -> Reference:
+        drop = self._config.model(name).alerts.drop
+        file = self._references.get(drop.reference, {}) if drop and drop.reference else {}
+        return file.get(name) or file.get("default", {})
+
+
+def without_rules(config: Config) -> Config:
+    quiet = Alerts(drop=None)
+    models = {name: replace(model, alerts=quiet) for name, model in config.models.items()}
+    return replace(config, alerts=quiet, models=models)
+
+
+def by_model(batch: Batch) -> Iterator[tuple[str, Batch]]:
+    """Each model's rows in their order, and the models in order of arrival."""
+    index: dict[str, int] = {}
+    codes = [index.setdefault(segment.model, len(index)) for segment in batch.segments]
+    names = list(index)
+    if len(names) == 1 and len(batch):
+        yield names[0], batch
+    elif len(batch):
+        model = np.array(codes, np.min_scalar_type(len(names)))[batch.segment]
+        order = model.argsort(kind="stable")
+        batch, model = batch.take(order), model[order]
+        for rows in sorted(runs(model), key=lambda rows: order[rows.start]):
+            yield names[model[rows.start]], batch.take(rows)

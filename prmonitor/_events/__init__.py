@@ -1,0 +1,1 @@
+"""Events as columns, and the terms that every part shares."""

@@ -1,0 +1,81 @@
+"""Events as columns: the form in which they travel from the decoder to the counts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prmonitor._events.arrays import Bools, Ints
+from prmonitor._events.columns import Column, recoding, stacked, take
+from prmonitor._events.segment import Segment
+
+NO_CLASS = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Rows of events. `segment`, `predicted` and `actual` index `segments` and `classes`."""
+
+    segments: list[Segment]
+    classes: list[str]
+    segment: Ints
+    predicted: Ints
+    actual: Ints
+    count: Ints
+    time: Ints
+    timed: Bools  # whether `time` came from the event, and not from its record or arrival
+    origin: Ints  # the message's index or line
+    # Only where ids are matched:
+    id: NDArray[np.object_] | None = field(default=None, kw_only=True)
+    deleted: Bools | None = field(default=None, kw_only=True)
+    record_time: Ints | None = field(default=None, kw_only=True)
+    offset: Ints | None = field(default=None, kw_only=True)  # 0 unless from Kafka
+    # Only from the join:
+    position: Ints | None = field(default=None, kw_only=True)  # among its model's events
+    correction: Bools | None = field(default=None, kw_only=True)  # changes windows alone
+    # For the measures that name them. All that lies between carries them unread.
+    carried: Mapping[str, Column] = field(default_factory=dict, kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        named = ((name, getattr(self, name)) for name in _COLUMNS)
+        return {name: column for name, column in named if column is not None}
+
+    def take(self, rows: slice | Ints | Bools) -> Self:
+        taken: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
+        carried = {name: take(column, rows) for name, column in self.carried.items()}
+        return type(self)(self.segments, self.classes, **taken, carried=carried)
+
+    @classmethod
+    def empty(cls) -> Self:
+        none = np.zeros(0, np.int64)
+        return cls([], [], none, none, none, none, none, none.astype(bool), none)
+
+
+_COLUMNS = [column.name for column in fields(Batch)][2:-1]
+
+
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    batches = [batch for batch in batches if len(batch)]
+    if len(batches) <= 1:
+        return batches[0] if batches else Batch.empty()
+    segments: dict[Segment, int] = {}
+    classes: dict[str, int] = {}
+    parts = []
+    for batch in batches:
+        recode = recoding(batch.classes, classes)
+        segment = recoding(batch.segments, segments)[batch.segment]
+        names = {"predicted": recode[batch.predicted], "actual": recode[batch.actual]}
+        parts.append(batch.columns() | names | {"segment": segment})
+    columns: dict[str, Any] = {
+        name: np.concatenate([part[name] for part in parts]) for name in parts[0]
+    }
+    carried = {
+        name: stacked([batch.carried.get(name, len(batch)) for batch in batches])
+        for name in {name: None for batch in batches for name in batch.carried}
+    }
+    return Batch(list(segments), list(classes), **columns, carried=carried)

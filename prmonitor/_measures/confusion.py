@@ -1,0 +1,106 @@
+"""Confusion counts. A tally never changes, so snapshots and checkpoints can share it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from prmonitor._events.arrays import Bools, Ints
+
+# The rows of `Tally.counts`. The first two are the denominators of the two METRICS.
+PREDICTED, ACTUAL, HITS = 0, 1, 2
+METRICS = ("precision", "recall")
+_MOST_CHUNKS = 12
+
+
+class Rows(NamedTuple):
+    """Events whose classes have been given slots. Slot -1 is counted nowhere."""
+
+    predicted: Ints
+    actual: Ints
+    hit: Bools  # not `predicted == actual`: two different classes may share the overflow slot
+    events: Ints
+
+    def take(self, rows: slice | Ints | Bools) -> "Rows":
+        return Rows(self.predicted[rows], self.actual[rows], self.hit[rows], self.events[rows])
+
+
+class Cells(NamedTuple):
+    """Off-diagonal cells of a confusion matrix, by slot."""
+
+    actual: Ints
+    predicted: Ints
+    events: Ints
+
+
+class Tally(NamedTuple):
+    """Exact counts by slot, and the errors behind them, of which only the largest are kept."""
+
+    counts: Ints
+    chunks: tuple[Ints, ...] = ()  # each [actual << 32 | predicted, events]; merged lazily
+    cell_count: int = 0
+
+    @classmethod
+    def of(cls, rows: Rows, slots: int) -> "Tally":
+        counts = np.zeros((3, slots + 1), np.int64)
+        np.add.at(counts[PREDICTED], rows.predicted, rows.events)
+        np.add.at(counts[ACTUAL], rows.actual, rows.events)
+        counts[HITS] = counts[ACTUAL]
+        wrong = (~rows.hit).nonzero()[0]
+        if not len(wrong):
+            return cls(counts[:, :-1])
+        actual, events = rows.actual[wrong], rows.events[wrong]
+        np.subtract.at(counts[HITS], actual, events)
+        chunk = np.array([actual << 32 | rows.predicted[wrong], events])
+        return cls(counts[:, :-1], (chunk,), len(wrong))
+
+    def plus(self, other: "Tally", most_cells: int) -> "Tally":
+        chunks, size = self.chunks + other.chunks, self.cell_count + other.cell_count
+        if size > 2 * most_cells or len(chunks) > _MOST_CHUNKS:
+            chunk = _merge(chunks)
+            if chunk.shape[1] > most_cells:
+                chunk = chunk[:, np.argpartition(-chunk[1], most_cells)[:most_cells]]
+            chunks, size = (chunk,), chunk.shape[1]
+        return Tally(add(self.counts, other.counts), chunks, size)
+
+    def without(self, slots: Ints) -> "Tally":
+        counts = self.counts.copy()
+        counts[:, slots[slots < counts.shape[1]]] = 0
+        chunk = _merge(self.chunks)
+        chunk = chunk[:, ~np.isin(chunk[0] >> 32, slots) & ~np.isin(chunk[0] & 0xFFFFFFFF, slots)]
+        return Tally(counts, (chunk,), chunk.shape[1])
+
+
+EMPTY = Tally(np.zeros((3, 0), np.int64))
+
+
+def cells_of(tallies: Iterable[Tally]) -> Cells:
+    keys, events = _merge([chunk for tally in tallies for chunk in tally.chunks])
+    return Cells(keys >> 32, keys & 0xFFFFFFFF, events)
+
+
+def add(one: Ints, other: Ints) -> Ints:
+    """Adds counts made when there were different numbers of slots."""
+    if one.shape == other.shape:
+        return one + other
+    slots = max(one.shape[1], other.shape[1])
+    return widen(one, slots) + widen(other, slots)
+
+
+def widen(counts: Ints, slots: int) -> Ints:
+    if counts.shape[1] == slots:
+        return counts
+    wide = np.zeros((3, slots), np.int64)
+    wide[:, : counts.shape[1]] = counts
+    return wide
+
+
+def _merge(chunks: Iterable[Ints]) -> Ints:
+    keys, sizes = np.concatenate([np.zeros((2, 0), np.int64), *chunks], axis=1)
+    if not len(keys):
+        return np.array([keys, sizes])
+    order = keys.argsort()
+    keys = keys[order]
+    starts = np.concatenate([[0], (keys[1:] != keys[:-1]).nonzero()[0] + 1])
+    merged = np.array([keys[starts], np.add.reduceat(sizes[order], starts)])
+    return merged.compress(merged[1] > 0, axis=1)

@@ -1,0 +1,107 @@
+"""Drives the core over whole files: their totals, or the alerts that they would have raised."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from prmonitor._alerts.alert import Alert
+from prmonitor._config.schema import Config
+from prmonitor._config.units import WindowSpec
+from prmonitor._core.models import References, without_rules
+from prmonitor._core.monitor import Monitor, Snapshot
+from prmonitor._events.arrays import Ints, runs
+from prmonitor._events.batch import Batch
+from prmonitor._events.time import DAY
+
+EVERYTHING = WindowSpec(f"{10**15 - 1} events")
+_ROWS_AT_ONCE = 5_000
+
+
+class Totals(NamedTuple):
+    snapshot: Snapshot  # its one window is EVERYTHING
+    accepted: int
+    refused: int  # rows for which a limit left no room
+
+
+class Backtest(NamedTuple):
+    alerts: list[Alert]
+    accepted: int
+    refused: int
+    snapshot: Snapshot
+
+
+def totals(batches: Iterable[Batch], config: Config) -> Totals:
+    """Waits end only with the input, so the order of the files does not matter."""
+    limits = replace(config.limits, confusion_cells=max(config.limits.confusion_cells, 500_000))
+    monitor = Monitor(replace(without_rules(config), windows=(EVERYTHING,), limits=limits))
+    accepted = refused = 0
+    timed = False
+    for batch in batches:
+        events, rejects = monitor.add(batch)
+        accepted, refused = accepted + events, refused + len(rejects)
+        timed = timed or bool(batch.timed.any())
+        if monitor.joiner:
+            monitor.joiner.ledger.flush()
+    if config.join:
+        _end_waits(monitor, 0, everything=not timed)
+    return Totals(monitor.snapshot(), accepted, refused)
+
+
+def backtest(
+    events: Batch,
+    config: Config,
+    references: References | None = None,
+    on_progress: Callable[[int], object] = int,
+) -> Backtest:
+    """Takes the events in order of time, which they must all have. Progress is in rows."""
+    monitor = Monitor(config, references)
+    accepted = refused = done = 0
+    for batch in _as_they_happened(events.take(events.time.argsort(kind="stable")), config):
+        now = int(batch.time[-1])
+        counted, rejects = monitor.add(batch, now)
+        accepted, refused = accepted + counted, refused + len(rejects)
+        _end_waits(monitor, now, everything=False)
+        on_progress(done := done + len(batch))
+    monitor.preview()
+    alerts = sorted(
+        monitor.take_ended() + monitor.firing(), key=lambda a: (a.started_at, a.identity)
+    )
+    return Backtest(alerts, accepted, refused, monitor.snapshot())
+
+
+def unpaired(snapshot: Snapshot) -> dict[str, int] | None:
+    """With a join, how many predictions found no label, and labels no prediction."""
+    if not (snapshot.join and snapshot.config.join):
+        return None
+    return {
+        "predictions": sum(m.waiting + m.expired for m in snapshot.join.models.values()),
+        "labels": snapshot.join.labels_waiting + snapshot.join.labels_unmatched,
+    }
+
+
+def outlying(times: Ints) -> Ints:
+    """The rows far from the rest: by a day, and by ten times the span of the middle 80%."""
+    if not len(times):
+        return times
+    low, high = np.quantile(times, [0.1, 0.9], method="nearest")
+    margin = max(10 * (high - low), DAY)
+    return np.flatnonzero((times < low - margin) | (times > high + margin))
+
+
+def _as_they_happened(events: Batch, config: Config) -> Iterator[Batch]:
+    """Waits end between batches, so with a join a batch spans a small part of the wait."""
+    span = max(config.join.wait // 200, config.alerts.step) if config.join else 2**62
+    for run in runs(events.time // span):
+        for start in range(run.start, run.stop, _ROWS_AT_ONCE):
+            yield events.take(slice(start, min(start + _ROWS_AT_ONCE, run.stop)))
+
+
+def _end_waits(monitor: Monitor, now: int, *, everything: bool) -> None:
+    more = True
+    while monitor.joiner and more:
+        monitor.joiner.ledger.flush()
+        more = monitor.expire(now, 2**62 if everything else monitor.joiner.watermark.newest)
+    if monitor.joiner:
+        monitor.joiner.ledger.flush()

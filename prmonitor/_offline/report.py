@@ -1,0 +1,26 @@
+"""The report on a whole input, as `report` prints it and the Python API returns it."""
+
+from prmonitor._offline.replay import EVERYTHING, Totals, unpaired
+from prmonitor._views.input_warnings import input_warnings
+from prmonitor._views.report import Json, models_report
+
+PAGE_CONFUSIONS = 2000
+
+
+def totals_report(
+    totals: Totals,
+    rejected: int,
+    rejects: list[Json],
+    confusions: int | None = None,
+    *,
+    flags: bool = True,
+) -> Json:
+    models = models_report(totals.snapshot, EVERYTHING, confusions=confusions)
+    return {
+        "accepted": totals.accepted,
+        "rejected": rejected + totals.refused,
+        "unpaired": unpaired(totals.snapshot),
+        "models": models,
+        "rejects": rejects,
+        "warnings": list(input_warnings(totals.snapshot, flags=flags)),
+    }

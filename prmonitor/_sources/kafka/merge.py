@@ -1,0 +1,108 @@
+"""Merges partitions in event time, holding back what has run ahead of a backlog's slowest one."""
+
+from collections import deque
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from prmonitor._events.arrays import Ints
+from prmonitor._events.batch import Batch, concatenate
+from prmonitor._events.rejects import Reject
+from prmonitor._events.time import NEVER
+from prmonitor._sources.kafka.client import Partition
+
+
+class PartitionOffset(NamedTuple):
+    topic_id: str
+    offset: int  # the next to read
+
+
+class Piece(NamedTuple):
+    """Rows and rejects, whose origins are their offsets, and where the partition goes on."""
+
+    batch: Batch
+    rejects: list[Reject]
+    after: PartitionOffset
+
+
+class Released(NamedTuple):
+    """Here an origin holds both the offset and the partition: see `where`."""
+
+    batch: Batch
+    rejects: list[Reject]
+    bookmarks: dict[Partition, PartitionOffset]
+    partitions: list[Partition]
+
+    def where(self, origin: int) -> str:
+        offset, lane = divmod(origin, len(self.partitions))
+        topic, number = self.partitions[lane]
+        return f"topic {topic} partition {number} offset {offset}"
+
+
+@dataclass
+class _Lane:
+    pieces: deque[tuple[Piece, Ints]] = field(default_factory=deque)  # with the level at each row
+    level: int = NEVER  # the newest time read so far
+    rows: int = 0
+
+
+class PartitionMerger:
+    def __init__(self) -> None:
+        self._lanes: dict[Partition, _Lane] = {}
+
+    def add(self, partition: Partition, piece: Piece) -> None:
+        lane = self._lanes.setdefault(partition, _Lane())
+        levels = np.maximum(np.maximum.accumulate(piece.batch.time), lane.level)
+        lane.pieces.append((piece, levels))
+        lane.level = int(levels[-1]) if len(levels) else lane.level
+        lane.rows += len(levels) + len(piece.rejects)
+
+    @property
+    def rows(self) -> int:
+        return sum(lane.rows for lane in self._lanes.values())
+
+    def holding_more_than(self, rows: int) -> set[Partition]:
+        return {partition for partition, lane in self._lanes.items() if lane.rows > rows}
+
+    def release(self, behind: Collection[Partition]) -> Released:
+        """All that is no newer than each of the partitions that have more to come."""
+        horizon = min((self._lanes.get(p, _Lane()).level for p in behind), default=2**62)
+        batches, levels = [], []
+        released, width = Released(Batch.empty(), [], {}, sorted(self._lanes)), len(self._lanes)
+        for number, partition in enumerate(released.partitions):
+            lane = self._lanes[partition]
+            while lane.pieces:
+                piece, level = lane.pieces.popleft()
+                partly = len(level) and level[-1] > horizon
+                if partly:
+                    piece, rest = _split(piece, int(level.searchsorted(horizon, "right")))
+                    lane.pieces.appendleft((rest, level[len(piece.batch) :]))
+                    if not len(piece.batch) and not piece.rejects:
+                        break
+                batches.append(replace(piece.batch, origin=piece.batch.origin * width + number))
+                levels.append(level[: len(piece.batch)])
+                lane.rows -= len(piece.batch) + len(piece.rejects)
+                released.rejects.extend(
+                    Reject(r.origin * width + number, *r[1:]) for r in piece.rejects
+                )
+                released.bookmarks[partition] = piece.after
+                if partly:
+                    break
+        batch = concatenate(batches)
+        if len(released.bookmarks) > 1:
+            batch = batch.take(np.concatenate(levels).argsort(kind="stable"))
+        return released._replace(batch=batch)
+
+
+def _split(piece: Piece, row: int) -> tuple[Piece, Piece]:
+    """Before the message that holds that row: an offset cannot point inside a message."""
+    batch, rejects, after = piece
+    offset = int(batch.origin[row])
+    row = int(batch.origin.searchsorted(offset))
+    early = sum(reject.origin < offset for reject in rejects)
+    return (
+        Piece(batch.take(slice(row)), rejects[:early], after._replace(offset=offset)),
+        Piece(batch.take(slice(row, None)), rejects[early:], after),
+    )

@@ -1,0 +1,209 @@
+"""Reads every partition of the configured topics, through outages and changes to the topics."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple
+
+from prmonitor._clock import wall_time
+from prmonitor._config.schema import Config
+from prmonitor._decode.build import Decoded
+from prmonitor._decode.decoder import Decoder
+from prmonitor._decode.messages import Unavailable
+from prmonitor._events.batch import Batch
+from prmonitor._sources.kafka.client import (
+    BATCH,
+    EARLIEST,
+    LATEST,
+    Client,
+    KafkaTrouble,
+    OutOfRange,
+    Partition,
+    Records,
+    TopicInfo,
+    connect,
+)
+from prmonitor._sources.kafka.merge import PartitionMerger, PartitionOffset, Piece, Released
+from prmonitor._sources.kafka.placement import first_time, place
+
+log = logging.getLogger(__name__)
+
+_POLL, _GATHER, _CHECK_EVERY, _COMPLAIN_EVERY = 0.2, 0.19, 2.0, 60.0  # seconds
+_MOST_ROWS_HELD = 400_000
+
+
+class Delivery(NamedTuple):
+    released: Released
+    skipped: Counter[str]
+    backlog: bool  # whether part of a backlog is still to come
+
+
+class KafkaStatus(NamedTuple):
+    up: bool
+    partitions: dict[str, int]
+    lag: dict[Partition, int]
+
+
+class KafkaReader:
+    """`run` is a thread's whole work. Others may read `status` and `turned_at`."""
+
+    def __init__(
+        self,
+        config: Config,
+        saved: Mapping[Partition, PartitionOffset],
+        deliver: Callable[[Delivery], None],
+        stop: threading.Event,
+    ) -> None:
+        assert config.kafka
+        self.status = KafkaStatus(False, {}, {})
+        self.turned_at = time.monotonic()
+        self._config, self._settings = config, config.kafka
+        self._decoders = {topic.name: Decoder(config, topic) for topic in config.kafka.topics}
+        self._deliver, self._stop = deliver, stop
+        self._read = dict(saved)  # ahead of what has been delivered, by what the leveller holds
+        self._new_topics = self._decoders.keys() - {topic for topic, _ in saved}
+        self._leveller = PartitionMerger()
+        self._backlog: dict[Partition, int] = {}  # where it ends, in partitions not yet there
+        self._paused: set[Partition] = set()
+        self._skipped: Counter[str] = Counter()
+        self._released_at, self._rows_wanted = 0.0, 0
+        self._out_of_range = False
+        self._complained_at: float | None = None
+
+    def run(self) -> None:
+        pause = 0.0
+        while not self._stop.wait(pause):
+            pause, self.turned_at = 0.1, time.monotonic()
+            try:
+                with closing(connect(self._settings)) as client:
+                    self._follow(client)
+            except OutOfRange:
+                self._out_of_range = True
+            except KafkaTrouble as trouble:
+                pause, self.status = 1.0, self.status._replace(up=False)
+                self._complain(
+                    f"waiting for Kafka at {','.join(self._settings.brokers)}: {trouble}"
+                )
+
+    def _follow(self, client: Client) -> None:
+        """Reads until the topics change; the next client then starts from where this one was."""
+        topics = client.topics(self._decoders)
+        ends = self._start(client, topics)
+        checked_at = time.monotonic()
+        committed: dict[Partition, int] = {}
+        self._hand_over(client, ends, force=True)
+        while not self._stop.is_set():
+            self.turned_at = time.monotonic()
+            fetched = client.poll(_POLL) if len(self._paused) < len(ends) else self._rest()
+            ahead = sum(max(r.position - ends[r.partition], 0) for r in fetched)
+            due = self.turned_at > checked_at + _CHECK_EVERY
+            if due or (not self._backlog and ahead >= BATCH // 2):
+                if client.topics(self._decoders) != topics:
+                    return
+                ends, checked_at = client.offsets(ends, LATEST), time.monotonic()
+                lag = sum(end - self._read[partition].offset for partition, end in ends.items())
+                if not self._backlog and lag > BATCH:
+                    self._backlog = dict(ends)
+            elif _recreated(client, fetched, topics):
+                return
+            if due and (offsets := {p: self._read[p].offset for p in ends}) != committed:
+                client.commit(committed := offsets)
+            for records in fetched:
+                self._take(records, topics[records.partition[0]].id)
+            self._hand_over(client, ends)
+
+    def _start(self, client: Client, topics: dict[str, TopicInfo]) -> dict[Partition, int]:
+        new_from = first_time(self._config, wall_time()) if self._new_topics else EARLIEST
+        starts, ends, skipped = place(
+            client, topics, self._read, self._new_topics, new_from, out_of_range=self._out_of_range
+        )
+        self._new_topics, self._out_of_range, self._paused = set(), False, set()
+        self._skipped += skipped
+        for partition, offset in starts.items():
+            self._advance(
+                partition,
+                Decoded(Batch.empty(), []),
+                PartitionOffset(topics[partition[0]].id, offset),
+            )
+        self._backlog = dict(ends)
+        if starts:
+            client.read_from(starts)
+        sizes = {n: len(topics[n].partitions) if n in topics else 0 for n in self._decoders}
+        if not self.status.up or sizes != self.status.partitions:
+            for name, size in sizes.items():
+                if size:
+                    log.info("reading %s, %d partition%s", name, size, "s" * (size > 1))
+                else:
+                    log.warning("waiting for the topic %s to be created", name)
+        self.status, self._complained_at = KafkaStatus(True, sizes, {}), None
+        return ends
+
+    def _take(self, records: Records, topic_id: str) -> None:
+        partition, messages, offsets, position = records
+        while not self._stop.is_set():
+            try:
+                batch, rejects = self._decoders[partition[0]].decode(messages, wall_time())
+            except Unavailable as outage:
+                self._complain(f"reading is paused: {outage}")
+                self.turned_at = time.monotonic()
+                self._stop.wait(1)
+                continue
+            origin = offsets[batch.origin]
+            batch = replace(batch, origin=origin, offset=None if batch.offset is None else origin)
+            rejects = [reject._replace(origin=int(offsets[reject.origin])) for reject in rejects]
+            self._advance(partition, Decoded(batch, rejects), PartitionOffset(topic_id, position))
+            return
+
+    def _advance(self, partition: Partition, decoded: Decoded, after: PartitionOffset) -> None:
+        self._leveller.add(partition, Piece(*decoded, after))
+        self._read[partition] = after
+
+    def _hand_over(self, client: Client, ends: dict[Partition, int], force: bool = False) -> None:
+        was_backlog = bool(self._backlog)
+        self._backlog = {p: end for p, end in self._backlog.items() if self._read[p].offset < end}
+        lag = {p: max(end - self._read[p].offset, 0) for p, end in ends.items()}
+        self.status = self.status._replace(lag=lag)
+        force = force or was_backlog != bool(self._backlog)
+        if not force and self._gathering(sum(lag.values())):
+            return
+        released = self._leveller.release(self._backlog)
+        self._released_at = time.monotonic()
+        self._rows_wanted = min(2500 * len(released.batch.segments), _MOST_ROWS_HELD // 2)
+        if released.bookmarks or force:
+            self._deliver(Delivery(released, self._skipped, bool(self._backlog)))
+            self._skipped = Counter()
+        room = max(_MOST_ROWS_HELD // max(len(ends), 1), BATCH)
+        full = self._leveller.holding_more_than(room) & ends.keys()
+        drained = self._paused - self._leveller.holding_more_than(room // 2)
+        if full - self._paused:
+            client.pause(full - self._paused)
+        if drained:
+            client.read_from({partition: self._read[partition].offset for partition in drained})
+        self._paused = (self._paused | full) - drained
+
+    def _gathering(self, lag: int) -> bool:
+        """Each model has a fixed cost for each delivery, so polls are gathered: more if behind."""
+        waited = time.monotonic() - self._released_at
+        wanting = lag > 10 * BATCH and self._leveller.rows < self._rows_wanted
+        return waited < (_CHECK_EVERY if wanting else _GATHER)
+
+    def _rest(self) -> list[Records]:
+        self._stop.wait(_POLL)
+        return []
+
+    def _complain(self, message: str) -> None:
+        now = time.monotonic()
+        if self._complained_at is None or now > self._complained_at + _COMPLAIN_EVERY:
+            self._complained_at = now
+            log.warning("%s", message)
+
+
+def _recreated(client: Client, fetched: list[Records], topics: dict[str, TopicInfo]) -> bool:
+    """Both clients go on reading a new topic of the same name, so ask before counting any of it."""
+    names = {records.partition[0] for records in fetched}
+    found = client.topics(names) if names else {}
+    return any(topic.id != topics[name].id for name, topic in found.items())
