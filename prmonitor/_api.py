@@ -66,16 +66,16 @@ def report(
         why = f"; at index {rejects[0].origin}: {rejects[0].detail}" if rejects else ""
         raise InputError(f"no usable pair{why}")
     first = [{"index": at, "reason": reason, "detail": why} for at, reason, why in rejects[:100]]
-    whole = totals_report(totals([batch], config), len(rejects), first, flags=False)
-    [model] = whole["models"]
+    result = totals_report(totals([batch], config), len(rejects), first, flags=False)
+    [model] = result["models"]
     numbers = [each.name for each in fields(ClassReport)][1:]
     rows = [ClassReport(row["class"], *map(row.get, numbers)) for row in model["classes"]]
     return Report(
         model["events"],
-        whole["rejected"],
+        result["rejected"],
         model["accuracy"],
         model["macro_f1"],
         rows[0],
         {row.name: row for row in rows},
-        whole,
+        result,
     )

@@ -16,7 +16,6 @@ from prmonitor._config.events import Topic
 from prmonitor._config.load import load_config
 from prmonitor._config.schema import Config
 from prmonitor._config.sources import Kafka
-from prmonitor._decode.build import Decoded
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages, Unavailable
 from prmonitor._errors import InputError
@@ -28,7 +27,7 @@ from prmonitor._sources.files.opening import blaming, display_name, open_content
 from prmonitor._sources.files.reading import Reading
 from prmonitor._sources.kafka.client import KafkaTrouble, connect
 from prmonitor._sources.kafka.tail import last_messages
-from prmonitor._views.sample import Part, Tally, explain, line, warning
+from prmonitor._views.sample import Part, SampleTotals, explain, line, warning
 from prmonitor._views.terminal import show
 
 _FROM_EACH_PARTITION = 5
@@ -74,9 +73,9 @@ def _check_sample(config: Config, path: str) -> None:
     mapping = f"the topic {events.name}" if isinstance(events, Topic) else "`events`"
     _heading(f"{display_name(path)}, mapped as {mapping}:")
     with blaming(path):
-        tally = Tally()
-        show(explain(_file_parts(path, reading), events, tally), sys.stdout)
-        if not tally.events:
+        totals = SampleTotals()
+        show(explain(_file_parts(path, reading), events, totals), sys.stdout)
+        if not totals.events:
             texts = " ".join([*events.fields.values(), events.root or "", events.where or ""])
             hint = "; a file has no keys or headers" * bool(re.search(r"(key|header)\(", texts))
             raise InputError(f"no message became an event{hint}")
@@ -89,7 +88,7 @@ def _file_parts(path: str, reading: Reading) -> Iterator[Part]:
             # Exactly as `run` would, which unlike `report` does not look for the usual names.
             decoder = Decoder(config, reading.events)
             for bodies, lines in content.chunks:
-                yield Part(content.unit, lines, decoder.decode(Messages(bodies), wall_time()))
+                yield Part(content.unit, lines, *decoder.decode(Messages(bodies), wall_time()))
             return
         timed = bool(find_columns(content.names, ["timestamp"], reading.chosen))
         for batch, rejects in read_events(
@@ -98,7 +97,7 @@ def _file_parts(path: str, reading: Reading) -> Iterator[Part]:
             lines = np.union1d(batch.origin, np.array([r.origin for r in rejects], np.int64))
             batch = dataclasses.replace(batch, origin=lines.searchsorted(batch.origin))
             rejects = [r._replace(origin=int(lines.searchsorted(r.origin))) for r in rejects]
-            yield Part(content.unit, lines, Decoded(batch, rejects))
+            yield Part(content.unit, lines, batch, rejects)
 
 
 def _check_topics(config: Config, kafka: Kafka) -> None:
@@ -116,11 +115,11 @@ def _check_topics(config: Config, kafka: Kafka) -> None:
             for records in last_messages(kafka, topic.name, _FROM_EACH_PARTITION):
                 unit = f"partition {records.partition[1]}, offset"
                 decoded = decoder.decode(records.messages, wall_time())
-                parts.append(Part(unit, records.offsets, decoded))
+                parts.append(Part(unit, records.offsets, *decoded))
         except (InputError, Unavailable) as error:
             _warn(str(error))
         else:
-            show(explain(parts, topic, Tally()), sys.stdout)
+            show(explain(parts, topic, SampleTotals()), sys.stdout)
 
 
 def _heading(text: str) -> None:

@@ -14,7 +14,7 @@ from rich.progress import Progress
 from prmonitor._config.load import load_config
 from prmonitor._core.monitor import Snapshot
 from prmonitor._errors import InputError
-from prmonitor._sources.files.columns import FLAGS
+from prmonitor._events.fields import flags
 from prmonitor._sources.files.content import Options
 from prmonitor._sources.files.inputs import Inputs
 from prmonitor._views.report import Json
@@ -36,7 +36,7 @@ def add_file_arguments(parser: ArgumentParser) -> None:
     columns = parser.add_argument_group(
         "columns", "Usual names, such as y_true and y_pred, need no flag. '' means no column."
     )
-    for field, flag in FLAGS.items():
+    for field, flag in flags().items():
         columns.add_argument(flag, dest=field, metavar="COLUMN")
     columns.add_argument(
         "--group-by", action="append", metavar="COLUMN", help="split by this; may be repeated"
@@ -58,7 +58,7 @@ def open_inputs(arguments: Namespace, *, timed: bool) -> Iterator[Inputs]:
         except (LookupError, ValueError):
             raise InputError(f"--encoding: {arguments.encoding!r} is not an encoding") from None
     options = Options(
-        {field: name for field in FLAGS if (name := getattr(arguments, field)) is not None},
+        {field: name for field in flags() if (name := getattr(arguments, field)) is not None},
         tuple(arguments.group_by or ()),
         arguments.encoding,
         arguments.sheet,

@@ -7,8 +7,9 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 from prmonitor._config.section import Section, Text, check_url
+from prmonitor._events import fields as event_fields
 
-FIELDS = ("id", "timestamp", "model", "version", "prediction", "label", "count", "deleted")
+FIELDS = event_fields.PLAIN_FIELDS
 _RESERVED_LABELS = {
     *("model", "version", "class", "window", "metric", "rule", "actual", "predicted", "bound"),
     *("le", "job", "instance", "alertname", "severity", "replica", "diagnosis", "message"),
@@ -95,12 +96,14 @@ class Events(Section, frozen=True):
                     f"name, and point that name at {field!r} under `fields`"
                 )
 
-    def field_names(self) -> tuple[str, ...]:
-        return (*FIELDS, *self.group_by)
+    def carried(self) -> list[event_fields.Field]:
+        """The mapped fields that only measures read. A name in `group_by` is only a group."""
+        mapped = self.fields.keys() - self.group_by
+        return [field for field in event_fields.FIELDS if field.carried and field.name in mapped]
 
     def expressions(self) -> dict[str, str]:
         """Where each field is read from. One that is not mapped is read under its own name."""
-        return {name: name for name in self.field_names()} | self.fields
+        return {name: name for name in (*FIELDS, *self.group_by)} | self.fields
 
 
 class Topic(Events, frozen=True, kw_only=True):

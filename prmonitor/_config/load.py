@@ -11,10 +11,11 @@ from msgspec import inspect
 
 from prmonitor._config.document import parse_document
 from prmonitor._config.events import Events
+from prmonitor._config.expressions import parse_expression
 from prmonitor._config.schema import Config
 from prmonitor._config.units import Address, WindowSpec
-from prmonitor._decode.expressions import parse_expression
 from prmonitor._errors import InputError
+from prmonitor._events.fields import FIELDS
 
 _SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(
     ("false", "no", "off"), False
@@ -52,7 +53,8 @@ def parse_config(text: str | bytes) -> Config:
 
 
 def _check_mapping(events: Events, config: Config, path: str) -> None:
-    _refuse_unknown(events.fields, (*events.field_names(), "class_names"), "fields.")
+    known = (*(field.name for field in FIELDS), *events.group_by, "class_names")
+    _refuse_unknown(events.fields, known, "fields.")
     texts = {f"fields.{name}": text for name, text in events.expressions().items()}
     for key, text in (texts | {"root": events.root, "where": events.where}).items():
         try:

@@ -14,11 +14,12 @@ from prmonitor._config.units import Duration
 from prmonitor._decode.class_choice import choose_classes, renaming
 from prmonitor._decode.lists import split_lists
 from prmonitor._decode.messages import Refused, Table
-from prmonitor._decode.names import name_of, plain_names
+from prmonitor._decode.names import name_of, number_of, plain_names
 from prmonitor._decode.times import ABSENT, UNREADABLE, describe, parse_times
 from prmonitor._events.arrays import Bools, Ints, distinct
 from prmonitor._events.batch import NO_CLASS, Batch
-from prmonitor._events.columns import Coded, code
+from prmonitor._events.columns import Coded, Column, code
+from prmonitor._events.fields import Field
 from prmonitor._events.rejects import Reject
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import rfc3339
@@ -29,6 +30,16 @@ _T = TypeVar("_T")
 class Decoded(NamedTuple):
     batch: Batch
     rejects: list[Reject]
+
+
+def matches_ids(config: Config) -> bool:
+    return bool(config.join or config.dedupe)
+
+
+def fields_read(config: Config, events: Events) -> dict[str, str]:
+    """The expression of each field that matters. Any other is left unread, and spoils no row."""
+    unused = () if matches_ids(config) else ("id", "deleted")
+    return {name: text for name, text in events.expressions().items() if name not in unused}
 
 
 def build_batch(
@@ -46,10 +57,11 @@ def build_batch(
     classes, predicted, actual = rows.classes()
     segments, segment = rows.segments()
     count = rows.counts()
-    time, timed, record_time = rows.times(now, record_times)
-    extras: dict[str, Any] = {}
-    if config.join or config.dedupe:
-        extras = {"id": rows.ids(), "deleted": rows.deletions(), "record_time": record_time}
+    matching = matches_ids(config)
+    time, timed, record_time = rows.times(now, record_times, always=matching)
+    extras: dict[str, Any] = {"carried": {f.name: rows.carried(f) for f in events.carried()}}
+    if matching:
+        extras |= {"id": rows.ids(), "deleted": rows.deletions(), "record_time": record_time}
         extras["offset"] = np.zeros_like(time)
     unpredicted, unlabelled = predicted == NO_CLASS, actual == NO_CLASS
     if config.join:
@@ -83,7 +95,6 @@ class _Rows:
         self._columns = dict(table.columns)
         self._limits = config.limits
         self._events = events
-        self._joining = bool(config.join or config.dedupe)
 
     def refuse(self, rows: Bools, reason: str, detail: str | Callable[[int], str]) -> None:
         for row in (rows & self.usable).nonzero()[0].tolist():
@@ -122,7 +133,7 @@ class _Rows:
         return np.array(counts, np.int64)[codes]
 
     def times(
-        self, now: int | None, record_times: Callable[[], Sequence[int]] | None
+        self, now: int | None, record_times: Callable[[], Sequence[int]] | None, *, always: bool
     ) -> tuple[Ints, Bools, Ints]:
         column = self._columns.get("timestamp") or self._coded("timestamp")
         if isinstance(column, Coded):
@@ -139,7 +150,7 @@ class _Rows:
         )
         timed = time != ABSENT
         fallback = np.full(len(time), now or 0)
-        if record_times and (self._joining or not timed.all()):
+        if record_times and (always or not timed.all()):
             recorded = np.array(record_times(), np.int64)[self.origin]
             fallback = np.where(recorded >= 0, recorded, fallback)
         time = np.where(timed, time, fallback)
@@ -166,13 +177,17 @@ class _Rows:
         names, codes = self._names("deleted")
         return np.array([name.lower() in ("true", "1") for name in names], bool)[codes]
 
+    def carried(self, field: Field) -> Column:
+        if field.kind == "text":
+            names, codes = self._names(field.name)
+            return Coded([name or None for name in names], codes)
+        numbers, codes = self._convert(field.name, number_of, 0.0)
+        return np.array(numbers, np.float64)[codes]
+
     def _count(self, value: Any) -> int:
         if value is None or value == "":
             return 1
-        try:
-            number = -1.0 if isinstance(value, bool) else float(value)
-        except (ValueError, TypeError, OverflowError):
-            number = -1.0
+        number = number_of(value)
         if not (0 <= number <= self._limits.count and number.is_integer()):
             limit = f"limits.count ({self._limits.count:,})"
             detail = f"count {reprlib.repr(value)} is not a whole number from 0 to {limit}"

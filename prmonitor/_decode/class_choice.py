@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from prmonitor._config.events import Events
-from prmonitor._decode.bodies import parse_json
+from prmonitor._decode.formats.json import parse_json
 from prmonitor._decode.lists import without_lists_of_one
 from prmonitor._decode.messages import Refused, Table
 from prmonitor._events.columns import Coded, spelled_out

@@ -12,7 +12,7 @@ from jmespath import Options
 from jmespath.functions import Functions
 from jmespath.visitor import TreeInterpreter
 
-from prmonitor._decode.expressions import Node
+from prmonitor._config.expressions import Node
 from prmonitor._decode.functions import FUNCTIONS, Record
 
 Evaluate = Callable[[Any, Record], Any]
@@ -92,7 +92,7 @@ class _Writer:
             case "function_expression" if own == "message":
                 return "record.message"
             case "function_expression" if own in FUNCTIONS:
-                return self._call(FUNCTIONS[node["value"]].call, "record", *each)
+                return self._call(FUNCTIONS[node["value"]], "record", *each)
             case "function_expression" if own == "not_null":
                 return self._call(_not_null, *each)
             case "function_expression" if all(child["type"] != "expref" for child in children):
@@ -140,5 +140,5 @@ class AllFunctions(Functions):
 
     def call_function(self, function_name: str, resolved_args: Any) -> Any:
         if function_name in FUNCTIONS:
-            return FUNCTIONS[function_name].call(self._record, *resolved_args)
+            return FUNCTIONS[function_name](self._record, *resolved_args)
         return super().call_function(function_name, resolved_args)

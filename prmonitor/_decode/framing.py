@@ -1,15 +1,16 @@
-"""Messages in Confluent's framing (a zero byte, a schema id, then Avro or JSON), as plain JSON."""
+"""Messages in Confluent's framing (a zero byte, a schema id, then Avro or JSON)."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 
+import msgspec
+
 from prmonitor._config.events import Registry
 from prmonitor._config.limits import Limits
-from prmonitor._decode.bodies import parse_json, too_large
-from prmonitor._decode.messages import Messages, Refused
+from prmonitor._decode.formats.json import parse_json, too_large
+from prmonitor._decode.messages import Messages, Parsed, Refused
 from prmonitor._errors import InputError
 from prmonitor._events.rejects import Reject
 
@@ -27,7 +28,7 @@ class Framing:
         from prmonitor._decode.registry import RegistryClient  # HTTP and TLS are slow to import
 
         self._registry = RegistryClient(settings)
-        self._readers: dict[bytes, Callable[[bytes], bytes]] = {}
+        self._readers: dict[bytes, Callable[[bytes], bytes | Parsed]] = {}
         self._limits = limits
 
     def unframe(self, messages: Messages) -> tuple[Messages, list[Reject]]:
@@ -35,7 +36,8 @@ class Framing:
         values, rejects = list(messages.values), []
         for index, body in enumerate(values):
             try:
-                values[index] = self._as_json(body, missing) if _is_framed(body) else body
+                if isinstance(body, bytes) and body.startswith(b"\0"):
+                    values[index] = self._unframed(body, missing)
             except Refused as refusal:
                 values[index] = None
                 rejects.append(Reject(index, *refusal.args))
@@ -48,15 +50,16 @@ class Framing:
         return replace(messages, values=values, keys=messages.keys and keys), rejects
 
     def _key(self, key: bytes | None, missing: dict[bytes, Refused]) -> bytes | None:
-        if _is_framed(key):
-            with suppress(Refused):
-                text = self._as_json(key, missing)
-                return parse_json(text).encode() if text.startswith(b'"') else text
+        if not key or key[0]:
+            return key
+        try:
+            body = self._unframed(key, missing)
+            value = body.value if isinstance(body, Parsed) else parse_json(body)
+        except Refused:
             return None
-        return key
+        return value.encode() if type(value) is str else msgspec.json.encode(value)
 
-    def _as_json(self, body: bytes | None, missing: dict[bytes, Refused]) -> bytes:
-        assert body
+    def _unframed(self, body: bytes, missing: dict[bytes, Refused]) -> bytes | Parsed:
         if len(body) > self._limits.message_bytes:
             raise Refused(*too_large(body, self._limits))
         if len(body) < _HEADER:
@@ -71,8 +74,8 @@ class Framing:
             raise Refused(*missing[header].args)
         return self._readers[header](body[_HEADER:])
 
-    def _reader(self, number: int) -> Callable[[bytes], bytes]:
-        from prmonitor._decode.avro import avro_reader
+    def _reader(self, number: int) -> Callable[[bytes], bytes | Parsed]:
+        from prmonitor._decode.formats.avro import avro_reader
 
         if number >= 2**31:
             raise Refused("malformed", f"{number} is not a schema id")
@@ -83,7 +86,3 @@ class Framing:
             detail = f"schema {number} is {schema.schema_type}; only Avro and JSON can be read"
             raise Refused("malformed", detail)
         return avro_reader(number, schema, self._registry.by_reference)
-
-
-def _is_framed(body: bytes | None) -> bool:
-    return body is not None and body.startswith(b"\0")

@@ -8,11 +8,11 @@ import re
 import reprlib
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from prmonitor._decode.bodies import ANY_JSON, parse_json
+from prmonitor._decode.formats.json import ANY_JSON, parse_json
 from prmonitor._decode.messages import Refused
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -26,11 +26,6 @@ class Record(msgspec.Struct, gc=False):
     message: Any
     key: bytes | None = None
     headers: Mapping[str, bytes | None] = {}
-
-
-class Function(NamedTuple):
-    call: Callable[..., Any]  # takes the record, and then the arguments
-    arities: tuple[int, ...]
 
 
 def _header(record: Record, name: Any) -> str | None:
@@ -108,12 +103,12 @@ def _text(data: bytes | None, what: str) -> str | None:
 # The events of one message then share a text, which may be long, and not a copy each.
 _record_text = lru_cache(16)(_text)
 
-FUNCTIONS = {
-    "message": Function(lambda record: record.message, (0,)),
-    "key": Function(lambda record: _record_text(record.key, "the key"), (0,)),
-    "header": Function(_header, (1,)),
-    "from_json": Function(_from_json, (1,)),
-    "from_base64": Function(_from_base64, (1,)),
-    "from_csv": Function(_from_csv, (1,)),
-    "tensor": Function(_tensor, (1, 2)),
+FUNCTIONS: dict[str, Callable[..., Any]] = {  # each takes the record, and then its arguments
+    "message": lambda record: record.message,
+    "key": lambda record: _record_text(record.key, "the key"),
+    "header": _header,
+    "from_json": _from_json,
+    "from_base64": _from_base64,
+    "from_csv": _from_csv,
+    "tensor": _tensor,
 }

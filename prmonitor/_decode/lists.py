@@ -8,9 +8,9 @@ import numpy as np
 from prmonitor._decode.messages import Table
 from prmonitor._events.arrays import Ints
 from prmonitor._events.columns import Coded, spelled_out
+from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._events.rejects import Reject
 
-_CLASSES = ("prediction", "label")
 _MOST_ID_CHARACTERS = 50_000_000
 
 
@@ -21,7 +21,7 @@ def without_lists_of_one(columns: Mapping[str, list[Any] | Coded], name: str) ->
         return column
     for field, other in columns.items():
         values = other.values if isinstance(other, Coded) else other
-        if field not in _CLASSES and list in set(map(type, values)):
+        if field not in CLASS_FIELDS and list in set(map(type, values)):
             return column  # that list is split only beside another
     return [
         v[0] if type(v) is list and len(v) == 1 and type(v[0]) in (str, int) else v for v in column
@@ -34,13 +34,13 @@ def split_lists(table: Table, longest_id: int) -> Table:
     lengths = {
         name: np.array([len(value) if type(value) is list else -1 for value in column], np.int64)
         for name, column in columns.items()
-        if name in _CLASSES or list in set(map(type, column))
+        if name in CLASS_FIELDS or list in set(map(type, column))
     }
-    sizes = np.max([lengths[name] for name in _CLASSES if name in lengths], axis=0)
+    sizes = np.max([lengths[name] for name in CLASS_FIELDS if name in lengths], axis=0)
     listed = sizes >= 0
     unequal = np.zeros_like(listed)
     for name, length in lengths.items():
-        if name in _CLASSES:  # a single class is a list of one, and never repeats
+        if name in CLASS_FIELDS:  # a single class is a list of one, and never repeats
             given = np.array([value is not None for value in columns[name]], bool)
             length = lengths[name] = np.where(given & (length < 0), 1, length)
         unequal |= listed & (length >= 0) & (length != sizes)

@@ -8,10 +8,10 @@ import numpy as np
 from jmespath.exceptions import JMESPathTypeError
 from msgspec.structs import replace
 
+from prmonitor._config.expressions import Expression
 from prmonitor._config.limits import Limits
-from prmonitor._decode.bodies import ANY_JSON, parse_bodies
 from prmonitor._decode.evaluate import compile_tree, compile_trees, is_true
-from prmonitor._decode.expressions import Expression
+from prmonitor._decode.formats.json import ANY_JSON, parse_bodies
 from prmonitor._decode.functions import Record
 from prmonitor._decode.lists import numbered
 from prmonitor._decode.messages import Messages, Refused, Table

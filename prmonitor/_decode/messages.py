@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from prmonitor._events.arrays import Ints
 from prmonitor._events.columns import Coded
@@ -14,11 +14,20 @@ _Out = TypeVar("_Out")
 Headers = Sequence[tuple[str, bytes | None]]
 
 
+class Parsed(NamedTuple):
+    """A message that is not JSON text, as the values that JSON would hold."""
+
+    value: Any
+
+
+Body = bytes | Parsed | None
+
+
 @dataclass(frozen=True)
 class Messages:
     """Message bodies. The rest of a Kafka record is slow to fetch, so it comes on demand."""
 
-    values: Sequence[bytes | None]
+    values: Sequence[Body]
     times: Callable[[], Sequence[int]] | None = None  # epoch milliseconds; negative if unknown
     keys: Callable[[], Sequence[bytes | None]] | None = None
     headers: Callable[[], Sequence[Headers | None]] | None = None

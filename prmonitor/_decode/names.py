@@ -1,4 +1,4 @@
-"""Values as the text that names a class, model, version or group."""
+"""Values as the text that names a class, model, version or group, or as numbers."""
 
 import math
 from typing import Any
@@ -31,6 +31,17 @@ def name_of(value: Any, field: str, longest: int) -> str:
         except UnicodeEncodeError:
             raise Refused("bad_field", f"{field} is not valid Unicode") from None
     return text
+
+
+def number_of(value: Any) -> float:
+    """NaN if there is no value, and infinity if it is not a finite number."""
+    if value is None or value == "":
+        return math.nan
+    try:
+        number = math.inf if isinstance(value, bool) else float(value)
+    except (ValueError, TypeError, OverflowError):
+        return math.inf
+    return number if math.isfinite(number) else math.inf
 
 
 def plain_names(values: list[Any], longest: int) -> list[str] | None:

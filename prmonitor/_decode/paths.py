@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from prmonitor._config.expressions import Expression, Route
 from prmonitor._config.limits import Limits
-from prmonitor._decode.bodies import parse_bodies
-from prmonitor._decode.expressions import Expression, Route
+from prmonitor._decode.formats.json import parse_bodies
 from prmonitor._decode.messages import Messages, Table
 from prmonitor._decode.vocabulary import Vocabulary
 from prmonitor._events.arrays import Ints
@@ -78,10 +78,10 @@ class DottedPaths:
 
     def _follow(self, route: Route, rows: list[Any]) -> list[Any]:
         column = self._getters[route[0]](rows)
-        whole = False  # whether an object on the way is itself a field, and so a dict
+        is_dict = False  # an object on the way that is itself a field is no struct
         for depth, key in enumerate(route[1:], 1):
-            whole = whole or route[:depth] in self._ends
-            if whole:
+            is_dict = is_dict or route[:depth] in self._ends
+            if is_dict:
                 column = [value.get(key) if type(value) is dict else None for value in column]
                 continue
             try:
@@ -107,7 +107,7 @@ class DottedPaths:
 
 
 def _column_getter(attribute: str) -> Callable[[list[Any]], list[Any]]:
-    """Twice as fast as `map(attrgetter(...))`. The name is ours, never the user's."""
+    """With `attrgetter`, counting takes 18% longer. The name is ours, never the user's."""
     return eval(f"lambda rows: [row.{attribute} for row in rows]")  # type: ignore[no-any-return]
 
 

@@ -114,7 +114,7 @@ def _seconds(spans: Iterable[Any]) -> Floats:
 
 
 def _from_msgpack(moments: list[Any]) -> Ints | None:
-    """Ten times faster than `.timestamp()` on each; None unless all are times with a zone.
+    """None unless all are times with a zone. With `.timestamp()`, counting takes 27% longer.
 
     MessagePack stores a time as 34 bits of seconds under 30 of nanoseconds, and leaves out the
     upper half when it is zero. With that half put back, numpy can read the whole list.

@@ -7,7 +7,7 @@ general way, so only speed depends on what is known here.
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
-from prmonitor._decode.expressions import Route
+from prmonitor._config.expressions import Route
 
 _MOST_NAMES = 5000
 _WORTH_LEARNING = 500  # messages

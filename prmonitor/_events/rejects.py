@@ -25,4 +25,5 @@ REASONS = (
     "name_too_long",
     "future",
     "limit",
+    "internal",
 )

@@ -29,13 +29,16 @@ def _read(path: str, config: Config) -> Snapshot:
     events = config.kafka.topics[0] if config.kafka else config.events
     naming: dict[str, Any] = {"aliases": events.aliases, "class_names": events.class_names}
     plain = replace(mapped, kafka=None, events=Events(group_by=events.group_by, **naming))
-    try:
-        return _count(path, mapped)
-    except InputError as error:
+    errors = []
+    for how, reading in ("the config's mapping", mapped), ("the usual column names", plain):
         try:
-            return _count(path, plain)
-        except InputError:
-            raise InputError(f"alerts.drop.reference: {error}") from None
+            snapshot = _count(path, reading)
+        except InputError as error:
+            errors.append(error)
+        else:
+            _log.info("read the reference %r by %s", path, how)
+            return snapshot
+    raise InputError(f"alerts.drop.reference: {errors[0]}")
 
 
 def _count(path: str, config: Config) -> Snapshot:

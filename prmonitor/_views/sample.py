@@ -10,9 +10,9 @@ import numpy as np
 from rich.text import Text
 
 from prmonitor._config.events import Events
-from prmonitor._decode.build import Decoded
 from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.rejects import Reject
 from prmonitor._events.time import rfc3339
 from prmonitor._views.terminal import count, plain
 
@@ -26,11 +26,12 @@ class Part(NamedTuple):
 
     unit: str
     numbers: Ints  # each message's line or offset
-    decoded: Decoded  # whose origins index `numbers`
+    batch: Batch  # its origins, and those of the rejects, index `numbers`
+    rejects: list[Reject]
 
 
 @dataclass
-class Tally:
+class SampleTotals:
     messages: int = 0
     events: int = 0
     skipped: int = 0
@@ -40,7 +41,7 @@ class Tally:
     labels: set[str] = field(default_factory=set)
 
     def add(self, part: Part) -> None:
-        batch, rejects = part.decoded
+        batch, rejects = part.batch, part.rejects
         self.messages += len(part.numbers)
         self.events += int(batch.count.sum())
         self.skipped += len(part.numbers) - len({*batch.origin.tolist(), *(r[0] for r in rejects)})
@@ -56,25 +57,25 @@ class Tally:
         return f"{count(self.messages, 'message')}: {outcome}."
 
 
-def explain(parts: Iterable[Part], events: Events, tally: Tally) -> Iterator[Text]:
+def explain(parts: Iterable[Part], events: Events, totals: SampleTotals) -> Iterator[Text]:
     """The first messages, the first rejected ones after those, and then the totals."""
     later_shown = 0
     for part in parts:
         faults = defaultdict(list)
-        for origin, reason, detail in part.decoded.rejects:
+        for origin, reason, detail in part.rejects:
             faults[origin].append(f"rejected ({reason}): {detail}")
-        first = range(min(_MESSAGES_SHOWN - tally.messages, len(part.numbers)))
+        first = range(min(_MESSAGES_SHOWN - totals.messages, len(part.numbers)))
         later = [at for at in faults if at not in first][: _MESSAGES_SHOWN - later_shown]
         for at in (*first, *later):
-            for text, style in _outcomes(part.decoded.batch, at, faults.get(at, [])):
+            for text, style in _outcomes(part.batch, at, faults.get(at, [])):
                 yield line(f"  {part.unit} {part.numbers[at]}: {text}", style)
         later_shown += len(later)
-        tally.add(part)
-    yield line(str(tally))
-    if tally.events and "timestamp" not in tally.fields:
+        totals.add(part)
+    yield line(str(totals))
+    if totals.events and "timestamp" not in totals.fields:
         yield line("No event has a timestamp, so each takes its Kafka record's, or its arrival.")
     yield from map(
-        warning, _mapping_warnings(events, tally.fields, tally.predictions, tally.labels)
+        warning, _mapping_warnings(events, totals.fields, totals.predictions, totals.labels)
     )
 
 

@@ -44,7 +44,7 @@ def report_lines(report: Json, width: int = 100, encoding: str = "utf-8") -> Ite
         if model["summary"]:
             yield Text(plain(model["summary"]), "bold")
             yield Text()
-    yield Text(_tally(report))
+    yield Text(_totals(report))
 
 
 def backtest_lines(backtest: Json) -> Iterator[Text]:
@@ -60,7 +60,7 @@ def backtest_lines(backtest: Json) -> Iterator[Text]:
     found = count(len(backtest["alerts"]), "alert") if backtest["alerts"] else "No alerts"
     span = f"{_moment(backtest['first_event_at'])} to {_moment(backtest['last_event_at'])}"
     yield Text(f"{found} from {span} UTC.", "bold")
-    yield Text(_tally(backtest))
+    yield Text(_totals(backtest))
 
 
 def count(number: int, noun: str) -> str:
@@ -105,16 +105,16 @@ def _bar(value: float | None, encoding: str) -> _Cell:
     if value is None:
         return "", ""
     full, half, empty = "█▌·" if _encodable("█▌·", encoding) == "█▌·" else "#:."
-    wholes, halves = divmod(int(value * 2 * _BAR), 2)  # rounded down: only a perfect class is full
+    blocks, halves = divmod(int(value * 2 * _BAR), 2)  # rounded down: only a perfect class is full
     colour = "red" if value < 0.6 else "yellow" if value < 0.8 else "green"
-    return (full * wholes + half * halves).ljust(_BAR, empty), colour
+    return (full * blocks + half * halves).ljust(_BAR, empty), colour
 
 
 def _number(value: float | None, digits: int = 3) -> _Cell:
     return "-" if value is None else f"{value:.{digits}f}", ""
 
 
-def _tally(result: Json) -> str:
+def _totals(result: Json) -> str:
     text = (
         f"{count(result['accepted'], 'event')} read, {count(result['rejected'], 'row')} rejected."
     )

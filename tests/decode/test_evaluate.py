@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from prmonitor._config.expressions import parse_expression
 from prmonitor._decode.evaluate import AllFunctions, compile_tree
-from prmonitor._decode.expressions import parse_expression
 from prmonitor._decode.functions import Record
 from prmonitor._decode.messages import Refused
 from prmonitor._errors import InputError

@@ -43,6 +43,13 @@ def test_rejected_rows_are_logged(tmp_path, caplog):
     assert "1 rejected, the first at line 3: no label" in caplog.text
 
 
+def test_the_reading_that_was_used_is_logged(tmp_path, caplog):
+    caplog.set_level("INFO")
+    path = save(tmp_path, "y_true,y_pred\na,a\n")
+    load_references(seeded(path, events={"fields": {"label": "feedback.truth"}}))
+    assert "by the usual column names" in caplog.text
+
+
 def test_with_no_reference_no_reader_is_loaded():
     program = (
         "import sys; from prmonitor._offline.references import *;"

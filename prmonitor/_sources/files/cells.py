@@ -22,7 +22,7 @@ _MISSING = frozenset(
     | {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 )
 _BOOLEANS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false"}
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]*)[.,]0")  # as pandas writes a column that has gaps
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]*)[.,]0")  # as pandas writes a column that has gaps
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.'’\s])[0-9]{3}(\1[0-9]{3})*")
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _TOTALS = ("total", "totals", "grand total", "sum")
@@ -68,7 +68,7 @@ def _value(text: str, field: str | None, missing: Collection[str], named: Collec
         return None
     if text in named or field in ("model", "version", "timestamp"):
         return text
-    text = whole[1] if (whole := _WHOLE.fullmatch(text)) else _BOOLEANS.get(text, text)
+    text = integer[1] if (integer := _INTEGER.fullmatch(text)) else _BOOLEANS.get(text, text)
     return json.loads(text) if field is None and _JSON_SCALAR.fullmatch(text) else text
 
 
@@ -80,7 +80,7 @@ def _count(text: str) -> str:
                 "counts with no decimals or separators"
             )
         return text.replace(grouped[1], "")
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    return integer[1] if (integer := _INTEGER.fullmatch(text)) else text
 
 
 def _check_decoded(texts: list[str], codes: Ints, lines: Ints) -> None:

@@ -6,28 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from prmonitor._errors import InputError
+from prmonitor._events.fields import CLASS_FIELDS, FIELDS, flags
 from prmonitor._sources.files.text import is_undecoded
 
 HEADER_WITHIN = 50  # rows
-CLASS_FIELDS = ("label", "prediction")
-FLAGS = {
-    **{name: f"--{name}" for name in (*CLASS_FIELDS, "timestamp", "id", "model", "count")},
-    "version": "--model-version",
-}
-_USUAL = {
-    "label": (
-        *("y_true", "actual", "truth", "ground_truth", "target", "gold", "labels"),
-        *("true_label", "true_class", "actual_label", "actual_class"),
-    ),
-    "prediction": (
-        *("y_pred", "predicted", "pred", "y_hat", "predictions"),
-        *("predicted_label", "predicted_class", "pred_label"),
-    ),
-    "timestamp": ("time", "datetime", "date", "event_time", "ts", "created_at"),
-    "id": ("request_id", "event_id", "prediction_id"),
-    "model": ("model_name",),
-    "version": ("model_version",),
-}
 _MOST_LISTED = 40
 
 
@@ -56,16 +38,16 @@ def find_columns(
     """The place of each field that has a column."""
     fields = list(fields)
     named = {field: _named(names, chosen.get(field, field)) for field in fields}
-    taken = {place for field in FLAGS if field in chosen for place in named.get(field, ())}
+    taken = {place for field in flags() if field in chosen for place in named.get(field, ())}
     classes = {place for field in CLASS_FIELDS if field in chosen for place in named.get(field, ())}
     own = {f: [p for p in named[f] if f in chosen or p not in classes] for f in fields}
     # Beside `y_true` and `y_pred`, a column called `label` could be either of them, or neither.
     unmistakable = all(own.get(field) for field in CLASS_FIELDS)
     found = {}
     for field, places in own.items():
-        doubtful = field in CLASS_FIELDS and not unmistakable
-        if field not in chosen and (doubtful or not places):
-            usual = (place for name in _USUAL.get(field, ()) for place in _named(names, name))
+        ambiguous = field in CLASS_FIELDS and not unmistakable
+        if field not in chosen and (ambiguous or not places):
+            usual = (place for name in _usual(field) for place in _named(names, name))
             places = sorted({*places, *(set(usual) - taken)})
         if len(places) > 1:
             rivals = listed([names[place] for place in places])
@@ -88,7 +70,7 @@ def no_column(field: str, names: Sequence[str], chosen: Mapping[str, str]) -> In
 
 
 def flag(field: str) -> str:
-    return f"{FLAGS[field]} COLUMN" if field in FLAGS else f"events.fields.{field}"
+    return f"{flags()[field]} COLUMN" if field in flags() else f"events.fields.{field}"
 
 
 def listed(names: Sequence[str]) -> str:
@@ -98,7 +80,11 @@ def listed(names: Sequence[str]) -> str:
 
 
 def _spellings(field: str, chosen: Mapping[str, str]) -> tuple[str, ...]:
-    return (chosen[field],) if field in chosen else (field, *_USUAL.get(field, ()))
+    return (chosen[field],) if field in chosen else (field, *_usual(field))
+
+
+def _usual(name: str) -> list[str]:
+    return [usual for field in FIELDS if field.name == name for usual in field.usual.split()]
 
 
 def _named(names: Sequence[str], name: str) -> list[int]:

@@ -9,13 +9,14 @@ import numpy as np
 
 from prmonitor._decode.build import Decoded, build_batch
 from prmonitor._decode.decoder import Decoder
-from prmonitor._decode.messages import Messages, Table
+from prmonitor._decode.messages import Messages, Parsed, Table
 from prmonitor._decode.paths import is_plain
 from prmonitor._errors import InputError
 from prmonitor._events.arrays import Ints
 from prmonitor._events.columns import Coded, spelled_out
+from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._sources.files.cells import cleaned
-from prmonitor._sources.files.columns import CLASS_FIELDS, find_columns, no_column
+from prmonitor._sources.files.columns import find_columns, no_column
 from prmonitor._sources.files.content import Content, Documents, Grid
 from prmonitor._sources.files.reading import Reading
 from prmonitor._sources.files.text import UNDECODED, is_undecoded
@@ -92,7 +93,7 @@ def _from_columns(
 
 
 def _through_messages(grid: Grid, reading: Reading, found: dict[str, int]) -> Iterator[Decoded]:
-    """Each row as a JSON object, for a mapping that does more than name columns."""
+    """Each row as a message, for a mapping that does more than name columns."""
     fields = {place: field for field, place in found.items()}
     places = [(fields.get(place), place) for place, name in enumerate(grid.names) if name]
     names = [grid.names[place].encode(errors="replace").decode() for _, place in places]
@@ -102,8 +103,9 @@ def _through_messages(grid: Grid, reading: Reading, found: dict[str, int]) -> It
         cells = dict(zip(names, map(spelled_out, columns), strict=True))
         times = cells.get(keys.get("timestamp", ""), [])
         decoder = decoder or Decoder(reading.config, reading.mapping(keys, times))
-        rows = (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
-        decoded = _placed(decoder.decode(Messages(list(map(msgspec.json.encode, rows)))), lines)
+        values = zip(*map(msgspec.to_builtins, cells.values()), strict=True)
+        rows = [Parsed(dict(zip(cells, row, strict=True))) for row in values]
+        decoded = _placed(decoder.decode(Messages(rows)), lines)
         yield Decoded(decoded.batch, sorted(rejects + decoded.rejects))
 
 

@@ -12,9 +12,10 @@ from prmonitor._config.units import Duration
 from prmonitor._decode.build import Decoded
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Batch
+from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._events.rejects import Reject
 from prmonitor._events.time import DAY
-from prmonitor._sources.files.columns import CLASS_FIELDS, flag, listed
+from prmonitor._sources.files.columns import flag, listed
 from prmonitor._sources.files.content import Content, Options
 from prmonitor._sources.files.events import halves, read_events
 from prmonitor._sources.files.opening import blaming, display_name, open_content

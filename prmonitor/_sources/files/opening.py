@@ -58,12 +58,12 @@ def open_content(
             raise InputError("only gzip is unpacked; unpack it into a pipe, and read `-`")
         content: Content
         if extra := _BINARY.get(head[:4]):
-            whole = raw
+            seekable = raw
             if not (plain and raw.seekable()):  # these formats keep their index at the end
-                whole = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(stream, whole)
-            whole.seek(0)
-            content = _reader(extra).read_grid(whole, options, chosen)
+                seekable = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(stream, seekable)
+            seekable.seek(0)
+            content = _reader(extra).read_grid(seekable, options, chosen)
         else:
             encoding = options.encoding or json.detect_encoding(head)
             text = Text(io.TextIOWrapper(stream, encoding, "surrogateescape"), limits.message_bytes)

@@ -11,11 +11,13 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from prmonitor._config.events import FIELDS, Events, label_name
+from prmonitor._config.events import Events, label_name
+from prmonitor._config.expressions import Expression, parse_expression
 from prmonitor._config.schema import Config
-from prmonitor._decode.expressions import Expression, parse_expression
+from prmonitor._decode.build import fields_read, matches_ids
 from prmonitor._errors import InputError
-from prmonitor._sources.files.columns import CLASS_FIELDS, find_columns
+from prmonitor._events.fields import CLASS_FIELDS, PLAIN_FIELDS
+from prmonitor._sources.files.columns import find_columns
 from prmonitor._sources.files.content import Options
 from prmonitor._sources.files.dates import time_format
 
@@ -42,10 +44,8 @@ class Reading:
 
     @cached_property
     def fields(self) -> list[str]:
-        """Those that matter. One that does not is left unread, and cannot spoil a row."""
-        by_id = self.config.join or self.config.dedupe
-        unused = [] if by_id else ["id", "deleted"] + ["timestamp"] * (not self.timed)
-        return [field for field in self.events.expressions() if field not in unused]
+        timed = self.timed or matches_ids(self.config)
+        return [f for f in fields_read(self.config, self.events) if timed or f != "timestamp"]
 
     @cached_property
     def expressions(self) -> dict[str, Expression]:
@@ -75,7 +75,7 @@ class Reading:
         """For messages, given the keys that were found and a sample of their times."""
         paths = self.events.fields | {f: p or _NOTHING for f, p in self.options.columns.items()}
         paths |= {field: json.dumps(key) for field, key in keys.items()}
-        for field in FIELDS:
+        for field in PLAIN_FIELDS:
             is_a_class = field not in paths and field in map(keys.get, CLASS_FIELDS)
             if is_a_class or field not in self.fields:
                 paths[field] = _NOTHING
@@ -94,6 +94,6 @@ def _group_name(column: str) -> str:
     """A column may be called anything, but a group's name must do for a Prometheus label."""
     name = label_name(column)
     try:
-        return Events(group_by=(name if name not in FIELDS else "",)).group_by[0]
+        return Events(group_by=(name if name not in PLAIN_FIELDS else "",)).group_by[0]
     except ValueError:
         return f"group_{name or zlib.crc32(ascii(column).encode())}"

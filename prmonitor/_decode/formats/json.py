@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from prmonitor._config.limits import Limits
-from prmonitor._decode.messages import Refused, map_or
+from prmonitor._decode.messages import Body, Parsed, Refused, map_or
 from prmonitor._events.arrays import Ints
 from prmonitor._events.rejects import Reject
 
@@ -22,7 +22,7 @@ _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 
 
 def parse_bodies(
-    bodies: Sequence[bytes | None],
+    bodies: Sequence[Body],
     decoder: "msgspec.json.Decoder[Any]",
     limits: Limits,
     first_try: "msgspec.json.Decoder[Any] | None" = None,
@@ -39,6 +39,8 @@ def parse_bodies(
 
     def rescue(index: int, error: Exception) -> Any:
         body = bodies[index]
+        if isinstance(body, Parsed):
+            return body.value
         try:
             if body is not None and isinstance(error, msgspec.ValidationError):
                 on_retry()
@@ -82,11 +84,11 @@ def _parse_loosely(body: bytes, decoder: "msgspec.json.Decoder[Any]", error: Exc
     raise Refused("malformed", str(error) if body.strip() else "the message is empty")
 
 
-def _past_limits(bodies: Sequence[bytes | None], limits: Limits) -> dict[int, tuple[str, str]]:
+def _past_limits(bodies: Sequence[Body], limits: Limits) -> dict[int, tuple[str, str]]:
     harmless = min(2 * limits.nesting, limits.message_bytes)  # too short to break either limit
     if max(set(map(len, filter(None, bodies))), default=0) <= harmless:
         return {}
-    texts = [body or b"" for body in bodies]
+    texts = [body if type(body) is bytes else b"" for body in bodies]
     sizes = np.fromiter(map(len, texts), np.int64, len(texts))
     refusals = {}
     for index in np.flatnonzero(sizes > limits.message_bytes).tolist():

@@ -1,4 +1,4 @@
-"""Avro as JSON, so that one mapping serves both."""
+"""Avro, with times in RFC 3339 and bytes in Base64, so that one mapping serves it and JSON."""
 
 import io
 import json
@@ -7,16 +7,20 @@ from typing import Any
 
 import fastavro
 import msgspec
+from fastavro.read import LOGICAL_READERS
 
-from prmonitor._decode.messages import Refused, Unavailable
+from prmonitor._decode.messages import Parsed, Refused, Unavailable
 from prmonitor._decode.registry import Reference, Schema
 
-_encode = msgspec.json.Encoder(decimal_format="number").encode
+_decimal = LOGICAL_READERS["bytes-decimal"]
+LOGICAL_READERS["bytes-number"] = LOGICAL_READERS["fixed-number"] = lambda *read: json.loads(
+    str(_decimal(*read))
+)
 
 
 def avro_reader(
     number: int, schema: Schema, fetch: Callable[[Reference], Schema]
-) -> Callable[[bytes], bytes]:
+) -> Callable[[bytes], Parsed]:
     named: dict[str, Any] = {}
     fetched: set[Reference] = set()
 
@@ -26,7 +30,7 @@ def avro_reader(
                 fetched.add(reference)
                 parse(fetch(reference), f"_Reference{len(fetched)}")
         # A record of one field has that field's encoding, and lets a bare union use named types.
-        field = {"name": "value", "type": json.loads(schema.schema, object_hook=_without_default)}
+        field = {"name": "value", "type": json.loads(schema.schema, object_hook=_simplified)}
         return fastavro.parse_schema({"type": "record", "name": name, "fields": [field]}, named)
 
     try:
@@ -37,22 +41,22 @@ def avro_reader(
     except Exception as error:  # fastavro's errors have no common base
         raise Refused("malformed", f"schema {number} cannot be used: {error}"[:200]) from None
 
-    def read(body: bytes) -> bytes:
+    def read(body: bytes) -> Parsed:
         stream = io.BytesIO(body)
         try:
             record: Any = fastavro.schemaless_reader(stream, parsed)
-            text = _encode(record["value"])
         except Exception:
             raise Refused("malformed", f"not valid Avro for schema {number}") from None
         if stream.tell() != len(body):
             raise Refused("malformed", f"longer than the Avro that schema {number} describes")
-        return text
+        return Parsed(msgspec.to_builtins(record["value"]))
 
     return read
 
 
-def _without_default(part: dict[str, Any]) -> dict[str, Any]:
+def _simplified(part: dict[str, Any]) -> dict[str, Any]:
     """Defaults play no part in reading, and registries accept some that fastavro refuses."""
+    part |= {"logicalType": "number"} if part.get("logicalType") == "decimal" else {}
     return {key: value for key, value in part.items() if key != "default"}
 
 

@@ -9,7 +9,6 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 
-from prmonitor._decode.functions import FUNCTIONS
 from prmonitor._errors import InputError
 
 Node = dict[str, Any]  # of the library's syntax tree
@@ -18,6 +17,8 @@ Route = tuple[str, ...]
 _KEY = r"""[^][{}()|&'"`=<>!*?,.]+"""
 _BARE_PATH = re.compile(rf"(?!\s*@\s*(?:\.|$)){_KEY}(?:\.{_KEY})*")
 _STANDARD: dict[str, Any] = Functions.FUNCTION_TABLE
+_ARITIES = {"message": (0,), "key": (0,), "tensor": (1, 2)}  # of the functions that we add
+_ARITIES |= dict.fromkeys(("header", "from_json", "from_base64", "from_csv"), (1,))
 _DEEPEST = 50  # well within what Python's parser takes, once compiled
 _TOO_DEEP = f"the expression is nested too deeply: the limit is {_DEEPEST}"
 
@@ -72,13 +73,13 @@ def _walk(node: Node, depth: int = 0) -> Iterator[Node]:
 
 def _check_call(name: str, given: int) -> None:
     """The library would notice only when a message came."""
-    if name in FUNCTIONS:
-        fits = given in FUNCTIONS[name].arities
+    if name in _ARITIES:
+        fits = given in _ARITIES[name]
     elif name in _STANDARD:
         signature = _STANDARD[name]["signature"]
         fits = given >= len(signature) if signature[-1].get("variadic") else given == len(signature)
     else:
-        [nearest] = difflib.get_close_matches(name, [*FUNCTIONS, *_STANDARD], n=1, cutoff=0)
+        [nearest] = difflib.get_close_matches(name, [*_ARITIES, *_STANDARD], n=1, cutoff=0)
         raise InputError(f"unknown function {name}(); did you mean {nearest}()?")
     if not fits:
         raise InputError(f"{name}() does not take {given} argument{'s' * (given != 1)}")

@@ -1,0 +1,1 @@
+"""Each wire format, as the plain values that the mapping sees."""

@@ -1,0 +1,36 @@
+"""The fields of an event."""
+
+from typing import Literal, NamedTuple
+
+
+class Field(NamedTuple):
+    """A field of the kind `number` or `text` is read only when mapped, into `Batch.carried`."""
+
+    name: str
+    kind: Literal["class", "name", "id", "time", "count", "switch", "number", "text"]
+    flag: str | None = None
+    usual: str = ""  # further names under which a file's column is found
+
+    @property
+    def carried(self) -> bool:
+        return self.kind in ("number", "text")
+
+
+_LABEL = "y_true actual truth ground_truth target gold labels true_label true_class actual_label"
+_PREDICTION = "y_pred predicted pred y_hat predictions predicted_label predicted_class pred_label"
+FIELDS = [
+    Field("id", "id", "--id", "request_id event_id prediction_id"),
+    Field("timestamp", "time", "--timestamp", "time datetime date event_time ts created_at"),
+    Field("model", "name", "--model", "model_name"),
+    Field("version", "name", "--model-version", "model_version"),
+    Field("prediction", "class", "--prediction", _PREDICTION),
+    Field("label", "class", "--label", f"{_LABEL} actual_class"),
+    Field("count", "count", "--count"),
+    Field("deleted", "switch"),
+]
+PLAIN_FIELDS = tuple(field.name for field in FIELDS if not field.carried)
+CLASS_FIELDS = ("label", "prediction")
+
+
+def flags() -> dict[str, str]:
+    return {field.name: field.flag for field in FIELDS if field.flag}
