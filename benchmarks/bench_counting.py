@@ -20,6 +20,7 @@ from prmonitor._daemon.engine import tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 from prmonitor._sources.kafka.client import BATCH
+from prmonitor._state.daemon_records import DaemonRecord
 from prmonitor._state.store import Store
 from prmonitor._views.exposition import Exposition
 from prmonitor._views.families import FAMILIES
@@ -41,7 +42,7 @@ def whole_checkpoint(monitor):
     """Wall seconds to write everything, which is more than any later checkpoint does."""
     with tempfile.TemporaryDirectory() as folder:
         store, began = Store(Path(folder)), time.monotonic()
-        store.checkpoint(monitor, {})
+        store.checkpoint(monitor, DaemonRecord())
         return time.monotonic() - began
 
 

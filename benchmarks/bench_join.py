@@ -16,6 +16,7 @@ from prmonitor._daemon.engine import MOST_UNSAVED_IDS, tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 from prmonitor._sources.kafka.client import BATCH
+from prmonitor._state.daemon_records import DaemonRecord
 from prmonitor._state.store import Store
 
 T0, NOW, MILLION = 1_767_225_600, 2 * 10**12, 10**6
@@ -39,14 +40,14 @@ class Joining:
 
     def feed(self, stream):
         """CPU seconds, with checkpoints and expiry as in a daemon under full load."""
-        joiner, cpu = self.monitor.joiner, 0
+        joiner, cpu = self.monitor.matcher, 0
         for make in batches(stream, BATCH):
             part = [message(*spec) for spec in make]
             began = time.process_time()
             self.monitor.add(self.decoder.decode(Messages(part), NOW).batch, NOW)
             more = len(joiner.ledger.changes) >= MOST_UNSAVED_IDS or make[-1] is stream[-1]
             while more:
-                self.store.checkpoint(self.monitor, {})
+                self.store.checkpoint(self.monitor, DaemonRecord())
                 more = self.monitor.expire(NOW, joiner.watermark.time(live=False))
             cpu += time.process_time() - began
         return cpu

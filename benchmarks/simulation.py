@@ -8,7 +8,6 @@ adds a daily sine of ±0.03, and 24 bursts a day: one event 50 times, wrong half
 import numpy as np
 
 from prmonitor._alerts import detector
-from prmonitor._alerts.rule import FIRING
 from prmonitor._config.alerts import Drop
 from prmonitor._events.time import DAY
 
@@ -78,20 +77,20 @@ class Detectors:
 
     def __init__(self, runs, classes):
         self.runs, self.now = runs, 0
-        self.state = np.zeros((detector.ROWS, 2, runs * classes))
+        self.state = detector.DropState().fit(runs * classes)
         self.live = np.zeros((2, runs * classes), bool)
 
     @property
     def firing(self):
-        return self.state[FIRING].reshape(2, self.runs, -1) > 0
+        return self.state.firing.reshape(2, self.runs, -1) > 0
 
     def judge(self, trials, errors, gap=STEP):
         self.now += gap
         present = trials > 0
         new = np.broadcast_to(present.any(axis=0) & ~self.live.any(axis=0), present.shape)
         if new.any():
-            self.state[detector.BORN][new] = self.now
-            self.state[detector.SETTLES_AT][new] = self.now + DAY
+            self.state.born[new] = self.now
+            self.state.settles_at[new] = self.now + DAY
         self.live |= present
         streams = np.count_nonzero(self.live) // self.runs
         timing = {"now": self.now, "gap": gap, "step": STEP}
@@ -104,9 +103,9 @@ def false_alarms(runs, classes, days, seed=0):
     """From a cold start, summed over the runs."""
     detectors, alarms = Detectors(runs, classes), 0
     for trials, errors in Traffic(runs, classes, seed).counts(days * STEPS_A_DAY):
-        before = detectors.state[FIRING].copy()
+        before = detectors.state.firing.copy()
         detectors.judge(trials, errors)
-        alarms += np.count_nonzero(detectors.state[FIRING] > before)
+        alarms += np.count_nonzero(detectors.state.firing > before)
     return alarms
 
 

@@ -33,12 +33,17 @@ class Alert(msgspec.Struct, frozen=True):
     metric: str
     started_at: int
     finding: Finding
+    severity: str
     resolved_at: int | None = None
     outcome: Outcome | None = None
 
     @property
     def identity(self) -> Identity:
         return self.segment, self.rule, self.class_name, self.metric
+
+    @property
+    def summary(self) -> str:
+        return f"The {self.metric} of a class is low."
 
     def labels(self) -> dict[str, str]:
         own = {"rule": self.rule, "class": self.class_name, "metric": self.metric}

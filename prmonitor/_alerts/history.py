@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from prmonitor._measures.confusion import Tally
+from prmonitor._config.limits import Limits
+from prmonitor._measures.tally import Tally
 
 _PER_LEVEL = 3
 _LEVELS = 18  # with 10 s steps, about three months
@@ -17,7 +18,7 @@ class Block(NamedTuple):
 History = tuple[Block, ...]
 
 
-def extended(history: History, start: int, tally: Tally, most_cells: int) -> History:
+def extended(history: History, start: int, tally: Tally, limits: Limits) -> History:
     """Appends a step; wherever a level is then over-full, its two oldest blocks merge."""
     blocks = [*history, Block(start, 0, tally)]
     oldest, level = len(blocks) - _PER_LEVEL - 1, 0
@@ -26,7 +27,7 @@ def extended(history: History, start: int, tally: Tally, most_cells: int) -> His
         level += 1
         if level == _LEVELS:
             return tuple(blocks[1:])
-        merged = Block(first.start, level, first.tally.plus(second.tally, most_cells))
+        merged = Block(first.start, level, first.tally.plus(second.tally, limits))
         blocks[oldest : oldest + 2] = [merged]
         oldest -= _PER_LEVEL
     return tuple(blocks)

@@ -8,18 +8,18 @@ import numpy as np
 
 from prmonitor._alerts.alert import Alert, Identity, Outcome
 from prmonitor._alerts.history import History, extended
-from prmonitor._alerts.rule import FIRING, Rule, Step
-from prmonitor._alerts.rules.drop import DropRule, Reference
-from prmonitor._alerts.rules.floor import FloorRule
+from prmonitor._alerts.presence import Presence
+from prmonitor._alerts.reference import Reference
+from prmonitor._alerts.rule import Rule, RuleState, Step
+from prmonitor._alerts.rules import RULES
 from prmonitor._config.schema import Config
 from prmonitor._count.counts import Counts
 from prmonitor._count.slots import Layout
 from prmonitor._events.arrays import Bools, Floats, Ints
 from prmonitor._events.time import MINUTE, NEVER
-from prmonitor._measures.confusion import EMPTY, HITS, METRICS, Tally, widen
+from prmonitor._measures.confusion import HITS, METRICS, widen
+from prmonitor._measures.tally import EMPTY, Tally
 
-PRESENCE = "presence"  # state that the judge keeps for itself, beside that of the rules
-_STREAM_LEFT, _VERSION_LEFT = 0, 1  # time until it retires
 _EXPLAIN_EVERY = 15 * MINUTE
 
 
@@ -27,15 +27,23 @@ _EXPLAIN_EVERY = 15 * MINUTE
 class Verdicts:
     """All that judging a step changes, so that a copy can be judged and thrown away."""
 
-    states: dict[str, Floats] = field(default_factory=dict)
+    states: dict[str, RuleState] = field(default_factory=dict)
+    presence: Presence = field(default_factory=Presence)
     history: History = ()
     firing: dict[Identity, Alert] = field(default_factory=dict)
     ended: list[Alert] = field(default_factory=list)
     judged_until: int = NEVER
 
+    def state(self, rule: Rule, slots: int) -> RuleState:
+        if rule.name not in self.states:
+            self.states[rule.name] = rule.state()
+        return self.states[rule.name].fit(slots)
+
     def copy(self) -> "Verdicts":
         states = {name: state.copy() for name, state in self.states.items()}
-        return replace(self, states=states, firing=dict(self.firing), ended=[])
+        return replace(
+            self, states=states, presence=self.presence.copy(), firing=dict(self.firing), ended=[]
+        )
 
 
 class Judge:
@@ -48,14 +56,9 @@ class Judge:
 
     def configure(self, model: str, config: Config, reference: Reference) -> None:
         self.settings = settings = config.model(model).alerts
-        self.rules: list[Rule] = []
-        if settings.floor:
-            self.rules.append(FloorRule(settings.floor, config.middle_window))
-        if settings.drop:
-            self.rules.append(
-                DropRule(settings.drop, settings.step, config.middle_window, reference)
-            )
-        self._most_cells = config.limits.confusion_cells
+        rules = (rule.configured(settings, config, reference) for rule in RULES)
+        self.rules = [rule for rule in rules if rule]
+        self._limits = config.limits
         self._watching = Layout(()), np.zeros(0, bool)
 
     @property
@@ -72,7 +75,7 @@ class Judge:
         return True
 
     def observe(self, tally: Tally) -> None:
-        self.open = tally if self.open is EMPTY else self.open.plus(tally, self._most_cells)
+        self.open = tally if self.open is EMPTY else self.open.plus(tally, self._limits)
 
     def preview(self, counts: Counts, *, resolve: bool) -> bool:
         """Judges the open step without closing it. True if it held back the end of an alert."""
@@ -89,13 +92,13 @@ class Judge:
     def forget(self, slots: Ints) -> None:
         final = self.final
         final.history = tuple(b._replace(tally=b.tally.without(slots)) for b in final.history)
-        for state in final.states.values():
-            state[:, :, slots[slots < state.shape[2]]] = 0
+        for state in (*final.states.values(), final.presence):
+            state.forget(slots)
 
     def gauges(self, layout: Layout, clock: int) -> Callable[[], dict[str, Floats]]:
         """What the rules hold each stream to now, to be worked out later and on any thread."""
         watched = self._watched(layout)
-        states = [(r, _state(self.current, r.name, r.rows, len(layout)).copy()) for r in self.rules]
+        states = [(r, self.current.state(r, len(layout)).copy()) for r in self.rules]
         return lambda: {
             name: np.where(watched, values, np.nan)
             for rule, state in states
@@ -109,9 +112,10 @@ class Judge:
         gap = length if verdicts.judged_until == NEVER else max(end - verdicts.judged_until, 1)
         tally = widen(self.open.counts, len(layout))
         trials = tally[:HITS].astype(np.float64)
-        live = self._presence(verdicts, layout, trials > 0, gap) & self._watched(layout)
+        live = verdicts.presence.fit(len(layout)).update(layout, trials > 0, gap, self.settings)
+        live &= self._watched(layout)
         start, verdicts.judged_until = max(end - length, verdicts.judged_until), end
-        verdicts.history = extended(verdicts.history, start, self.open, self._most_cells)
+        verdicts.history = extended(verdicts.history, start, self.open, self._limits)
         streams = int(np.count_nonzero(live))
         step = Step(
             end, gap, trials, trials - tally[HITS], live, streams, layout, counts, verdicts.history
@@ -119,36 +123,17 @@ class Judge:
         earlier, verdicts.firing = verdicts.firing, {}
         excused = {}
         for rule in self.rules:
-            state = _state(verdicts, rule.name, rule.rows, len(layout))
+            state = verdicts.state(rule, len(layout))
             excused[rule.name] = rule.judge(state, step)
-            state[FIRING] *= live
-            for metric, slot in zip(*state[FIRING].nonzero(), strict=True):
+            state.firing *= live
+            for metric, slot in zip(*state.firing.nonzero(), strict=True):
                 alert = _alert(rule, state, step, (int(metric), int(slot)), earlier)
                 verdicts.firing[alert.identity] = alert
-        for name in verdicts.states.keys() - excused.keys() - {PRESENCE}:
+        for name in verdicts.states.keys() - excused.keys():
             del verdicts.states[name]
         for identity, alert in earlier.items():
             if identity not in verdicts.firing:
                 verdicts.ended.append(alert.ended(end, self._outcome(alert, step, excused)))
-
-    def _presence(self, verdicts: Verdicts, layout: Layout, present: Bools, gap: int) -> Bools:
-        """Time runs out for what is absent, but one silence of the model spends a sixth at most."""
-        left, settings = _state(verdicts, PRESENCE, 2, len(layout)), self.settings
-        slots = present.nonzero()[1]
-        if len(slots):  # a step may hold only corrections
-            versions = np.zeros(len(layout), bool)
-            versions[layout.version_index[slots]] = True
-            for row, seen, allowed in (
-                (left[_STREAM_LEFT], present, settings.retire_after),
-                (
-                    left[_VERSION_LEFT],
-                    versions[layout.version_index],
-                    settings.retire_version_after,
-                ),
-            ):
-                np.minimum(row - min(gap, max(allowed / 6, settings.step)), float(allowed), out=row)
-                np.copyto(row, float(allowed), where=seen)
-        return np.minimum(left[_STREAM_LEFT, :], left[_VERSION_LEFT, :]) > 0
 
     def _watched(self, layout: Layout) -> Bools:
         if self._watching[0] is not layout:
@@ -165,24 +150,18 @@ class Judge:
         return "recovered" if step.live[stream] else "retired"
 
 
-def _state(verdicts: Verdicts, name: str, rows: int, slots: int) -> Floats:
-    state = verdicts.states.get(name)
-    if state is None or state.shape != (rows, 2, slots):
-        held, state = state, np.zeros((rows, 2, slots))
-        if held is not None:
-            state[: len(held), :, : held.shape[2]] = held
-        verdicts.states[name] = state
-    return state
-
-
 def _alert(
-    rule: Rule, state: Floats, step: Step, stream: tuple[int, int], earlier: dict[Identity, Alert]
+    rule: Rule,
+    state: RuleState,
+    step: Step,
+    stream: tuple[int, int],
+    earlier: dict[Identity, Alert],
 ) -> Alert:
     segment, name = step.layout.owner(stream[1])
     identity = segment, rule.name, name, METRICS[stream[0]]
     alert = earlier.get(identity)
     if alert is None:
-        return Alert(*identity, step.end, rule.explain(state, step, stream, None))
+        return Alert(*identity, step.end, rule.explain(state, step, stream, None), rule.severity)
     # The sentence is a label of prmonitor_alert_info, so it changes seldom: each time that the
     # alert's age doubles, and at length every quarter of an hour.
     last = alert.finding

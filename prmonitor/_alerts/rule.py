@@ -3,20 +3,23 @@
 A stream is one class's precision or recall. Arrays over streams have the shape (2, slots).
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from prmonitor._alerts.alert import Finding
 from prmonitor._alerts.history import History
+from prmonitor._alerts.reference import Reference
+from prmonitor._alerts.state import State
+from prmonitor._config.alerts import Alerts
+from prmonitor._config.schema import Config
 from prmonitor._config.units import WindowSpec
 from prmonitor._count.counts import Counts
 from prmonitor._count.slots import Layout
 from prmonitor._events.arrays import Bools, Floats, Ints
-from prmonitor._measures.confusion import EMPTY, Cells, Tally, add, cells_of, widen
-
-FIRING = 0  # the first row of every rule's state
+from prmonitor._measures.confusion import Cells, add, widen
+from prmonitor._measures.tally import EMPTY, Tally, cells_of
 
 Stream = tuple[int, int]  # metric, slot
 
@@ -66,17 +69,28 @@ class Step:
         return widen(total, len(self.layout))
 
 
+class RuleState(State):
+    firing: Floats
+
+
 class Rule(Protocol):
-    """A rule keeps all it knows in `state`: `rows` arrays over streams, zero for a new slot."""
+    """It keeps all that it knows in its state, so that a step can be judged on a copy."""
 
-    name: str
-    rows: int
+    name: ClassVar[str]
+    summary: ClassVar[str]  # of its alerts, in Alertmanager
+    families: ClassVar[Mapping[str, str]]  # its gauges, and their help
+    state: ClassVar[type[RuleState]]
+    severity: str
 
-    def judge(self, state: Floats, step: Step) -> Bools | None:
+    @classmethod
+    def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
+        """For one model; None if it is off."""
+
+    def judge(self, state: Any, step: Step) -> Bools | None:
         """Updates the state. Returns the streams that the config has just excused, if any."""
 
-    def explain(self, state: Floats, step: Step, stream: Stream, last: Finding | None) -> Finding:
+    def explain(self, state: Any, step: Step, stream: Stream, last: Finding | None) -> Finding:
         """Describes a firing stream, given what was last said of it."""
 
-    def gauges(self, state: Floats, layout: Layout, clock: int) -> dict[str, Floats]:
-        """What the rule holds each stream to, by name; NaN where that is nothing."""
+    def gauges(self, state: Any, layout: Layout, clock: int) -> dict[str, Floats]:
+        """What it holds each stream to, or each slot; NaN where that is nothing."""

@@ -8,16 +8,15 @@ import numpy as np
 
 from prmonitor._alerts.alert import Alert
 from prmonitor._alerts.judge import Judge
-from prmonitor._alerts.rules.drop import Reference
+from prmonitor._alerts.reference import Reference
 from prmonitor._config.schema import Config
+from prmonitor._core.forgetting import forget_idle
+from prmonitor._core.pauses import Pauses, step_is_over
 from prmonitor._count.counts import Counts, CountsView
 from prmonitor._count.feed import Feed
 from prmonitor._count.slots import Budget
 from prmonitor._events.arrays import Floats, Ints, runs
 from prmonitor._events.batch import Batch
-from prmonitor._events.time import SECOND
-
-_PAUSE = 2 * SECOND
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,7 @@ class Model:
         self.name = name
         self.counts = Counts(name, config, budget)
         self.judge = Judge(name, config, reference)
-        self.fed_at = 0  # wall times, like the next
-        self._unjudged_since: int | None = None
-        self._holding = False  # whether the last preview held back a resolution
+        self.pauses = Pauses()
         self.revision = 0
         self._reference = reference
         self._forget_after = config.limits.forget_after
@@ -62,9 +59,7 @@ class Model:
             tally = feed.take(rows)
             if self.judge.rules:
                 self.judge.observe(tally)
-        self.fed_at = now
-        if self._unjudged_since is None:
-            self._unjudged_since = now
+        self.pauses.fed(now)
         self._changed()
 
     def add_to_counters(self, batch: Batch) -> None:
@@ -72,17 +67,13 @@ class Model:
         self._changed()
 
     def preview_due(self, now: int) -> bool:
-        """Whether events have paused, or keep coming without moving the clock out of its step."""
-        if self._unjudged_since is None:
-            return self._holding and self._step_is_over(now)
-        return now >= _PAUSE + min(self.fed_at, self._unjudged_since + self.judge.settings.step)
+        return self.pauses.preview_due(now, self.judge.settings.step, self.counts.moved_at)
 
     def preview(self, now: int | None) -> None:
         """A short pause is enough to raise an alert, but not to call one resolved."""
-        self._holding = self.judge.preview(
-            self.counts, resolve=now is None or self._step_is_over(now)
-        )
-        self._unjudged_since = None
+        over = now is None or step_is_over(now, self.judge.settings.step, self.counts.moved_at)
+        self.pauses.holding = self.judge.preview(self.counts, resolve=over)
+        self.pauses.unjudged_since = None
         self._changed()
 
     def take_ended(self) -> list[Alert]:
@@ -98,9 +89,6 @@ class Model:
             self._view = ModelView(self.counts.view(), gauges, self._reference)
         return self._view
 
-    def _step_is_over(self, now: int) -> bool:
-        return now >= self.counts.moved_at + self.judge.settings.step + _PAUSE
-
     def _steps(self, clocks: Ints) -> list[slice]:
         step = self.judge.settings.step if self.judge.rules else self._sweep_every
         if clocks[0] // step == clocks[-1] // step:
@@ -110,17 +98,12 @@ class Model:
     def _enter(self, clock: int, feed: Feed, now: int) -> None:
         if not self.judge.enter(clock, self.counts.slots.layout, feed.counts):
             return
-        self._unjudged_since = now
+        self.pauses.unjudged_since = now
         if clock // self._sweep_every != self._swept:
             self._swept = clock // self._sweep_every
-            slots = self.counts.slots.layout.slots
-            firing = [slots[a.segment][a.class_name] for a in self.judge.final.firing.values()]
             # Measured from the clock before it moves, so that a long silence forgets nothing.
             before = feed.counts().clock - self._forget_after
-            before -= before % self._sweep_every
-            freed = self.counts.forget(before, np.array(firing, np.int64))
-            if len(freed):
-                self.judge.forget(freed)
+            forget_idle(self.counts, self.judge, before - before % self._sweep_every)
 
     def _changed(self) -> None:
         self.revision += 1

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from msgspec.structs import replace
 
-from prmonitor._alerts.rules.drop import Reference
+from prmonitor._alerts.reference import Reference
 from prmonitor._config.alerts import Alerts
 from prmonitor._config.schema import Config
 from prmonitor._core.model import Model, ModelView
@@ -30,10 +30,10 @@ class Models:
         self._config, self._references = config, references
         self._model_config = config if self._judged else without_rules(config)
         for model in self.by_name.values():
-            model.configure(self._model_config, self._reference(model.name))
+            model.configure(self._model_config, self.reference(model.name))
 
     def create(self, name: str) -> Model:
-        self.by_name[name] = Model(name, self._model_config, self.budget, self._reference(name))
+        self.by_name[name] = Model(name, self._model_config, self.budget, self.reference(name))
         return self.by_name[name]
 
     def refused(self, batch: Batch, now: int) -> Bools | None:
@@ -69,7 +69,7 @@ class Models:
         idle = [
             model
             for model in self.by_name.values()
-            if now - model.fed_at > self._config.limits.forget_after
+            if now - model.pauses.fed_at > self._config.limits.forget_after
             and not model.judge.current.firing
         ]
         for model in idle:
@@ -88,7 +88,7 @@ class Models:
         model = self.by_name.get(segment.model)
         return model is not None and segment in model.counts.slots
 
-    def _reference(self, name: str) -> Reference:
+    def reference(self, name: str) -> Reference:
         drop = self._config.model(name).alerts.drop
         file = self._references.get(drop.reference, {}) if drop and drop.reference else {}
         return file.get(name) or file.get("default", {})

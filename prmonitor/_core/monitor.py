@@ -1,5 +1,6 @@
 """The core that `run`, `report` and `backtest` all drive: batches in, snapshots and alerts out."""
 
+import copy
 from dataclasses import dataclass
 
 from prmonitor._alerts.alert import Alert
@@ -8,9 +9,11 @@ from prmonitor._core.model import ModelView
 from prmonitor._core.models import Models, References, by_model
 from prmonitor._events.batch import Batch
 from prmonitor._events.rejects import Reject
+from prmonitor._join.dedupe import Deduplicator
 from prmonitor._join.joiner import Joiner
 from prmonitor._join.ledger import Ledger
-from prmonitor._join.output import JoinTotals
+from prmonitor._join.matcher import Matcher
+from prmonitor._join.totals import JoinTotals
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Snapshot:
     models: dict[str, ModelView]
     intake: dict[str, ModelView]  # with a join: `predicted` is all predictions, `actual` labelled
     join: JoinTotals | None
+    duplicates: int | None  # where ids are matched
     exceeded: dict[str, int]
 
 
@@ -29,9 +33,25 @@ class Monitor:
         self.config = config
         self.scored = Models(config, references or {}, judged=True)
         self.intake = Models(config, references or {}, judged=False)
-        self.joiner = None
-        if config.join or config.dedupe:
-            self.joiner = Joiner(config, ledger or Ledger.temporary(), self._position)
+        # The one place that asks whether ids are matched. Predictions ask for room as they come.
+        self.ledger = ledger = ledger or Ledger.temporary()
+        self.matcher, self._gate = Matcher(ledger), self.scored
+        if config.join:
+            self.matcher, self._gate = Joiner(config.join, ledger, self._position), self.intake
+        elif config.dedupe:
+            self.matcher = Deduplicator(config.dedupe, ledger)
+
+    @property
+    def joiner(self) -> Matcher:
+        return self.matcher
+
+    @property
+    def unsaved_ids(self) -> int:
+        return len(self.ledger.changes)
+
+    def flush(self) -> None:
+        """For a ledger that no store saves."""
+        self.ledger.flush()
 
     def configure(self, config: Config, references: References, now: int | None = None) -> None:
         """Takes new alert settings, and judges the open steps by them."""
@@ -43,31 +63,31 @@ class Monitor:
     def add(self, batch: Batch, now: int = 0) -> tuple[int, list[Reject]]:
         """Returns how many events were taken in, and the rows that a limit refused."""
         rejects = []
-        refused = (self.intake if self.config.join else self.scored).refused(batch, now)
+        refused = self._gate.refused(batch, now)
         if refused is not None:
             barred, batch = batch.take(refused), batch.take(~refused)
             detail = "limits.models, groups or series leaves no room for {}".format
             rows = zip(barred.origin.tolist(), barred.segment.tolist(), strict=True)
             rejects = [Reject(at, "limit", detail(batch.segments[code])) for at, code in rows]
         events = int(batch.count.sum())
-        if self.joiner and len(batch):
-            batch, predictions, labelled = self.joiner.add(batch, now)
+        if len(batch):
+            pairs, predictions, labelled = self.matcher.add(batch, now)
             self.intake.add(predictions, now)
             for name, part in by_model(labelled):
                 if name in self.intake.by_name:
                     self.intake.by_name[name].add_to_counters(part)
-        self.scored.add(batch, now)
+            self.scored.add(pairs, now)
         return events, rejects
 
-    def expire(self, now: int, watermark: int) -> bool:
-        """Ends waits by that watermark, if the ledger is flushed. True if more are over."""
-        if not self.joiner:
-            return False
-        defaulted, more = self.joiner.expire(watermark)
+    def expire(self, now: int, watermark: int | None = None, *, backlog: bool = False) -> bool:
+        """Ends waits, if no id is unsaved. True if more are over."""
+        if watermark is None:
+            watermark = self.matcher.watermark.time(live=not backlog)
+        defaulted, more = self.matcher.expire(watermark)
         self.scored.add(defaulted, now)
-        if self.config.join and len(self.scored.by_name) > self.config.limits.models:
+        if self._gate is self.intake and len(self.scored.by_name) > self.config.limits.models:
             self.scored.evict(now)  # the intake has made room, and these follow
-            self.joiner.keep_totals_of(self.scored.by_name.keys() | self.intake.by_name.keys())
+            self.matcher.totals.keep(self.scored.by_name.keys() | self.intake.by_name.keys())
         return more
 
     def preview(self, now: int | None = None, *, only_due: bool = False) -> bool:
@@ -91,7 +111,8 @@ class Monitor:
             self.config,
             self.scored.views(),
             self.intake.views(),
-            self.joiner.view() if self.joiner else None,
+            copy.deepcopy(self.matcher.totals) if self._gate is self.intake else None,
+            None if type(self.matcher) is Matcher else self.matcher.totals.duplicates,
             dict(self.scored.budget.exceeded + self.intake.budget.exceeded),
         )
 

@@ -10,13 +10,13 @@ from prmonitor._events.segment import Segment
 from prmonitor._measures.confusion import Cells
 
 
-class Confusion(NamedTuple):
+class ConfusedPair(NamedTuple):
     actual: str
     predicted: str
     events: int
 
 
-def top_confusions(cells: Cells, layout: Layout, most: int) -> dict[Segment, list[Confusion]]:
+def top_confusions(cells: Cells, layout: Layout, most: int) -> dict[Segment, list[ConfusedPair]]:
     """For each segment that has errors, at most that many cells, largest first and then by name."""
     if not most:
         return {}
@@ -30,6 +30,6 @@ def top_confusions(cells: Cells, layout: Layout, most: int) -> dict[Segment, lis
     result = {}
     for run in runs(owner[order]):
         rows = zip(*(column[order[run][:most]].tolist() for column in cells), strict=True)
-        named = [Confusion(layout.names[a], layout.names[p], events) for a, p, events in rows]
+        named = [ConfusedPair(layout.names[a], layout.names[p], events) for a, p, events in rows]
         result[segments[owner[order[run.start]]]] = named
     return result

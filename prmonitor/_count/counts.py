@@ -13,7 +13,9 @@ from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import Batch
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import NEVER
-from prmonitor._measures.confusion import ACTUAL, EMPTY, PREDICTED, Rows, Tally, add, widen
+from prmonitor._measures.confusion import ACTUAL, PREDICTED, Confusion, add, widen
+from prmonitor._measures.measure import Rows
+from prmonitor._measures.tally import EMPTY, Tally
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,7 @@ class CountsView:
 class Counts:
     def __init__(self, name: str, config: Config, budget: Budget) -> None:
         self.slots = Slots(config.model(name).classes, budget)
-        cells = config.limits.confusion_cells
-        self.windows = {spec: Window(spec, 0, cells) for spec in config.windows}
+        self.windows = {spec: Window(spec, 0, config.limits) for spec in config.windows}
         self.counters = EMPTY.counts
         self.newest = np.zeros(0, np.int64)
         self.seen = np.zeros(0, np.int64)  # by slot, the clock when it was last counted
@@ -89,7 +90,7 @@ class Counts:
             for slot in freed.tolist():
                 gone[layout.owner(slot)[0]] += int(widen(self.counters, len(idle))[ACTUAL, slot])
             self.forgotten = {s: n for s, n in gone.items() if s in self.slots.layout.slots}
-            self.counters = Tally(self.counters).without(freed).counts
+            self.counters = Confusion(self.counters).without(freed).counts
             self.newest[freed] = NEVER
         return freed
 
@@ -113,7 +114,7 @@ class Counts:
     def rows(self, batch: Batch, *, admit: bool = True) -> Rows:
         predicted, actual = self.slots.resolve(batch, admit=admit)
         hit = (batch.predicted == batch.actual) | (np.minimum(predicted, actual) < 0)
-        return Rows(predicted, actual, hit, batch.count)
+        return Rows(predicted, actual, hit, batch.count, batch.time, batch.carried)
 
     def _fill_windows(
         self, batch: Batch, rows: Rows, tally: Tally, by_time: tuple[int, int]

@@ -10,7 +10,8 @@ from prmonitor._count.counts import Counts
 from prmonitor._count.slots import Layout
 from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import Batch
-from prmonitor._measures.confusion import Rows, Tally
+from prmonitor._measures.measure import Rows
+from prmonitor._measures.tally import Tally
 
 _LOOK_AHEAD = 2000  # rows
 _WORTH_LOOKING = 6  # steps

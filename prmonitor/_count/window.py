@@ -5,20 +5,23 @@ from typing import Self
 
 import numpy as np
 
+from prmonitor._config.limits import Limits
 from prmonitor._config.units import WindowSpec
 from prmonitor._events.arrays import Ints, runs
-from prmonitor._measures.confusion import EMPTY, HITS, Rows, Tally, add
+from prmonitor._measures.confusion import HITS, Confusion, add
+from prmonitor._measures.measure import Rows
+from prmonitor._measures.tally import EMPTY, Tally
 
 BUCKETS = 60
 
 
 class Window:
-    def __init__(self, spec: WindowSpec, born: int, most_cells: int) -> None:
+    def __init__(self, spec: WindowSpec, born: int, limits: Limits) -> None:
         self.spec = spec
         self.born = born  # the position of the first event that it could have seen
         self.buckets: dict[int, Tally] = {}
         self.total = EMPTY.counts
-        self._most_cells = most_cells
+        self._limits = limits
         self._first = -(2**62)
 
     def bucket(self, place: int) -> int:
@@ -42,7 +45,7 @@ class Window:
     def put(self, index: int, tally: Tally) -> None:
         if index >= self._first:
             held = self.buckets.get(index)
-            self.buckets[index] = (held or EMPTY).plus(tally, self._most_cells)
+            self.buckets[index] = (held or EMPTY).plus(tally, self._limits)
             self.total = add(self.total, tally.counts)
 
     def scatter_by_time(self, rows: Rows, times: Ints, slots: int) -> None:
@@ -75,7 +78,7 @@ class Window:
                 counts = np.maximum(tally.counts, 0)
                 counts[HITS] = counts.min(axis=0)
                 if (counts != tally.counts).any():
-                    self.put(index, Tally(counts - tally.counts))
+                    self.put(index, Tally({Confusion: Confusion(counts - tally.counts)}))
 
     def copy(self) -> Self:
         twin = copy.copy(self)

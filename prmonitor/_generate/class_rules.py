@@ -1,26 +1,25 @@
-"""Rules about classes: the daemon's floor and drop alerts, and the recall ceiling."""
+"""Rules about classes: the daemon's own alerts, and the recall ceiling."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
+from prmonitor._alerts.rules import RULES
 from prmonitor._config.alerts import Alerts
 from prmonitor._config.schema import Config
 from prmonitor._events.time import MINUTE
 from prmonitor._generate.promql import any_of, group_labels, quoted
 from prmonitor._generate.rule import DEPLOYMENT, REPLICA, Rule, Scope
 
-# Named as in direct delivery, so that routes and silences suit both.
-_RELAYED = (
-    ("floor", "PrmonitorFloor", "critical", "A class is below its floor."),
-    ("drop", "PrmonitorDrop", "warning", "A class is worse than it was."),
-)
 _CEILING = "PrmonitorCeiling"
 
 
 def class_rules(config: Config, scope: Scope) -> Iterator[Rule]:
     labels = [*DEPLOYMENT.split(", "), "model", "version", *group_labels(config), "class"]
     labels = list(dict.fromkeys(labels))
-    for rule, name, severity, summary in _RELAYED:
+    for rule in RULES:
+        name = (
+            f"Prmonitor{rule.name.capitalize()}"  # as in direct delivery, so that routes suit both
+        )
         identity = [*labels, "rule", "metric"]
         unheard = (
             "{{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when "
@@ -28,10 +27,10 @@ def class_rules(config: Config, scope: Scope) -> Iterator[Rule]:
         )
         yield Rule(
             name,
-            _relay(scope, name, rule, ", ".join(identity)),
-            summary,
+            _relay(scope, name, rule.name, ", ".join(identity)),
+            rule.summary,
             _info(identity, "message", unheard),
-            severity,
+            rule.severity,
             more=(("diagnosis", _info(identity, "diagnosis", "unclear")),),
         )
     if breaches := list(_ceiling_breaches(config, scope)):

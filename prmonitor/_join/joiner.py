@@ -1,113 +1,60 @@
 """Pairs predictions with labels by id, in either order, and turns what changes into rows."""
 
-import copy
 from bisect import bisect_left
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import lru_cache
-from hashlib import blake2b
 
 import msgspec
-import numpy as np
 
-from prmonitor._config.schema import Config, Join
+from prmonitor._config.schema import Join
 from prmonitor._events.batch import NO_CLASS, Batch
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import SECOND
-from prmonitor._join.ledger import Entry, Held, Label, Ledger, Name, Prediction
-from prmonitor._join.output import DELAY_BOUNDS, JoinTotals, ModelTotals, Row, to_batch
-from prmonitor._join.watermark import Watermark
+from prmonitor._join.ledger import Entry, Held, Label, Ledger, Name, Prediction, keys_of
+from prmonitor._join.matcher import Matched, Matcher
+from prmonitor._join.rows import Row, halves_of, to_batch
+from prmonitor._join.totals import DELAY_BOUNDS, ModelTotals
 
-_EXPIRE_AT_ONCE = 50_000
 
-
-class Joiner:
-    """With `dedupe` and no `join`, it only drops repeats."""
-
-    def __init__(self, config: Config, ledger: Ledger, position_of: Callable[[str], int]) -> None:
-        settings = config.join or (Join(config.dedupe.within) if config.dedupe else Join())
-        self.ledger = ledger
-        self.totals = JoinTotals()
-        self.watermark = Watermark(settings.idle_after)
-        self._joining = config.join is not None
+class Joiner(Matcher):
+    def __init__(self, settings: Join, ledger: Ledger, position_of: Callable[[str], int]) -> None:
+        super().__init__(ledger, settings.idle_after)
         self._wait = -(-settings.wait // SECOND)
         self._at_label = settings.place_at == "label"
         self._default = settings.default_label
         self._position_of = position_of
         self._segment = lru_cache(100_000)(self._read_segment)
-        self._totals = lru_cache(100_000)(self._model_totals)
         self._pairs: list[Row] = []
         self._predictions: list[Row] = []
         self._labelled: list[Row] = []
         self._positions: dict[str, int] = {}
         self._origin = 0
 
-    def view(self) -> JoinTotals:
-        return copy.deepcopy(self.totals)
-
-    def add(self, batch: Batch, now: int) -> tuple[Batch, Batch, Batch]:
-        """Returns the pairs and corrections, the new predictions, and those newly labelled."""
+    def add(self, batch: Batch, now: int) -> Matched:
         assert batch.id is not None and batch.deleted is not None
-        assert batch.record_time is not None and batch.offset is not None
         labelled = (batch.actual != NO_CLASS) | batch.deleted
-        self.watermark.predictions.observe(batch.time[batch.predicted != NO_CLASS], now)
-        self.watermark.labels.observe(batch.time[labelled], now)
-        if not self._joining:
-            return self._without_repeats(batch, batch.id.tolist()), Batch.empty(), Batch.empty()
         self.totals.labels += int(labelled.sum())
-        segments = [self.ledger.number(msgspec.json.encode(s).decode()) for s in batch.segments]
-        names = [*map(self.ledger.number, batch.classes), None]
-        keys = _keys(batch.id.tolist())
+        self.watermark.observe(batch.time[batch.predicted != NO_CLASS], batch.time[labelled], now)
+        keys = keys_of(batch.id.tolist())
         self.ledger.fetch(filter(None, keys))
-        columns = (
-            *(batch.segment, batch.predicted, np.where(batch.deleted, NO_CLASS, batch.actual)),
-            *(labelled, batch.count, batch.time, batch.timed, batch.record_time - batch.time),
-            *(batch.offset, batch.origin),
-        )
-        for key, segment, predicted, actual, has_label, count, time, timed, *record, origin in zip(
-            keys, *(column.tolist() for column in columns), strict=True
+        columns = (column.tolist() for column in (batch.time // SECOND, batch.timed, batch.origin))
+        halves = halves_of(batch, labelled, self.ledger)
+        for key, (prediction, label), second, timed, self._origin in zip(
+            keys, halves, *columns, strict=True
         ):
-            self._origin = origin
-            held, kept = self._hold(key, time // SECOND, timed)
-            new = has_label and self._label(held, Label(names[actual], time, *record))
-            if (name := names[predicted]) is not None:
-                new |= self._predict(held, Prediction(segments[segment], name, time, count), timed)
-            if not new:
-                self.totals.duplicates += 1
+            held, kept = self._hold(key, second, timed)
+            new = label is not None and self._label(held, label)
+            new |= prediction is not None and self._predict(held, prediction, timed)
+            self.totals.duplicates += not new
             if not kept:
                 self._end(held)
         return self._finish()
 
     def expire(self, watermark: int) -> tuple[Batch, bool]:
-        """Returns the pairs made with the default label, and whether more waits are over."""
-        if self.ledger.changes:
-            return Batch.empty(), False
-        before = watermark // SECOND - self._wait
-        due = self.ledger.fetch_started_before(before, _EXPIRE_AT_ONCE)
+        due, more = self.ledger.fetch_started_before(watermark // SECOND - self._wait)
         for held in due:
             self._end(held)
-        return self._finish()[0], len(due) == _EXPIRE_AT_ONCE
-
-    def keep_totals_of(self, models: Collection[str]) -> None:
-        known = self.totals.models.items()
-        self.totals.models = {name: own for name, own in known if name in models or own.waiting}
-        self._totals.cache_clear()
-
-    def _without_repeats(self, batch: Batch, ids: list[str]) -> Batch:
-        scopes = [repr(segment[:2]) for segment in batch.segments]
-        rows = zip(batch.segment.tolist(), ids, strict=True)
-        keys = _keys([id_ and f"\0{scopes[segment]}{id_}" for segment, id_ in rows])
-        self.ledger.fetch(filter(None, keys))
-        # Remembered from the newest time so far: an old event's repeat may follow just as late.
-        start, changes = self.watermark.newest // SECOND, self.ledger.changes
-        first = np.ones(len(keys), bool)
-        for row, key in enumerate(keys):
-            held = changes.get(key)
-            if held and held.entry:
-                first[row] = False
-            elif key:
-                changes[key] = Held(start, Entry(timed=False), held.place if held else None)
-        self.totals.duplicates += len(keys) - int(first.sum())
-        return batch.take(first)
+        return self._finish().pairs, more
 
     def _hold(self, key: bytes, second: int, timed: bool) -> tuple[Held, bool]:
         """The id's entry; or one that will not be kept, if the message cannot belong to that."""
@@ -138,7 +85,17 @@ class Joiner:
         entry.predictions.append(prediction)
         segment, count = prediction.segment, prediction.count
         self._predictions.append(
-            (segment, prediction.name, None, count, prediction.time, 0, 0, False)
+            (
+                segment,
+                prediction.name,
+                None,
+                prediction.carried,
+                count,
+                prediction.time,
+                0,
+                0,
+                False,
+            )
         )
         self._totals(segment).waiting += count
         if entry.label and entry.label.name is not None:
@@ -173,7 +130,7 @@ class Joiner:
             totals.delays[bisect_left(DELAY_BOUNDS, delay)] += count
             totals.delay_sum += count * delay / SECOND
             self._labelled.append(
-                (segment, None, prediction.name, count, prediction.time, 0, 0, False)
+                (segment, None, prediction.name, None, count, prediction.time, 0, 0, False)
             )
         self._emit(prediction, label, count)
 
@@ -186,7 +143,10 @@ class Joiner:
             prediction.position = self._positions[model]
             self._positions[model] += count
         time = label.time if self._at_label else prediction.time
-        what = prediction.segment, prediction.name, label.name, count
+        carried = prediction.carried
+        if label.carried:
+            carried = label.carried | (carried or {})
+        what = prediction.segment, prediction.name, label.name, carried, count
         self._pairs.append((*what, time, self._origin, prediction.position, correction))
 
     def _end(self, held: Held) -> None:
@@ -208,24 +168,21 @@ class Joiner:
                 label = Label(self.ledger.number(self._default), time, 0, 0)
                 self._emit(prediction, label, prediction.count)
 
-    def _finish(self) -> tuple[Batch, Batch, Batch]:
-        names = self._segment, self.ledger.text
-        pairs = to_batch(self._pairs, *names, positioned=True)
-        predictions = to_batch(self._predictions, *names, positioned=False)
-        labelled = to_batch(self._labelled, *names, positioned=False)
+    def _finish(self) -> Matched:
+        matched = Matched(
+            to_batch(self._pairs, self._segment, self.ledger, positioned=True),
+            to_batch(self._predictions, self._segment, self.ledger, positioned=False),
+            to_batch(self._labelled, self._segment, self.ledger, positioned=False),
+        )
         self._pairs, self._predictions, self._labelled, self._positions = [], [], [], {}
-        return pairs, predictions, labelled
+        return matched
 
     def _read_segment(self, name: Name) -> Segment:
         return msgspec.json.decode(self.ledger.text(name), type=Segment)
 
-    def _model_totals(self, segment: Name) -> ModelTotals:
-        return self.totals.models.setdefault(self._segment(segment).model, ModelTotals())
-
-
-def _keys(ids: list[str]) -> list[bytes]:
-    """96 bits each, so an entry's size does not depend on its id. Empty where there is no id."""
-    return [blake2b(id_.encode(), digest_size=12).digest() if id_ else b"" for id_ in ids]
+    def _totals(self, segment: Name) -> ModelTotals:
+        models, name = self.totals.models, self._segment(segment).model
+        return models.get(name) or models.setdefault(name, ModelTotals())
 
 
 def _stands(label: Label | None) -> bool:

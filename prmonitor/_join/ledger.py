@@ -6,8 +6,9 @@ and leaves nothing to undo when that transaction fails.
 
 import sqlite3
 from collections.abc import Iterable
+from hashlib import blake2b
 from operator import itemgetter
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -22,9 +23,13 @@ _SERIAL_BITS = 30
 _LAST_SECOND: int = 2 ** (63 - _SERIAL_BITS) - 1  # in the year 2242
 _MOST_NAMES = 200_000
 _KEYS_PER_QUERY = 500
+_EXPIRE_AT_ONCE = 50_000
 _CACHE_KIB = 48_000
 
 Name = int | str  # its number, while there is room for more of those
+Carried = dict[Name, Any]  # a row's values in the columns that only measures read
+
+# These records are stored as arrays: a field may be added at the end, and none may move.
 
 
 class Prediction(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -33,13 +38,15 @@ class Prediction(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     time: int
     count: int = 1
     position: int = -1  # among its model's events, once it is scored
+    carried: Carried | None = None
 
 
-class Label(msgspec.Struct, array_like=True, gc=False):
+class Label(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     name: Name | None  # None once deleted
     time: int
     record_delay: int  # with `time` and `offset`, decides which label is the latest
     offset: int
+    carried: Carried | None = None
 
 
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -91,11 +98,13 @@ class Ledger:
             marks = ",".join(["(?)"] * len(chunk))
             self._hold(f"(VALUES {marks}) CROSS JOIN ledger ON key = column1", chunk)
 
-    def fetch_started_before(self, second: int, most: int) -> list[Held]:
-        """The oldest entries. Only right when there are no `changes`."""
+    def fetch_started_before(self, second: int) -> tuple[list[Held], bool]:
+        """The oldest entries, and whether there are more. None while there are `changes`."""
+        if self.changes:
+            return [], False
         bound = _within_range(second) << _SERIAL_BITS
-        self._hold("ledger WHERE place < ? ORDER BY place LIMIT ?", [bound, most])
-        return list(self.changes.values())
+        self._hold("ledger WHERE place < ? ORDER BY place LIMIT ?", [bound, _EXPIRE_AT_ONCE])
+        return list(self.changes.values()), len(self.changes) == _EXPIRE_AT_ONCE
 
     def write(self) -> None:
         """Writes the changes within the caller's transaction; `written` follows its commit."""
@@ -147,3 +156,8 @@ def _within_range(second: int) -> int:
     if -_LAST_SECOND <= second <= _LAST_SECOND:
         return second
     return _LAST_SECOND if second > 0 else -_LAST_SECOND
+
+
+def keys_of(ids: list[str]) -> list[bytes]:
+    """96 bits each, so an entry's size does not depend on its id. Empty where there is no id."""
+    return [blake2b(id_.encode(), digest_size=12).digest() if id_ else b"" for id_ in ids]

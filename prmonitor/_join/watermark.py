@@ -24,6 +24,10 @@ class Watermark:
         self.predictions, self.labels = Side(), Side()
         self._idle_after = idle_after
 
+    def observe(self, predictions: Ints, labels: Ints, now: int) -> None:
+        self.predictions.observe(predictions, now)
+        self.labels.observe(labels, now)
+
     @property
     def newest(self) -> int:
         return max(self.predictions.newest, self.labels.newest)

@@ -1,28 +1,20 @@
-"""Confusion counts. A tally never changes, so snapshots and checkpoints can share it."""
+"""The confusion matrix: its margins and diagonal in full, and its largest other cells."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from prmonitor._events.arrays import Bools, Ints
+from prmonitor._config.limits import Limits
+from prmonitor._events.arrays import Ints
+from prmonitor._measures.measure import Rows
 
-# The rows of `Tally.counts`. The first two are the denominators of the two METRICS.
+# The rows of `Confusion.counts`. The first two are the denominators of the two METRICS.
 PREDICTED, ACTUAL, HITS = 0, 1, 2
 METRICS = ("precision", "recall")
+NO_COUNTS = np.zeros((3, 0), np.int64)
 _MOST_CHUNKS = 12
-
-
-class Rows(NamedTuple):
-    """Events whose classes have been given slots. Slot -1 is counted nowhere."""
-
-    predicted: Ints
-    actual: Ints
-    hit: Bools  # not `predicted == actual`: two different classes may share the overflow slot
-    events: Ints
-
-    def take(self, rows: slice | Ints | Bools) -> "Rows":
-        return Rows(self.predicted[rows], self.actual[rows], self.hit[rows], self.events[rows])
 
 
 class Cells(NamedTuple):
@@ -33,15 +25,15 @@ class Cells(NamedTuple):
     events: Ints
 
 
-class Tally(NamedTuple):
-    """Exact counts by slot, and the errors behind them, of which only the largest are kept."""
-
+@dataclass(slots=True)
+class Confusion:
+    name: ClassVar[str] = "confusion"
     counts: Ints
     chunks: tuple[Ints, ...] = ()  # each [actual << 32 | predicted, events]; merged lazily
     cell_count: int = 0
 
     @classmethod
-    def of(cls, rows: Rows, slots: int) -> "Tally":
+    def of(cls, rows: Rows, slots: int) -> "Confusion":
         counts = np.zeros((3, slots + 1), np.int64)
         np.add.at(counts[PREDICTED], rows.predicted, rows.events)
         np.add.at(counts[ACTUAL], rows.actual, rows.events)
@@ -54,28 +46,34 @@ class Tally(NamedTuple):
         chunk = np.array([actual << 32 | rows.predicted[wrong], events])
         return cls(counts[:, :-1], (chunk,), len(wrong))
 
-    def plus(self, other: "Tally", most_cells: int) -> "Tally":
+    def plus(self, other: "Confusion", limits: Limits) -> "Confusion":
+        most_cells = limits.confusion_cells
         chunks, size = self.chunks + other.chunks, self.cell_count + other.cell_count
         if size > 2 * most_cells or len(chunks) > _MOST_CHUNKS:
             chunk = _merge(chunks)
             if chunk.shape[1] > most_cells:
                 chunk = chunk[:, np.argpartition(-chunk[1], most_cells)[:most_cells]]
             chunks, size = (chunk,), chunk.shape[1]
-        return Tally(add(self.counts, other.counts), chunks, size)
+        return Confusion(add(self.counts, other.counts), chunks, size)
 
-    def without(self, slots: Ints) -> "Tally":
+    def without(self, slots: Ints) -> "Confusion":
         counts = self.counts.copy()
         counts[:, slots[slots < counts.shape[1]]] = 0
         chunk = _merge(self.chunks)
         chunk = chunk[:, ~np.isin(chunk[0] >> 32, slots) & ~np.isin(chunk[0] & 0xFFFFFFFF, slots)]
-        return Tally(counts, (chunk,), chunk.shape[1])
+        return Confusion(counts, (chunk,), chunk.shape[1])
+
+    def stored(self) -> dict[str, Any]:
+        return {"counts": self.counts, "chunks": self.chunks}
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> "Confusion":
+        chunks = tuple(stored["chunks"])
+        return cls(stored["counts"], chunks, sum(chunk.shape[1] for chunk in chunks))
 
 
-EMPTY = Tally(np.zeros((3, 0), np.int64))
-
-
-def cells_of(tallies: Iterable[Tally]) -> Cells:
-    keys, events = _merge([chunk for tally in tallies for chunk in tally.chunks])
+def merged_cells(matrices: Iterable[Confusion]) -> Cells:
+    keys, events = _merge([chunk for matrix in matrices for chunk in matrix.chunks])
     return Cells(keys >> 32, keys & 0xFFFFFFFF, events)
 
 

@@ -42,10 +42,8 @@ def totals(batches: Iterable[Batch], config: Config) -> Totals:
         events, rejects = monitor.add(batch)
         accepted, refused = accepted + events, refused + len(rejects)
         timed = timed or bool(batch.timed.any())
-        if monitor.joiner:
-            monitor.joiner.ledger.flush()
-    if config.join:
-        _end_waits(monitor, 0, everything=not timed)
+        monitor.flush()
+    end_waits(monitor, 0, everything=not timed)
     return Totals(monitor.snapshot(), accepted, refused)
 
 
@@ -62,7 +60,7 @@ def backtest(
         now = int(batch.time[-1])
         counted, rejects = monitor.add(batch, now)
         accepted, refused = accepted + counted, refused + len(rejects)
-        _end_waits(monitor, now, everything=False)
+        end_waits(monitor, now)
         on_progress(done := done + len(batch))
     monitor.preview()
     alerts = sorted(
@@ -73,7 +71,7 @@ def backtest(
 
 def unpaired(snapshot: Snapshot) -> dict[str, int] | None:
     """With a join, how many predictions found no label, and labels no prediction."""
-    if not (snapshot.join and snapshot.config.join):
+    if not snapshot.join:
         return None
     return {
         "predictions": sum(m.waiting + m.expired for m in snapshot.join.models.values()),
@@ -98,10 +96,8 @@ def _as_they_happened(events: Batch, config: Config) -> Iterator[Batch]:
             yield events.take(slice(start, min(start + _ROWS_AT_ONCE, run.stop)))
 
 
-def _end_waits(monitor: Monitor, now: int, *, everything: bool) -> None:
-    more = True
-    while monitor.joiner and more:
-        monitor.joiner.ledger.flush()
-        more = monitor.expire(now, 2**62 if everything else monitor.joiner.watermark.newest)
-    if monitor.joiner:
-        monitor.joiner.ledger.flush()
+def end_waits(monitor: Monitor, now: int, *, everything: bool = False) -> None:
+    monitor.flush()
+    while monitor.expire(now, 2**62 if everything else monitor.matcher.watermark.newest):
+        monitor.flush()
+    monitor.flush()

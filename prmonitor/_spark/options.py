@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from prmonitor._config.events import FIELDS, label_name
+from prmonitor._events.fields import PLAIN_FIELDS
+from prmonitor._config.events import label_name
 from prmonitor._config.schema import Config, Join
 from prmonitor._config.sources import Kafka
 from prmonitor._config.units import Duration
@@ -52,7 +53,7 @@ def check(config: Config, output: str) -> Kafka:
     refusals += [
         f"group_by: {label}: the counts have a field of that name; group by another"
         for label in group_labels(kafka)
-        if label in FIELDS
+        if label in PLAIN_FIELDS
     ]
     if refusals:
         raise InputError("\n  ".join(["the Spark job cannot honour", *refusals]))

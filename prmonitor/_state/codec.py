@@ -6,6 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+Parts = dict[str, Any]  # one owner's stored values, by name
+
 
 class Damaged(Exception):
     pass

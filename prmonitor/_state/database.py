@@ -9,9 +9,9 @@ from pathlib import Path
 from prmonitor._errors import InputError
 from prmonitor._join import ledger
 from prmonitor._state.codec import Damaged
+from prmonitor._state.migrations import FORMAT
 
 FILE_NAME = "prmonitor.db"
-FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"PRMO")
 _CHECKED_WHOLE_BELOW = 128 * 2**20  # beyond that it would hold up a restart
 _SCHEMA = f"""

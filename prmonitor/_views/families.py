@@ -1,5 +1,6 @@
 """Every metric that prmonitor exports, without its `prmonitor_` prefix."""
 
+from prmonitor._alerts.rules import RULES
 from prmonitor._views.exposition import Family
 
 _GAUGES = {
@@ -24,9 +25,7 @@ _GAUGES = {
     "alert": "1 while the alert is firing.",
     "alert_info": "The diagnosis and sentence of a firing alert.",
     "alert_start_timestamp_seconds": "Event time at which a firing alert started.",
-    "floor": "The floor that the class is held to.",
-    "baseline": "The healthy value that the drop rule compares with.",
-    "drop_threshold": "The drop rule fires if the metric stays below this; 0 while it cannot.",
+    **{name: text for rule in RULES for name, text in rule.families.items()},
     "prediction_share": "The class's share of all predictions, labelled or not.",
     "recall_ceiling": "Prediction share over usual true share: caps recall if the mix holds.",
     "recall_ceiling_upper_bound": "The recall ceiling is below this, with 99.9% confidence.",

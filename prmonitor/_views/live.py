@@ -8,13 +8,14 @@ from prmonitor._config.events import Events
 from prmonitor._config.units import WindowSpec
 from prmonitor._core.model import ModelView
 from prmonitor._core.monitor import Snapshot
-from prmonitor._count.confusions import Confusion, top_confusions
+from prmonitor._count.confusions import ConfusedPair, top_confusions
 from prmonitor._count.slots import Layout
 from prmonitor._count.window import Window
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import rfc3339
-from prmonitor._measures.confusion import Cells, cells_of, widen
+from prmonitor._measures.confusion import Cells, widen
 from prmonitor._measures.metrics import ClassMetrics
+from prmonitor._measures.tally import cells_of
 from prmonitor._sources.kafka.reader import KafkaStatus
 from prmonitor._views.history import class_history
 from prmonitor._views.report import Json, segment_entries, worst_first
@@ -122,7 +123,7 @@ def _drawn(each: Json) -> Json:
 def _confusions(window: Window, layout: Layout, segment: Segment, slot: int) -> list[Json]:
     """The segment's largest cells and the class's own, which are small if the class is rare."""
     cells = cells_of(window.buckets.values())
-    found: set[Confusion] = set()
+    found: set[ConfusedPair] = set()
     for rows, most in (
         (np.isin(cells.actual, layout.columns[segment]), _CELLS),
         (cells.actual == slot, _CELLS_OF_CLASS),

@@ -15,9 +15,10 @@ from prmonitor._count.slots import Layout
 from prmonitor._events.arrays import Ints
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import SECOND
-from prmonitor._join.output import DELAY_BOUNDS, JoinTotals
-from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED, cells_of, widen
+from prmonitor._join.totals import DELAY_BOUNDS, JoinTotals
+from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED, widen
 from prmonitor._measures.metrics import ClassMetrics, ratio
+from prmonitor._measures.tally import cells_of
 from prmonitor._views.exposition import Exposition, class_labels, label_text
 from prmonitor._views.report import RATIOS
 
@@ -33,10 +34,9 @@ def write_snapshot(out: Exposition, snapshot: Snapshot, now: int) -> None:
         out.add("events_late_total", label_text({"model": name}), model.counts.late)
     for name, intake in snapshot.intake.items():
         _write_intake(out, intake, snapshot.models.get(name), now)
+    out.add("events_duplicate_total", b"", snapshot.duplicates)
     if snapshot.join:
-        out.add("events_duplicate_total", b"", snapshot.join.duplicates)
-        if snapshot.config.join:
-            _write_join(out, snapshot.join)
+        _write_join(out, snapshot.join)
     for limit in ("classes", "groups", "models", "series"):
         out.add(
             "limit_exceeded_total", label_text({"limit": limit}), snapshot.exceeded.get(limit, 0)
@@ -103,8 +103,8 @@ def _write_lifetime(out: Exposition, model: ModelView) -> None:
         newest = int(model.counts.newest[columns].max())
         out.add("last_event_timestamp_seconds", labels, newest / SECOND)
         for name, values in model.thresholds.items():
-            if name == "floor":
-                out.add_each(name, labels, classes, values[0, columns])
+            if values.ndim == 1:
+                out.add_each(name, labels, classes, values[columns])
                 continue
             for metric, row in zip(METRICS, values[:, columns], strict=True):
                 out.add_each(name, labels + b"," + label_text({"metric": metric}), classes, row)

@@ -8,12 +8,13 @@ from prmonitor._alerts.sentence import how_often, labels, where_errors_go
 from prmonitor._config.units import WindowSpec
 from prmonitor._core.model import ModelView
 from prmonitor._core.monitor import Snapshot
-from prmonitor._count.confusions import Confusion, top_confusions
+from prmonitor._count.confusions import ConfusedPair, top_confusions
 from prmonitor._count.window import Window
 from prmonitor._events.arrays import Floats
 from prmonitor._events.segment import Segment
-from prmonitor._measures.confusion import ACTUAL, METRICS, Cells, cells_of, widen
+from prmonitor._measures.confusion import ACTUAL, METRICS, Cells, widen
 from prmonitor._measures.metrics import ClassMetrics
+from prmonitor._measures.tally import cells_of
 
 Json = dict[str, Any]
 RATIOS = ("precision", "recall", "f1", "drift_ratio")
@@ -53,16 +54,16 @@ def segment_entries(
 
 
 def _entry(
-    segment: Segment, scores: ClassMetrics, model: ModelView, confused: list[Confusion]
+    segment: Segment, scores: ClassMetrics, model: ModelView, confused: list[ConfusedPair]
 ) -> Json:
     layout, worst = model.counts.layout, scores.worst
     names = list(layout.slots[segment])
     predicted, actual, hits = scores.counts.tolist()
     ratios = {name: _numbers(getattr(scores, name)) for name in (*RATIOS, "min_metric")}
     ends = {name: tuple(map(_numbers, pair)) for name, pair in scores.intervals().items()}
+    columns = layout.columns[segment]
     thresholds = {
-        name: [_numbers(row) for row in values[:, layout.columns[segment]]]
-        for name, values in model.thresholds.items()
+        name: _by_class(values[..., columns]) for name, values in model.thresholds.items()
     }
 
     def describe(at: int) -> Json:
@@ -76,12 +77,7 @@ def _entry(
                 name: None if low[at] is None else [low[at], high[at]]
                 for name, (low, high) in ends.items()
             },
-            **{
-                name: rows[0][at]
-                if name == "floor"
-                else dict(zip(METRICS, (r[at] for r in rows), strict=True))
-                for name, rows in thresholds.items()
-            },
+            **{name: values[at] for name, values in thresholds.items()},
         }
 
     return {
@@ -103,7 +99,7 @@ def _entry(
     }
 
 
-def _summary(worst: Json, metric: str, errors: list[Confusion]) -> str:
+def _summary(worst: Json, metric: str, errors: list[ConfusedPair]) -> str:
     if worst[metric] == 1:
         return "No class has an error."
     index = METRICS.index(metric)
@@ -116,6 +112,14 @@ def _summary(worst: Json, metric: str, errors: list[Confusion]) -> str:
         f"{high:.2f}, {labels(support)}). {how_often(worst['predicted'], worst['actual'])}"
         f"{where_errors_go(index, partners, partners)}."
     )
+
+
+def _by_class(values: Floats) -> list[Any]:
+    if values.ndim == 1:
+        return _numbers(values)
+    return [
+        dict(zip(METRICS, pair, strict=True)) for pair in zip(*map(_numbers, values), strict=True)
+    ]
 
 
 def _numbers(values: Floats) -> list[float | None]:

@@ -1,5 +1,6 @@
 import pytest
 
+from prmonitor._measures.confusion import Confusion
 from tests.support.core import NOW, T0, Core, decode
 from tests.support.examples import pairs
 
@@ -44,7 +45,7 @@ def test_the_largest_confusions_survive_the_bound_and_counts_stay_exact():
         .counts.windows[core.config.windows[0]]
         .buckets.values()
     )
-    assert bucket.cell_count <= 20
+    assert bucket[Confusion].cell_count <= 20
 
 
 @pytest.mark.parametrize(

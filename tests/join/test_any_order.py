@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prmonitor._daemon.state import DaemonState
-from prmonitor._state.store import Posted, Store
+from prmonitor._state.daemon_records import Posted
+from prmonitor._state.store import Store
 from prmonitor._views.report import models_report
 from tests.support.core import NOW, T0, decode, make_config
 from tests.support.oracle import assert_equals_scikit_learn

@@ -19,7 +19,7 @@ def joining(**join):
 
 
 def expire(core, live=True):
-    joiner = core.monitor.joiner
+    joiner = core.monitor.matcher
     joiner.ledger.flush()
     core.monitor.expire(NOW, joiner.watermark.time(live))
     joiner.ledger.flush()
@@ -99,7 +99,7 @@ def test_a_label_past_the_wait_is_not_paired_and_the_default_is_given():
 def test_dedupe_alone_drops_repeats_of_an_id_within_one_model_and_version():
     event = {"id": "x", "prediction": "a", "label": "a", "count": 5}
     core = Core({"dedupe": {}}).send([event, event, event | {"version": "2"}])
-    core.monitor.joiner.ledger.flush()
+    core.monitor.matcher.ledger.flush()
     seen = core.send([event, event | {"id": None}, event | {"id": None}]).scrape()
     assert (seen.total("events_total"), seen.value("events_duplicate_total")) == (20, 2)
 

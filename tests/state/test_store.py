@@ -7,7 +7,8 @@ import pytest
 
 from prmonitor._daemon.state import DaemonState
 from prmonitor._errors import InputError
-from prmonitor._state.store import Posted, Store
+from prmonitor._state.daemon_records import Posted
+from prmonitor._state.store import Store
 from tests.support.core import NOW, T0, Core, decode, make_config
 from tests.support.examples import pairs
 from tests.support.traffic import BROKEN, HEALTHY, traffic

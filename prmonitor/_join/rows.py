@@ -1,0 +1,81 @@
+"""The join's rows, which it takes and gives one at a time, and the batches on either side."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from prmonitor._events.arrays import Bools
+from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.columns import Column, code, spelled_out
+from prmonitor._events.segment import Segment
+from prmonitor._join.ledger import Carried, Label, Ledger, Name, Prediction
+
+# segment, predicted, actual, carried, count, time, origin, position, correction
+Row = tuple[Name, Name | None, Name | None, Carried | None, int, int, int, int, bool]
+
+
+def halves_of(
+    batch: Batch, labelled: Bools, ledger: Ledger
+) -> Iterator[tuple[Prediction | None, Label | None]]:
+    assert batch.deleted is not None and batch.record_time is not None and batch.offset is not None
+    segments = [ledger.number(msgspec.json.encode(s).decode()) for s in batch.segments]
+    names = [*map(ledger.number, batch.classes), None]
+    columns = (
+        *(batch.segment, batch.predicted, np.where(batch.deleted, NO_CLASS, batch.actual)),
+        *(labelled, batch.count, batch.time, batch.record_time - batch.time, batch.offset),
+    )
+    for carried, segment, predicted, actual, has_label, count, time, delay, offset in zip(
+        _carried(batch, ledger), *(column.tolist() for column in columns), strict=True
+    ):
+        name = names[predicted]
+        yield (
+            None if name is None else Prediction(segments[segment], name, time, count, -1, carried),
+            Label(names[actual], time, delay, offset, None if name is not None else carried)
+            if has_label
+            else None,
+        )
+
+
+def _carried(batch: Batch, ledger: Ledger) -> Iterable[Carried | None]:
+    if not batch.carried:
+        return repeat(None, len(batch))
+    names = list(map(ledger.number, batch.carried))
+    return (
+        {n: v for n, v in zip(names, row, strict=True) if v is not None and v == v} or None
+        for row in zip(*map(spelled_out, batch.carried.values()), strict=True)
+    )
+
+
+def to_batch(
+    rows: Sequence[Row], segment_of: Callable[[Name], Segment], ledger: Ledger, *, positioned: bool
+) -> Batch:
+    if not rows:
+        return Batch.empty()
+    segment, predicted, actual, carried, *numbers = zip(*rows, strict=True)
+    count, time, origin, position, correction = np.array(numbers, np.int64)
+    segments, classes = code(list(segment)), code([None, *predicted, *actual])
+    codes = classes.codes[1:] + NO_CLASS  # None came first, so its code was 0
+    extras: dict[str, Any] = {"position": position, "correction": correction.astype(bool)}
+    names = {name: None for values in filter(None, carried) for name in values}
+    return Batch(
+        [segment_of(name) for name in segments.values],
+        [ledger.text(name) for name in classes.values[1:]],
+        segments.codes,
+        codes[: len(rows)],
+        codes[len(rows) :],
+        count,
+        time,
+        np.ones(len(rows), bool),
+        origin,
+        **(extras if positioned else {}),
+        carried={ledger.text(n): _column([c and c.get(n) for c in carried]) for n in names},
+    )
+
+
+def _column(values: list[Any]) -> Column:
+    if set(map(type, values)) <= {float, type(None)}:
+        return np.array(values, np.float64)
+    return code([tuple(value) if type(value) is list else value for value in values])

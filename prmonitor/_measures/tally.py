@@ -1,0 +1,51 @@
+"""Every measure of some events, as windows, history and checkpoints carry them."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from prmonitor._config.limits import Limits
+from prmonitor._events.arrays import Ints
+from prmonitor._measures.confusion import NO_COUNTS, Cells, Confusion, merged_cells
+from prmonitor._measures.measure import Measure, Rows
+
+MEASURES: list[type[Measure]] = [Confusion]
+
+_M = TypeVar("_M", bound=Measure)
+
+
+class Tally(dict[type[Measure], Any]):
+    """Never changed once made. It always holds `Confusion`."""
+
+    @classmethod
+    def of(cls, rows: Rows, slots: int) -> "Tally":
+        made = ((kind, kind.of(rows, slots)) for kind in MEASURES)
+        return cls({kind: measure for kind, measure in made if measure is not None})
+
+    @property
+    def counts(self) -> Ints:
+        counts: Ints = self[Confusion].counts
+        return counts
+
+    def plus(self, other: "Tally", limits: Limits) -> "Tally":
+        both = Tally(other)
+        for kind, own in self.items():
+            both[kind] = own.plus(other[kind], limits) if kind in other else own
+        return both
+
+    def without(self, slots: Ints) -> "Tally":
+        return Tally({kind: measure.without(slots) for kind, measure in self.items()})
+
+
+EMPTY = Tally({Confusion: Confusion(NO_COUNTS)})
+
+
+def total(kind: type[_M], tallies: Iterable[Tally], limits: Limits) -> _M | None:
+    """One measure, added up over the tallies that have it."""
+    result: _M | None = None
+    for measure in (tally[kind] for tally in tallies if kind in tally):
+        result = measure if result is None else result.plus(measure, limits)
+    return result
+
+
+def cells_of(tallies: Iterable[Tally]) -> Cells:
+    return merged_cells(tally[Confusion] for tally in tallies)

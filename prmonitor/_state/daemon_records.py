@@ -1,0 +1,69 @@
+"""What the daemon stores beside its monitor: its own record, and the journal of posts."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from prmonitor._events.batch import Batch
+from prmonitor._events.columns import Coded
+from prmonitor._events.segment import Segment
+from prmonitor._state.alert_records import AlertRecord, SegmentRecord
+
+# The stored names of a batch's columns, in the order in which a batch takes them, and by keyword.
+_COLUMNS = ("segment", "predicted", "actual", "count", "time", "timed", "origin")
+_KEYWORDS = {"id": "id", "deleted": "deleted", "record_time": "record_time", "offset": "offset"}
+
+
+class DaemonRecord(msgspec.Struct):
+    group_by: list[str] = []  # this and the next decide what the saved counts mean
+    join: bool = False
+    cursors: dict[str, Any] = {}  # by source, which alone knows what its cursor means
+    firing: list[AlertRecord] = []
+    resolved: list[AlertRecord] = []
+    rejected: dict[str, int] = {}
+
+
+class Posted(NamedTuple):
+    """A request's events, which are made durable before they are counted."""
+
+    batch: Batch
+    rejected: dict[str, int]
+    at: int
+
+
+class PostRecord(msgspec.Struct):
+    segments: list[SegmentRecord]
+    classes: list[str]
+    columns: dict[str, Any]
+    carried: dict[str, Any]  # an array of numbers, or values and an array of codes
+    rejected: dict[str, int]
+    at: int
+
+
+def post_record(posted: Posted) -> PostRecord:
+    batch = posted.batch
+    columns = {name: getattr(batch, name) for name in _COLUMNS}
+    columns |= {name: getattr(batch, field) for name, field in _KEYWORDS.items()}
+    segments: list[SegmentRecord] = list(batch.segments)
+    return PostRecord(segments, batch.classes, columns, dict(batch.carried), *posted[1:])
+
+
+def restored_post(stored: Any) -> Posted:
+    record = msgspec.convert(stored, PostRecord)
+    batch = Batch(
+        [Segment(*segment) for segment in record.segments],
+        record.classes,
+        *(record.columns[name] for name in _COLUMNS),
+        **{
+            field: record.columns[name]
+            for name, field in _KEYWORDS.items()
+            if name in record.columns
+        },
+        carried={
+            name: Coded([tuple(v) if type(v) is list else v for v in column[0]], column[1])
+            if type(column) is list
+            else column
+            for name, column in record.carried.items()
+        },
+    )
+    return Posted(batch, record.rejected, record.at)
