@@ -78,7 +78,7 @@ async def _narrate(service: Service) -> None:
     )
     while True:
         await asyncio.sleep(3)
-        state = service.engine.published
+        state = service.daemon.published
         window = state.snapshot.config.windows[0]
         for model in models_report(state.snapshot, window, wall_time()):
             if worst := model["worst"]:

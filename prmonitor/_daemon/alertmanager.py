@@ -63,12 +63,11 @@ class AlertmanagerClient:
     def _payload(self, alert: Alert, firing: bool, now: int) -> dict[str, Any]:
         # Alertmanager ends an alert by itself at endsAt, so that must outlast a restart.
         lease = max(4 * self._settings.resend_every, 10 * MINUTE)
-        severity = "critical" if alert.rule == "floor" else "warning"  # as in the generated rules
-        name = {"alertname": f"Prmonitor{alert.rule.capitalize()}", "severity": severity}
+        name = {"alertname": f"Prmonitor{alert.rule.capitalize()}", "severity": alert.severity}
         return {
             "labels": name | self._settings.labels | alert.labels() | {"replica": self._replica},
             "annotations": {
-                "summary": f"The {alert.metric} of a class is low.",
+                "summary": alert.summary,
                 "description": alert.finding.message,
                 "diagnosis": alert.finding.diagnosis,
             },

@@ -1,36 +1,22 @@
-"""The one thread that owns the state: it counts what arrives, saves it, and publishes it."""
+"""Counts what arrives, saves it and publishes it, at the time that it is given."""
 
 import gc
-import logging
-import queue
 import sqlite3
 import sys
-import threading
-import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Future
-from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
 
-from prmonitor._alerts.alert import Alert
-from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config
 from prmonitor._core.models import References
-from prmonitor._core.monitor import Snapshot
+from prmonitor._daemon.checkpoints import CheckpointPolicy, Now
+from prmonitor._daemon.published import Publisher
 from prmonitor._daemon.state import DaemonState
 from prmonitor._decode.build import Decoded
 from prmonitor._events.batch import Batch
 from prmonitor._events.rejects import Reject
-from prmonitor._sources.kafka.reader import Delivery
-from prmonitor._state.store import Posted, Store
+from prmonitor._sources.source import Delivery
+from prmonitor._state.store import Posted
 
-log = logging.getLogger(__name__)
-_T = TypeVar("_T")
-
-_TICK = 0.25  # seconds
-_RETRY_AFTER = 1.0
 _ROWS_AT_ONCE = 250_000
 MOST_UNSAVED_IDS = 200_000
 
@@ -51,198 +37,87 @@ class TooLarge(Exception):
     """The events are more than SQLite stores as one value, and so were not counted."""
 
 
-@dataclass(frozen=True)
-class Published:
-    snapshot: Snapshot
-    firing: tuple[Alert, ...]
-    resolved: tuple[Alert, ...]
-    rejected: dict[str, int]
-    last_rejects: tuple[dict[str, str], ...]
-    skipped: dict[str, int]
-    backlog: bool
-    ready: bool
-    state_healthy: bool
-    write_failures: int
-    checkpointed_at: int | None
-
-
 class Engine:
-    """Other threads may call `deliver`, `wants_more` and `submit`, and read the attributes."""
+    def __init__(
+        self, state: DaemonState, sources: set[str], now: Now, still_alive: Callable[[], object]
+    ) -> None:
+        self.state, self._still_alive = state, still_alive
+        self._behind = sources  # those with a backlog, or that have not yet said
+        self._checkpoints = CheckpointPolicy(state.monitor.config.state.checkpoint_every / 1000)
+        self.publisher = Publisher(state, self._checkpoints)
+        self._publish(now)
 
-    def __init__(self, config: Config, references: References, store: Store | None) -> None:
-        self.books = DaemonState(config, references, store)
-        self.turned_at = time.monotonic()
-        self._monitor = self.books.monitor
-        self._store = store
-        self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
-        self._room = threading.Semaphore(0)
-        self._reader_waits = False
-        self._backlog = config.kafka is not None
-        self._ready = False
-        self._unpublished = self._unsaved = self._healthy = True
-        self._published_at = self._save_at = 0.0
-        self._failures = 0
-        self._checkpointed_at: int | None = None
-        self._limits_logged = set(self._monitor.scored.budget.exceeded)
-        self._publish()
+    @property
+    def full(self) -> bool:
+        """Whether sources must wait for a checkpoint."""
+        return self.state.monitor.unsaved_ids >= MOST_UNSAVED_IDS
 
-    def deliver(self, delivery: Delivery) -> None:
-        self._jobs.put(partial(self._count_delivery, delivery))
-
-    def wants_more(self, timeout: float) -> bool:
-        """Waits until the last delivery is counted. Threads that vie for the GIL only slow down."""
-        return self._room.acquire(timeout=timeout)
-
-    def submit(self, job: Callable[[], _T]) -> "Future[_T]":
-        """Runs `post` or `configure` on the engine's thread."""
-        future: Future[_T] = Future()
-
-        def run() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(job())
-                except (NotDurable, TooLarge) as error:
-                    future.set_exception(error)
-
-        self._jobs.put(run)
-        return future
-
-    def stop(self) -> None:
-        self._jobs.put(None)
-
-    def run(self) -> None:
-        while True:
-            self.turned_at = time.monotonic()
-            try:
-                job = self._jobs.get(timeout=0 if self._save_due() else _TICK)
-            except queue.Empty:
-                pass
-            else:
-                if job is None:
-                    break
-                job()
-            self._tend()
-        self._save()
-
-    def post(self, decoded: Decoded, now: int) -> tuple[int, list[Reject]]:
+    def post(self, now: Now, decoded: Decoded, at: int) -> tuple[int, list[Reject]]:
         batch, rejects = decoded
-        if self._store:
+        if store := self.state.store:
             try:
-                self._store.append(Posted(batch, dict(Counter(r.reason for r in rejects)), now))
+                store.append(Posted(batch, dict(Counter(r.reason for r in rejects)), at))
             except sqlite3.OperationalError as error:
-                self._note_failure(error)
-                self._publish()
+                self._checkpoints.failed(error, now)
+                self._publish(now)
                 raise NotDurable(str(error)) from None
             except (sqlite3.DataError, OverflowError):
                 raise TooLarge from None
-        accepted, refused = self._count(batch, now)
+        accepted, refused = self._count(batch, at)
         rejects = sorted(rejects + refused)
-        self.books.rejects.add(rejects, lambda index: f"HTTP message {index + 1}", now)
-        self._unsaved = True
-        self._publish()
+        self.state.rejects.add(rejects, lambda index: f"HTTP message {index + 1}", at)
+        self._publish(now)
         return accepted, rejects
 
-    def configure(self, config: Config, references: References) -> None:
-        self._monitor.configure(config, references, wall_time())
-        self._publish()
+    def deliver(self, now: Now, source: str, delivery: Delivery) -> None:
+        _, refused = self._count(delivery.batch, now.wall)
+        self.state.rejects.add(delivery.rejects + refused, delivery.where, now.wall)
+        self.state.cursors[source] = delivery.cursor
+        if delivery.save_now:
+            self._checkpoints.due_at = 0
+        if delivery.backlog != (source in self._behind):
+            self._behind ^= {source}
+            self._publish(now)
 
-    def _count(self, batch: Batch, now: int) -> tuple[int, list[Reject]]:
+    def configure(self, now: Now, config: Config, references: References) -> None:
+        self.state.monitor.configure(config, references, now.wall)
+        self._publish(now)
+
+    def tend(self, now: Now) -> None:
+        monitor, checkpoints = self.state.monitor, self._checkpoints
+        self.publisher.stale |= not self._behind and monitor.preview(now.wall, only_due=True)
+        if self.publisher.due(now):
+            self._publish(now)
+        if self.save_due(now):
+            self.save(now)
+            if checkpoints.healthy:
+                if monitor.expire(now.wall, backlog=bool(self._behind)):
+                    checkpoints.due_at = 0
+                checkpoints.unsaved = bool(monitor.unsaved_ids)
+
+    def save_due(self, now: Now) -> bool:
+        return self._checkpoints.due(now, self.full)
+
+    def save(self, now: Now) -> None:
+        try:
+            self.state.save()
+        except sqlite3.OperationalError as error:
+            self._checkpoints.failed(error, now)
+        else:
+            self._checkpoints.succeeded(now)
+        self.publisher.stale = True
+
+    def _count(self, batch: Batch, at: int) -> tuple[int, list[Reject]]:
         """In parts, since months of sparse events take minutes and the loop is not stalled."""
         accepted, refused = 0, []
         for start in range(0, len(batch), _ROWS_AT_ONCE):
-            events, rejects = self._monitor.add(
-                batch.take(slice(start, start + _ROWS_AT_ONCE)), now
-            )
+            part = batch.take(slice(start, start + _ROWS_AT_ONCE))
+            events, rejects = self.state.monitor.add(part, at)
             accepted += events
             refused += rejects
-            self.turned_at = time.monotonic()
+            self._still_alive()
+        self._checkpoints.unsaved = self.publisher.stale = True
         return accepted, refused
 
-    def _count_delivery(self, delivery: Delivery) -> None:
-        now, released = wall_time(), delivery.released
-        _, refused = self._count(released.batch, now)
-        self.books.rejects.add(released.rejects + refused, released.where, now)
-        if released.bookmarks.keys() - self.books.bookmarks.keys():
-            self._save_at = 0  # with `start: latest`, a crash must not move the starting point
-        self.books.bookmarks |= released.bookmarks
-        self.books.skipped += delivery.skipped
-        self._reader_waits = True
-        self._unsaved = self._unpublished = True
-        if self._backlog != delivery.backlog:
-            self._backlog = delivery.backlog
-            self._publish()
-
-    def _tend(self) -> None:
-        if not self._backlog and self._monitor.preview(wall_time(), only_due=True):
-            self._unpublished = True
-        if self._unpublished and time.monotonic() >= self._published_at + _TICK:
-            self._publish()
-        if self._save_due():
-            self._save()
-            self._expire()
-        if self._reader_waits and not self._ledger_full():
-            self._reader_waits = False
-            self._room.release()
-
-    def _ledger_full(self) -> bool:
-        joiner = self._monitor.joiner
-        return bool(joiner and len(joiner.ledger.changes) >= MOST_UNSAVED_IDS)
-
-    def _save_due(self) -> bool:
-        pressed = self._healthy and self._ledger_full()
-        return self._unsaved and (pressed or time.monotonic() >= self._save_at)
-
-    def _save(self) -> None:
-        try:
-            self.books.save()
-        except sqlite3.OperationalError as error:
-            self._note_failure(error)
-        else:
-            if not self._healthy:
-                log.info("the state is being saved again")
-            self._healthy, self._unsaved, self._checkpointed_at = True, False, wall_time()
-            self._save_at = time.monotonic() + self._monitor.config.state.checkpoint_every / 1000
-        self._unpublished = True
-
-    def _note_failure(self, error: sqlite3.OperationalError) -> None:
-        if self._healthy:
-            log.error("cannot save the state (%s); refusing posted events until it can be", error)
-        self._healthy, self._unsaved = False, True
-        self._failures += 1
-        self._save_at = time.monotonic() + _RETRY_AFTER
-
-    def _expire(self) -> None:
-        if (joiner := self._monitor.joiner) and not self._unsaved:
-            if self._monitor.expire(wall_time(), joiner.watermark.time(live=not self._backlog)):
-                self._save_at = 0
-            self._unsaved = bool(joiner.ledger.changes)
-
-    def _publish(self) -> None:
-        books, monitor = self.books, self._monitor
-        if not self._backlog:
-            if not self._ready:
-                # What was judged on an open step before a restart is judged again first.
-                monitor.preview(wall_time())
-                self._ready = True
-            if books.board.update(monitor.firing(), monitor.take_ended()):
-                self._unsaved = True
-        snapshot = monitor.snapshot()
-        for limit in snapshot.exceeded.keys() - self._limits_logged:
-            self._limits_logged.add(limit)
-            fate = "counted as __overflow__" if limit == "classes" else "left out or pooled"
-            bound = getattr(monitor.config.limits, limit)
-            log.warning("limits.%s (%d) is reached; further ones are %s", limit, bound, fate)
-        self.published = Published(
-            snapshot,
-            tuple(books.board.firing.values()),
-            tuple(books.board.resolved),
-            dict(books.rejects.counts),
-            tuple(books.rejects.last),
-            dict(books.skipped),
-            self._backlog,
-            self._ready,
-            self._healthy,
-            self._failures,
-            self._checkpointed_at if self._store else None,
-        )
-        self._unpublished, self._published_at = False, time.monotonic()
+    def _publish(self, now: Now) -> None:
+        self.publisher.publish(now, bool(self._behind))

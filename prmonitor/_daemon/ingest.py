@@ -6,14 +6,13 @@ import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 
 import msgspec
 from aiohttp import web
 
 from prmonitor._clock import wall_time
-from prmonitor._config.schema import Config
-from prmonitor._daemon.engine import Engine, NotDurable, TooLarge
+from prmonitor._daemon.engine import NotDurable, TooLarge
+from prmonitor._daemon.running import Running
 from prmonitor._decode.build import Decoded
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages, Unavailable
@@ -22,9 +21,17 @@ _READ_WITHIN = 60  # seconds
 _ERRORS_SHOWN = 20
 
 
+def add_routes(app: web.Application, daemon: Running) -> None:
+    async def closed(_: web.Request) -> web.Response:
+        raise web.HTTPForbidden(text="http.ingest is off\n")
+
+    post = Ingest(daemon).post if daemon.config.http.ingest else closed
+    app.router.add_post("/api/v1/events", post)
+
+
 class Ingest:
-    def __init__(self, config: Config, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, daemon: Running) -> None:
+        self._loop, config = daemon.loop, daemon.config
         self._decoder = Decoder(config, config.events)
         self._limit = config.limits.request_bytes
         # A thread of its own, so that large posts cannot take the threads that scrapes use.
@@ -34,8 +41,8 @@ class Ingest:
     async def post(self, request: web.Request) -> web.Response:
         body = await self._read(request)
         try:
-            decoded, now = await asyncio.wrap_future(self._worker.submit(self._decode, body))
-            counting = self._engine.submit(partial(self._engine.post, decoded, now))
+            decoded, at = await asyncio.wrap_future(self._worker.submit(self._decode, body))
+            counting = self._loop.submit(lambda engine, now: engine.post(now, decoded, at))
             accepted, rejects = await asyncio.wrap_future(counting)
         except (NotDurable, Unavailable) as error:
             text = f"nothing was counted, so send it again later: {error}\n"

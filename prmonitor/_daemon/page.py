@@ -10,17 +10,13 @@ from aiohttp import web
 from prmonitor._clock import wall_time
 from prmonitor._config.units import Instant, WindowSpec
 from prmonitor._core.monitor import Snapshot
-from prmonitor._sources.kafka.reader import KafkaStatus
+from prmonitor._daemon.running import Running
 from prmonitor._views.html import content_security_policy, live_page
 from prmonitor._views.live import detail, overview
 from prmonitor._views.report import Json
 
 
-def add_page_routes(
-    app: web.Application,
-    snapshot: Callable[[], Snapshot],
-    kafka: Callable[[], KafkaStatus | None],
-) -> None:
+def add_routes(app: web.Application, daemon: Running) -> None:
     async def page(request: web.Request) -> web.Response:
         headers = {
             # Only a header can forbid framing; the page itself holds the rest.
@@ -31,7 +27,8 @@ def add_page_routes(
         return web.Response(text=live_page(), content_type="text/html", headers=headers)
 
     async def models(request: web.Request) -> web.Response:
-        return await _answer(request, snapshot(), partial(overview, kafka=kafka()))
+        notices = {k: v for source in daemon.sources for k, v in source.status().notices.items()}
+        return await _answer(request, daemon.published.snapshot, partial(overview, source=notices))
 
     async def model(request: web.Request) -> web.Response:
         key, prefix = request.query.get("key", ""), request.query.get("class", "")
@@ -40,7 +37,7 @@ def add_page_routes(
         except ValueError as error:
             raise web.HTTPBadRequest(text=f"onset: {error}\n") from None
         view = partial(detail, key=key, prefix=prefix, onset=onset)
-        return await _answer(request, snapshot(), view)
+        return await _answer(request, daemon.published.snapshot, view)
 
     app.router.add_get("/", page)
     app.router.add_get("/page/models", models)

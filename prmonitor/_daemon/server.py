@@ -1,7 +1,6 @@
 """The HTTP routes that read."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,62 +8,54 @@ import msgspec
 from aiohttp import web
 
 from prmonitor._clock import wall_time
-from prmonitor._config.schema import Config
+from prmonitor._daemon import ingest, page
 from prmonitor._daemon.access import guard
-from prmonitor._daemon.engine import Engine, Published
-from prmonitor._daemon.ingest import Ingest
-from prmonitor._daemon.page import add_page_routes
-from prmonitor._sources.kafka.reader import KafkaStatus
+from prmonitor._daemon.published import Published
+from prmonitor._daemon.running import Running
+from prmonitor._daemon.scrape import scrape
 from prmonitor._views.exposition import CONTENT_TYPE
 from prmonitor._views.report import models_report
 
 
-def make_app(
-    config: Config,
-    host: str,
-    engine: Engine,
-    scrape: Callable[[], bytes],
-    turning: Callable[[], bool],
-    kafka: Callable[[], KafkaStatus | None],
-) -> web.Application:
-    async def metrics(_: web.Request) -> web.Response:
-        body = await asyncio.to_thread(scrape)
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
-
-    async def healthy(_: web.Request) -> web.Response:
-        return _verdict(turning(), "healthy", "the ingest loop has stalled")
-
-    async def ready(_: web.Request) -> web.Response:
-        return _verdict(
-            engine.published.ready, "ready", "waiting for Kafka, or reading its backlog"
-        )
-
-    async def report(request: web.Request) -> web.Response:
-        return await asyncio.to_thread(_report, engine.published, dict(request.query))
-
-    async def alerts(_: web.Request) -> web.Response:
-        return await asyncio.to_thread(_alerts, engine.published)
-
-    async def rejects(_: web.Request) -> web.Response:
-        state = engine.published
-        return _json({"counts": state.rejected, "last": state.last_rejects[::-1]})
-
-    async def no_ingest(_: web.Request) -> web.Response:
-        raise web.HTTPForbidden(text="http.ingest is off\n")
-
+def make_app(daemon: Running, host: str) -> web.Application:
+    config = daemon.config
     app = web.Application(
         middlewares=[guard(config.http, host)], client_max_size=config.limits.request_bytes
     )
+    for add_routes in (_add_routes, ingest.add_routes, page.add_routes):
+        add_routes(app, daemon)
+    return app
+
+
+def _add_routes(app: web.Application, daemon: Running) -> None:
+    async def metrics(_: web.Request) -> web.Response:
+        body = await asyncio.to_thread(scrape, daemon, wall_time())
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
+
+    async def healthy(_: web.Request) -> web.Response:
+        return _verdict(daemon.turning(), "healthy", "the ingest loop has stalled")
+
+    async def ready(_: web.Request) -> web.Response:
+        return _verdict(
+            daemon.published.ready, "ready", "waiting for Kafka, or reading its backlog"
+        )
+
+    async def report(request: web.Request) -> web.Response:
+        return await asyncio.to_thread(_report, daemon.published, dict(request.query))
+
+    async def alerts(_: web.Request) -> web.Response:
+        return await asyncio.to_thread(_alerts, daemon.published)
+
+    async def rejects(_: web.Request) -> web.Response:
+        state = daemon.published
+        return _json({"counts": state.rejected, "last": state.last_rejects[::-1]})
+
     app.router.add_get("/metrics", metrics)
     app.router.add_get("/-/healthy", healthy)
     app.router.add_get("/-/ready", ready)
     app.router.add_get("/api/v1/report", report)
     app.router.add_get("/api/v1/alerts", alerts)
     app.router.add_get("/api/v1/rejects", rejects)
-    post = Ingest(config, engine).post if config.http.ingest else no_ingest
-    app.router.add_post("/api/v1/events", post)
-    add_page_routes(app, lambda: engine.published.snapshot, kafka)
-    return app
 
 
 def _report(state: Published, query: dict[str, str]) -> web.Response:

@@ -6,7 +6,6 @@ import signal
 import sqlite3
 import ssl
 import threading
-import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from functools import partial
@@ -16,23 +15,19 @@ from typing import Any
 from aiohttp import web
 from msgspec.structs import replace
 
-from prmonitor._clock import wall_time
 from prmonitor._config.daemon import ServerTls
 from prmonitor._config.load import load_config
 from prmonitor._config.schema import Config
 from prmonitor._config.units import Address
 from prmonitor._daemon.alertmanager import AlertmanagerClient
 from prmonitor._daemon.engine import Engine, tune_interpreter
-from prmonitor._daemon.scrape import Surroundings, scrape
+from prmonitor._daemon.running import Running
 from prmonitor._daemon.server import make_app
 from prmonitor._errors import InputError
 from prmonitor._offline.references import load_references
-from prmonitor._sources.kafka.reader import Delivery, KafkaReader, KafkaStatus
 from prmonitor._state.store import Store
 
 log = logging.getLogger(__name__)
-
-_STALLED_AFTER = 120  # seconds
 
 
 class Service:
@@ -43,35 +38,28 @@ class Service:
         self._tls = _tls_context(config.http.tls) if config.http.tls else None
         self._store = Store(Path(state_dir)) if state_dir else None
         self.url = ""  # known once it listens
-        self._around = Surroundings()
-        self._stop_reading = threading.Event()
-        self.engine = Engine(config, load_references(config), self._store)
-        self._reader = None
-        if config.kafka:
-            bookmarks = self.engine.books.bookmarks
-            self._reader = KafkaReader(config, bookmarks, self._deliver, self._stop_reading)
+        self.daemon = Running(config, load_references(config), self._store)
 
     async def run(self, *companions: Callable[[], Coroutine[Any, Any, None]]) -> None:
         loop, stop, reloads = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
         loop.add_signal_handler(signal.SIGHUP, reloads.set)
-        settings, up = self._config.alertmanager, self._around.alertmanagers
-        couriers = (
-            [AlertmanagerClient(url, settings, up) for url in settings.urls] if settings else []
-        )
+        daemon, settings = self.daemon, self._config.alertmanager
+        up = daemon.alertmanagers
+        clients = [AlertmanagerClient(u, settings, up) for u in settings.urls] if settings else []
         runner = await self._listen()
         tune_interpreter()
-        deliveries = (courier.run(lambda: self.engine.published.firing) for courier in couriers)
+        deliveries = (client.run(lambda: daemon.published.firing) for client in clients)
         chores = [stop.wait(), self._reload_on(reloads), *deliveries, *(c() for c in companions)]
         tasks: list[asyncio.Future[Any]] = [asyncio.create_task(chore) for chore in chores]
-        engine = _in_thread(self.engine.run)
-        readers = [_in_thread(self._reader.run)] if self._reader else []
+        engine = _in_thread(daemon.loop.run)
+        readers = [_in_thread(feed.run) for feed in daemon.feeds]
         try:
             done, _ = await asyncio.wait([engine, *readers, *tasks], return_when="FIRST_COMPLETED")
-            self._stop_reading.set()
+            daemon.stopping.set()
             await runner.cleanup()
-            self.engine.stop()
+            daemon.loop.stop()
             await engine
             for finished in done:
                 finished.result()
@@ -79,7 +67,7 @@ class Service:
             where = self._store.path if self._store else "the join's temporary file"
             raise InputError(f"{where} is damaged or cannot be read ({error})") from None
         if readers:
-            await asyncio.wait(readers, timeout=2)  # longer only if Kafka is not answering
+            await asyncio.wait(readers, timeout=2)  # longer only if a source is not answering
         if self._store:
             self._store.close()
         log.info("stopped")
@@ -87,9 +75,7 @@ class Service:
     async def _listen(self) -> web.AppRunner:
         host, port = self._address.host, self._address.port
         try:
-            app = make_app(
-                self._config, host, self.engine, self._scrape, self._turning, self._kafka
-            )
+            app = make_app(self.daemon, host)
             runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, keepalive_timeout=120)
             await runner.setup()
             await web.TCPSite(runner, host, port, ssl_context=self._tls, backlog=1024).start()
@@ -98,22 +84,6 @@ class Service:
         self.url = f"http{'s' if self._tls else ''}://{Address(host, runner.addresses[0][1])}"
         log.info("listening on %s", self.url)
         return runner
-
-    def _deliver(self, delivery: Delivery) -> None:
-        assert self._reader
-        self.engine.deliver(delivery)
-        while not self.engine.wants_more(0.5) and not self._stop_reading.is_set():
-            self._reader.turned_at = time.monotonic()
-
-    def _kafka(self) -> KafkaStatus | None:
-        return self._reader.status if self._reader else None
-
-    def _scrape(self) -> bytes:
-        return scrape(self.engine.published, self._kafka(), self._around, wall_time())
-
-    def _turning(self) -> bool:
-        turned_at = min(self.engine.turned_at, (self._reader or self.engine).turned_at)
-        return time.monotonic() - turned_at < _STALLED_AFTER
 
     async def _reload_on(self, asked: asyncio.Event) -> None:
         while await asked.wait():
@@ -124,11 +94,11 @@ class Service:
                 references = await asyncio.to_thread(load_references, config)
             except ValueError as error:
                 log.error("reload failed, so the old config stays: %s", error)
-                self._around.reloaded = False
+                self.daemon.reloaded = False
                 continue
-            job = partial(self.engine.configure, config, references)
-            await asyncio.wrap_future(self.engine.submit(job))
-            self._around.reloaded = True
+            job = partial(Engine.configure, config=config, references=references)
+            await asyncio.wrap_future(self.daemon.loop.submit(job))
+            self.daemon.reloaded = True
             log.info("reloaded the alert settings")
             if keys := [k for k in new.__struct_fields__ if getattr(new, k) != getattr(config, k)]:
                 log.warning("changes to %s take effect only after a restart", ", ".join(keys))

@@ -8,7 +8,8 @@ from confluent_kafka import TopicPartition
 from kafka import errors
 
 from prmonitor._errors import InputError
-from prmonitor._sources.kafka.client import EARLIEST, LATEST, KafkaTrouble, OutOfRange, connect
+from prmonitor._sources.kafka.client import connect
+from prmonitor._sources.kafka.protocol import EARLIEST, LATEST, KafkaTrouble, OutOfRange
 from prmonitor._sources.kafka.tail import last_messages
 from tests.support.broker import PASSWORD, USER
 from tests.support.core import make_config

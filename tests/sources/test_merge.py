@@ -24,30 +24,30 @@ def piece(messages, first):
 
 
 @given(st.lists(MESSAGES, min_size=1, max_size=3), st.data())
-def test_what_is_released_is_exactly_what_lies_before_the_bookmarks(partitions, data):
-    leveller, read = PartitionMerger(), dict.fromkeys(range(len(partitions)), 0)
-    bookmarks, places = dict.fromkeys(read, 0), []
+def test_what_is_released_is_exactly_what_lies_before_the_offsets(partitions, data):
+    merger, read = PartitionMerger(), dict.fromkeys(range(len(partitions)), 0)
+    offsets, places = dict.fromkeys(read, 0), []
     while behind := [number for number in read if read[number] < len(partitions[number])]:
         number = data.draw(st.sampled_from(behind))
         part = partitions[number][read[number] :][: data.draw(st.integers(1, 3))]
-        leveller.add(("t", number), piece(part, read[number]))
+        merger.add(("t", number), piece(part, read[number]))
         read[number] += len(part)
-        released = leveller.release([("t", n) for n in read if read[n] < len(partitions[n])])
-        bookmarks |= {number: mark.offset for (_, number), mark in released.bookmarks.items()}
+        released = merger.release([("t", n) for n in read if read[n] < len(partitions[n])])
+        offsets |= {number: mark.offset for (_, number), mark in released.offsets.items()}
         origins = [*released.batch.origin, *(reject.origin for reject in released.rejects)]
         places += map(released.where, origins)
         assert sorted(places) == sorted(
             f"topic t partition {number} offset {offset}"
-            for number, end in bookmarks.items()
+            for number, end in offsets.items()
             for offset in range(end)
             for _ in partitions[number][offset] or [None]
         )
-    assert bookmarks == read
+    assert offsets == read
 
 
 def test_a_partition_that_is_ahead_waits_and_its_rejects_count_as_held():
-    leveller = PartitionMerger()
-    leveller.add(("t", 0), piece([[1], [9], [], []], 0))
-    leveller.add(("t", 1), piece([[0], [5]], 0))
-    assert (leveller.release([("t", 1)]).batch.time // 1000 - T0).tolist() == [0, 1, 5]
-    assert leveller.holding_more_than(2) == {("t", 0)}
+    merger = PartitionMerger()
+    merger.add(("t", 0), piece([[1], [9], [], []], 0))
+    merger.add(("t", 1), piece([[0], [5]], 0))
+    assert (merger.release([("t", 1)]).batch.time // 1000 - T0).tolist() == [0, 1, 5]
+    assert merger.holding_more_than(2) == {("t", 0)}

@@ -20,7 +20,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 from prmonitor._config.sources import Kafka
 from prmonitor._decode.messages import Messages
 from prmonitor._errors import InputError
-from prmonitor._sources.kafka.client import (
+from prmonitor._sources.kafka.protocol import (
     BATCH,
     EARLIEST,
     LATEST,

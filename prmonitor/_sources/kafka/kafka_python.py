@@ -16,7 +16,7 @@ from kafka.structs import OffsetAndMetadata
 from prmonitor._config.sources import Kafka
 from prmonitor._decode.messages import Messages
 from prmonitor._errors import InputError
-from prmonitor._sources.kafka.client import (
+from prmonitor._sources.kafka.protocol import (
     BATCH,
     TIMEOUT,
     KafkaTrouble,

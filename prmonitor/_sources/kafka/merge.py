@@ -11,7 +11,7 @@ from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import Batch, concatenate
 from prmonitor._events.rejects import Reject
 from prmonitor._events.time import NEVER
-from prmonitor._sources.kafka.client import Partition
+from prmonitor._sources.kafka.protocol import Partition
 
 
 class PartitionOffset(NamedTuple):
@@ -32,7 +32,7 @@ class Released(NamedTuple):
 
     batch: Batch
     rejects: list[Reject]
-    bookmarks: dict[Partition, PartitionOffset]
+    offsets: dict[Partition, PartitionOffset]
     partitions: list[Partition]
 
     def where(self, origin: int) -> str:
@@ -87,11 +87,11 @@ class PartitionMerger:
                 released.rejects.extend(
                     Reject(r.origin * width + number, *r[1:]) for r in piece.rejects
                 )
-                released.bookmarks[partition] = piece.after
+                released.offsets[partition] = piece.after
                 if partly:
                     break
         batch = concatenate(batches)
-        if len(released.bookmarks) > 1:
+        if len(released.offsets) > 1:
             batch = batch.take(np.concatenate(levels).argsort(kind="stable"))
         return released._replace(batch=batch)
 

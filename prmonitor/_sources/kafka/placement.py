@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from prmonitor._config.schema import Config
-from prmonitor._sources.kafka.client import (
+from prmonitor._sources.kafka.merge import PartitionOffset
+from prmonitor._sources.kafka.protocol import (
     EARLIEST,
     LATEST,
     Client,
@@ -14,7 +15,6 @@ from prmonitor._sources.kafka.client import (
     TopicInfo,
     partitions_of,
 )
-from prmonitor._sources.kafka.merge import PartitionOffset
 
 log = logging.getLogger(__name__)
 

@@ -1,13 +1,10 @@
 """Reads every partition of the configured topics, through outages and changes to the topics."""
 
 import logging
-import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config
@@ -15,7 +12,10 @@ from prmonitor._decode.build import Decoded
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Unavailable
 from prmonitor._events.batch import Batch
-from prmonitor._sources.kafka.client import (
+from prmonitor._sources.kafka.client import connect
+from prmonitor._sources.kafka.merge import PartitionMerger, PartitionOffset, Piece
+from prmonitor._sources.kafka.placement import first_time, place
+from prmonitor._sources.kafka.protocol import (
     BATCH,
     EARLIEST,
     LATEST,
@@ -25,10 +25,8 @@ from prmonitor._sources.kafka.client import (
     Partition,
     Records,
     TopicInfo,
-    connect,
 )
-from prmonitor._sources.kafka.merge import PartitionMerger, PartitionOffset, Piece, Released
-from prmonitor._sources.kafka.placement import first_time, place
+from prmonitor._sources.source import Delivery, Sink, Status
 
 log = logging.getLogger(__name__)
 
@@ -36,55 +34,61 @@ _POLL, _GATHER, _CHECK_EVERY, _COMPLAIN_EVERY = 0.2, 0.19, 2.0, 60.0  # seconds
 _MOST_ROWS_HELD = 400_000
 
 
-class Delivery(NamedTuple):
-    released: Released
-    skipped: Counter[str]
-    backlog: bool  # whether part of a backlog is still to come
+class KafkaSource:
+    name = "kafka"
+    families = {
+        "kafka_up": ("gauge", "1 while Kafka answers."),
+        "kafka_partitions": ("gauge", "Partitions of the topic; 0 while it does not exist."),
+        "kafka_consumer_lag": ("gauge", "Offsets of the partition that are yet to be read."),
+        "kafka_skipped_offsets_total": (
+            "counter",
+            "Offsets that Kafka deleted before they were read.",
+        ),
+    }
 
-
-class KafkaStatus(NamedTuple):
-    up: bool
-    partitions: dict[str, int]
-    lag: dict[Partition, int]
-
-
-class KafkaReader:
-    """`run` is a thread's whole work. Others may read `status` and `turned_at`."""
-
-    def __init__(
-        self,
-        config: Config,
-        saved: Mapping[Partition, PartitionOffset],
-        deliver: Callable[[Delivery], None],
-        stop: threading.Event,
-    ) -> None:
+    def __init__(self, config: Config) -> None:
         assert config.kafka
-        self.status = KafkaStatus(False, {}, {})
-        self.turned_at = time.monotonic()
         self._config, self._settings = config, config.kafka
         self._decoders = {topic.name: Decoder(config, topic) for topic in config.kafka.topics}
-        self._deliver, self._stop = deliver, stop
-        self._read = dict(saved)  # ahead of what has been delivered, by what the leveller holds
-        self._new_topics = self._decoders.keys() - {topic for topic, _ in saved}
-        self._leveller = PartitionMerger()
+        self._up = False
+        self._sizes: dict[str, int] = {}
+        self._lag: dict[Partition, int] = {}
+        self._merger = PartitionMerger()
         self._backlog: dict[Partition, int] = {}  # where it ends, in partitions not yet there
         self._paused: set[Partition] = set()
-        self._skipped: Counter[str] = Counter()
+        self._skipped: dict[str, int] = {}
         self._released_at, self._rows_wanted = 0.0, 0
         self._out_of_range = False
         self._complained_at: float | None = None
 
-    def run(self) -> None:
+    def status(self) -> Status:
+        samples: list[Any] = [("kafka_up", {}, int(self._up))]
+        for name in self._decoders:
+            samples.append(("kafka_partitions", {"topic": name}, self._sizes.get(name)))
+            samples.append(
+                ("kafka_skipped_offsets_total", {"topic": name}, self._skipped.get(name))
+            )
+        for (name, number), lag in self._lag.items():
+            samples.append(("kafka_consumer_lag", {"topic": name, "partition": str(number)}, lag))
+        missing = [name for name, size in self._sizes.items() if not size]
+        return Status(self._up, samples, {"kafka_down": not self._up, "missing_topics": missing})
+
+    def run(self, cursor: Any, sink: Sink) -> None:
+        cursor = cursor or {"offsets": [], "skipped": {}}
+        self._sink, self._skipped = sink, dict.fromkeys(self._decoders, 0) | cursor["skipped"]
+        self._delivered = {(t, n): PartitionOffset(*rest) for t, n, *rest in cursor["offsets"]}
+        self._read = dict(self._delivered)  # ahead of that, by what the merger holds
+        self._new_topics = self._decoders.keys() - {topic for topic, _ in self._read}
         pause = 0.0
-        while not self._stop.wait(pause):
-            pause, self.turned_at = 0.1, time.monotonic()
+        while not sink.wait(pause):
+            pause = 0.1
             try:
                 with closing(connect(self._settings)) as client:
                     self._follow(client)
             except OutOfRange:
                 self._out_of_range = True
             except KafkaTrouble as trouble:
-                pause, self.status = 1.0, self.status._replace(up=False)
+                pause, self._up = 1.0, False
                 self._complain(
                     f"waiting for Kafka at {','.join(self._settings.brokers)}: {trouble}"
                 )
@@ -96,11 +100,10 @@ class KafkaReader:
         checked_at = time.monotonic()
         committed: dict[Partition, int] = {}
         self._hand_over(client, ends, force=True)
-        while not self._stop.is_set():
-            self.turned_at = time.monotonic()
+        while not self._sink.wait(0):
             fetched = client.poll(_POLL) if len(self._paused) < len(ends) else self._rest()
             ahead = sum(max(r.position - ends[r.partition], 0) for r in fetched)
-            due = self.turned_at > checked_at + _CHECK_EVERY
+            due = time.monotonic() > checked_at + _CHECK_EVERY
             if due or (not self._backlog and ahead >= BATCH // 2):
                 if client.topics(self._decoders) != topics:
                     return
@@ -122,7 +125,7 @@ class KafkaReader:
             client, topics, self._read, self._new_topics, new_from, out_of_range=self._out_of_range
         )
         self._new_topics, self._out_of_range, self._paused = set(), False, set()
-        self._skipped += skipped
+        self._skipped = {name: n + skipped[name] for name, n in self._skipped.items()}
         for partition, offset in starts.items():
             self._advance(
                 partition,
@@ -133,24 +136,23 @@ class KafkaReader:
         if starts:
             client.read_from(starts)
         sizes = {n: len(topics[n].partitions) if n in topics else 0 for n in self._decoders}
-        if not self.status.up or sizes != self.status.partitions:
+        if not self._up or sizes != self._sizes:
             for name, size in sizes.items():
                 if size:
                     log.info("reading %s, %d partition%s", name, size, "s" * (size > 1))
                 else:
                     log.warning("waiting for the topic %s to be created", name)
-        self.status, self._complained_at = KafkaStatus(True, sizes, {}), None
+        self._up, self._sizes, self._lag, self._complained_at = True, sizes, {}, None
         return ends
 
     def _take(self, records: Records, topic_id: str) -> None:
         partition, messages, offsets, position = records
-        while not self._stop.is_set():
+        while not self._sink.wait(0):
             try:
                 batch, rejects = self._decoders[partition[0]].decode(messages, wall_time())
             except Unavailable as outage:
                 self._complain(f"reading is paused: {outage}")
-                self.turned_at = time.monotonic()
-                self._stop.wait(1)
+                self._sink.wait(1)
                 continue
             origin = offsets[batch.origin]
             batch = replace(batch, origin=origin, offset=None if batch.offset is None else origin)
@@ -159,26 +161,31 @@ class KafkaReader:
             return
 
     def _advance(self, partition: Partition, decoded: Decoded, after: PartitionOffset) -> None:
-        self._leveller.add(partition, Piece(*decoded, after))
+        self._merger.add(partition, Piece(*decoded, after))
         self._read[partition] = after
 
     def _hand_over(self, client: Client, ends: dict[Partition, int], force: bool = False) -> None:
         was_backlog = bool(self._backlog)
         self._backlog = {p: end for p, end in self._backlog.items() if self._read[p].offset < end}
-        lag = {p: max(end - self._read[p].offset, 0) for p, end in ends.items()}
-        self.status = self.status._replace(lag=lag)
+        self._lag = {p: max(end - self._read[p].offset, 0) for p, end in ends.items()}
         force = force or was_backlog != bool(self._backlog)
-        if not force and self._gathering(sum(lag.values())):
+        if not force and self._gathering(sum(self._lag.values())):
             return
-        released = self._leveller.release(self._backlog)
+        released = self._merger.release(self._backlog)
         self._released_at = time.monotonic()
         self._rows_wanted = min(2500 * len(released.batch.segments), _MOST_ROWS_HELD // 2)
-        if released.bookmarks or force:
-            self._deliver(Delivery(released, self._skipped, bool(self._backlog)))
-            self._skipped = Counter()
+        if released.offsets or force:
+            # With `start: latest`, a crash must not move the starting point.
+            new = bool(released.offsets.keys() - self._delivered.keys())
+            self._delivered |= released.offsets
+            offsets = [[*partition, *after] for partition, after in self._delivered.items()]
+            cursor = {"offsets": offsets, "skipped": self._skipped}
+            self._sink.deliver(
+                Delivery(*released[:2], released.where, cursor, bool(self._backlog), new)
+            )
         room = max(_MOST_ROWS_HELD // max(len(ends), 1), BATCH)
-        full = self._leveller.holding_more_than(room) & ends.keys()
-        drained = self._paused - self._leveller.holding_more_than(room // 2)
+        full = self._merger.holding_more_than(room) & ends.keys()
+        drained = self._paused - self._merger.holding_more_than(room // 2)
         if full - self._paused:
             client.pause(full - self._paused)
         if drained:
@@ -188,11 +195,11 @@ class KafkaReader:
     def _gathering(self, lag: int) -> bool:
         """Each model has a fixed cost for each delivery, so polls are gathered: more if behind."""
         waited = time.monotonic() - self._released_at
-        wanting = lag > 10 * BATCH and self._leveller.rows < self._rows_wanted
+        wanting = lag > 10 * BATCH and self._merger.rows < self._rows_wanted
         return waited < (_CHECK_EVERY if wanting else _GATHER)
 
     def _rest(self) -> list[Records]:
-        self._stop.wait(_POLL)
+        self._sink.wait(_POLL)
         return []
 
     def _complain(self, message: str) -> None:

@@ -5,13 +5,13 @@ from contextlib import closing
 
 from prmonitor._config.sources import Kafka
 from prmonitor._errors import InputError
-from prmonitor._sources.kafka.client import (
+from prmonitor._sources.kafka.client import connect
+from prmonitor._sources.kafka.protocol import (
     EARLIEST,
     LATEST,
     TIMEOUT,
     KafkaTrouble,
     Records,
-    connect,
     partitions_of,
 )
 

@@ -1,0 +1,95 @@
+"""What every source must do, shown through the real daemon. One is a toy from outside."""
+
+import json
+import threading
+from typing import NamedTuple
+
+import pytest
+
+from prmonitor._daemon.running import SOURCES
+from tests.support.core import make_config
+from tests.support.examples import pairs
+from tests.support.programs import wait_for
+from tests.support.toy_source import WITH_TOY, toy_sources
+
+HIT = {"label": "a", "prediction": "a"}
+
+
+class Rig(NamedTuple):
+    config: dict
+    send: object
+
+
+@pytest.fixture
+def toy(tmp_path, monkeypatch):
+    path = tmp_path / "toy.jsonl"
+    path.touch()
+    monkeypatch.setenv("TOY_FILE", str(path))
+
+    def send(events):
+        with path.open("a") as file:
+            file.write("".join(json.dumps(event) + "\n" for event in events))
+
+    return Rig({}, send)
+
+
+def topic_rig(kafka, client):
+    topic = kafka.topic(2)
+    source = {"brokers": [kafka.address], "topics": [topic], "client": client}
+    return Rig({"kafka": source}, lambda events: kafka.send(topic, events))
+
+
+@pytest.fixture(params=["toy", "confluent", "kafka-python"])
+def rig(request):
+    if request.param == "toy":
+        return request.getfixturevalue("toy")
+    return topic_rig(request.getfixturevalue("kafka"), request.param)
+
+
+def test_each_event_counts_once_through_a_stop_and_a_kill(rig, daemon):
+    rig.send([*pairs("a a", "a b"), {"prediction": "a"}])
+    monitor = daemon(rig.config | {"alerts": {"floor": 0.7}}, state=True).start(python=WITH_TOY)
+    assert monitor.scrape().value("events_total") == 2  # ready means that the backlog is read
+    assert monitor.stop() == 0
+    rig.send([HIT] * 3)
+    assert monitor.start(python=WITH_TOY).scrape().value("events_total") == 5
+    rig.send([HIT | {"label": "b", "count": 500}])
+    alerts = monitor.wait_for(monitor.alerts)
+    monitor.kill()
+    seen = monitor.start(python=WITH_TOY).scrape()
+    assert (seen.value("events_total"), seen.total("events_rejected_total")) == (505, 1)
+    assert [a["class"] for a in monitor.alerts()] == [a["class"] for a in alerts]
+
+
+class Collecting:
+    def __init__(self):
+        self.deliveries, self.stop = [], threading.Event()
+        self.deliver, self.wait = self.deliveries.append, self.stop.wait
+
+
+def test_its_cursor_is_plain_its_samples_are_declared_and_it_stops_when_told(rig):
+    rig.send([HIT])
+    [source] = [s for make in (*SOURCES, toy_sources) for s in make(make_config(rig.config))]
+    sink = Collecting()
+    thread = threading.Thread(target=source.run, args=(None, sink), daemon=True)
+    thread.start()
+    wait_for(lambda: sink.deliveries and not sink.deliveries[-1].backlog)
+    status = source.status()
+    sink.stop.set()
+    thread.join(30)
+    assert (thread.is_alive(), status.up) == (False, True)
+    assert {name for name, _, _ in status.samples} == source.families.keys()
+    [delivery] = [delivery for delivery in sink.deliveries if len(delivery.batch)]
+    assert delivery.where(delivery.batch.origin[0])
+    assert json.loads(json.dumps(delivery.cursor)) == delivery.cursor
+
+
+def test_several_sources_run_at_once(toy, kafka, daemon):
+    topic = topic_rig(kafka, "confluent")
+    monitor = daemon(topic.config, state=True)
+    for run in (1, 2):
+        toy.send([HIT])
+        topic.send([HIT] * 10)
+        seen = monitor.start(python=WITH_TOY).scrape()
+        assert (seen.value("events_total"), seen.value("toy_lines")) == (11 * run, run)
+        assert monitor.stop() == 0

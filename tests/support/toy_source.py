@@ -1,0 +1,42 @@
+"""A source from outside the package: the lines of the file named in TOY_FILE."""
+
+import os
+import sys
+from pathlib import Path
+
+from prmonitor._clock import wall_time
+from prmonitor._commands.main import main
+from prmonitor._daemon.running import SOURCES
+from prmonitor._decode.decoder import Decoder
+from prmonitor._decode.messages import Messages
+from prmonitor._sources.source import Delivery, Status
+
+WITH_TOY = ("-m", __name__)
+
+
+class Toy:
+    name = "toy"
+    families = {"toy_lines": ("gauge", "Lines read.")}
+
+    def __init__(self, config, path):
+        self._decoder, self._path, self._read = Decoder(config, config.events), path, 0
+
+    def run(self, cursor, sink):
+        self._read = cursor or 0
+        while not sink.wait(0.05):
+            lines = self._path.read_bytes().split(b"\n")[self._read : -1]
+            decoded = self._decoder.decode(Messages(lines), wall_time())
+            self._read += len(lines)
+            sink.deliver(Delivery(*decoded, "new line {}".format, self._read, backlog=False))
+
+    def status(self):
+        return Status(True, [("toy_lines", {}, self._read)])
+
+
+def toy_sources(config):
+    return [Toy(config, Path(path))] if (path := os.environ.get("TOY_FILE")) else []
+
+
+if __name__ == "__main__":
+    SOURCES.append(toy_sources)
+    sys.exit(main())
