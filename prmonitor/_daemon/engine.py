@@ -15,7 +15,7 @@ from prmonitor._decode.build import Decoded
 from prmonitor._events.batch import Batch
 from prmonitor._events.rejects import Reject
 from prmonitor._sources.source import Delivery
-from prmonitor._state.store import Posted
+from prmonitor._state.daemon_records import Posted
 
 _ROWS_AT_ONCE = 250_000
 MOST_UNSAVED_IDS = 200_000

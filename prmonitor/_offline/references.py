@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from prmonitor._alerts.rules.drop import Reference
+from prmonitor._alerts.reference import Reference
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Config
 from prmonitor._core.models import References

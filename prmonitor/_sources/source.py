@@ -34,7 +34,7 @@ class Sink(Protocol):
 
 class Source(Protocol):
     name: str  # under which its cursor is saved
-    families: Mapping[str, tuple[str, str]]  # each metric's type and help
+    families: dict[str, tuple[str, str]]  # each metric's type and help
 
     def run(self, cursor: Any, sink: Sink) -> None:
         """A thread's whole work, from the saved cursor or None."""

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from prmonitor._events.fields import PLAIN_FIELDS
 from prmonitor._config.events import label_name
 from prmonitor._config.schema import Config, Join
 from prmonitor._config.sources import Kafka
 from prmonitor._config.units import Duration
 from prmonitor._errors import InputError
+from prmonitor._events.fields import PLAIN_FIELDS
 from prmonitor._events.time import SECOND
 
 

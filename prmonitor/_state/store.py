@@ -1,4 +1,4 @@
-"""Checkpoints: counts, alerts, the join and Kafka's offsets, all in one transaction."""
+"""Checkpoints: counts, alerts, the join and the sources' cursors, all in one transaction."""
 
 import os
 import sqlite3

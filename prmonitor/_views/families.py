@@ -33,9 +33,6 @@ _GAUGES = {
     "join_predictions_waiting": "Predictions that wait for a label.",
     "join_labels_waiting": "Labels that wait for a prediction.",
     "backlog": "1 while a backlog is being read, and alerts are held as they were.",
-    "kafka_up": "1 while Kafka answers.",
-    "kafka_partitions": "Partitions of the topic; 0 while it does not exist.",
-    "kafka_consumer_lag": "Offsets of the partition that are yet to be read.",
     "state_healthy": "0 while writes to the state file are failing.",
     "last_checkpoint_timestamp_seconds": "When the state was last saved.",
     "config_last_reload_successful": "0 if the last reload failed and the old config is in force.",
@@ -58,7 +55,6 @@ _COUNTERS = {
     "join_predictions_expired_total": "Predictions whose wait ended with no label.",
     "join_predictions_defaulted_total": "Predictions that were given the default label.",
     "join_corrections_total": "Scored predictions whose label was changed or deleted.",
-    "kafka_skipped_offsets_total": "Offsets that Kafka deleted before they were read.",
     "state_write_failures_total": "Failed writes to the state file.",
 }
 

@@ -16,7 +16,6 @@ from prmonitor._events.time import rfc3339
 from prmonitor._measures.confusion import Cells, widen
 from prmonitor._measures.metrics import ClassMetrics
 from prmonitor._measures.tally import cells_of
-from prmonitor._sources.kafka.reader import KafkaStatus
 from prmonitor._views.history import class_history
 from prmonitor._views.report import Json, segment_entries, worst_first
 
@@ -26,17 +25,14 @@ _CELLS = 400
 _CELLS_OF_CLASS = 40
 
 
-def overview(
-    snapshot: Snapshot, spec: WindowSpec, now: int, kafka: KafkaStatus | None = None
-) -> Json:
+def overview(snapshot: Snapshot, spec: WindowSpec, now: int, source: Json | None = None) -> Json:
     config = snapshot.config
     lines = [line for model in snapshot.models.values() for line in _lines(model, spec, now)]
     return {
         "window": spec.name,
         "windows": [window.name for window in config.windows],
         "models": worst_first(lines),
-        "kafka_down": bool(kafka and not kafka.up),
-        "missing_topics": [n for n, size in kafka.partitions.items() if not size] if kafka else [],
+        **{"kafka_down": False, "missing_topics": []} | (source or {}),
         # What the page needs to explain why there is nothing to show.
         "topics": [topic.name for topic in config.kafka.topics] if config.kafka else [],
         "ingest": config.http.ingest,

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from prmonitor._generate.rules import rule_file
+from prmonitor._sources.kafka.reader import KafkaSource
 from prmonitor._views.families import FAMILIES
 from tests.support.core import make_config
 from tests.support.programs import ROOT
@@ -248,7 +249,7 @@ def test_every_rule_is_tested_and_has_a_section_in_the_runbook():
 
 def test_rules_read_only_metrics_that_are_exported():
     names = set(re.findall(r"prmonitor_(\w+)", rule_file(make_config(CONFIG))))
-    assert names - FAMILIES.keys() == {"label_delay_seconds_count"}
+    assert names - FAMILIES.keys() - KafkaSource.families.keys() == {"label_delay_seconds_count"}
 
 
 def test_a_healthy_monitor_is_quiet_through_a_gap_and_a_burst_of_rejects(expect):

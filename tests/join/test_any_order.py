@@ -31,18 +31,18 @@ def test_counts_equal_an_offline_join(predictions, labels, data):
     messages = data.draw(st.permutations(messages + data.draw(st.lists(st.sampled_from(messages)))))
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder))
-        books = DaemonState(CONFIG, {}, store)
+        state = DaemonState(CONFIG, {}, store)
         while messages:
             size = data.draw(st.integers(1, 8))
             batch, messages = decode(messages[:size], CONFIG).batch, messages[size:]
             store.append(Posted(batch, {}, NOW))
-            books.monitor.add(batch, NOW)
+            state.monitor.add(batch, NOW)
             if data.draw(st.booleans(), "checkpoint"):
-                books.save()
+                state.save()
             if data.draw(st.booleans(), "crash"):
                 store.close()
                 store = Store(Path(folder))
-                books = DaemonState(CONFIG, {}, store)
+                state = DaemonState(CONFIG, {}, store)
         store.close()
 
     winners = {id_: name for (id_, _), name in sorted(labels.items())}
@@ -52,7 +52,7 @@ def test_counts_equal_an_offline_join(predictions, labels, data):
         if winners.get(id_)
     ]
     for window in CONFIG.windows:
-        entries = models_report(books.monitor.snapshot(), window)
+        entries = models_report(state.monitor.snapshot(), window)
         assert sum(entry["events"] for entry in entries) == len(joined)
         for entry in entries:
             assert_equals_scikit_learn(

@@ -71,7 +71,7 @@ together, due = Store.checkpoint, 0
 def apart(self, monitor, own):
     global due
     with self._database:
-        self._write("daemon", own, {})
+        self._write("daemon", {"record": own}, {})
     if time.time() > due:
         due = time.time() + 3600
         together(self, monitor, own)

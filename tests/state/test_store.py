@@ -21,17 +21,17 @@ class Saved(Core):
         super().__init__(config)
         self.store = Store(folder)
         try:
-            self.books = DaemonState(self.config, {}, self.store)
+            self.state = DaemonState(self.config, {}, self.store)
         except InputError:
             self.store.close()
             raise
-        self.monitor = self.books.monitor
+        self.monitor = self.state.monitor
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.books.save()
+        self.state.save()
         self.store.close()
 
 
@@ -40,7 +40,7 @@ def test_restarts_change_no_metric_and_no_alert(tmp_path):
     events = traffic(0, 1200, HEALTHY, version="1") + traffic(1200, 400, BROKEN, version="2")
     for at in range(0, len(events), 217):
         with Saved(tmp_path, config) as core:
-            core.send(events[at : at + 100]).books.save()
+            core.send(events[at : at + 100]).state.save()
             core.send(events[at + 100 : at + 217])
     with Saved(tmp_path, config) as core:
         whole = Core(config).send(events)
@@ -120,10 +120,12 @@ def test_a_file_of_format_1_opens_whole(tmp_path):
             assert seen.value(name.removeprefix("prmonitor_"), **labels) == pytest.approx(value)
         assert (
             alerts["drop", "a", "recall"].started_at
-            == core.books.board.firing[alerts["drop", "a", "recall"].identity].started_at
+            == core.state.alerts.firing[alerts["drop", "a", "recall"].identity].started_at
         )
-        assert core.books.bookmarks == {("predictions", 0): ("q1Sh-9_ISia_zwGINzRvyQ", 1234)}
-        assert core.books.rejects.counts["malformed"] == 3
+        assert core.state.cursors["kafka"]["offsets"] == [
+            ["predictions", 0, "q1Sh-9_ISia_zwGINzRvyQ", 1234]
+        ]
+        assert core.state.rejects.counts["malformed"] == 3
         core.send([{"id": "waiting", "label": "c", "timestamp": T0 + 900}])
         assert core.scrape().total("events_total") == seen.total("events_total") + 1
 

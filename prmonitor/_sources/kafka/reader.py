@@ -64,10 +64,9 @@ class KafkaSource:
     def status(self) -> Status:
         samples: list[Any] = [("kafka_up", {}, int(self._up))]
         for name in self._decoders:
-            samples.append(("kafka_partitions", {"topic": name}, self._sizes.get(name)))
-            samples.append(
-                ("kafka_skipped_offsets_total", {"topic": name}, self._skipped.get(name))
-            )
+            topic = {"topic": name}
+            samples.append(("kafka_partitions", topic, self._sizes.get(name)))
+            samples.append(("kafka_skipped_offsets_total", topic, self._skipped.get(name)))
         for (name, number), lag in self._lag.items():
             samples.append(("kafka_consumer_lag", {"topic": name, "partition": str(number)}, lag))
         missing = [name for name, size in self._sizes.items() if not size]
