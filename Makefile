@@ -16,6 +16,7 @@ lint: .venv/development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 soak: .venv/spark
 	PRMONITOR_TEST_FULL=1 $(BIN)/pytest tests/state/test_durability.py -k kills_and_broker

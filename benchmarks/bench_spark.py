@@ -72,8 +72,7 @@ def _cost(name, spark, broker, streams, config) -> None:
     core, start = Core(config), time.process_time()
     for at in range(0, len(raw), 10_000):
         core.send(raw[at : at + 10_000])
-    if core.monitor.joiner:
-        core.monitor.joiner.ledger.flush()
+    core.monitor.flush()
     peer = time.process_time() - start
     show(f"{name}: messages per CPU second, all of Spark", len(raw) / spent)
     show(f"{name}: CPU against the daemon's core without Kafka", spent / peer, "times")

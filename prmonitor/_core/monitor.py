@@ -42,10 +42,6 @@ class Monitor:
             self.matcher = Deduplicator(config.dedupe, ledger)
 
     @property
-    def joiner(self) -> Matcher:
-        return self.matcher
-
-    @property
     def unsaved_ids(self) -> int:
         return len(self.ledger.changes)
 

@@ -1,0 +1,54 @@
+"""`workloads.py NAME` prints the CPU seconds from bytes to counts, on this tree or the released."""
+
+import sys
+import time
+import uuid
+
+from benchmarks.streams import batches, messages
+from prmonitor._config.load import parse_config
+from prmonitor._daemon.engine import tune_interpreter
+from prmonitor._decode.decoder import Decoder
+from prmonitor._decode.messages import Messages
+from prmonitor._join.ledger import Ledger
+
+try:
+    from prmonitor._core.monitor import Monitor
+except ImportError:
+    from prmonitor._monitor import Monitor
+
+NOW = 2 * 10**12
+
+
+def halves(pairs):
+    """Each label follows its prediction by 100,000 messages."""
+    for number in range(pairs + 50_000):
+        for field, own in (("prediction", number), ("label", number - 50_000)):
+            if 0 <= own < pairs:
+                id_ = uuid.UUID(int=own * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128)
+                at = 1_767_225_600 + number // 1000
+                yield f'{{"id":"{id_}","timestamp":{at},"{field}":"class-{own % 20}"}}'.encode()
+
+
+WORKLOADS = {
+    "10 classes": ("", lambda: messages(500_000, 10)),
+    "1,000 classes": ("", lambda: messages(500_000, 1000)),
+    "100 models of 20 classes": ("", lambda: messages(500_000, 20, 100)),
+    "the join": ("join: {}", lambda: list(halves(150_000))),
+}
+
+
+def run(settings, stream):
+    config, ledger = parse_config("alerts: {floor: 0.7}\n" + settings), Ledger.temporary()
+    monitor, decoder = Monitor(config, ledger=ledger), Decoder(config, config.events)
+    began = time.process_time()
+    for part in batches(stream, 20_000):
+        monitor.add(decoder.decode(Messages(part), NOW).batch, NOW)
+        ledger.flush()
+    return time.process_time() - began
+
+
+if __name__ == "__main__":
+    settings, make = WORKLOADS[sys.argv[1]]
+    stream = make()
+    tune_interpreter()
+    print(min(run(settings, stream) for _ in range(2)))
