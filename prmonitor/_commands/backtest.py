@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
         files.progress_bar("Reading", inputs.size) as advance,
     ):
         config = inputs.config
-        references = load_references(config)
+        references = load_references(config, inputs.options)
         named = [(inputs.current, batch) for batch in inputs.batches(advance)]
     events = concatenate([batch for _, batch in named])
     warnings = list(_time_warnings(named, events))

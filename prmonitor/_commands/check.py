@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from rich.text import Text
 
 from prmonitor._clock import wall_time
+from prmonitor._config.carried import mappings
 from prmonitor._config.events import Topic
 from prmonitor._config.load import load_config
 from prmonitor._config.schema import Config
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     load_references(config)
     if arguments.topic is not None:
         config = _with_one_topic(config, arguments.topic)
-    for events in (config.events, *(config.kafka.topics if config.kafka else ())):
+    for events in mappings(config):
         Decoder(config, events)  # a missing extra or CA file shows here
     show([line(f"{arguments.config} is valid.", "bold")], sys.stdout)
     show(map(warning, config.warnings()), sys.stdout)

@@ -7,6 +7,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress
@@ -14,7 +15,7 @@ from rich.progress import Progress
 from prmonitor._config.load import load_config
 from prmonitor._core.monitor import Snapshot
 from prmonitor._errors import InputError
-from prmonitor._events.fields import flags
+from prmonitor._events.fields import CLASS_FIELDS, FIELDS, PLAIN_FIELDS, flags
 from prmonitor._sources.files.content import Options
 from prmonitor._sources.files.inputs import Inputs
 from prmonitor._views.report import Json
@@ -41,6 +42,29 @@ def add_file_arguments(parser: ArgumentParser) -> None:
     columns.add_argument(
         "--group-by", action="append", metavar="COLUMN", help="split by this; may be repeated"
     )
+    columns.add_argument(
+        "--attribute",
+        action="append",
+        metavar="COLUMN",
+        help="search this for where a fall lies; may be repeated",
+    )
+    classes = parser.add_argument_group("classes and scores")
+    classes.add_argument(
+        "--threshold", metavar="X", help="the prediction is a score, and positive from X up"
+    )
+    classes.add_argument("--positive-class", metavar="CLASS", help="the class that scores are of")
+    classes.add_argument(
+        "--argmax",
+        action="append",
+        choices=CLASS_FIELDS,
+        help="this holds a score for each class, or is one-hot; may be repeated",
+    )
+    classes.add_argument(
+        "--class-names", metavar="A,B", help="the names of indexes, or of a vector's places"
+    )
+    classes.add_argument(
+        "--reference", metavar="FILE", help="labelled events that show what is normal"
+    )
     reading = parser.add_argument_group("reading")
     reading.add_argument("--encoding", help="such as cp1252 or cp932 (default: Unicode)")
     reading.add_argument("--sheet", help="the sheet of a workbook")
@@ -57,19 +81,43 @@ def open_inputs(arguments: Namespace, *, timed: bool) -> Iterator[Inputs]:
             b"  ".decode(codecs.lookup(arguments.encoding).name, "ignore")
         except (LookupError, ValueError):
             raise InputError(f"--encoding: {arguments.encoding!r} is not an encoding") from None
+    columns = {field: name for field in flags() if (name := getattr(arguments, field)) is not None}
+    if arguments.threshold and arguments.score:
+        columns.setdefault("prediction", arguments.score)
     options = Options(
-        {field: name for field in flags() if (name := getattr(arguments, field)) is not None},
+        columns,
         tuple(arguments.group_by or ()),
+        tuple(arguments.attribute or ()),
         arguments.encoding,
         arguments.sheet,
         arguments.time_format,
         frozenset(arguments.missing or ()),
     )
     try:
-        with Inputs(arguments.files, load_config(arguments.config), options, timed=timed) as inputs:
+        config = load_config(arguments.config, _as_config(arguments, columns))
+        with Inputs(arguments.files, config, options, timed=timed) as inputs:
             yield inputs
     except InputError as error:
         raise InputError("\n".join(map(plain, str(error).split("\n")))) from None
+
+
+def _as_config(arguments: Namespace, columns: dict[str, str]) -> dict[str, Any]:
+    """The flags that stand for keys. A column may be called anything, so its name is quoted."""
+    carried = {f.name: columns[f.name] for f in FIELDS if f.carried and f.name in columns}
+    attributes = {name: name for name in arguments.attribute or () if name not in PLAIN_FIELDS}
+    events = {
+        "fields": {f: json.dumps(c) if c else None for f, c in (attributes | carried).items()},
+        "attributes": arguments.attribute,
+        "threshold": arguments.threshold,
+        "positive_class": arguments.positive_class,
+        "argmax": arguments.argmax,
+        "class_names": arguments.class_names and arguments.class_names.split(","),
+    }
+    sections = {
+        "events": {key: value for key, value in events.items() if value},
+        "alerts": arguments.reference and {"drop": {"reference": arguments.reference}},
+    }
+    return {key: value for key, value in sections.items() if value}
 
 
 @contextmanager

@@ -75,8 +75,11 @@ class Events(Section, frozen=True):
     where: Text | None = None
     fields: dict[str, Text] = {}
     group_by: tuple[Text, ...] = ()
+    attributes: tuple[Text, ...] = ()
+    examples: bool = False
     argmax: tuple[Literal["prediction", "label"], ...] = ()
     threshold: float | None = None
+    positive_class: Text | None = None
     class_names: tuple[Text, ...] = ()
     aliases: dict[str, str | None] = {}
     time: Time = Time()
@@ -88,6 +91,13 @@ class Events(Section, frozen=True):
             raise ValueError("threshold must be a finite number")
         if self.threshold is not None and len(self.class_names) not in (0, 2):
             raise ValueError("with a threshold, class_names must be two: [negative, positive]")
+        positive, names = self.positive_class, self.class_names
+        if positive and self.threshold is not None and names and positive != names[1]:
+            raise ValueError("with a threshold, positive_class must be the second of class_names")
+        if positive and names and positive not in (*names, *self.aliases.values()):
+            raise ValueError(f"positive_class {positive!r} is not in class_names")
+        for name in {*event_fields.CLASS_FIELDS, "class_names"}.intersection(self.attributes):
+            raise ValueError(f"{name} cannot be one of the attributes")
         labels = [label_name(field) for field in self.group_by]
         for field, label in zip(self.group_by, labels, strict=True):
             if not label[:1].isalpha() or label in _RESERVED_LABELS or labels.count(label) > 1:
@@ -99,11 +109,14 @@ class Events(Section, frozen=True):
     def carried(self) -> list[event_fields.Field]:
         """The mapped fields that only measures read. A name in `group_by` is only a group."""
         mapped = self.fields.keys() - self.group_by
-        return [field for field in event_fields.FIELDS if field.carried and field.name in mapped]
+        return [field for field in event_fields.FIELDS if field.name in mapped and field.carried]
+
+    def attribute_names(self) -> list[str]:
+        return [name for name in dict.fromkeys(self.attributes) if name not in self.group_by]
 
     def expressions(self) -> dict[str, str]:
         """Where each field is read from. One that is not mapped is read under its own name."""
-        return {name: name for name in (*FIELDS, *self.group_by)} | self.fields
+        return {name: name for name in (*FIELDS, *self.group_by, *self.attributes)} | self.fields
 
 
 class Topic(Events, frozen=True, kw_only=True):

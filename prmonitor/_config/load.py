@@ -26,19 +26,24 @@ _WORDS = {"`object`": "a mapping", "`object | null`": "a mapping", "`array`": "a
 _WORDS |= {"`str`": "text", "`int`": "a whole number", "`float`": "a number", "`null`": "nothing"}
 
 
-def load_config(path: str | Path | None) -> Config:
+def load_config(path: str | Path | None, flags: dict[str, Any] | None = None) -> Config:
+    """`flags` are sections of a config, which lie over the file's."""
     if path is None:
-        return Config()
+        return parse_config("", flags) if flags else Config()
     try:
-        return parse_config(Path(path).read_bytes())
+        return parse_config(Path(path).read_bytes(), flags)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def parse_config(text: str | bytes) -> Config:
+def parse_config(text: str | bytes, flags: dict[str, Any] | None = None) -> Config:
     document = _tidy(parse_document(text) or {}, _SHAPE, "")
+    if flags and isinstance(document, dict):
+        document = _overlay(document, flags)
+        if isinstance(kafka := document.get("kafka"), dict) and "topics" in kafka:
+            kafka["topics"] = [_overlay(t, flags.get("events", {})) or t for t in kafka["topics"]]
     try:
         config = msgspec.convert(_inherit(document), Config, strict=False, dec_hook=_parse_unit)
         Address.parse(config.http.listen)
@@ -53,8 +58,8 @@ def parse_config(text: str | bytes) -> Config:
 
 
 def _check_mapping(events: Events, config: Config, path: str) -> None:
-    known = (*(field.name for field in FIELDS), *events.group_by, "class_names")
-    _refuse_unknown(events.fields, known, "fields.")
+    known = (*(field.name for field in FIELDS), *events.group_by, *events.attributes)
+    _refuse_unknown(events.fields, (*known, "class_names"), "fields.")
     texts = {f"fields.{name}": text for name, text in events.expressions().items()}
     for key, text in (texts | {"root": events.root, "where": events.where}).items():
         try:
@@ -143,7 +148,12 @@ def _mapping(shared: Any, own: Any) -> Any:
         below = _overlay(shared, _preset(own["preset"]))
     else:
         below = _overlay(_preset(shared.get("preset")), shared)
-    return _without_nulls(_overlay(below, own))
+    events = _without_nulls(_overlay(below, own))
+    fields = events.get("fields")
+    if "threshold" in events and isinstance(fields, dict) and "score" in fields:  # noqa: SIM102
+        if "score" not in events.get("group_by", ()):
+            fields.setdefault("prediction", fields["score"])
+    return events
 
 
 def _preset(name: Any) -> Any:

@@ -2,102 +2,144 @@
 
 import math
 import reprlib
-from collections.abc import Sequence
-from itertools import repeat
+from functools import lru_cache
+from itertools import chain, repeat
 from operator import ne
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from prmonitor._config.events import Events
-from prmonitor._decode.formats.json import parse_json
-from prmonitor._decode.lists import without_lists_of_one
+from prmonitor._config.limits import Limits
+from prmonitor._decode.formats.json import parse_inner
+from prmonitor._decode.lists import has_lists, split_lists
 from prmonitor._decode.messages import Refused, Table
-from prmonitor._events.columns import Coded, spelled_out
+from prmonitor._decode.names import binary_names
+from prmonitor._decode.scores import Scores, score_columns
+from prmonitor._events.columns import Coded, code, spelled_out, take
+from prmonitor._events.fields import CLASS_FIELDS
 
 _NUMBERS = {int, float}
 _NOT_SCORES = {list, dict, str}
-_BINARY = ("0", "1")
+_Names = tuple[Any, ...]
 
 
-def choose_classes(table: Table, events: Events) -> Table:
-    """Replaces scores with their class. One that cannot be read becomes a `Refused`."""
+def scored_fields(events: Events) -> list[str]:
+    thresholded = () if events.threshold is None else ("prediction",)
+    return [field for field in CLASS_FIELDS if field in (*events.argmax, *thresholded)]
+
+
+def choose_classes(table: Table, events: Events, limits: Limits) -> Table:
+    """One row an event, with a class for its scores. What cannot be read becomes a `Refused`."""
     columns = dict(table.columns)
-    found = columns.pop("class_names", None)
-    own_names = None if events.class_names or found is None else spelled_out(found)
-    for field in ("prediction", "label"):
-        threshold = events.threshold if field == "prediction" else None
-        if field in columns and (field in events.argmax or threshold is not None):
-            chooser = _Chooser(field, field in events.argmax, threshold, events.class_names)
-            columns[field] = chooser.column(columns[field], own_names)
-            columns[field] = without_lists_of_one(columns, field)
-    return Table(columns, table.origin, table.rejects)
+    if (names := columns.pop("class_names", None)) and not events.class_names:
+        columns["class_names"] = list(map(_own_names, spelled_out(names)))
+    choosers = {f: _Chooser(f, events, limits) for f in scored_fields(events) if f in columns}
+    # Most tensors have one row, which is as good as no batch unless another list is to be split.
+    alone = not any(has_lists(columns[name]) for name in columns if name not in CLASS_FIELDS)
+    for field, chooser in choosers.items():
+        columns[field] = chooser.shaped(columns[field], alone=alone)
+    table = Table(columns, table.origin, table.rejects)
+    if any(has_lists(columns[field]) for field in CLASS_FIELDS if field in columns):
+        table = split_lists(table, limits)
+    own_names = table.columns.pop("class_names", None)
+    for field, chooser in choosers.items():
+        column, rows = table.columns[field], None
+        if isinstance(column, Coded) and not own_names:
+            column, rows = column
+        classes, scores = chooser.choose(spelled_out(column), own_names and spelled_out(own_names))
+        carried = score_columns(scores, events, limits) if scores and field != "label" else {}
+        if rows is not None:
+            values, codes = classes if isinstance(classes, Coded) else (classes, None)
+            classes = Coded(values, rows if codes is None else codes[rows])
+            carried = {name: take(each, rows) for name, each in carried.items()}
+        table.columns[field] = classes
+        table.carried |= carried
+    return table
 
 
-def renaming(events: Events) -> dict[str, str]:
-    """Indexes to `class_names`, unless those are numbers themselves, and then the aliases."""
-    aliases = {old: new or "" for old, new in events.aliases.items()}
-    names = events.class_names
-    implied = {}
-    if not any(name.isdecimal() for name in names):
-        implied = {str(index): name for index, name in enumerate(names)}
-    if events.threshold is not None and not {"false", "true"} & set(names):
-        implied |= dict(zip(("false", "true"), names or _BINARY, strict=True))
-    return {old: aliases.get(new, new) for old, new in implied.items()} | aliases
+def _own_names(value: Any) -> _Names | None:
+    if type(value) is not list:
+        return None
+    plain = set(map(type, value)) == {str}
+    return tuple(value if plain else (() if type(v) in (list, dict) else v for v in value))
+
+
+class _Choice(NamedTuple):
+    name: Any
+    score: float = math.nan
+    vector: tuple[float, ...] | None = None
+    names: _Names | None = None  # of the vector's places, or the two sides of a threshold
 
 
 class _Chooser:
-    def __init__(
-        self, field: str, vectors: bool, threshold: float | None, names: Sequence[str]
-    ) -> None:
+    def __init__(self, field: str, events: Events, limits: Limits) -> None:
         self._field = field
-        self._vectors = vectors  # whether a flat list of numbers is one event's, or a batch
-        self._threshold = threshold
-        self._names = names
+        self._vectors = field in events.argmax  # is a flat list of numbers one event's, or a batch?
+        self._threshold = events.threshold if field == "prediction" else None
+        self._names = events.class_names
+        self._binary = binary_names(events)
+        self._limits = limits
 
-    def column(self, column: list[Any] | Coded, own_names: list[Any] | None) -> list[Any] | Coded:
-        if isinstance(column, Coded) and own_names is None:
-            chosen = self.column(column.values, None)
-            if isinstance(chosen, Coded):
-                return Coded(chosen.values, chosen.codes[column.codes])
-            return Coded(chosen, column.codes)
-        values = spelled_out(column)
-        threshold, kinds = self._threshold, set(map(type, values))
-        if kinds == {NoneType}:
-            return Coded([None], np.zeros(len(values), np.int64))
-        if threshold is not None and own_names is None and kinds == {float}:
-            scores = np.array(values)
-            codes = np.where(np.isnan(scores), 2, scores >= threshold)
-            return Coded([*(self._names or _BINARY), None], codes)
-        return list(map(self._value, values, own_names or repeat(None)))
+    def shaped(self, column: list[Any] | Coded, *, alone: bool) -> list[Any] | Coded:
+        """One event's vector as a tuple, so that any list that is left is a batch."""
+        if isinstance(column, Coded):
+            return Coded(spelled_out(self.shaped(column.values, alone=alone)), column.codes)
+        if {list, str}.isdisjoint(map(type, column)):
+            return column
+        return [
+            tuple(v[0])
+            if alone and type(v) is list and len(v) == 1 and type(v[0]) is list
+            else self._shaped(v)
+            for v in column
+        ]
 
-    def _value(self, value: Any, own_names: Any) -> Any:
-        if value is None:
-            return None
-        names = own_names if type(own_names) is list else self._names
+    def choose(
+        self, values: list[Any], own_names: list[Any] | None
+    ) -> tuple[list[Any] | Coded, Scores | None]:
+        kinds, same = set(map(type, values)), np.zeros(len(values), np.int64)
+        if kinds <= {NoneType}:
+            return Coded([None], same), None
+        named = code(own_names) if own_names else Coded([None], same)
+        names = named.values[0] or self._names
+        if len(named.values) == 1 and self._threshold is not None and kinds == {float}:
+            scores, sides = np.array(values), self._sides(names)
+            codes = np.where(np.isnan(scores), 2, scores >= self._threshold)
+            return Coded([*sides, None], codes), Scores(scores, None, Coded([sides], same))
+        regular = len(named.values) == 1 and self._threshold is None and kinds == {tuple}
+        if regular and self._field == "prediction" and (found := _all_largest(values, names)):
+            return found
+        each = (own or self._names for own in own_names) if own_names else repeat(self._names)
+        classes, top, vectors, places = zip(*map(self._event, values, each), strict=True)
+        if not any(places):
+            return list(classes), None
+        listed = list(vectors) if any(vectors) else None
+        return list(classes), Scores(np.array(top), listed, code(list(places)))
+
+    def _shaped(self, value: Any) -> Any:
         if type(value) is str and value.startswith(("[", "{")):  # as a CSV cell holds them
             try:
-                value = parse_json(value.encode(errors="replace"))
-            except Refused:
-                return self._refusal(value, "is not a JSON list or object")
-        if type(value) is list and len(value) == 1 and type(value[0]) is list:
-            return [self._event(value[0], names)]  # the usual tensor, without the checks below
-        if type(value) is list and not (self._vectors and _NOT_SCORES.isdisjoint(map(type, value))):
-            return list(map(self._event, value, repeat(names)))
-        return self._event(value, names)
+                value = parse_inner(value, self._limits)
+            except Refused as refusal:
+                large = refusal.args[0] == "too_large"
+                return refusal if large else self._refusal(value, "is not a JSON list or object")[0]
+        if type(value) is not list:
+            return value
+        if self._vectors and _NOT_SCORES.isdisjoint(map(type, value)):
+            return tuple(value)
+        return [tuple(item) if type(item) is list else item for item in value]
 
-    def _event(self, value: Any, names: Sequence[Any]) -> Any:
+    def _event(self, value: Any, names: _Names) -> _Choice:
         if type(value) is dict:
             if self._names and not value.keys() <= set(self._names):
                 return self._refusal(value, "has keys that are not in class_names")
-            if self._threshold is not None:
-                negative, positive = self._names or _BINARY
-                if positive not in value:
-                    return self._refusal(value, f"has no score for {positive!r}; see class_names")
-                return self._single(value[positive], (negative, positive))
-            return self._largest(list(value.values()), list(value))
-        if type(value) is not list:
+            if self._threshold is None:
+                return self._largest(tuple(value.values()), tuple(value))
+            if (positive := self._binary[1]) not in value:
+                return self._refusal(value, f"has no score for {positive!r}; see class_names")
+            return self._single(value[positive], self._binary)
+        if type(value) is not tuple:
             return self._single(value, names)
         if len(value) == 1:
             return self._single(value[0], names)
@@ -107,38 +149,68 @@ class _Chooser:
             return self._refusal(value, "is not the one or two scores that a threshold needs")
         return self._single(value[1], names)
 
-    def _single(self, value: Any, names: Sequence[Any]) -> Any:
+    def _single(self, value: Any, names: _Names) -> _Choice:
         if type(value) is list or type(value) is dict:
             return self._refusal(value, "is neither a class nor a score")
-        if self._threshold is None:
+        if self._threshold is None or isinstance(value, Refused):
             if type(value) is float and math.isfinite(value) and not value.is_integer():
                 hint = "; set `threshold`" if self._field == "prediction" else ""
                 return self._refusal(value, f"is a single score{hint}")
-            return value
+            return _Choice(value)
         if value is None or (type(value) is str and not value.strip()):
-            return None
+            return _Choice(None)
         try:
             score = float(value)
         except (ValueError, TypeError, OverflowError):
             return self._refusal(value, "is not a score, which `threshold` needs")
         if math.isnan(score):
-            return None
-        return (names if len(names) == 2 else _BINARY)[score >= self._threshold]
+            return _Choice(None)
+        sides = self._sides(names)
+        return _Choice(sides[score >= self._threshold], score, None, sides)
 
-    def _largest(self, scores: list[Any], names: Sequence[Any]) -> Any:
+    def _sides(self, names: _Names) -> _Names:
+        return names if len(names) == 2 else self._binary
+
+    def _largest(self, scores: tuple[Any, ...], names: _Names) -> _Choice:
         if not scores:
-            return None
+            return _Choice(None)
         kinds = set(map(type, scores))
         if not (kinds <= _NUMBERS or kinds == {bool}) or any(map(ne, scores, scores)):  # NaN
             return self._refusal(scores, "has a score that is not a number")
         if names and len(names) != len(scores):
             return self._refusal(scores, f"has {len(scores)} scores for {len(names)} class names")
-        best = max(scores)
-        if self._field == "label" and not any(scores):
-            return None
-        if self._field == "label" and scores.count(best) > 1:
-            return self._refusal(scores, "marks more than one class")
-        return names[scores.index(best)] if names else scores.index(best)
+        best = scores.index(max(scores))
+        name = names[best] if names else best
+        if self._field == "label":
+            if any(scores) and scores.count(scores[best]) > 1:
+                return self._refusal(scores, "marks more than one class; see `multilabel`")
+            return _Choice(name if any(scores) else None)
+        if len(scores) > self._limits.classes or max(map(abs, scores)) > 1e300:
+            return _Choice(name)
+        return _Choice(name, float(scores[best]), scores, names or _indexes(len(scores)))
 
-    def _refusal(self, value: Any, problem: str) -> Refused:
-        return Refused("bad_field", f"{self._field} {reprlib.repr(value)} {problem}")
+    def _refusal(self, value: Any, problem: str) -> _Choice:
+        shown = reprlib.repr(list(value[:7]) if type(value) is tuple else value)
+        return _Choice(Refused("bad_field", f"{self._field} {shown} {problem}"))
+
+
+def _all_largest(vectors: list[tuple[Any, ...]], names: _Names) -> tuple[Coded, Scores] | None:
+    """`_largest` of each at once, if they are all alike and sound."""
+    width, same = len(names or vectors[0]), np.zeros(len(vectors), np.int64)
+    if not 1 < width <= Limits().classes or set(map(len, vectors)) != {width}:
+        return None
+    if not set(map(type, chain.from_iterable(vectors))) <= _NUMBERS:
+        return None
+    try:
+        matrix = np.fromiter(chain.from_iterable(vectors), np.float64).reshape(-1, width)
+    except OverflowError:
+        return None
+    top, names = matrix.max(axis=1), names or _indexes(width)
+    if np.isnan(top).any():
+        return None
+    return Coded(list(names), matrix.argmax(axis=1)), Scores(top, vectors, Coded([names], same))
+
+
+@lru_cache(16)
+def _indexes(width: int) -> _Names:
+    return tuple(range(width))

@@ -1,19 +1,29 @@
 """The decoder for one source: its framing and mapping, then the checks that all events share."""
 
+import dataclasses
+import json
+from contextlib import suppress
+from types import NoneType
+
+import numpy as np
 from msgspec.structs import replace
 
+from prmonitor._config.carried import vector_fields
 from prmonitor._config.events import Events
 from prmonitor._config.expressions import parse_expression
 from prmonitor._config.schema import Config
 from prmonitor._decode.build import Decoded, build_batch, fields_read
 from prmonitor._decode.framing import Framing
 from prmonitor._decode.mapping import Expressions
-from prmonitor._decode.messages import Messages, Parsed
+from prmonitor._decode.messages import Messages, Parsed, Table
 from prmonitor._decode.paths import DottedPaths, is_plain
+from prmonitor._events.columns import spelled_out
+from prmonitor._events.fields import numeric
 
 
 class Decoder:
     def __init__(self, config: Config, events: Events) -> None:
+        self._events = events = replace(events, argmax=tuple(vector_fields(events)))
         fields = {name: parse_expression(e) for name, e in fields_read(config, events).items()}
         root, where = (parse_expression(e) if e else None for e in (events.root, events.where))
         self._general = Expressions(fields, root, where, config.limits)
@@ -22,8 +32,7 @@ class Decoder:
             self._mapping = DottedPaths(fields, config.limits, rfc3339=not events.time.format)
         self._framing = Framing(events.registry, config.limits) if events.registry else None
         self._config = config
-        tensors = [name for name in ("prediction", "label") if "tensor" in fields[name].calls]
-        self._events = replace(events, argmax=(*events.argmax, *tensors))
+        self._numbers = [f.name for f in events.carried() if f.name in numeric()]
 
     def decode(self, messages: Messages, now: int | None = None) -> Decoded:
         """Rows and rejects carry their message's index as their origin. May raise `Unavailable`."""
@@ -32,4 +41,27 @@ class Decoder:
         kinds = set(map(type, messages.values if self._framing else messages.values[:1]))
         table = (self._general if Parsed in kinds else self._mapping).extract(messages)
         table.rejects = self._general.wanted(table.rejects + unframed, messages)
+        if self._numbers:
+            self._restore_nans(table, messages)
         return build_batch(table, self._config, self._events, now, messages.times)
+
+    def _restore_nans(self, table: Table, messages: Messages) -> None:
+        """NaN is read as null, but in a field of numbers it is a fault, and is to be counted."""
+        columns = [table.columns[name] for name in self._numbers]
+        if all(
+            {NoneType, list}.isdisjoint(map(type, each)) for each in columns if type(each) is list
+        ):
+            return
+        again: list[Parsed | None] = [None] * len(messages.values)
+        for at in set(table.origin.tolist()):
+            body = messages.values[at]
+            if type(body) is bytes and (b"NaN" in body or b"Infinity" in body):
+                with suppress(ValueError, RecursionError):
+                    again[at] = Parsed(json.loads(body))
+        if any(again):
+            second = self._general.extract(dataclasses.replace(messages, values=again))
+            rows = np.flatnonzero(np.isin(table.origin, second.origin)).tolist()
+            for name, column in zip(self._numbers, columns, strict=True):
+                if type(column) is list and len(rows) == len(second.origin):
+                    for row, value in zip(rows, spelled_out(second.columns[name]), strict=True):
+                        column[row] = value

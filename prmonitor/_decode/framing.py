@@ -85,4 +85,4 @@ class Framing:
         if schema.schema_type not in (None, "AVRO"):
             detail = f"schema {number} is {schema.schema_type}; only Avro and JSON can be read"
             raise Refused("malformed", detail)
-        return avro_reader(number, schema, self._registry.by_reference)
+        return avro_reader(number, schema, self._registry.by_reference, self._limits)

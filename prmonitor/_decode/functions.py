@@ -12,7 +12,8 @@ from typing import Any
 
 import msgspec
 
-from prmonitor._decode.formats.json import ANY_JSON, parse_json
+from prmonitor._config.limits import Limits
+from prmonitor._decode.formats.json import ANY_JSON, parse_inner, too_many_events, too_many_parts
 from prmonitor._decode.messages import Refused
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -26,6 +27,7 @@ class Record(msgspec.Struct, gc=False):
     message: Any
     key: bytes | None = None
     headers: Mapping[str, bytes | None] = {}
+    limits: Limits = Limits()
 
 
 def _header(record: Record, name: Any) -> str | None:
@@ -35,13 +37,13 @@ def _header(record: Record, name: Any) -> str | None:
     return _record_text(data, "a header")
 
 
-def _from_json(_: Record, text: Any) -> Any:
+def _from_json(record: Record, text: Any) -> Any:
     if not isinstance(text, str):
         return text  # the producer did not wrap this one
     try:
-        return parse_json(text.encode()) if text.strip() else None
+        return parse_inner(text, record.limits) if text.strip() else None
     except Refused as refusal:
-        raise Refused("malformed", f"from_json: {refusal.args[1]}") from None
+        raise Refused(refusal.args[0], f"from_json: {refusal.args[1]}") from None
 
 
 def _from_base64(_: Record, text: Any) -> str | None:
@@ -52,9 +54,13 @@ def _from_base64(_: Record, text: Any) -> str | None:
     return _text(data, "the value given to from_base64")
 
 
-def _from_csv(_: Record, text: Any) -> list[list[Any]] | None:
+def _from_csv(record: Record, text: Any) -> list[list[Any]] | None:
     if text is None:
         return None
+    if type(text) is str and len(text) > record.limits.message_events:
+        _check_events(record, max(map(text.strip().count, "\r\n")) + 1)
+        if text.count(",") > record.limits.message_parts:
+            raise Refused(*too_many_parts(record.limits))
     if type(text) is str and _NUMBERS.fullmatch(text):  # the usual case, several times quicker
         try:
             return [ANY_JSON.decode(f"[{line}]") for line in text.split()]
@@ -75,11 +81,12 @@ def _cell(text: str) -> Any:
     return None if text.lower() == "nan" else text
 
 
-def _tensor(_: Record, data: Any, shape: Any = None) -> list[list[Any]] | None:
+def _tensor(record: Record, data: Any, shape: Any = None) -> list[list[Any]] | None:
     """One row for each event. Flat data is cut up by its shape, in row-major order."""
     if type(data) is not list:
         return None if data is None else [[data]]
     if not shape or not data or type(data[0]) is list:
+        _check_events(record, len(data))
         return [row if type(row) is list else [row] for row in data]
     if shape == [1, len(data)]:
         return [data]
@@ -87,10 +94,16 @@ def _tensor(_: Record, data: Any, shape: Any = None) -> list[list[Any]] | None:
     if not all(type(size) is int and size > 0 for size in sizes) or math.prod(sizes) != len(data):
         detail = f"tensor: {len(data)} values do not fill the shape {reprlib.repr(shape)}"
         raise Refused("bad_field", detail)
+    _check_events(record, sizes[0])
     width = len(data) // sizes[0]
     if width != max(sizes[1:], default=1):
         raise Refused("bad_field", f"tensor: the shape {shape} is not one row for each event")
     return [data[start : start + width] for start in range(0, len(data), width)]
+
+
+def _check_events(record: Record, events: int) -> None:
+    if events > record.limits.message_events:
+        raise Refused(*too_many_events(events, record.limits))
 
 
 def _text(data: bytes | None, what: str) -> str | None:

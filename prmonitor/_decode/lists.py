@@ -1,10 +1,11 @@
 """One message that holds lists, as that many rows."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from prmonitor._config.limits import Limits
+from prmonitor._decode.formats.json import too_many_events
 from prmonitor._decode.messages import Table
 from prmonitor._events.arrays import Ints
 from prmonitor._events.columns import Coded, spelled_out
@@ -14,30 +15,24 @@ from prmonitor._events.rejects import Reject
 _MOST_ID_CHARACTERS = 50_000_000
 
 
-def without_lists_of_one(columns: Mapping[str, list[Any] | Coded], name: str) -> list[Any] | Coded:
-    """Spares most tensors `split_lists`: one class in a list is as good as the class itself."""
-    column = columns[name]
-    if isinstance(column, Coded) or list not in set(map(type, column)):
-        return column
-    for field, other in columns.items():
-        values = other.values if isinstance(other, Coded) else other
-        if field not in CLASS_FIELDS and list in set(map(type, values)):
-            return column  # that list is split only beside another
-    return [
-        v[0] if type(v) is list and len(v) == 1 and type(v[0]) in (str, int) else v for v in column
-    ]
+def has_lists(column: list[Any] | Coded) -> bool:
+    return list in set(map(type, column.values if isinstance(column, Coded) else column))
 
 
-def split_lists(table: Table, longest_id: int) -> Table:
+def split_lists(table: Table, limits: Limits) -> Table:
     """Lists advance together and single values repeat. A shared id gets `#index` appended."""
+    longest_id = limits.name_length
     columns = {name: spelled_out(column) for name, column in table.columns.items()}
     lengths = {
         name: np.array([len(value) if type(value) is list else -1 for value in column], np.int64)
         for name, column in columns.items()
-        if name in CLASS_FIELDS or list in set(map(type, column))
+        if name in CLASS_FIELDS or has_lists(column)
     }
     sizes = np.max([lengths[name] for name in CLASS_FIELDS if name in lengths], axis=0)
     listed = sizes >= 0
+    if "score" in lengths:  # scores that are out of step are unreadable, and cost no event
+        fitting = zip(columns["score"], (lengths.pop("score") == sizes).tolist(), strict=True)
+        columns["score"] = [v if fits or type(v) is not list else () for v, fits in fitting]
     unequal = np.zeros_like(listed)
     for name, length in lengths.items():
         if name in CLASS_FIELDS:  # a single class is a list of one, and never repeats
@@ -49,6 +44,11 @@ def split_lists(table: Table, longest_id: int) -> Table:
         for row in np.flatnonzero(unequal).tolist()
     ]
     sizes = np.where(unequal, 0, np.where(listed, sizes, 1))
+    origins, message = np.unique(table.origin, return_inverse=True)
+    events = np.bincount(message, sizes).astype(np.int64)
+    for at in np.flatnonzero(events > limits.message_events).tolist():
+        rejects.append(Reject(int(origins[at]), *too_many_events(events[at], limits)))
+    sizes[events[message] > limits.message_events] = 0
     if "id" in columns:
         # Each event gets its own copy of a shared id, so a small message could fill the memory.
         each = np.array([len(id_) if type(id_) is str else 0 for id_ in columns["id"]], np.int64)
@@ -67,7 +67,7 @@ def split_lists(table: Table, longest_id: int) -> Table:
         if name == "id":
             for row in np.flatnonzero(sizes[rows] > 1).tolist():
                 values[row] = numbered(values[row], int(places[row]), longest_id)
-        if name in lengths:
+        if name in lengths or name == "score":
             pairs = zip(values, places.tolist(), strict=True)
             values = [v[place] if place >= 0 and type(v) is list else v for v, place in pairs]
         split[name] = values

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from prmonitor._config.expressions import Expression
 from prmonitor._config.limits import Limits
 from prmonitor._decode.evaluate import compile_tree, compile_trees, is_true
-from prmonitor._decode.formats.json import ANY_JSON, parse_bodies
+from prmonitor._decode.formats.json import ANY_JSON, parse_bodies, too_many_events
 from prmonitor._decode.functions import Record
 from prmonitor._decode.lists import numbered
 from prmonitor._decode.messages import Messages, Refused, Table
@@ -55,7 +55,8 @@ class Expressions:
             rejects += [fault._replace(origin=start + fault.origin) for fault in faults]
             rows = []
             for index, document in zip((start + indexes).tolist(), documents, strict=True):
-                for row in self._rows(Record(document, keys[index], dict(headers[index] or ()))):
+                record = Record(document, keys[index], dict(headers[index] or ()), self._limits)
+                for row in self._rows(record):
                     if type(row) is list:
                         rows.append(row)
                         origin.append(index)
@@ -91,8 +92,12 @@ class Expressions:
         if type(body) is not list or dict not in set(map(type, body)):
             return self._rows_of_object(record)
         shared = self._inherited_id(replace(record, message={}))
-        parts = (self._rows_of_object(replace(record, message=part), shared) for part in body)
-        return self._numbered([row for rows in parts for row in rows], shared)
+        rows: list[_Row] = []
+        for part in body:
+            rows += self._rows_of_object(replace(record, message=part), shared)
+            if (events := max(len(body), len(rows))) > self._limits.message_events:
+                return [Refused(*too_many_events(events, self._limits))]
+        return self._numbered(rows, shared)
 
     def _rows_of_object(self, record: Record, numbered_later: Any = None) -> list[_Row]:
         if not self._root:
@@ -103,6 +108,8 @@ class Expressions:
             return [fault]
         if type(found) is not list:
             return [self._row(found, record)]
+        if len(found) > self._limits.message_events:
+            return [Refused(*too_many_events(len(found), self._limits))]
         rows, shared = [self._row(item, record) for item in found], self._inherited_id(record)
         return rows if shared == numbered_later else self._numbered(rows, shared)
 
@@ -111,7 +118,7 @@ class Expressions:
             if self._where is None or is_true(self._where(item, record)):
                 return self._fields(item, record)
         except _FAULTS as fault:
-            return fault
+            return fault.with_traceback(None)  # its frames would outweigh the event
         return None
 
     def _inherited_id(self, record: Record) -> Any:

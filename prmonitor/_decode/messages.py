@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from prmonitor._events.arrays import Ints
-from prmonitor._events.columns import Coded
+from prmonitor._events.columns import Coded, Column
 from prmonitor._events.rejects import Reject
 
 _In = TypeVar("_In")
@@ -40,6 +40,7 @@ class Table:
     columns: dict[str, list[Any] | Coded]
     origin: Ints  # each row's index among the messages, ascending
     rejects: list[Reject] = field(default_factory=list)
+    carried: dict[str, Column] = field(default_factory=dict)  # those that need no checking
 
 
 class Refused(Exception):

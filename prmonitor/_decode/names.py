@@ -3,7 +3,13 @@
 import math
 from typing import Any
 
+import numpy as np
+
+from prmonitor._config.events import Events
 from prmonitor._decode.messages import Refused
+from prmonitor._events.arrays import Floats
+
+_OPPOSITES = {"1": "0", "0": "1", "true": "false", "false": "true"}
 
 
 def name_of(value: Any, field: str, longest: int) -> str:
@@ -44,6 +50,15 @@ def number_of(value: Any) -> float:
     return number if math.isfinite(number) else math.inf
 
 
+def numbers_of(values: list[Any]) -> Floats:
+    if set(map(type, values)) == {float}:
+        numbers = np.array(values)
+        return np.where(np.isfinite(numbers), numbers, math.inf)
+    # A tensor gives each event's number in a list of its own.
+    each = (v[0] if type(v) is list and len(v) == 1 else v for v in values)
+    return np.fromiter(map(number_of, each), np.float64, len(values))
+
+
 def plain_names(values: list[Any], longest: int) -> list[str] | None:
     """`name_of` each, at C speed; None unless all are sound text, or all integers."""
     kinds = set(map(type, values))
@@ -60,3 +75,39 @@ def plain_names(values: list[Any], longest: int) -> list[str] | None:
     except UnicodeEncodeError:
         return None
     return values
+
+
+def renaming(events: Events) -> dict[str, str]:
+    """Indexes to `class_names`, unless those are numbers themselves, and then the aliases."""
+    aliases = {old: new or "" for old, new in events.aliases.items()}
+    names = events.class_names if events.threshold is None else binary_names(events)
+    implied = {}
+    if not any(name.isdecimal() for name in names):
+        implied = {str(index): name for index, name in enumerate(names)}
+    if events.threshold is not None and not {"false", "true"} & set(names):
+        implied |= {"false": names[0], "true": names[1]}
+    if events.positive_class in ("0", "false") and names and not events.class_names:
+        implied = dict(
+            zip(("1", "0") if "true" in names else ("true", "false"), names, strict=True)
+        )
+    return {old: aliases.get(new, new) for old, new in implied.items()} | aliases
+
+
+def binary_names(events: Events) -> tuple[str, ...]:
+    """The classes below and above a threshold."""
+    positive = events.positive_class or "1"
+    return events.class_names or (_OPPOSITES.get(positive, f"not {positive}"), positive)
+
+
+def positive_name(events: Events) -> str | None:
+    """The class whose score `score` is, if that is not the predicted one."""
+    name = events.positive_class if events.threshold is None else binary_names(events)[1]
+    return name and (events.aliases.get(name) or name)
+
+
+def the_rest(events: Events) -> str | None:
+    """The name of all classes but the positive one, where a threshold names only that."""
+    if events.threshold is None or events.class_names or not events.positive_class:
+        return None
+    negative = binary_names(events)[0]
+    return None if negative in _OPPOSITES else events.aliases.get(negative) or negative

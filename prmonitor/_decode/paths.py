@@ -10,7 +10,7 @@ import numpy as np
 
 from prmonitor._config.expressions import Expression, Route
 from prmonitor._config.limits import Limits
-from prmonitor._decode.formats.json import parse_bodies
+from prmonitor._decode.formats.json import parse_bodies, too_many_events
 from prmonitor._decode.messages import Messages, Table
 from prmonitor._decode.vocabulary import Vocabulary
 from prmonitor._events.arrays import Ints
@@ -57,7 +57,7 @@ class DottedPaths:
         try:
             columns = self._columns(rows)
         except AttributeError:
-            rows, origin = _flatten(rows, origin, rejects)
+            rows, origin = _flatten(rows, origin, rejects, self._limits)
             columns = self._columns(rows)
         if self._vocabulary.learn(len(rows), lambda route: self._follow(route, rows)):
             self._first_try = self._decoder_for(self._typed | self._vocabulary.types())
@@ -112,12 +112,15 @@ def _column_getter(attribute: str) -> Callable[[list[Any]], list[Any]]:
 
 
 def _flatten(
-    documents: Sequence[Any], origin: Ints, rejects: list[Reject]
+    documents: Sequence[Any], origin: Ints, rejects: list[Reject], limits: Limits
 ) -> tuple[list[Any], Ints]:
     """A message that is an array is that many events."""
     rows, indexes = [], []
     for index, document in zip(origin.tolist(), documents, strict=True):
         items = document if type(document) is list else [document]
+        if len(items) > limits.message_events:
+            rejects.append(Reject(index, *too_many_events(len(items), limits)))
+            continue
         events = [item for item in items if isinstance(item, msgspec.Struct)]
         if strays := len(items) - len(events):
             detail = f"{strays:,} of the array's {len(items):,} items are not objects"

@@ -18,22 +18,26 @@ class Vocabulary:
     def __init__(self, routes: Iterable[Route]) -> None:
         self._names: dict[Route, set[str]] = {route: set() for route in routes}
         self._learned = False
+        self._missed = False  # in this batch
         self._misses = 0
 
     def miss(self) -> None:
+        self._missed = True
         self._misses += 1
 
     def learn(self, messages: int, column_of: Callable[[Route], list[Any]]) -> bool:
         """Learns once misses have cost as much as a new decoder will, and says whether it did."""
-        misses = self._misses if self._learned else messages
-        if misses < max(_WORTH_LEARNING, sum(map(len, self._names.values()))):
+        if self._missed:  # even one miss sends the whole batch's times the slow way
+            self._missed, self._misses = False, self._misses + messages // 5
+        known = sum(map(len, self._names.values()))
+        if (self._misses if self._learned else messages) < max(_WORTH_LEARNING, known):
             return False
         self._learned, self._misses = True, 0
         for route, names in list(self._names.items()):
             names.update(filter(str.__instancecheck__, column_of(route)))
             if len(names) > _MOST_NAMES:
                 del self._names[route]
-        return True
+        return known != sum(map(len, self._names.values()))
 
     def types(self) -> dict[Route, Any]:
         literal: Any = Literal

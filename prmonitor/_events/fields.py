@@ -4,16 +4,16 @@ from typing import Literal, NamedTuple
 
 
 class Field(NamedTuple):
-    """A field of the kind `number` or `text` is read only when mapped, into `Batch.carried`."""
+    """One of the last three kinds is read only when mapped, and goes to `Batch.carried`."""
 
     name: str
-    kind: Literal["class", "name", "id", "time", "count", "switch", "number", "text"]
+    kind: Literal["class", "name", "id", "time", "count", "switch", "number", "positive", "text"]
     flag: str | None = None
     usual: str = ""  # further names under which a file's column is found
 
     @property
     def carried(self) -> bool:
-        return self.kind in ("number", "text")
+        return self.kind in ("number", "positive", "text")
 
 
 _LABEL = "y_true actual truth ground_truth target gold labels true_label true_class actual_label"
@@ -27,9 +27,16 @@ FIELDS = [
     Field("label", "class", "--label", f"{_LABEL} actual_class"),
     Field("count", "count", "--count"),
     Field("deleted", "switch"),
+    Field("score", "number", "--score"),
+    Field("weight", "positive", "--weight"),
 ]
 PLAIN_FIELDS = tuple(field.name for field in FIELDS if not field.carried)
 CLASS_FIELDS = ("label", "prediction")
+ATTRIBUTE = "attribute/"  # and its name, in `Batch.carried`
+
+
+def numeric() -> set[str]:
+    return {field.name for field in FIELDS if field.kind in ("number", "positive")}
 
 
 def flags() -> dict[str, str]:

@@ -1,57 +1,77 @@
 """The reference files that seed the drop rule's baselines."""
 
+import dataclasses
 import logging
 from collections import defaultdict
-from typing import Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from prmonitor._alerts.reference import Reference
+from prmonitor._config.carried import carried as carried_by
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Config
 from prmonitor._core.models import References
 from prmonitor._core.monitor import Snapshot
 from prmonitor._errors import InputError
+from prmonitor._events.batch import Batch
+from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._offline.replay import totals
 
+if TYPE_CHECKING:
+    from prmonitor._sources.files.content import Options
+
 _log = logging.getLogger(__name__)
+_KEPT_WHEN_PLAIN = ("group_by", "aliases", "class_names", "positive_class")
 
 
-def load_references(config: Config) -> References:
+def load_references(config: Config, flags: "Options | None" = None) -> References:
     drops = (alerts.drop for alerts in (config.alerts, *(m.alerts for m in config.models.values())))
     paths = dict.fromkeys(drop.reference for drop in drops if drop and drop.reference)
-    return {path: _by_model(_read(path, config)) for path in paths}
+    return {path: _by_model(_count(*read_reference(path, config, flags))) for path in paths}
 
 
-def _read(path: str, config: Config) -> Snapshot:
-    """A reference is as often a test set with plain columns as a dump of the mapped stream."""
-    mapped = replace(config, join=None, dedupe=None)
-    events = config.kafka.topics[0] if config.kafka else config.events
-    naming: dict[str, Any] = {"aliases": events.aliases, "class_names": events.class_names}
-    plain = replace(mapped, kafka=None, events=Events(group_by=events.group_by, **naming))
-    errors = []
-    for how, reading in ("the config's mapping", mapped), ("the usual column names", plain):
-        try:
-            snapshot = _count(path, reading)
-        except InputError as error:
-            errors.append(error)
-        else:
-            _log.info("read the reference %r by %s", path, how)
-            return snapshot
-    raise InputError(f"alerts.drop.reference: {errors[0]}")
+def read_reference(
+    path: str, config: Config, flags: "Options | None" = None
+) -> tuple[list[Batch], Config]:
+    """Its events, with any scores and weights that it has, and the config to count them by.
 
-
-def _count(path: str, config: Config) -> Snapshot:
+    A reference is as often a test set with plain columns as a dump of the mapped stream.
+    """
     from prmonitor._sources.files.content import Options
     from prmonitor._sources.files.inputs import Inputs
 
-    with Inputs([path], config, Options()) as inputs:
-        snapshot = totals(inputs.batches(), config).snapshot
-    if inputs.rejects:
-        line, detail = inputs.rejects[0]["line"], inputs.rejects[0]["detail"]
-        message = "rows of the reference %r: %d rejected, the first at line %d: %s"
-        _log.warning(message, path, inputs.rejected, line, detail)
-    return snapshot
+    flags = flags or Options()
+    events = config.kafka.topics[0] if config.kafka else config.events
+    carried = [field.name for field in events.carried()]
+    extras = {*carried, *carried_by(config).attributes, *flags.columns} - {*CLASS_FIELDS}
+    common = Options(group_by=flags.group_by, encoding=flags.encoding, missing=flags.missing)
+    common = dataclasses.replace(common, optional=frozenset(extras))
+    mapped = replace(config, join=None, dedupe=None)
+    kept = {key: getattr(events, key) for key in _KEPT_WHEN_PLAIN}
+    plain = replace(mapped, kafka=None, events=Events(fields={n: n for n in carried}, **kept))
+    errors = []
+    for how, settings, options in (
+        ("the mapping", mapped, dataclasses.replace(common, columns=flags.columns)),
+        ("the usual column names", plain, common),
+    ):
+        try:
+            with Inputs([path], settings, options) as inputs:
+                batches = list(inputs.batches())
+        except InputError as error:
+            errors.append(error)
+            continue
+        _log.info("read the reference %r by %s", path, how)
+        if inputs.rejects:
+            line, detail = inputs.rejects[0]["line"], inputs.rejects[0]["detail"]
+            message = "rows of the reference %r: %d rejected, the first at line %d: %s"
+            _log.warning(message, path, inputs.rejected, line, detail)
+        return batches, settings
+    raise InputError(f"alerts.drop.reference: {errors[0]}")
+
+
+def _count(batches: list[Batch], config: Config) -> Snapshot:
+    return totals(batches, config).snapshot
 
 
 def _by_model(snapshot: Snapshot) -> dict[str, Reference]:

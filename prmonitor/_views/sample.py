@@ -1,10 +1,11 @@
 """What each message of a sample became, for `prmonitor check`."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from rich.text import Text
@@ -12,6 +13,8 @@ from rich.text import Text
 from prmonitor._config.events import Events
 from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.columns import Coded
+from prmonitor._events.fields import ATTRIBUTE
 from prmonitor._events.rejects import Reject
 from prmonitor._events.time import rfc3339
 from prmonitor._views.terminal import count, plain
@@ -104,6 +107,9 @@ def _describe(batch: Batch, row: int) -> str:
         words.append("label retracted" if deleted else f"label {batch.classes[actual]!r}")
     if batch.id is not None and batch.id[row]:
         words.append(f"id {batch.id[row]!r}")
+    elif own := _carried_value(batch, "example_id", row):
+        words.append(f"id {own!r}")
+    words += _carried_words(batch, row)
     if predicted != NO_CLASS:
         words.append(f"model {batch.segments[batch.segment[row]]}")
     if batch.count[row] != 1:
@@ -113,10 +119,31 @@ def _describe(batch: Batch, row: int) -> str:
     return ", ".join(words)
 
 
+def _carried_words(batch: Batch, row: int) -> Iterator[str]:
+    for name in batch.carried:
+        value = _carried_value(batch, name, row)
+        if isinstance(value, float):
+            whose = name == "score" and _carried_value(batch, "score_of", row)
+            number = "unreadable" if math.isinf(value) else f"{value:.6g}"
+            yield f"{name} {number}" + (f" for {whose!r}" if whose else "")
+        elif isinstance(value, str) and name not in ("example_id", "score_of"):
+            yield f"{name.removeprefix(ATTRIBUTE)} {value!r}"
+
+
+def _carried_value(batch: Batch, name: str, row: int) -> Any:
+    column = batch.carried.get(name)
+    if isinstance(column, Coded):
+        return column.values[column.codes[row]]
+    return None if column is None or math.isnan(column[row]) else float(column[row])
+
+
 def _fields_found(batch: Batch) -> set[str]:
     segments = [batch.segments[code] for code in np.unique(batch.segment)]
     labels = (segment.labels().items() for segment in segments)
     found = {name for pairs in labels for name, value in pairs if value != "default"}
+    for name, column in batch.carried.items():
+        given = any(column.values) if isinstance(column, Coded) else not np.isnan(column).all()
+        found |= {name.removeprefix(ATTRIBUTE)} if given else set()
     return found | ({"timestamp"} if batch.timed.any() else set())
 
 
@@ -134,6 +161,9 @@ def _mapping_warnings(
             constant = name != "timestamp" and re.fullmatch(r"[\w.-]+", path)
             hint = f"; as a constant it is written \"'{path}'\"" if constant else ""
             yield f"no event has a {name} at {path}{hint}"
+    for name in (*(each.name for each in events.carried()), *events.attribute_names()):
+        if predictions and name not in found:
+            yield f"no event has a {name} at {events.fields.get(name, name)}"
     if any(map(_SCORE.fullmatch, predictions - labels)):
         yield "the predictions look like scores; set `threshold` or `argmax`"
     elif len(predictions) > 1 and len(labels) > 1 and predictions.isdisjoint(labels):

@@ -99,7 +99,10 @@ def test_a_table_is_read_by_its_columns(check):
     rows = ["fraud score,label,timestamp", "0.9,1,2026-01-05 09:00", "high,0,2026-01-05 09:01"]
     status, out, _ = check({"events": events}, rows, name="sample.csv")
     assert status == 0
-    assert out[3] == "  line 2: prediction '1', label '1', model default, at 2026-01-05T09:00:00Z"
+    assert out[3] == (
+        "  line 2: prediction '1', label '1', score 0.9 for '1', model default, "
+        "at 2026-01-05T09:00:00Z"
+    )
     assert out[4].startswith("  line 3: rejected (bad_field): prediction 'high' is not a score")
 
 

@@ -3,23 +3,23 @@
 import io
 import json
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import fastavro
 import msgspec
 from fastavro.read import LOGICAL_READERS
 
+from prmonitor._config.limits import Limits
+from prmonitor._decode.formats.json import too_many_parts
 from prmonitor._decode.messages import Parsed, Refused, Unavailable
 from prmonitor._decode.registry import Reference, Schema
 
-_decimal = LOGICAL_READERS["bytes-decimal"]
-LOGICAL_READERS["bytes-number"] = LOGICAL_READERS["fixed-number"] = lambda *read: json.loads(
-    str(_decimal(*read))
-)
+_OURS = "prmonitor"  # a logical type, under which fastavro gives us each value to convert
 
 
 def avro_reader(
-    number: int, schema: Schema, fetch: Callable[[Reference], Schema]
+    number: int, schema: Schema, fetch: Callable[[Reference], Schema], limits: Limits
 ) -> Callable[[bytes], Parsed]:
     named: dict[str, Any] = {}
     fetched: set[Reference] = set()
@@ -30,7 +30,7 @@ def avro_reader(
                 fetched.add(reference)
                 parse(fetch(reference), f"_Reference{len(fetched)}")
         # A record of one field has that field's encoding, and lets a bare union use named types.
-        field = {"name": "value", "type": json.loads(schema.schema, object_hook=_simplified)}
+        field = {"name": "value", "type": _for_reading(json.loads(schema.schema))}
         return fastavro.parse_schema({"type": "record", "name": name, "fields": [field]}, named)
 
     try:
@@ -42,22 +42,64 @@ def avro_reader(
         raise Refused("malformed", f"schema {number} cannot be used: {error}"[:200]) from None
 
     def read(body: bytes) -> Parsed:
-        stream = io.BytesIO(body)
+        short = len(body) <= limits.message_parts
+        stream = io.BytesIO(body) if short else _Bounded(body, limits)
         try:
             record: Any = fastavro.schemaless_reader(stream, parsed)
+        except Refused:
+            raise
         except Exception:
             raise Refused("malformed", f"not valid Avro for schema {number}") from None
         if stream.tell() != len(body):
             raise Refused("malformed", f"longer than the Avro that schema {number} describes")
-        return Parsed(msgspec.to_builtins(record["value"]))
+        return Parsed(record["value"])
 
     return read
 
 
-def _simplified(part: dict[str, Any]) -> dict[str, Any]:
-    """Defaults play no part in reading, and registries accept some that fastavro refuses."""
-    part |= {"logicalType": "number"} if part.get("logicalType") == "decimal" else {}
+class _Bounded(io.BytesIO):
+    """One byte can be a whole record, so a long message is stopped after so many reads."""
+
+    def __init__(self, body: bytes, limits: Limits) -> None:
+        super().__init__(body)
+        self._limits, self._left = limits, limits.message_parts
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._left -= 1
+        if self._left < 0:
+            raise Refused(*too_many_parts(self._limits))
+        return super().read(size)
+
+
+def _for_reading(part: Any) -> Any:
+    """Marks the types that JSON lacks. Drops defaults: registries take some that fastavro won't."""
+    if isinstance(part, list):
+        return list(map(_for_reading, part))
+    if not isinstance(part, dict):
+        return _for_reading({"type": part}) if part == "bytes" else part
+    part = part | {key: _for_reading(part[key]) for key in ("items", "values") if key in part}
+    if "fields" in part:
+        part["fields"] = [
+            {"name": field["name"], "type": _for_reading(field["type"])} for field in part["fields"]
+        ]
+    if "logicalType" in part or part["type"] in ("bytes", "fixed"):
+        part |= {"logicalType": _OURS, _OURS: f"{part['type']}-{part.get('logicalType')}"}
     return {key: value for key, value in part.items() if key != "default"}
+
+
+def _as_in_json(data: Any, schema: Any, _: Any) -> Any:
+    """A value that its logical type cannot hold matters only if the mapping uses it."""
+    convert: Any = LOGICAL_READERS.get(schema[_OURS])
+    try:
+        value = convert(data, schema, None) if convert else data
+    except (ValueError, ArithmeticError):
+        return data if isinstance(data, str) else f"{schema[_OURS]} {data!r}"
+    return json.loads(str(value)) if isinstance(value, Decimal) else msgspec.to_builtins(value)
+
+
+LOGICAL_READERS.update(
+    {f"{kind}-{_OURS}": _as_in_json for kind in ("int", "long", "string", "bytes", "fixed")}
+)
 
 
 def _takes_bytes(part: Any, named: dict[str, Any], known: dict[str, bool | None]) -> bool:

@@ -2,13 +2,13 @@
 
 import codecs
 import json
-import re
 from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from prmonitor._config.limits import Limits
 from prmonitor._decode.messages import Body, Parsed, Refused, map_or
@@ -16,7 +16,6 @@ from prmonitor._events.arrays import Ints
 from prmonitor._events.rejects import Reject
 
 ANY_JSON = msgspec.json.Decoder()
-_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _DEPTH_CHANGE = np.zeros(256, np.int8)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 
@@ -60,6 +59,13 @@ def parse_bodies(
     return documents, origin, [Reject(index, *why) for index, why in refusals.items()]
 
 
+def parse_inner(text: str, limits: Limits) -> Any:
+    """JSON that a message or a cell holds as text."""
+    if len(text) > limits.message_parts < text.count("[") + text.count("{"):
+        raise Refused(*too_many_parts(limits))
+    return parse_json(text.encode(errors="replace"))
+
+
 def parse_json(body: bytes, decoder: "msgspec.json.Decoder[Any]" = ANY_JSON) -> Any:
     try:
         return decoder.decode(body)
@@ -71,14 +77,24 @@ def too_large(body: bytes, limits: Limits) -> tuple[str, str]:
     return "too_large", f"{len(body):,} bytes, over limits.message_bytes ({limits.message_bytes:,})"
 
 
+def too_many_events(events: int, limits: Limits) -> tuple[str, str]:
+    limit = f"limits.message_events ({limits.message_events:,})"
+    return "too_large", f"{events:,} events in one message, over {limit}; send them in parts"
+
+
+def too_many_parts(limits: Limits) -> tuple[str, str]:
+    most = f"{limits.message_parts:,} lists, objects or cells"
+    return "too_large", f"over {most}, which is ten times limits.message_events; send it in parts"
+
+
 def _parse_loosely(body: bytes, decoder: "msgspec.json.Decoder[Any]", error: Exception) -> Any:
     """Python's own `json` writes a missing value as NaN, which strict JSON does not allow."""
     if body.startswith(b"\0"):
         raise Refused("malformed", "not JSON; if this is Confluent's framing, set `registry`")
     if b"NaN" in body or b"Infinity" in body or body.startswith(codecs.BOM_UTF8):
         try:
-            document = json.loads(body, parse_constant=lambda _: None)
-            return decoder.decode(msgspec.json.encode(document))
+            strict = msgspec.json.encode(json.loads(body, parse_constant=lambda _: None))
+            return decoder.decode(strict)
         except (ValueError, RecursionError) as second:
             error = second
     raise Refused("malformed", str(error) if body.strip() else "the message is empty")
@@ -99,8 +115,17 @@ def _past_limits(bodies: Sequence[Body], limits: Limits) -> dict[int, tuple[str,
     scratch |= 0x20
     openers = np.flatnonzero(np.equal(scratch, ord("{"), out=scratch.view(bool)))
     counts = np.diff(openers.searchsorted(sizes.cumsum()), prepend=0)
+    del scratch, openers
     for index in np.flatnonzero((counts > limits.nesting) & (sizes > harmless)).tolist():
-        changes = _DEPTH_CHANGE[np.frombuffer(_STRINGS.sub(b"", texts[index]), np.uint8)]
+        changes = _DEPTH_CHANGE[_outside_strings(texts[index])]
         if changes[changes != 0].cumsum(dtype=np.int32).max(initial=0) > limits.nesting:
             refusals[index] = "too_deep", f"nested deeper than limits.nesting ({limits.nesting})"
+        elif np.count_nonzero(changes > 0) > limits.message_parts:
+            refusals[index] = too_many_parts(limits)
     return refusals
+
+
+def _outside_strings(text: bytes) -> NDArray[np.uint8]:
+    """With a pattern, a message of millions of strings would take a gigabyte."""
+    data = np.frombuffer(text.replace(b"\\\\", b"").replace(b'\\"', b""), np.uint8)
+    return data[~np.logical_xor.accumulate(data == ord('"'))]

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from prmonitor._errors import InputError
 from prmonitor._events.arrays import Bools, Ints
 from prmonitor._events.columns import Coded, code
+from prmonitor._events.fields import numeric
 from prmonitor._events.rejects import Reject
 from prmonitor._sources.files.content import Grid, Rows
 from prmonitor._sources.files.reading import Reading
@@ -25,6 +27,9 @@ _BOOLEANS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false"}
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]*)[.,]0")  # as pandas writes a column that has gaps
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.'’\s])[0-9]{3}(\1[0-9]{3})*")
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_DECIMAL_COMMA = re.compile(
+    r"^(-?[0-9]+),((?![0-9]{3}$)[0-9]+|(?<=^0,)[0-9]+)$"
+)  # 1,200 is unclear
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -41,6 +46,7 @@ def cleaned(
     declared = (model.classes for model in config.models.values())
     named = set(chain(config.classes, events.class_names, events.aliases, *declared))
     may_have_total = all(field in ("id", "timestamp", None) for field, at in wanted if at == 0)
+    numbers = numeric().difference(events.group_by, events.attributes)
     chunks = grid.read(places)
     following = next(chunks, None)
     while following:
@@ -49,7 +55,10 @@ def cleaned(
         for (field, place), column in zip(wanted, columns, strict=True):
             texts, codes = code(column)
             _check_decoded(texts, codes, lines)
-            values = [_value(text, field, missing, named) for text in texts]
+            if field in numbers:
+                values = _numbers(texts, missing)
+            else:
+                values = [_value(text, field, missing, named) for text in texts]
             if spare.any():  # files joined end to end repeat their header
                 spare &= np.array([value == grid.names[place] for value in values])[codes]
             coded.append(Coded(values, codes))
@@ -70,6 +79,16 @@ def _value(text: str, field: str | None, missing: Collection[str], named: Collec
         return text
     text = integer[1] if (integer := _INTEGER.fullmatch(text)) else _BOOLEANS.get(text, text)
     return json.loads(text) if field is None and _JSON_SCALAR.fullmatch(text) else text
+
+
+def _numbers(texts: list[str], missing: Collection[str]) -> list[Any]:
+    """NaN stays, since it is a fault and not a gap. Some locales write 0,5."""
+    if not missing:
+        with suppress(ValueError):
+            return list(map(float, texts))
+    absent = (_MISSING - {"NaN", "nan"}).union(missing)
+    stripped = (text.strip().removeprefix("\ufeff") for text in texts)
+    return [None if text in absent else _DECIMAL_COMMA.sub(r"\1.\2", text) for text in stripped]
 
 
 def _count(text: str) -> str:

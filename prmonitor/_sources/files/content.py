@@ -13,10 +13,12 @@ from prmonitor._events.rejects import Reject
 class Options:
     columns: Mapping[str, str] = field(default_factory=dict)  # by field; "" for none
     group_by: tuple[str, ...] = ()
+    attributes: tuple[str, ...] = ()
     encoding: str | None = None
     sheet: str | None = None
     time_format: str | None = None
     missing: frozenset[str] = frozenset()  # further cell texts that stand for no value
+    optional: frozenset[str] = frozenset()  # fields that the file need not have
 
 
 class Rows(NamedTuple):

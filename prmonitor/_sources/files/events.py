@@ -65,7 +65,11 @@ def _from_documents(content: Documents, reading: Reading) -> Iterator[Decoded]:
     found = find_columns(names, reading.fields, reading.chosen)
     keys = {field: names[place] for field, place in found.items() if field not in mapped}
     for field, name in reading.options.columns.items():
-        if name and field in reading.fields and field not in (*found, *CLASS_FIELDS):
+        if (
+            name
+            and field in reading.fields
+            and field not in (*found, *CLASS_FIELDS, *reading.options.optional)
+        ):
             sought = names and name.split(".")[0] not in names
             if sought and "prediction" in halves(content, reading):
                 raise no_column(field, names, reading.chosen)
@@ -115,7 +119,7 @@ def _require_columns(grid: Grid, reading: Reading, present: set[str]) -> None:
     if "prediction" in has:  # a file of labels need not say how its predictions are split
         needed += [f for f in reading.fields if reading.chosen.get(f) and f not in CLASS_FIELDS]
     for field in needed:
-        if field not in present:
+        if field not in present and field not in reading.options.optional:
             raise no_column(field, grid.names, reading.chosen)
     if reading.timed and "timestamp" not in present:
         problem = no_column("timestamp", grid.names, reading.chosen)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
+from prmonitor._config.limits import Limits
 from prmonitor._config.schema import Config, Join
 from prmonitor._config.units import Duration
 from prmonitor._decode.build import Decoded
@@ -36,11 +37,14 @@ class Inputs:
     ) -> None:
         if list(paths).count("-") > 1:
             raise InputError("standard input can be read only once")
+        if config.limits.message_events == Limits().message_events:  # a file may be two long lists
+            config = replace(config, limits=replace(config.limits, message_events=10**7))
         self.config = config
+        self.options = options
         self.current = ""  # the name of the file being read
         self.rejected = 0
         self.rejects: list[dict[str, Any]] = []  # the first ones
-        self._paths, self._options, self._timed = paths, options, timed
+        self._paths, self._timed = paths, timed
         self._pipes: dict[str, Opened] = {}
         self._stack = ExitStack()
 
@@ -99,10 +103,10 @@ class Inputs:
 
     def _open(self, path: str, stack: ExitStack) -> Opened:
         chosen = self._reading(path).chosen
-        return stack.enter_context(open_content(path, self._options, chosen, self.config.limits))
+        return stack.enter_context(open_content(path, self.options, chosen, self.config.limits))
 
     def _reading(self, path: str) -> Reading:
-        return Reading.of(path, self.config, self._options, timed=self._timed)
+        return Reading.of(path, self.config, self.options, timed=self._timed)
 
 
 def _is_file(path: str) -> bool:

@@ -37,14 +37,15 @@ class Reading:
         topics = config.kafka.topics if config.kafka else ()
         named = [t for t in topics if len(topics) == 1 or Path(path).name.startswith(f"{t.name}.")]
         events = max(named, key=lambda topic: len(topic.name)) if named else config.events
+        attributes = {name: name for name in options.attributes if name not in PLAIN_FIELDS}
         groups = {_group_name(column): column for column in options.group_by}
         events = replace(events, registry=None, group_by=tuple(groups) or events.group_by)
-        options = dataclasses.replace(options, columns={**options.columns, **groups})
+        options = dataclasses.replace(options, columns={**attributes, **options.columns, **groups})
         return cls(config, events, options, timed)
 
     @cached_property
     def fields(self) -> list[str]:
-        timed = self.timed or matches_ids(self.config)
+        timed = self.timed or matches_ids(self.config) or "timestamp" in self.events.attributes
         return [f for f in fields_read(self.config, self.events) if timed or f != "timestamp"]
 
     @cached_property
@@ -56,7 +57,8 @@ class Reading:
     @cached_property
     def chosen(self) -> Mapping[str, str]:
         """By field, the column or expression that the user gave."""
-        given = {field: field for field in self.events.group_by} | self.events.fields
+        own = [name for name in self.events.attributes if name not in PLAIN_FIELDS]
+        given = {field: field for field in (*self.events.group_by, *own)} | self.events.fields
         for field, expression in self.expressions.items():
             if field in given and expression.routes:
                 given[field] = ".".join(expression.routes[0])
