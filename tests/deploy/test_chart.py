@@ -102,6 +102,7 @@ def test_replicas_in_a_backlog_are_scraped_and_serve_nobody_else(render):
     } == {(True, True), (False, False)}
     [endpoint] = monitor["endpoints"]
     assert (endpoint["port"], endpoint["scheme"]) == ("http", "https")
+    assert endpoint["honorLabels"] is True  # or a group named service becomes exported_service
     assert endpoint["authorization"]["credentials"]["key"] == "TOKEN"
 
 

@@ -1,6 +1,7 @@
-"""The dashboard's JSON against the types in npm's @grafana/schema."""
+"""The dashboard's JSON against the types in npm's @grafana/schema, at Compose's version."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,9 +10,10 @@ import pytest
 
 from prmonitor._generate.dashboard import dashboard_file
 from tests.support.core import make_config
-from tests.support.programs import CACHE, lacking, program
+from tests.support.programs import CACHE, ROOT, lacking, program
 
-PACKAGES = ("@grafana/schema@13.2.3", "typescript@7.1.2")
+GRAFANA = re.search("grafana/grafana:(.+)", (ROOT / "deploy/compose/compose.yaml").read_text())[1]
+PACKAGES = (f"@grafana/schema@{GRAFANA}", "typescript@7.1.2")
 DASHBOARD = dashboard_file(make_config({"events": {"group_by": ["country"]}}))
 
 

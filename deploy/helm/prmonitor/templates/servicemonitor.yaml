@@ -9,6 +9,8 @@
   (dict "action" "replace" "targetLabel" "instance" "sourceLabels" (list "__meta_kubernetes_pod_name"))
 }}
 {{- $_ := set $endpoint "relabelings" (concat $labels ($endpoint.relabelings | default list)) }}
+{{- /* The Operator labels each target with service, container and endpoint, which may be groups. */}}
+{{- if not (hasKey $endpoint "honorLabels") }}{{ $_ := set $endpoint "honorLabels" true }}{{ end }}
 {{- $defaults := dict "port" "http" "scheme" (empty $features.tls | ternary "http" "https") -}}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
