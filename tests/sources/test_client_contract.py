@@ -1,6 +1,7 @@
 """What both Kafka clients must do alike, on a real broker."""
 
 import logging
+import sys
 from contextlib import closing
 
 import pytest
@@ -189,3 +190,10 @@ def test_a_last_attempt_cut_short_hides_no_refused_login(monkeypatch, refusal, l
     sasl = {"mechanism": "PLAIN", "username": USER, "password": "wrong"}
     with pytest.raises(KafkaTrouble, match="authentication failed"):
         connect(settings(f"127.0.0.1:{free_port()}", "kafka-python", sasl=sasl))
+
+
+def test_msk_iam_without_botocore_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "botocore", None)
+    options = {"security_protocol": "SASL_SSL", "sasl_mechanism": "AWS_MSK_IAM"}
+    with pytest.raises(InputError, match=r"prmonitor\[msk\]"):
+        connect(settings(f"127.0.0.1:{free_port()}", "kafka-python", options=options))

@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
 
-from prmonitor import _offline
+from prmonitor._offline.replay import backtest
 from tests.support.broker import QUIET, produce
 from tests.support.core import T0, decode, make_config
 from tests.support.examples import WORKED, five_fruits, pairs
@@ -137,7 +137,7 @@ def test_an_outage_inside_a_backlog_is_found_but_not_raised(kafka, following):
     assert producer.flush(60) == 0
     monitor = following(topic).start()
     answer = monitor.get("/api/v1/alerts")
-    expected = _offline.backtest(decode(events).batch, make_config()).alerts
+    expected = backtest(decode(events).batch, make_config()).alerts
     assert answer["alerts"] == []
     assert "alert firing" not in monitor.log
     assert ("a", "recall") in {(alert.class_name, alert.metric) for alert in expected}

@@ -51,3 +51,26 @@ def test_a_partition_that_is_ahead_waits_and_its_rejects_count_as_held():
     merger.add(("t", 1), piece([[0], [5]], 0))
     assert (merger.release([("t", 1)]).batch.time // 1000 - T0).tolist() == [0, 1, 5]
     assert merger.holding_more_than(2) == {("t", 0)}
+
+
+@given(st.lists(MESSAGES, min_size=2, max_size=3), st.data())
+def test_the_order_is_the_same_however_the_partitions_are_read(partitions, data):
+    """Live, so that nothing says which of them have more to come."""
+
+    def order(draw):
+        merger, read, places = PartitionMerger(wait=1), [0] * len(partitions), []
+        for number in range(len(partitions)):
+            merger.add(("t", number), piece([], 0))
+        while left := [n for n, messages in enumerate(partitions) if read[n] < len(messages)]:
+            number, size = draw(left)
+            part = partitions[number][read[number] :][:size]
+            merger.add(("t", number), piece(part, read[number]))
+            read[number] += len(part)
+            released = merger.release([], now=0)
+            places += map(released.where, released.batch.origin)
+        released = merger.release([], now=1)
+        assert merger.rows == 0
+        return [*places, *map(released.where, released.batch.origin)]
+
+    by_chance = order(lambda left: data.draw(st.tuples(st.sampled_from(left), st.integers(1, 3))))
+    assert by_chance == order(lambda left: (left[0], 100))

@@ -80,31 +80,38 @@ def produce(producer, topic, message, **record):
 
 
 class Broker(Cluster):
-    """Listens in plain text at `address`, and with SASL over TLS at `secure_address`."""
+    """Listens in plain text at `address`, and with SASL over TLS at `secure_address`.
+
+    `mutual_address` asks for a client certificate, and `counted_address` gives `relay_port` as its
+    own. Its authorizer allows whatever no ACL speaks of.
+    """
 
     def __init__(self, folder):
         self.folder = Path(folder)
         self.port, secure, controller = free_port(), free_port(), free_port()
         super().__init__(f"127.0.0.1:{self.port}")
         self.secure_address = f"127.0.0.1:{secure}"
+        self.mutual_address, self.counted_address = (f"127.0.0.1:{free_port()}" for _ in range(2))
+        self.relay_port = free_port()
         self.ca_file = self.folder / "ca.pem"
         self._process = None
         jars = maven_jars(Path(__file__).with_name("kafka-pom.xml"))
         self._java = [program("java"), "-Xmx768m", "-XX:+UseSerialGC", "-cp", f"{jars}/*"]
-        authority = trustme.CA()
+        authority = self.authority = trustme.CA()
         authority.cert_pem.write_to_path(self.ca_file)
         certificate = authority.issue_cert("127.0.0.1")
         listeners = f"PLAINTEXT://{self.address},SASL_SSL://{self.secure_address}"
+        listeners += f",SSL://{self.mutual_address},COUNTED://"
         modules = "org.apache.kafka.common.security"
         settings = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "controller.quorum.voters": f"1@127.0.0.1:{controller}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"{listeners},CONTROLLER://127.0.0.1:{controller}",
-            "advertised.listeners": listeners,
+            "listeners": f"{listeners}{self.counted_address},CONTROLLER://127.0.0.1:{controller}",
+            "advertised.listeners": f"{listeners}127.0.0.1:{self.relay_port}",
             "listener.security.protocol.map": (
-                "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT"
+                "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL,COUNTED:PLAINTEXT,CONTROLLER:PLAINTEXT"
             ),
             "log.dirs": self.folder / "data",
             "auto.create.topics.enable": "false",
@@ -117,6 +124,12 @@ class Broker(Cluster):
             "broker.session.timeout.ms": 4000,
             "broker.heartbeat.interval.ms": 500,
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
+            "super.users": "User:ANONYMOUS",
+            "listener.name.ssl.ssl.client.auth": "required",
+            "ssl.truststore.type": "PEM",
+            "ssl.truststore.certificates": _one_line(authority.cert_pem.bytes()),
             "ssl.keystore.type": "PEM",
             "ssl.keystore.key": _one_line(_pkcs8(certificate.private_key_pem.bytes())),
             "ssl.keystore.certificate.chain": _one_line(certificate.cert_chain_pems[0].bytes()),

@@ -6,12 +6,12 @@ from prmonitor._sources.kafka.protocol import BATCH, Client, KafkaTrouble
 __all__ = ["BATCH", "KafkaTrouble", "connect"]
 
 
-def connect(settings: Kafka) -> Client:
+def connect(settings: Kafka, *, commits: bool = False) -> Client:
     """Raises InputError for settings that the client library refuses."""
     if settings.client == "kafka-python":
         from prmonitor._sources.kafka.kafka_python import KafkaPythonClient
 
-        return KafkaPythonClient(settings)
+        return KafkaPythonClient(settings, commits)
     from prmonitor._sources.kafka.confluent import ConfluentClient
 
-    return ConfluentClient(settings)
+    return ConfluentClient(settings, commits)

@@ -25,6 +25,7 @@ from prmonitor._sources.kafka.protocol import (
     EARLIEST,
     LATEST,
     TIMEOUT,
+    GroupRefused,
     KafkaTrouble,
     OutOfRange,
     Partition,
@@ -34,6 +35,7 @@ from prmonitor._sources.kafka.protocol import (
 )
 
 _NO_ID = "AAAAAAAAAAAAAAAAAAAAAA"
+_BYTES_AT_ONCE = 16 * 2**20
 _TUNING = {"isolation.level": "read_committed", "check.crcs": True, "fetch.queue.backoff.ms": 10}
 _TUNING |= {"queued.min.messages": 3 * BATCH}
 # Exact counts rest on these, so `options` cannot change them.
@@ -58,33 +60,30 @@ def connection_options(settings: Kafka) -> dict[str, Any]:
 
 
 class ConfluentClient:
-    def __init__(self, settings: Kafka) -> None:
+    def __init__(self, settings: Kafka, commits: bool) -> None:
+        self._commits, self._group_refused, self._has_ids = commits, False, False
         self._errors: list[KafkaError] = []
         self._reading: dict[Partition, int] = {}
         self._topics: set[str] = set()
+        self._at_once = 16  # until it is known how large messages are
         # Outages are reported only to error_cb; the library's own log repeats them without end.
         shared: dict[str, Any] = {"log_level": 0, "logger": logging.getLogger("librdkafka")}
         shared |= connection_options(settings) | {"error_cb": self._errors.append}
         try:
-            self._consumer = Consumer({"group.id": settings.group} | _TUNING | shared | _FIXED)
+            group = {"group.id": settings.group, "on_commit": self._note_commit}
+            self._consumer = Consumer(group | _TUNING | shared | _FIXED)
             # Its own connections, so that a look-up does not queue behind a waiting fetch.
             self._admin = AdminClient(shared)
         except KafkaException as error:
             raise InputError(f"kafka: {error.args[0].str()}") from None
 
     def topics(self, names: Collection[str]) -> dict[str, TopicInfo]:
-        found = {}
         with self._explained():
-            for name in names:
-                cluster = self._admin.list_topics(name, TIMEOUT)
-                topic = cluster.topics[name]
-                if topic.error is None:
-                    led = frozenset(p.id for p in topic.partitions.values() if p.leader >= 0)
-                    # Asking for an id needs a controller, which librdkafka's own cluster lacks.
-                    has_ids = cluster.controller_id in cluster.brokers
-                    found[name] = TopicInfo(self._topic_id(name) if has_ids else "", led)
-                elif topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                    raise KafkaTrouble(f"{name}: {topic.error.str()}")
+            # Asking for ids needs a controller, which librdkafka's own cluster lacks. And a wait
+            # for one hides why a broker does not answer, so the plain question comes first.
+            found = {} if self._has_ids else self._listed(names)
+            if self._has_ids:
+                found = self._described(names)
         self._errors.clear()
         return found
 
@@ -120,12 +119,16 @@ class ConfluentClient:
 
     def poll(self, timeout: float) -> list[Records]:
         with self._explained():
-            messages = self._consumer.consume(BATCH, timeout)
+            messages = self._consumer.consume(self._at_once, timeout)
+        if size := max(map(len, messages[:: len(messages) // 8 + 1]), default=0):
+            self._at_once = min(_BYTES_AT_ONCE // size + 1, BATCH)
         ends: dict[Partition, int] = {}
         errors = list(map(Message.error, messages))
         if any(errors):
             for at in reversed([at for at, error in enumerate(errors) if error is not None]):
                 self._note(messages.pop(at), ends)
+        if self._group_refused and self._commits:
+            raise GroupRefused
         grouped = self._by_partition(messages)
         return [
             _records(partition, grouped.get(partition, []), ends.get(partition, 0))
@@ -146,8 +149,14 @@ class ConfluentClient:
             ends.setdefault(partition, event.offset() or 0)
         elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
             raise OutOfRange(error.str())
+        elif error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            self._group_refused = True  # librdkafka looks for the group even if it is never used
         else:
             raise KafkaTrouble(error.str())
+
+    def _note_commit(self, error: KafkaError | None, _: object) -> None:
+        if error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            self._group_refused = True
 
     def _by_partition(self, messages: list[Message]) -> dict[Partition, list[Message]]:
         """Messages come in long runs from one partition, so only the edges are looked at."""
@@ -167,11 +176,30 @@ class ConfluentClient:
             grouped.setdefault((first.topic(), first.partition()), []).extend(messages[start:stop])
         return grouped
 
-    def _topic_id(self, name: str) -> str:
-        """As Kafka's own tools, and the other client, spell it."""
-        answers = self._admin.describe_topics(TopicCollection([name]), request_timeout=TIMEOUT)
-        spelled = str(answers[name].result().topic_id)
-        return "" if spelled == _NO_ID else spelled.replace("+", "-").replace("/", "_")
+    def _listed(self, names: Collection[str]) -> dict[str, TopicInfo]:
+        found = {}
+        for name in names:
+            cluster = self._admin.list_topics(name, TIMEOUT)
+            topic, self._has_ids = cluster.topics[name], cluster.controller_id in cluster.brokers
+            if topic.error is None:
+                led = frozenset(p.id for p in topic.partitions.values() if p.leader >= 0)
+                found[name] = TopicInfo("", led)
+            elif topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise KafkaTrouble(f"{name}: {topic.error.str()}")
+        return found
+
+    def _described(self, names: Collection[str]) -> dict[str, TopicInfo]:
+        """In one request. Ids are spelled as by Kafka's own tools, and the other client."""
+        found = {}
+        answers = self._admin.describe_topics(TopicCollection([*names]), request_timeout=TIMEOUT)
+        for name, answer in answers.items():
+            failure = answer.exception()
+            if not failure or failure.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                topic = answer.result()
+                spelled = str(topic.topic_id).replace("+", "-").replace("/", "_")
+                led = frozenset(p.id for p in topic.partitions if p.leader and p.leader.id >= 0)
+                found[name] = TopicInfo("" if spelled == _NO_ID else spelled, led)
+        return found
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from prmonitor._errors import InputError
 from prmonitor._sources.kafka.protocol import (
     BATCH,
     TIMEOUT,
+    GroupRefused,
     KafkaTrouble,
     OutOfRange,
     Partition,
@@ -61,8 +63,11 @@ logging.getLogger("kafka").propagate = False
 
 
 class KafkaPythonClient:
-    def __init__(self, settings: Kafka) -> None:
-        self._options = _options(settings)
+    def __init__(self, settings: Kafka, commits: bool) -> None:
+        self._options = _options(settings) | ({} if commits else {"group_id": None})
+        self._group_refused = False
+        if self._options["sasl_mechanism"] == "AWS_MSK_IAM" and not find_spec("botocore"):
+            raise InputError("kafka: AWS_MSK_IAM needs botocore: pip install 'prmonitor[msk]'")
         self._positions: dict[Partition, int] = {}
         shared = {k: v for k, v in self._options.items() if k in KafkaAdminClient.DEFAULT_CONFIG}
         try:
@@ -71,7 +76,7 @@ class KafkaPythonClient:
                 self._admin = KafkaAdminClient(**{"request_timeout_ms": TIMEOUT * 1000} | shared)
         except KafkaTrouble as trouble:
             # A broker hangs up once it refuses a login, and this library often sees only that.
-            if "SASL" in shared["security_protocol"] and "socket disconnected" in str(trouble):
+            if "SASL" in str(shared["security_protocol"]) and "socket disconnected" in str(trouble):
                 raise bad_credentials("the broker hung up; or its TLS setting differs") from None
             raise
 
@@ -103,6 +108,8 @@ class KafkaPythonClient:
         self._assign({p: at for p, at in self._positions.items() if p not in partitions})
 
     def poll(self, timeout: float) -> list[Records]:
+        if self._group_refused:
+            raise GroupRefused
         found = []
         with _explained():
             fetched = self._gather(time.monotonic() + timeout)
@@ -118,7 +125,8 @@ class KafkaPythonClient:
     def commit(self, offsets: Mapping[Partition, int]) -> None:
         with suppress(errors.KafkaError):
             self._consumer.commit_async(
-                {TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in offsets.items()}
+                {TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in offsets.items()},
+                self._note_commit,
             )
 
     def close(self) -> None:
@@ -126,6 +134,9 @@ class KafkaPythonClient:
             if "_consumer" in vars(self):
                 self._consumer.close(autocommit=False, timeout_ms=1000)
         self._admin.close()
+
+    def _note_commit(self, _: object, answer: object) -> None:
+        self._group_refused |= isinstance(answer, errors.GroupAuthorizationFailedError)
 
     def _gather(self, deadline: float) -> dict[Any, list[Any]]:
         """The library's own poll returns at the first message."""
@@ -154,6 +165,8 @@ def _explained() -> Iterator[None]:
         raise _CAUSES.explain(timeout) from None
     except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
         raise OutOfRange(str(error)) from None
+    except errors.GroupAuthorizationFailedError:
+        raise GroupRefused from None
     except _REFUSED_LOGINS as error:
         raise bad_credentials(error) from None
     except errors.KafkaConfigurationError as error:

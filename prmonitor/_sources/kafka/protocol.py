@@ -35,6 +35,10 @@ class OutOfRange(KafkaTrouble):
     """A partition no longer holds the offset that was to be read next."""
 
 
+class GroupRefused(KafkaTrouble):
+    """The ACLs deny the consumer group. Only a client that was told to commit raises it."""
+
+
 class Client(Protocol):
     """Any method may raise KafkaTrouble, after which the client is only closed."""
 

@@ -4,6 +4,7 @@ import logging
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from prmonitor._clock import wall_time
@@ -11,26 +12,30 @@ from prmonitor._config.schema import Config
 from prmonitor._decode.build import Decoded
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Unavailable
+from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import Batch
 from prmonitor._sources.kafka.client import connect
-from prmonitor._sources.kafka.merge import PartitionMerger, PartitionOffset, Piece
+from prmonitor._sources.kafka.merge import PartitionMerger, PartitionOffset, Piece, Released
 from prmonitor._sources.kafka.placement import first_time, place
 from prmonitor._sources.kafka.protocol import (
     BATCH,
     EARLIEST,
     LATEST,
     Client,
+    GroupRefused,
     KafkaTrouble,
     OutOfRange,
     Partition,
     Records,
     TopicInfo,
 )
+from prmonitor._sources.pieces import cuts_by_size, decode_in_pieces
 from prmonitor._sources.source import Delivery, Sink, Status
 
 log = logging.getLogger(__name__)
 
 _POLL, _GATHER, _CHECK_EVERY, _COMPLAIN_EVERY = 0.2, 0.19, 2.0, 60.0  # seconds
+_CHECK_IDLE_EVERY = 4.0
 _MOST_ROWS_HELD = 400_000
 
 
@@ -53,12 +58,13 @@ class KafkaSource:
         self._up = False
         self._sizes: dict[str, int] = {}
         self._lag: dict[Partition, int] = {}
-        self._merger = PartitionMerger()
+        self._merger = PartitionMerger(config.kafka.merge_wait / 1000)
         self._backlog: dict[Partition, int] = {}  # where it ends, in partitions not yet there
         self._paused: set[Partition] = set()
+        self._interrupted: set[Partition] = set()  # paused since the last poll
         self._skipped: dict[str, int] = {}
         self._released_at, self._rows_wanted = 0.0, 0
-        self._out_of_range = False
+        self._out_of_range, self._commits = False, True
         self._complained_at: float | None = None
 
     def status(self) -> Status:
@@ -82,10 +88,19 @@ class KafkaSource:
         while not sink.wait(pause):
             pause = 0.1
             try:
-                with closing(connect(self._settings)) as client:
+                with closing(connect(self._settings, commits=self._commits)) as client:
                     self._follow(client)
             except OutOfRange:
                 self._out_of_range = True
+            except Unavailable:
+                return  # told to stop while waiting for it
+            except GroupRefused:
+                self._commits = False
+                log.warning(
+                    "the ACLs say that we may not use the group %s, so offsets are not committed; "
+                    "every event is still counted",
+                    self._settings.group,
+                )
             except KafkaTrouble as trouble:
                 pause, self._up = 1.0, False
                 self._complain(
@@ -102,7 +117,7 @@ class KafkaSource:
         while not self._sink.wait(0):
             fetched = client.poll(_POLL) if len(self._paused) < len(ends) else self._rest()
             ahead = sum(max(r.position - ends[r.partition], 0) for r in fetched)
-            due = time.monotonic() > checked_at + _CHECK_EVERY
+            due = time.monotonic() > checked_at + (_CHECK_EVERY if fetched else _CHECK_IDLE_EVERY)
             if due or (not self._backlog and ahead >= BATCH // 2):
                 if client.topics(self._decoders) != topics:
                     return
@@ -112,10 +127,13 @@ class KafkaSource:
                     self._backlog = dict(ends)
             elif _recreated(client, fetched, topics):
                 return
-            if due and (offsets := {p: self._read[p].offset for p in ends}) != committed:
+            offsets = {p: self._read[p].offset for p in ends} if due else committed
+            if self._commits and offsets != committed:
                 client.commit(committed := offsets)
+            ends |= {r.partition: max(r.position, ends[r.partition]) for r in fetched}
+            self._interrupted = set()
             for records in fetched:
-                self._take(records, topics[records.partition[0]].id)
+                self._take(client, records, topics[records.partition[0]].id, ends)
             self._hand_over(client, ends)
 
     def _start(self, client: Client, topics: dict[str, TopicInfo]) -> dict[Partition, int]:
@@ -144,52 +162,64 @@ class KafkaSource:
         self._up, self._sizes, self._lag, self._complained_at = True, sizes, {}, None
         return ends
 
-    def _take(self, records: Records, topic_id: str) -> None:
+    def _take(
+        self, client: Client, records: Records, topic_id: str, ends: dict[Partition, int]
+    ) -> None:
+        """Long lists are handed over as they are decoded. What finds no room is read again."""
         partition, messages, offsets, position = records
-        while not self._sink.wait(0):
-            try:
-                batch, rejects = self._decoders[partition[0]].decode(messages, wall_time())
-            except Unavailable as outage:
-                self._complain(f"reading is paused: {outage}")
-                self._sink.wait(1)
-                continue
-            origin = offsets[batch.origin]
-            batch = replace(batch, origin=origin, offset=None if batch.offset is None else origin)
-            rejects = [reject._replace(origin=int(offsets[reject.origin])) for reject in rejects]
-            self._advance(partition, Decoded(batch, rejects), PartitionOffset(topic_id, position))
-            return
+        decoder, placed = self._decoders[partition[0]], partial(_at_offsets, offsets=offsets)
+        cuts, now = cuts_by_size(messages), wall_time()
+        for done, decoded in decode_in_pieces(decoder, messages, now, placed, cuts, self._outage):
+            if partition in self._interrupted:
+                return
+            after = int(offsets[done]) if done < len(offsets) else position
+            self._advance(partition, decoded, PartitionOffset(topic_id, after))
+            if self._merger.rows > _MOST_ROWS_HELD:
+                self._hand_over(client, ends, force=True)
+
+    def _outage(self, outage: Unavailable) -> None:
+        self._complain(f"reading is paused: {outage}")
+        if self._sink.wait(1):
+            raise outage
 
     def _advance(self, partition: Partition, decoded: Decoded, after: PartitionOffset) -> None:
         self._merger.add(partition, Piece(*decoded, after))
         self._read[partition] = after
 
     def _hand_over(self, client: Client, ends: dict[Partition, int], force: bool = False) -> None:
-        was_backlog = bool(self._backlog)
-        self._backlog = {p: end for p, end in self._backlog.items() if self._read[p].offset < end}
         self._lag = {p: max(end - self._read[p].offset, 0) for p, end in ends.items()}
-        force = force or was_backlog != bool(self._backlog)
         if not force and self._gathering(sum(self._lag.values())):
             return
-        released = self._merger.release(self._backlog)
         self._released_at = time.monotonic()
+        behind = {partition for partition, lag in self._lag.items() if lag}
+        released = self._merger.release(behind, self._released_at)
         self._rows_wanted = min(2500 * len(released.batch.segments), _MOST_ROWS_HELD // 2)
         if released.offsets or force:
-            # With `start: latest`, a crash must not move the starting point.
-            new = bool(released.offsets.keys() - self._delivered.keys())
-            self._delivered |= released.offsets
-            offsets = [[*partition, *after] for partition, after in self._delivered.items()]
-            cursor = {"offsets": offsets, "skipped": self._skipped}
-            self._sink.deliver(
-                Delivery(*released[:2], released.where, cursor, bool(self._backlog), new)
-            )
+            self._deliver(released)
         room = max(_MOST_ROWS_HELD // max(len(ends), 1), BATCH)
         full = self._merger.holding_more_than(room) & ends.keys()
         drained = self._paused - self._merger.holding_more_than(room // 2)
         if full - self._paused:
             client.pause(full - self._paused)
+            self._interrupted |= full - self._paused
         if drained:
             client.read_from({partition: self._read[partition].offset for partition in drained})
         self._paused = (self._paused | full) - drained
+
+    def _deliver(self, released: Released) -> None:
+        # With `start: latest`, a crash must not move the starting point.
+        new = bool(released.offsets.keys() - self._delivered.keys())
+        self._delivered |= released.offsets
+        self._backlog = {
+            p: end
+            for p, end in self._backlog.items()
+            if min(self._read[p].offset, self._delivered[p].offset) < end
+        }
+        offsets = [[*partition, *after] for partition, after in self._delivered.items()]
+        cursor = {"offsets": offsets, "skipped": self._skipped}
+        self._sink.deliver(
+            Delivery(*released[:2], released.where, cursor, bool(self._backlog), new)
+        )
 
     def _gathering(self, lag: int) -> bool:
         """Each model has a fixed cost for each delivery, so polls are gathered: more if behind."""
@@ -206,6 +236,15 @@ class KafkaSource:
         if self._complained_at is None or now > self._complained_at + _COMPLAIN_EVERY:
             self._complained_at = now
             log.warning("%s", message)
+
+
+def _at_offsets(decoded: Decoded, offsets: Ints) -> Decoded:
+    batch, rejects = decoded
+    origin = offsets[batch.origin]
+    return Decoded(
+        replace(batch, origin=origin, offset=None if batch.offset is None else origin),
+        [reject._replace(origin=int(offsets[reject.origin])) for reject in rejects],
+    )
 
 
 def _recreated(client: Client, fetched: list[Records], topics: dict[str, TopicInfo]) -> bool:
