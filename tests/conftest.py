@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from tests.support.broker import Broker, Cluster
 from tests.support.daemon import Daemon
+from tests.support.databases import Database, Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.register_profile("fuzz", deadline=None, database=None, max_examples=2000)
@@ -33,6 +34,22 @@ def kafka(request):
     """Real Apache Kafka: the one at PRMONITOR_TEST_KAFKA if that is set, else our own."""
     address = os.environ.get("PRMONITOR_TEST_KAFKA")
     return Cluster(address) if address else request.getfixturevalue("own_broker")
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    return postgres_server.new_database()
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return Database(f"sqlite:///{tmp_path}/source.db")
 
 
 @pytest.fixture(params=["confluent", "kafka-python"])

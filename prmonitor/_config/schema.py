@@ -9,7 +9,7 @@ from prmonitor._config.daemon import Alertmanager, Http, Log, Metrics, State
 from prmonitor._config.events import Events
 from prmonitor._config.limits import Limits
 from prmonitor._config.section import Section, Text
-from prmonitor._config.sources import Kafka
+from prmonitor._config.sources import Kafka, Sql
 from prmonitor._config.units import Duration, WindowSpec
 from prmonitor._events.time import DAY, MINUTE
 
@@ -32,6 +32,7 @@ class Model(Section, frozen=True):
 
 class Config(Section, frozen=True):
     kafka: Kafka | None = None
+    sql: tuple[Sql, ...] = ()
     events: Events = Events()
     classes: tuple[Text, ...] = ()
     windows: Annotated[tuple[WindowSpec, ...], Meta(min_length=1, max_length=16)] = (
@@ -53,6 +54,8 @@ class Config(Section, frozen=True):
     def __post_init__(self) -> None:
         if len(set(self.windows)) < len(self.windows):
             raise ValueError("two of the `windows` have the same length")
+        if len({source.name for source in self.sql}) < len(self.sql):
+            raise ValueError("two of the `sql` sources have the same name")
         for alerts in (self.alerts, *(model.alerts for model in self.models.values())):
             if alerts.ceiling and not self.join:
                 raise ValueError("the ceiling rule needs `join`, which lets in unlabelled events")
@@ -65,6 +68,11 @@ class Config(Section, frozen=True):
 
     def model(self, name: str) -> Model:
         return self.models.get(name) or Model(self.classes, self.alerts)
+
+    @property
+    def mappings(self) -> tuple[Events, ...]:
+        """That of posts, and of each topic and table."""
+        return self.events, *(self.kafka.topics if self.kafka else ()), *self.sql
 
     @property
     def middle_window(self) -> WindowSpec:

@@ -19,7 +19,7 @@ class Delivery(NamedTuple):
 class Status(NamedTuple):
     up: bool
     samples: Sequence[tuple[str, Mapping[str, str], float | None]] = ()  # family, labels, value
-    notices: Mapping[str, Any] = {}  # for the page
+    notices: Mapping[str, Any] = {}  # for the page; those of one name are added up
 
 
 class Sink(Protocol):

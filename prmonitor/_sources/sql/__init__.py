@@ -1,0 +1,1 @@
+"""A table or query, polled by a cursor column."""
