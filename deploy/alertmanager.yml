@@ -14,6 +14,6 @@ receivers:
 
 inhibit_rules:
   # Send the cause, and not each thing that follows from it.
-  - source_matchers: ['alertname =~ "PrmonitorKafkaUnreachable|PrmonitorTopicMissing"']
+  - source_matchers: ['alertname =~ "PrmonitorKafkaUnreachable|PrmonitorTopicMissing|PrmonitorSqlUnreadable"']
     target_matchers: ['alertname =~ "PrmonitorNoEvents|PrmonitorNoLabels|PrmonitorStuckInBacklog"']
     equal: [job, namespace]

@@ -5,16 +5,18 @@ import logging
 import socket
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
 
-from prmonitor._alerts.alert import Alert, Identity
 from prmonitor._clock import wall_time
 from prmonitor._config.daemon import Alertmanager
+from prmonitor._daemon.notices import Labels, Notice
 from prmonitor._errors import InputError
-from prmonitor._events.time import MINUTE, SECOND, rfc3339
+from prmonitor._events.time import MINUTE, SECOND, epoch_ms, rfc3339
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +37,12 @@ class AlertmanagerClient:
             self._tls = ssl.create_default_context(cafile=settings.ca_file)
         except OSError as error:
             raise InputError(f"alertmanager.ca_file: {error.strerror}") from None
-        self._up = up
+        self._up, self._clock_ahead = up, 0
         up[self._name] = True
 
-    async def run(self, firing: Callable[[], tuple[Alert, ...]]) -> None:
-        sent: dict[Identity, Alert] = {}  # all that Alertmanager may believe to be firing
-        confirmed: tuple[Alert, ...] | None = ()
+    async def run(self, firing: Callable[[], dict[Labels, Notice]]) -> None:
+        sent: dict[Labels, Notice] = {}  # all that Alertmanager may believe to be firing
+        confirmed: dict[Labels, Notice] | None = {}
         due = failures = 0
         token = self._settings.token
         async with aiohttp.ClientSession(
@@ -50,29 +52,26 @@ class AlertmanagerClient:
             while True:
                 alerts, now = firing(), wall_time()
                 if (alerts or sent) and (alerts != confirmed or now >= due):
-                    current = {alert.identity: alert for alert in alerts}
-                    sent |= current
-                    body = [self._payload(a, a.identity in current, now) for a in sent.values()]
+                    sent |= alerts
+                    body = [self._payload(*each, each[0] in alerts, now) for each in sent.items()]
                     if await self._send(session, body):
-                        sent, confirmed, failures = current, alerts, 0
+                        sent, confirmed, failures = dict(alerts), alerts, 0
                         due = now + self._settings.resend_every
                     else:
                         confirmed, failures = None, failures + 1
                 await asyncio.sleep(_LOOK_EVERY * 2 ** min(failures, 4))
 
-    def _payload(self, alert: Alert, firing: bool, now: int) -> dict[str, Any]:
+    def _payload(self, labels: Labels, notice: Notice, firing: bool, now: int) -> dict[str, Any]:
         # Alertmanager ends an alert by itself at endsAt, so that must outlast a restart.
         lease = max(4 * self._settings.resend_every, 10 * MINUTE)
-        name = {"alertname": f"Prmonitor{alert.rule.capitalize()}", "severity": alert.severity}
+        # It ignores an end that is in its own future, even by a millisecond.
+        past = now - self._clock_ahead - SECOND
+        name = {"alertname": notice.name, "severity": notice.severity}
         return {
-            "labels": name | self._settings.labels | alert.labels() | {"replica": self._replica},
-            "annotations": {
-                "summary": alert.summary,
-                "description": alert.finding.message,
-                "diagnosis": alert.finding.diagnosis,
-            },
-            "startsAt": rfc3339(min(alert.started_at, now - SECOND)),
-            "endsAt": rfc3339(now + lease if firing else now),
+            "labels": name | self._settings.labels | dict(labels) | {"replica": self._replica},
+            "annotations": notice.annotations,
+            "startsAt": rfc3339(min(notice.started_at, past - SECOND)),
+            "endsAt": rfc3339(now + lease if firing else past),
         }
 
     async def _send(self, session: aiohttp.ClientSession, body: list[dict[str, Any]]) -> bool:
@@ -80,6 +79,9 @@ class AlertmanagerClient:
             post = session.post(self._url, json=body, ssl=self._tls, allow_redirects=False)
             async with post as response:
                 problem = f"status {response.status}" if response.status >= 300 else None
+                with suppress(KeyError, ValueError, TypeError):
+                    theirs = epoch_ms(parsedate_to_datetime(response.headers["Date"]))
+                    self._clock_ahead = max(wall_time() - theirs, 0)
         except (aiohttp.ClientError, TimeoutError) as error:
             problem = getattr(error, "strerror", None) or type(error).__name__  # never the URL
         if problem and self._up[self._name]:

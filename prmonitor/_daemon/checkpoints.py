@@ -34,6 +34,6 @@ class CheckpointPolicy:
 
     def failed(self, error: Exception, now: Now) -> None:
         if self.healthy:
-            log.error("cannot save the state (%s); refusing posted events until it can be", error)
+            log.error("cannot save the state (%s); trying again each second", error)
         self.healthy, self.unsaved, self.due_at = False, True, now.steady + _RETRY_AFTER
         self.failures += 1

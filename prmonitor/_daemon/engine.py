@@ -3,22 +3,22 @@
 import gc
 import sqlite3
 import sys
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
 
 from prmonitor._config.schema import Config
 from prmonitor._core.models import References
 from prmonitor._daemon.checkpoints import CheckpointPolicy, Now
+from prmonitor._daemon.posts import Group
 from prmonitor._daemon.published import Publisher
-from prmonitor._daemon.state import DaemonState
-from prmonitor._decode.build import Decoded
-from prmonitor._events.batch import Batch
-from prmonitor._events.rejects import Reject
+from prmonitor._daemon.state import MOST_UNSAVED_IDS, DaemonState
 from prmonitor._sources.source import Delivery
-from prmonitor._state.daemon_records import Posted
+from prmonitor._state.daemon_records import Command, encode_entry
+
+__all__ = ["MOST_UNSAVED_IDS", "Engine", "NotDurable", "Refusal", "tune_interpreter"]
 
 _ROWS_AT_ONCE = 250_000
-MOST_UNSAVED_IDS = 200_000
 
 
 def tune_interpreter() -> None:
@@ -29,49 +29,59 @@ def tune_interpreter() -> None:
     sys.setswitchinterval(0.0005)
 
 
-class NotDurable(Exception):
-    """The events could not be saved, and so were not counted."""
+class Refusal(Exception):
+    """Raised by a job that has changed nothing. It goes to whoever asked, and stops nothing."""
 
 
-class TooLarge(Exception):
-    """The events are more than SQLite stores as one value, and so were not counted."""
+class NotDurable(Refusal):
+    """The request could not be saved."""
 
 
 class Engine:
     def __init__(
         self, state: DaemonState, sources: set[str], now: Now, still_alive: Callable[[], object]
     ) -> None:
-        self.state, self._still_alive = state, still_alive
+        self.state, state.still_alive = state, still_alive
         self._behind = sources  # those with a backlog, or that have not yet said
         self._checkpoints = CheckpointPolicy(state.monitor.config.state.checkpoint_every / 1000)
         self.publisher = Publisher(state, self._checkpoints)
         self._publish(now)
 
-    @property
-    def full(self) -> bool:
-        """Whether sources must wait for a checkpoint."""
-        return self.state.monitor.unsaved_ids >= MOST_UNSAVED_IDS
-
-    def post(self, now: Now, decoded: Decoded, at: int) -> tuple[int, list[Reject]]:
-        batch, rejects = decoded
-        if store := self.state.store:
-            try:
-                store.append(Posted(batch, dict(Counter(r.reason for r in rejects)), at))
-            except sqlite3.OperationalError as error:
-                self._checkpoints.failed(error, now)
-                self._publish(now)
-                raise NotDurable(str(error)) from None
-            except (sqlite3.DataError, OverflowError):
-                raise TooLarge from None
-        accepted, refused = self._count(batch, at)
-        rejects = sorted(rejects + refused)
-        self.state.rejects.add(rejects, lambda index: f"HTTP message {index + 1}", at)
+    def post(self, now: Now, group: Group) -> None:
+        """Saves the posts in one transaction, counts them, and completes their answers."""
+        state, answers = self.state, group.keyed_answers()
+        self._journal(now, group.entries(), answers)
+        for done, (posted, shown) in enumerate(group.pieces(), 1):
+            state.uncounted = len(group) - done
+            state.rejects.counts.update(posted.rejected)
+            state.rejects.counts.subtract(reject.reason for reject in shown)
+            state.rejects.add(shown, group.where, posted.at)
+            group.take_back(state.count(posted.batch, posted.at, group.where))
+            self._changed()
+            if state.uncounted and state.pressed and self._checkpoints.healthy:
+                self.save(now)
+        if answers and (final := group.keyed_answers()) != answers:
+            with suppress(sqlite3.OperationalError):  # a repeat then hears of too many events
+                state.store.append_all([], final)
         self._publish(now)
-        return accepted, rejects
+
+    def command(self, now: Now, name: str, arguments: Any) -> Any:
+        """Runs one of `recovery.COMMANDS`, once it is on disk."""
+        command = Command(name, arguments, now.wall)
+        self._journal(now, [encode_entry(command)], {})
+        result = self.state.command(command)
+        self._changed()
+        self._publish(now)
+        return result
 
     def deliver(self, now: Now, source: str, delivery: Delivery) -> None:
-        _, refused = self._count(delivery.batch, now.wall)
-        self.state.rejects.add(delivery.rejects + refused, delivery.where, now.wall)
+        self.state.rejects.add(delivery.rejects, delivery.where, now.wall)
+        # In parts, since months of sparse events take minutes and the loop is not stalled.
+        for start in range(0, len(delivery.batch), _ROWS_AT_ONCE):
+            part = delivery.batch.take(slice(start, start + _ROWS_AT_ONCE))
+            self.state.count(part, now.wall, delivery.where)
+            self.state.still_alive()
+        self._changed()
         self.state.cursors[source] = delivery.cursor
         if delivery.save_now:
             self._checkpoints.due_at = 0
@@ -80,23 +90,23 @@ class Engine:
             self._publish(now)
 
     def configure(self, now: Now, config: Config, references: References) -> None:
-        self.state.monitor.configure(config, references, now.wall)
+        self.state.configure(config, references, now.wall)
         self._publish(now)
 
     def tend(self, now: Now) -> None:
-        monitor, checkpoints = self.state.monitor, self._checkpoints
-        self.publisher.stale |= not self._behind and monitor.preview(now.wall, only_due=True)
+        state, checkpoints = self.state, self._checkpoints
+        self.publisher.stale |= not self._behind and state.preview(now.wall, only_due=True)
         if self.publisher.due(now):
             self._publish(now)
         if self.save_due(now):
             self.save(now)
             if checkpoints.healthy:
-                if monitor.expire(now.wall, backlog=bool(self._behind)):
+                if state.guarded(lambda m: m.expire(now.wall, backlog=bool(self._behind))):
                     checkpoints.due_at = 0
-                checkpoints.unsaved = bool(monitor.unsaved_ids)
+                checkpoints.unsaved = bool(state.monitor.unsaved_ids)
 
     def save_due(self, now: Now) -> bool:
-        return self._checkpoints.due(now, self.full)
+        return self._checkpoints.due(now, self.state.pressed)
 
     def save(self, now: Now) -> None:
         try:
@@ -107,17 +117,19 @@ class Engine:
             self._checkpoints.succeeded(now)
         self.publisher.stale = True
 
-    def _count(self, batch: Batch, at: int) -> tuple[int, list[Reject]]:
-        """In parts, since months of sparse events take minutes and the loop is not stalled."""
-        accepted, refused = 0, []
-        for start in range(0, len(batch), _ROWS_AT_ONCE):
-            part = batch.take(slice(start, start + _ROWS_AT_ONCE))
-            events, rejects = self.state.monitor.add(part, at)
-            accepted += events
-            refused += rejects
-            self._still_alive()
+    def _journal(self, now: Now, entries: Iterable[bytes], answers: Mapping[bytes, Any]) -> None:
+        if self.state.full and not self._checkpoints.healthy:
+            raise NotDurable("the state cannot be saved")
+        try:
+            self.state.store.append_all(entries, answers)
+        except sqlite3.OperationalError as error:
+            self._checkpoints.failed(error, now)
+            self._publish(now)
+            raise NotDurable(str(error)) from None
+
+    def _changed(self) -> None:
         self._checkpoints.unsaved = self.publisher.stale = True
-        return accepted, refused
+        self.state.still_alive()
 
     def _publish(self, now: Now) -> None:
         self.publisher.publish(now, bool(self._behind))

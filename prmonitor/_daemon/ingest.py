@@ -1,24 +1,33 @@
-"""POST /api/v1/events."""
+"""POST /api/v1/events. Posts wait in a bounded queue, and are committed in groups."""
 
 import asyncio
-import codecs
-import json
-from collections import Counter
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from hashlib import blake2b
+from typing import Any
 
-import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from prmonitor._clock import wall_time
-from prmonitor._daemon.engine import NotDurable, TooLarge
+from prmonitor._daemon.bodies import HEAD, plainly_not_events
+from prmonitor._daemon.engine import Engine, NotDurable
+from prmonitor._daemon.posts import Group, Post
 from prmonitor._daemon.running import Running
-from prmonitor._decode.build import Decoded
 from prmonitor._decode.decoder import Decoder
-from prmonitor._decode.messages import Messages, Unavailable
+from prmonitor._decode.messages import Unavailable
+from prmonitor._sources.pieces import PIECE
 
 _READ_WITHIN = 60  # seconds
-_ERRORS_SHOWN = 20
+_QUEUE_BYTES = 96 * 2**20
+_BYTES_EACH = 2**16  # charged for a post's connection, beside its body
+_LINGER = 0.002  # seconds, for those who were in the last group to come again
+
+
+class _Refused(Exception):
+    """With a status, a reason to count it under, and a sentence."""
 
 
 def add_routes(app: web.Application, daemon: Running) -> None:
@@ -31,65 +40,125 @@ def add_routes(app: web.Application, daemon: Running) -> None:
 
 class Ingest:
     def __init__(self, daemon: Running) -> None:
-        self._loop, config = daemon.loop, daemon.config
+        self._daemon, config = daemon, daemon.config
         self._decoder = Decoder(config, config.events)
-        self._limit = config.limits.request_bytes
+        self._limit, self._framed = config.limits.request_bytes, bool(config.events.registry)
+        self._room = max(_QUEUE_BYTES, self._limit + PIECE)
+        self._queue: deque[tuple[Post, asyncio.Future[Any]]] = deque()
+        self._committing: asyncio.Task[None] | None = None
+        self._expected, self._all_here = 0, asyncio.Event()
         # A thread of its own, so that large posts cannot take the threads that scrapes use.
         self._worker = ThreadPoolExecutor(1)
         self._arrived_at = 0
 
     async def post(self, request: web.Request) -> web.Response:
-        body = await self._read(request)
+        post, answer = Post(bytearray()), None
+        self._room -= _BYTES_EACH
         try:
-            decoded, at = await asyncio.wrap_future(self._worker.submit(self._decode, body))
-            counting = self._loop.submit(lambda engine, now: engine.post(now, decoded, at))
-            accepted, rejects = await asyncio.wrap_future(counting)
-        except (NotDurable, Unavailable) as error:
-            text = f"nothing was counted, so send it again later: {error}\n"
-            raise web.HTTPServiceUnavailable(text=text, headers={"Retry-After": "5"}) from None
-        except TooLarge:
-            text = "the body holds too many events to save at once; send it in parts\n"
-            raise web.HTTPRequestEntityTooLarge(self._limit, len(body), text=text) from None
-        return web.json_response(
-            {
-                "accepted": accepted,
-                "rejected": len(rejects),
-                "reasons": Counter(reject.reason for reject in rejects),
-                "errors": [
-                    {"message": origin + 1, "reason": reason, "detail": detail}
-                    for origin, reason, detail in rejects[:_ERRORS_SHOWN]
-                ],
-            }
-        )
+            await self._read(request, post)
+            return web.json_response(await (answer := self._enqueue(post)))
+        except _Refused as refusal:
+            status, reason, why = refusal.args
+            self._daemon.refusals.add(reason, why)
+            headers = {"Retry-After": "1" if reason == "busy" else "5"} if status == 503 else None
+            return web.Response(status=status, text=f"{why}\n", headers=headers)
+        finally:
+            self._room += _BYTES_EACH + len(post.body)
+            if not (answer and answer.cancelled()):
+                post.body = b""  # a traceback may hold the post for long
 
-    async def _read(self, request: web.Request) -> bytes:
+    async def _read(self, request: web.Request, post: Post) -> None:
+        """Room is taken as bytes come, so a sender that stalls holds only what it has sent."""
+        body, stated = post.body, request.content_length or 0
+        self._admit(stated, stated)
         try:
-            if (request.content_length or 0) <= self._limit:
-                async with asyncio.timeout(_READ_WITHIN):
-                    return await request.read()
+            async with asyncio.timeout(None if request.content.is_eof() else _READ_WITHIN):
+                while chunk := await request.content.readany():
+                    self._admit(len(body) + len(chunk), len(chunk))
+                    body += chunk
+                    self._room -= len(chunk)
+                    if len(body) - len(chunk) < HEAD <= len(body):
+                        self._look_at(body[:HEAD])
         except TimeoutError:
-            raise web.HTTPRequestTimeout(text=f"the body took over {_READ_WITHIN} s\n") from None
-        except (web.RequestPayloadError, ConnectionError) as error:
-            raise web.HTTPBadRequest(text=f"the body cannot be read: {error}\n") from None
-        except web.HTTPRequestEntityTooLarge:
-            pass
-        text = f"the body is over limits.request_bytes ({self._limit:,}); send it in parts\n"
-        raise web.HTTPRequestEntityTooLarge(self._limit, request.content_length or 0, text=text)
+            raise _Refused(408, "timeout", f"the body took over {_READ_WITHIN} s") from None
+        except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+            raise _Refused(400, "broken", "the body is cut short or wrongly encoded") from None
+        if key := request.headers.get("Idempotency-Key"):
+            post.key = blake2b(key.encode(errors="surrogateescape"), digest_size=16).digest()
 
-    def _decode(self, body: bytes) -> tuple[Decoded, int]:
-        # No two requests in a row share an arrival time, since that decides between labels.
-        now = wall_time()
-        self._arrived_at = now = now + 1 if now == self._arrived_at else now
-        return self._decoder.decode(Messages(split_body(body)), now), now
+    def _admit(self, size: int, more: int) -> None:
+        if size > self._limit:
+            why = f"the body is over limits.request_bytes ({self._limit:,}); send it in parts"
+            raise _Refused(413, "too_large", why)
+        if more > self._room:
+            why = "nothing was counted, so send it again later: too many posts are waiting"
+            raise _Refused(503, "busy", why)
+
+    def _look_at(self, head: bytes | bytearray) -> None:
+        if not self._framed and plainly_not_events(head):
+            why = "the body is not JSON events; to read a CSV file, use `prmonitor report`"
+            raise _Refused(400, "not_events", why)
+
+    def _enqueue(self, post: Post) -> "asyncio.Future[Any]":
+        answer = asyncio.get_running_loop().create_future()
+        self._queue.append((post, answer))
+        if len(self._queue) >= self._expected:
+            self._all_here.set()
+        if not self._committing or self._committing.done():
+            self._committing = asyncio.create_task(self._commit_all())
+        return answer
+
+    async def _commit_all(self) -> None:
+        while self._queue:
+            if len(self._queue) < self._expected:
+                self._all_here.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_LINGER * min(self._expected, 5)):
+                        await self._all_here.wait()
+            posts, futures = zip(*self._next_group(), strict=True)
+            try:
+                answers = await asyncio.wrap_future(self._worker.submit(self._commit, posts))
+            except (NotDurable, Unavailable) as error:
+                why = f"nothing was counted, so send it again later: {error}"
+                answers = [_Refused(503, "unavailable", why) for _ in posts]
+            except Exception as error:
+                answers = [error] * len(posts)
+            self._expected = len(posts) + len(self._queue)
+            for future, answer in zip(futures, answers, strict=True):
+                if not future.done():
+                    fail = isinstance(answer, Exception)
+                    future.set_exception(answer) if fail else future.set_result(answer)
+
+    def _next_group(self) -> list[tuple[Post, "asyncio.Future[Any]"]]:
+        """A repeat of a key waits for the next group, and so finds the first one's answer."""
+        group = [self._queue.popleft()]
+        size, keys = len(group[0][0].body), {group[0][0].key}
+        while self._queue:
+            post = self._queue[0][0]
+            size += len(post.body)
+            if size > PIECE or (post.key and post.key in keys):
+                break
+            keys.add(post.key)
+            group.append(self._queue.popleft())
+        return group
+
+    def _commit(self, posts: tuple[Post, ...]) -> list[Any]:
+        loop, known = self._daemon.loop, {}
+        if keyed := {post.key: post for post in posts if post.key}:
+            for post in keyed.values():
+                post.digest = blake2b(post.body, digest_size=8).digest()
+            known = loop.submit(lambda engine, _: engine.state.store.answers(keyed)).result()
+        if new := [post for post in posts if post.key not in known]:
+            # Read here, where the order is settled, and never less than the last time.
+            self._arrived_at = max(wall_time(), self._arrived_at)
+            group = Group(new, self._decoder, self._arrived_at)
+            loop.submit(partial(Engine.post, group=group)).result()
+        return [
+            _repeated(post, *known[post.key]) if post.key in known else post.answer()
+            for post in posts
+        ]
 
 
-def split_body(body: bytes) -> list[bytes | None]:
-    """An array's items, one object, or JSON Lines, where None keeps a blank line's place."""
-    body = body.removeprefix(codecs.BOM_UTF8)
-    with suppress(ValueError, RecursionError):
-        return [bytes(item) for item in msgspec.json.decode(body, type=list[msgspec.Raw])]
-    with suppress(ValueError, RecursionError):
-        # Unlike msgspec, this gets past NaN and lone surrogates, which cost only their own event.
-        whole = json.loads(body)
-        return [json.dumps(item).encode() for item in whole] if isinstance(whole, list) else [body]
-    return [line if line.strip() else None for line in body.splitlines()]
+def _repeated(post: Post, digest: bytes, answer: Any) -> Any:
+    why = "nothing was counted: this Idempotency-Key has been used with another body"
+    return answer if digest == post.digest else _Refused(422, "key_reused", why)

@@ -5,9 +5,6 @@ import logging
 import re
 import sys
 
-from aiohttp.http import HttpProcessingError
-from aiohttp.web import RequestPayloadError
-
 from prmonitor._config.daemon import Log
 from prmonitor._events.time import rfc3339
 
@@ -30,16 +27,9 @@ class _Formatter(logging.Formatter):
         return f"{time} {level:<7} {message}" + (f"\n{trace}" if trace else "")
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    """A sender of broken HTTP gets a 400. The traceback would quote its headers, tokens too."""
-    error = record.exc_info[1] if record.exc_info else None
-    return not isinstance(error, HttpProcessingError | RequestPayloadError)
-
-
 def set_up_logging(settings: Log) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(settings.format == "json"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("prmonitor").setLevel(settings.level.upper())
-    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     logging.raiseExceptions = False  # the log may share a full disk with the state

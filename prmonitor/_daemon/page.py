@@ -27,7 +27,11 @@ def add_routes(app: web.Application, daemon: Running) -> None:
         return web.Response(text=live_page(), content_type="text/html", headers=headers)
 
     async def models(request: web.Request) -> web.Response:
-        notices = {k: v for source in daemon.sources for k, v in source.status().notices.items()}
+        notices: Json = {}
+        for name, value in (
+            n for source in daemon.sources for n in source.status().notices.items()
+        ):
+            notices[name] = notices[name] + value if name in notices else value
         return await _answer(request, daemon.published.snapshot, partial(overview, source=notices))
 
     async def model(request: web.Request) -> web.Response:

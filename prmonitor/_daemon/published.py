@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 
 from prmonitor._alerts.alert import Alert
-from prmonitor._core.monitor import Snapshot
+from prmonitor._core.monitor import Monitor, Snapshot
 from prmonitor._daemon.checkpoints import CheckpointPolicy, Now
 from prmonitor._daemon.state import DaemonState
 
@@ -31,24 +31,25 @@ class Publisher:
     def __init__(self, state: DaemonState, checkpoints: CheckpointPolicy) -> None:
         self.stale, self._ready, self._at = True, False, 0.0
         self._state, self._checkpoints = state, checkpoints
-        self._limits_logged = set(state.monitor.snapshot().exceeded)
+        self._limits_logged = set(state.guarded(Monitor.snapshot).exceeded)
 
     def due(self, now: Now) -> bool:
         return self.stale and now.steady >= self._at + TICK
 
     def publish(self, now: Now, backlog: bool) -> None:
-        state, monitor, checkpoints = self._state, self._state.monitor, self._checkpoints
+        state, checkpoints = self._state, self._checkpoints
         if not backlog:
             if not self._ready:
                 # What was judged on an open step before a restart is judged again first.
-                monitor.preview(now.wall)
+                state.preview(now.wall)
                 self._ready = True
-            checkpoints.unsaved |= state.alerts.update(monitor.firing(), monitor.take_ended())
-        snapshot = monitor.snapshot()
+            alerts = state.guarded(lambda monitor: (monitor.firing(), monitor.take_ended()))
+            checkpoints.unsaved |= state.alerts.update(*alerts)
+        snapshot = state.guarded(Monitor.snapshot)
         for limit in snapshot.exceeded.keys() - self._limits_logged:
             self._limits_logged.add(limit)
             fate = "counted as __overflow__" if limit == "classes" else "left out or pooled"
-            bound = getattr(monitor.config.limits, limit)
+            bound = getattr(snapshot.config.limits, limit)
             log.warning("limits.%s (%d) is reached; further ones are %s", limit, bound, fate)
         self.published = Published(
             snapshot,
@@ -60,6 +61,6 @@ class Publisher:
             self._ready,
             checkpoints.healthy,
             checkpoints.failures,
-            checkpoints.saved_at if state.store else None,
+            checkpoints.saved_at if state.store.durable else None,
         )
         self.stale, self._at = False, now.steady

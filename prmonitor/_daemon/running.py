@@ -11,24 +11,27 @@ from prmonitor._core.models import References
 from prmonitor._daemon.engine import Engine
 from prmonitor._daemon.loop import Loop
 from prmonitor._daemon.published import Published
+from prmonitor._daemon.refusals import Refusals
 from prmonitor._daemon.state import DaemonState
 from prmonitor._sources.kafka.reader import KafkaSource
 from prmonitor._sources.source import Delivery, Source
+from prmonitor._sources.sql.reader import SqlSource
 from prmonitor._state.store import Store
 
 SOURCES: list[Callable[[Config], Iterable[Source]]] = [
     lambda config: [KafkaSource(config)] if config.kafka else [],
+    lambda config: [SqlSource(config, settings) for settings in config.sql],
 ]
 _STALLED_AFTER = 120  # seconds
 
 
 class Running:
-    def __init__(self, config: Config, references: References, store: Store | None) -> None:
+    def __init__(self, config: Config, references: References, store: Store) -> None:
         self.config, self.stopping = config, threading.Event()
         self.sources = [source for make in SOURCES for source in make(config)]
         self.loop = Loop(DaemonState(config, references, store), {s.name for s in self.sources})
         self.feeds = [_Feed(source, self.loop, self.stopping) for source in self.sources]
-        self.reloaded = True
+        self.reloaded, self.refusals = True, Refusals()
         self.alertmanagers: dict[str, bool] = {}
 
     @property
@@ -53,7 +56,7 @@ class _Feed:
         counted = self._loop.submit(partial(Engine.deliver, source=self._name, delivery=delivery))
         while wait([counted], 0.5).not_done and not self.wait(0):
             pass
-        while self._loop.engine.full and not self.wait(0.01):
+        while self._loop.engine.state.full and not self.wait(0.01):
             pass
 
     def wait(self, seconds: float) -> bool:

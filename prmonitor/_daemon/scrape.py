@@ -1,5 +1,6 @@
 """The whole of /metrics: the models' series, and the daemon's own."""
 
+from collections.abc import Iterator
 from importlib.metadata import version
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -10,19 +11,24 @@ from prmonitor._views.exposition import Exposition, Family, label_text
 from prmonitor._views.families import FAMILIES
 from prmonitor._views.metrics import write_alerts, write_snapshot
 
+OWN_FAMILIES = {
+    "http_requests_refused_total": Family("counter", "Requests that were broken or turned away."),
+}
 _VERSION = version("prmonitor")
 _PROCESS = CollectorRegistry()
 ProcessCollector(registry=_PROCESS)
 
 
-def scrape(daemon: Running, now: int) -> bytes:
+def scrape(daemon: Running, now: int) -> Iterator[bytes]:
     state, sources = daemon.published, daemon.sources
     own = {name: Family(*family) for source in sources for name, family in source.families.items()}
-    out = Exposition(FAMILIES | own)
+    out = Exposition(FAMILIES | OWN_FAMILIES | own)
     write_snapshot(out, state.snapshot, now)
     write_alerts(out, state.firing)
     for reason, count in state.rejected.items():
         out.add("events_rejected_total", label_text({"reason": reason}), count)
+    for reason, count in dict(daemon.refusals.counts).items():
+        out.add("http_requests_refused_total", label_text({"reason": reason}), count)
     out.add("backlog", b"", int(state.backlog))
     for name, labels, value in (each for source in sources for each in source.status().samples):
         out.add(name, label_text(labels), value)
@@ -34,4 +40,5 @@ def scrape(daemon: Running, now: int) -> bytes:
     for url, up in list(daemon.alertmanagers.items()):
         out.add("alertmanager_up", label_text({"url": url}), int(up))
     out.add("build_info", label_text({"version": _VERSION}), 1)
-    return out.render() + generate_latest(_PROCESS)
+    yield from out.parts()
+    yield generate_latest(_PROCESS)

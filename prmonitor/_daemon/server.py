@@ -1,6 +1,7 @@
 """The HTTP routes that read."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,24 +14,25 @@ from prmonitor._daemon.access import guard
 from prmonitor._daemon.published import Published
 from prmonitor._daemon.running import Running
 from prmonitor._daemon.scrape import scrape
+from prmonitor._daemon.streaming import stream
 from prmonitor._views.exposition import CONTENT_TYPE
 from prmonitor._views.report import models_report
 
 
 def make_app(daemon: Running, host: str) -> web.Application:
-    config = daemon.config
-    app = web.Application(
-        middlewares=[guard(config.http, host)], client_max_size=config.limits.request_bytes
-    )
-    for add_routes in (_add_routes, ingest.add_routes, page.add_routes):
-        add_routes(app, daemon)
+    app = web.Application(middlewares=[guard(daemon.config.http, host)])
+    _add_routes(app, daemon)
+    ingest.add_routes(app, daemon)
+    page.add_routes(app, daemon)
     return app
 
 
 def _add_routes(app: web.Application, daemon: Running) -> None:
-    async def metrics(_: web.Request) -> web.Response:
-        body = await asyncio.to_thread(scrape, daemon, wall_time())
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
+    scrapes, reports = asyncio.Semaphore(4), asyncio.Semaphore(1)
+
+    async def metrics(request: web.Request) -> web.StreamResponse:
+        async with scrapes:
+            return await stream(request, scrape(daemon, wall_time()), CONTENT_TYPE)
 
     async def healthy(_: web.Request) -> web.Response:
         return _verdict(daemon.turning(), "healthy", "the ingest loop has stalled")
@@ -40,8 +42,10 @@ def _add_routes(app: web.Application, daemon: Running) -> None:
             daemon.published.ready, "ready", "waiting for Kafka, or reading its backlog"
         )
 
-    async def report(request: web.Request) -> web.Response:
-        return await asyncio.to_thread(_report, daemon.published, dict(request.query))
+    async def report(request: web.Request) -> web.StreamResponse:
+        async with reports:
+            parts = _report(daemon.published, dict(request.query))
+            return await stream(request, parts, "application/json")
 
     async def alerts(_: web.Request) -> web.Response:
         return await asyncio.to_thread(_alerts, daemon.published)
@@ -58,7 +62,7 @@ def _add_routes(app: web.Application, daemon: Running) -> None:
     app.router.add_get("/api/v1/rejects", rejects)
 
 
-def _report(state: Published, query: dict[str, str]) -> web.Response:
+def _report(state: Published, query: dict[str, str]) -> Iterator[bytes]:
     snapshot = state.snapshot
     windows = {spec.name: spec for spec in snapshot.config.windows}
     name = query.get("window", snapshot.config.middle_window.name)
@@ -71,7 +75,7 @@ def _report(state: Published, query: dict[str, str]) -> web.Response:
         chosen = {name: view for name, view in snapshot.models.items() if name == query["model"]}
         snapshot = replace(snapshot, models=chosen)
     models = models_report(snapshot, windows[name], wall_time(), int(most))
-    return _json(
+    yield msgspec.json.encode(
         {
             "accepted": sum(model.counts.position for model in snapshot.models.values()),
             "rejected": sum(state.rejected.values()),

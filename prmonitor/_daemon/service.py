@@ -21,6 +21,7 @@ from prmonitor._config.schema import Config
 from prmonitor._config.units import Address
 from prmonitor._daemon.alertmanager import AlertmanagerClient
 from prmonitor._daemon.engine import Engine, tune_interpreter
+from prmonitor._daemon.notices import notices
 from prmonitor._daemon.running import Running
 from prmonitor._daemon.server import make_app
 from prmonitor._errors import InputError
@@ -36,7 +37,7 @@ class Service:
     ) -> None:
         self._config, self._config_file, self._address = config, config_file, address
         self._tls = _tls_context(config.http.tls) if config.http.tls else None
-        self._store = Store(Path(state_dir)) if state_dir else None
+        self._store = Store(Path(state_dir) if state_dir else None)
         self.url = ""  # known once it listens
         self.daemon = Running(config, load_references(config), self._store)
 
@@ -50,7 +51,7 @@ class Service:
         clients = [AlertmanagerClient(u, settings, up) for u in settings.urls] if settings else []
         runner = await self._listen()
         tune_interpreter()
-        deliveries = (client.run(lambda: daemon.published.firing) for client in clients)
+        deliveries = (client.run(lambda: notices(daemon.published)) for client in clients)
         chores = [stop.wait(), self._reload_on(reloads), *deliveries, *(c() for c in companions)]
         tasks: list[asyncio.Future[Any]] = [asyncio.create_task(chore) for chore in chores]
         engine = _in_thread(daemon.loop.run)
@@ -64,19 +65,24 @@ class Service:
             for finished in done:
                 finished.result()
         except sqlite3.DatabaseError as error:
-            where = self._store.path if self._store else "the join's temporary file"
-            raise InputError(f"{where} is damaged or cannot be read ({error})") from None
+            raise InputError(f"{self._store.path} is damaged or cannot be read ({error})") from None
         if readers:
             await asyncio.wait(readers, timeout=2)  # longer only if a source is not answering
-        if self._store:
-            self._store.close()
+        self._store.close()
         log.info("stopped")
 
     async def _listen(self) -> web.AppRunner:
         host, port = self._address.host, self._address.port
         try:
             app = make_app(self.daemon, host)
-            runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, keepalive_timeout=120)
+            runner = web.AppRunner(
+                app,
+                logger=self.daemon.refusals.server_log(),
+                access_log=None,
+                shutdown_timeout=2,
+                keepalive_timeout=120,
+                read_bufsize=2**16,
+            )
             await runner.setup()
             await web.TCPSite(runner, host, port, ssl_context=self._tls, backlog=1024).start()
         except OSError as error:

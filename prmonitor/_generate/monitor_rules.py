@@ -17,6 +17,13 @@ def monitor_rules(config: Config, scope: Scope) -> Iterator[Rule]:
     yield _no_events(config, scope)
     yield _no_labels(config.join or Join(), scope)
     yield from _kafka(scope)
+    yield Rule(
+        "PrmonitorSqlUnreadable",
+        f"min by ({DEPLOYMENT}, source) ({scope.last('sql_up')}) == 0",
+        "prmonitor cannot read a SQL source.",
+        "A replica has failed to read {{ $labels.source }} for 5 minutes.",
+        lasting=5 * MINUTE,
+    )
     yield from _losses(scope)
     yield from _upkeep(scope)
 
@@ -146,6 +153,12 @@ def _losses(scope: Scope) -> Iterator[Rule]:
         "Within the last hour, limits.{{ $labels.limit }} left no room for something new.",
     )
     yield Rule(
+        "PrmonitorEventsSetAside",
+        _grew(scope, "events_rejected_total", "reason", 'reason="internal"'),
+        "An event showed a fault in prmonitor.",
+        "Within the last hour, events were set aside uncounted. /api/v1/rejects shows them.",
+    )
+    yield Rule(
         "PrmonitorOffsetsSkipped",
         _grew(scope, "kafka_skipped_offsets_total", "topic"),
         "Kafka deleted messages before they were read.",
@@ -154,19 +167,19 @@ def _losses(scope: Scope) -> Iterator[Rule]:
     )
 
 
-def _grew(scope: Scope, counter: str, label: str) -> str:
+def _grew(scope: Scope, counter: str, label: str, *matchers: str) -> str:
     """In the last hour.
 
     `increase` misses what is counted at start, before the first scrape. The counter is saved, and
     may come back under another `instance`, so that case is judged over the whole deployment.
     """
     most = f"max by ({DEPLOYMENT}, {label})"
-    now = f"{most} ({scope.last(counter)})"
+    now = f"{most} ({scope.last(counter, *matchers)})"
     return (
-        f"{most} (increase({scope.metric(counter)}[1h])) > 0\n"
+        f"{most} (increase({scope.metric(counter, *matchers)}[1h])) > 0\n"
         f"or {now} > 0\n"
         f"unless {now}\n"
-        f"<= {most} (last_over_time({scope.metric(counter)}[1d] offset 1h))"
+        f"<= {most} (last_over_time({scope.metric(counter, *matchers)}[1d] offset 1h))"
     )
 
 

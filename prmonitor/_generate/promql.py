@@ -26,5 +26,4 @@ def selector(name: str, *matchers: str) -> str:
 
 def group_labels(config: Config) -> list[str]:
     """The labels that `group_by` adds, on any topic."""
-    sections = (config.events, *(config.kafka.topics if config.kafka else ()))
-    return sorted({label_name(field) for events in sections for field in events.group_by})
+    return sorted({label_name(field) for events in config.mappings for field in events.group_by})

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from prmonitor._errors import InputError
 from prmonitor._join import ledger
+from prmonitor._state import answers
 from prmonitor._state.codec import Damaged
 from prmonitor._state.migrations import FORMAT
 
@@ -19,6 +20,7 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE parts (owner TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (owner, name));
 CREATE TABLE journal (number INTEGER PRIMARY KEY, value BLOB NOT NULL);
+{answers.SCHEMA};
 {ledger.SCHEMA}
 """
 
@@ -36,6 +38,13 @@ def lock(folder: Path) -> int:
         os.close(descriptor)
         raise InputError(f"{folder} is in use by another prmonitor process") from None
     return descriptor
+
+
+def temporary_database() -> sqlite3.Connection:
+    """In a file that SQLite deletes when the process ends."""
+    database = sqlite3.connect("", check_same_thread=False)
+    database.executescript(_SCHEMA)
+    return database
 
 
 def open_database(path: Path) -> sqlite3.Connection:

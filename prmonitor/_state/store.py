@@ -2,10 +2,10 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -13,9 +13,16 @@ from prmonitor._core.model import Model
 from prmonitor._core.monitor import Monitor
 from prmonitor._errors import InputError
 from prmonitor._join.ledger import Ledger
+from prmonitor._state import answers
 from prmonitor._state.codec import Damaged, Parts, decode, encode
-from prmonitor._state.daemon_records import DaemonRecord, Posted, post_record, restored_post
-from prmonitor._state.database import FILE_NAME, lock, open_database
+from prmonitor._state.daemon_records import (
+    Command,
+    DaemonRecord,
+    Posted,
+    decode_entry,
+    encode_entry,
+)
+from prmonitor._state.database import FILE_NAME, lock, open_database, temporary_database
 from prmonitor._state.migrations import migrate
 from prmonitor._state.model_records import model_parts, stored
 from prmonitor._state.monitor_records import (
@@ -38,20 +45,27 @@ class _Written(NamedTuple):
 class Store:
     """Writes raise sqlite3.OperationalError when the disk is full, and can then be tried again."""
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / FILE_NAME
-        self._lock = lock(folder)
+    def __init__(self, folder: Path | None) -> None:
+        """With no folder, it lasts as long as the process: a point to go back to after a fault."""
+        self.durable = folder is not None
+        self.path = folder / FILE_NAME if folder else "the temporary state file"
+        self._lock = lock(folder) if folder else None
         self._written: dict[str, _Written] = {}
         try:
             with self._refusing_damage():
-                self._database = open_database(self.path)
+                self._database = (
+                    open_database(folder / FILE_NAME) if folder else temporary_database()
+                )
                 self.ledger = Ledger(self._database)
         except InputError:
-            os.close(self._lock)
+            self._unlock()
             raise
 
-    def restore(self, monitor: Monitor) -> tuple[DaemonRecord | None, list[Posted], list[str]]:
-        """Fills the monitor. Returns the daemon's record, the journal, and notes for the log."""
+    def forget_unsaved(self) -> None:
+        self.ledger = Ledger(self._database)
+
+    def restore(self, monitor: Monitor) -> tuple[DaemonRecord | None, list[str]]:
+        """Fills the monitor. Returns the daemon's record, and notes for the log."""
         owners: dict[str, Parts] = {}
         with self._refusing_damage():
             migrate(self._database, monitor.scored.reference)
@@ -63,37 +77,70 @@ class Store:
                 held = {n: part for n, part in model_parts(model).items() if n != "slots"}
                 self._written[owner].parts.update(held)
             own = owners.get(_DAEMON)
-            record = msgspec.convert(own["record"], DaemonRecord) if own else None
-            rows = self._database.execute("SELECT value FROM journal ORDER BY number")
-            return record, [restored_post(decode(value)) for (value,) in rows], notes
+            return msgspec.convert(own["record"], DaemonRecord) if own else None, notes
 
-    def append(self, posted: Posted) -> None:
-        value = encode(post_record(posted))
-        with self._database:
-            self._database.execute("INSERT INTO journal (value) VALUES (?)", [value])
+    def journal(self) -> Iterator[tuple[Posted | Command, int]]:
+        """Each entry, read when it is asked for, and how many follow it."""
+        with self._refusing_damage():
+            numbers = self._database.execute("SELECT number FROM journal ORDER BY 1").fetchall()
+            for done, number in enumerate(numbers, 1):
+                query = "SELECT value FROM journal WHERE number = ?"
+                [(value,)] = self._database.execute(query, number)
+                yield decode_entry(value), len(numbers) - done
 
-    def checkpoint(self, monitor: Monitor, record: DaemonRecord) -> None:
-        """Writes what has changed, and empties the journal, whose events it now holds."""
-        written = {}
+    def append(self, entry: Posted | Command) -> None:
+        self.append_all([encode_entry(entry)], {})
+
+    def append_all(self, entries: Iterable[bytes], answered: Mapping[bytes, Any]) -> None:
+        """Encoded entries and the answers to their requests, all or none."""
         with self._database:
-            self.ledger.write()
-            for owner, parts in ((_DAEMON, {"record": record}), (MONITOR, monitor_parts(monitor))):
-                written[owner] = _Written(None, 0, parts)
-                self._write(owner, parts, {})
-            for owner, model in models_by_owner(monitor):
-                before = written[owner] = self._written.get(owner, _Written(None, 0, {}))
-                if (before.model, before.revision) != (model, model.revision):
-                    written[owner] = _Written(model, model.revision, model_parts(model))
-                    self._write(owner, written[owner].parts, before.parts)
-            for owner in self._written.keys() - written.keys():
-                self._write(owner, {}, self._written[owner].parts)
-            self._database.execute("DELETE FROM journal")
+            if self.durable:
+                self._database.executemany("INSERT INTO journal (value) VALUES (?)", zip(entries))
+            answers.write(self._database, answered)
+
+    def answers(self, keys: Iterable[bytes]) -> dict[bytes, Any]:
+        return answers.find(self._database, keys)
+
+    def checkpoint(self, monitor: Monitor, record: DaemonRecord, uncounted: int = 0) -> None:
+        """Writes what has changed, and empties the journal but for its last `uncounted` entries."""
+        with self._database:
+            written = self._write_all(monitor, record)
+            self._database.execute(
+                "DELETE FROM journal WHERE number <= (SELECT max(number) FROM journal) - ?",
+                [uncounted],
+            )
         self._written = written
         self.ledger.written()
 
+    def rehearse(self, monitor: Monitor) -> None:
+        """Raises whatever a checkpoint would, and keeps nothing."""
+        try:
+            self._write_all(monitor, DaemonRecord())
+        finally:
+            self._database.rollback()
+
     def close(self) -> None:
         self._database.close()
-        os.close(self._lock)
+        self._unlock()
+
+    def _unlock(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+
+    def _write_all(self, monitor: Monitor, record: DaemonRecord) -> dict[str, _Written]:
+        written = {}
+        self.ledger.write()
+        for owner, parts in ((_DAEMON, {"record": record}), (MONITOR, monitor_parts(monitor))):
+            written[owner] = _Written(None, 0, parts)
+            self._write(owner, parts, {})
+        for owner, model in models_by_owner(monitor):
+            before = written[owner] = self._written.get(owner, _Written(None, 0, {}))
+            if (before.model, before.revision) != (model, model.revision):
+                written[owner] = _Written(model, model.revision, model_parts(model))
+                self._write(owner, written[owner].parts, before.parts)
+        for owner in self._written.keys() - written.keys():
+            self._write(owner, {}, self._written[owner].parts)
+        return written
 
     def _write(self, owner: str, parts: Parts, before: Parts) -> None:
         gone = [(owner, name) for name in before.keys() - parts.keys()]

@@ -1,6 +1,6 @@
 """Prometheus's text format. prometheus-client takes ten times as long over per-class series."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, compress, repeat
 from typing import NamedTuple
 
@@ -27,12 +27,21 @@ def class_labels(names: Sequence[str]) -> list[bytes]:
     return [f',class="{_escape(name)}"}} '.encode() for name in names]
 
 
+class _Each(NamedTuple):
+    labels: bytes
+    classes: list[bytes]
+    values: Ints | Floats
+
+
 class Exposition:
-    """Collects samples in any order. An undefined value, None or NaN, gives no series."""
+    """Collects samples in any order. An undefined value, None or NaN, gives no series.
+
+    Arrays stay arrays until they are rendered, since their text is ten times their size.
+    """
 
     def __init__(self, families: Mapping[str, Family]) -> None:
         self._families = families
-        self._lines: dict[str, list[bytes]] = {name: [] for name in families}
+        self._lines: dict[str, list[bytes | _Each]] = {name: [] for name in families}
 
     def add(self, name: str, labels: bytes, value: float | None, suffix: str = "") -> None:
         if value is not None:
@@ -42,22 +51,30 @@ class Exposition:
     def add_each(
         self, name: str, labels: bytes, classes: list[bytes], values: Ints | Floats
     ) -> None:
-        defined = ~np.isnan(values)
-        numbers = values[defined].tolist()
-        if numbers:
-            texts = msgspec.json.encode(numbers)[1:-1].split(b",")
-            head = b"\n%b{%b" % ((PREFIX + name).encode(), labels)
-            parts = zip(repeat(head), compress(classes, defined.tolist()), texts)
-            self._lines[name].append(b"".join(chain.from_iterable(parts))[1:] + b"\n")
+        self._lines[name].append(_Each(labels, classes, values))
+
+    def parts(self) -> Iterator[bytes]:
+        for name, lines in self._lines.items():
+            kind, text = self._families[name]
+            head = f"# HELP {PREFIX}{name} {text}\n# TYPE {PREFIX}{name} {kind}\n".encode()
+            for line in lines:
+                if part := line if isinstance(line, bytes) else _render(name, *line):
+                    yield head + part
+                    head = b""
 
     def render(self) -> bytes:
-        parts = []
-        for name, lines in self._lines.items():
-            if lines:
-                kind, text = self._families[name]
-                parts += [f"# HELP {PREFIX}{name} {text}\n# TYPE {PREFIX}{name} {kind}\n".encode()]
-                parts += lines
-        return b"".join(parts)
+        return b"".join(self.parts())
+
+
+def _render(name: str, labels: bytes, classes: list[bytes], values: Ints | Floats) -> bytes:
+    defined = ~np.isnan(values)
+    numbers = values[defined].tolist()
+    if not numbers:
+        return b""
+    texts = msgspec.json.encode(numbers)[1:-1].split(b",")
+    head = b"\n%b{%b" % ((PREFIX + name).encode(), labels)
+    parts = zip(repeat(head), compress(classes, defined.tolist()), texts)
+    return b"".join(chain.from_iterable(parts))[1:] + b"\n"
 
 
 def _escape(value: str) -> str:

@@ -64,3 +64,24 @@ def test_alerts_are_retried_resent_and_resolved_for_each_replica_apart(daemon, a
 
     one.post(pairs("apple", "apple", model="fruit", count=900, timestamp="2026-01-05T09:01:00Z"))
     one.wait_for(lambda: list(active(first)) == list(active(second)) == ["two"])
+
+
+AHEAD = """
+import sys, time
+from prmonitor._commands.main import main
+true_time = time.time_ns
+time.time_ns = lambda: true_time() + {} * 10**6
+sys.exit(main())
+"""
+
+
+@pytest.mark.parametrize("milliseconds", [50, 300_000])
+def test_a_resolve_is_prompt_when_our_clock_is_ahead(daemon, alertmanager, milliseconds):
+    alertmanager(address := f"127.0.0.1:{free_port()}")
+    config = {"alerts": {"floor": 0.7}, "alertmanager": {"urls": [f"http://{address}"]}}
+    monitor = daemon(config).start(python=("-c", AHEAD.format(milliseconds)))
+    monitor.post(five_fruits(timestamp="2026-01-05T09:00:00Z"))
+    monitor.wait_for(lambda: active(address))
+    fixed = pairs("apple", "apple", model="fruit", count=900, timestamp="2026-01-05T09:01:00Z")
+    monitor.post(fixed)
+    monitor.wait_for(lambda: not active(address), 30)

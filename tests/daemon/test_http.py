@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from prmonitor._daemon import access
-from prmonitor._daemon.ingest import split_body
+from prmonitor._daemon.bodies import split_body
 from prmonitor._events.rejects import REASONS
 from tests.support.core import decode
 from tests.support.daemon import Daemon
@@ -94,7 +94,8 @@ def test_wrong_requests_are_told_why(shared):
         b"Authorization: Bearer hunter2\x00\r\n\r\n",
     ],
 )
-def test_broken_http_is_refused_and_stays_out_of_the_log(shared, rest):
+def test_broken_http_is_counted_and_its_text_stays_out_of_the_log(shared, rest):
+    before = shared.scrape().value("http_requests_refused_total", reason="broken")
     host, port = shared.address.split(":")
     with socket.create_connection((host, int(port)), timeout=30) as connection:
         connection.sendall(b"POST /api/v1/events HTTP/1.1\r\nHost: localhost\r\n" + rest)
@@ -102,6 +103,8 @@ def test_broken_http_is_refused_and_stays_out_of_the_log(shared, rest):
     assert answer.split()[1] == b"400"
     assert "raceback" not in shared.log
     assert "hunter2" not in shared.log
+    assert "refused a request as broken" in shared.log
+    assert shared.scrape().value("http_requests_refused_total", reason="broken") == before + 1
 
 
 def test_a_web_page_cannot_post(shared):

@@ -6,8 +6,10 @@ import re
 import pytest
 import yaml
 
+from prmonitor._daemon.scrape import OWN_FAMILIES
 from prmonitor._generate.rules import rule_file
 from prmonitor._sources.kafka.reader import KafkaSource
+from prmonitor._sources.sql.reader import SqlSource
 from prmonitor._views.families import FAMILIES
 from tests.support.core import make_config
 from tests.support.programs import ROOT
@@ -214,6 +216,18 @@ FAULTS = [
             "messages.",
         ),
     ),
+    (
+        series("sql_up", between(30, 120, 0, 1), source="reviews"),
+        firing(
+            "SqlUnreadable",
+            {"source": "reviews"},
+            "A replica has failed to read reviews for 5 minutes.",
+        ),
+    ),
+    (
+        series("events_rejected_total", STEP, reason="internal"),
+        firing("EventsSetAside", {"reason": "internal"}),
+    ),
     (series("state_healthy", between(30, 120, 0, 1)), firing("StateWritesFailing", {})),
     (series("config_last_reload_successful", between(30, 120, 0, 1)), firing("ReloadFailed", {})),
     (
@@ -249,7 +263,9 @@ def test_every_rule_is_tested_and_has_a_section_in_the_runbook():
 
 def test_rules_read_only_metrics_that_are_exported():
     names = set(re.findall(r"prmonitor_(\w+)", rule_file(make_config(CONFIG))))
-    assert names - FAMILIES.keys() - KafkaSource.families.keys() == {"label_delay_seconds_count"}
+    assert names - {*FAMILIES, *OWN_FAMILIES, *KafkaSource.families, *SqlSource.families} == {
+        "label_delay_seconds_count"
+    }
 
 
 def test_a_healthy_monitor_is_quiet_through_a_gap_and_a_burst_of_rejects(expect):

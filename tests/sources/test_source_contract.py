@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from prmonitor._daemon.running import SOURCES
+from prmonitor._state import codec
 from tests.support.core import make_config
 from tests.support.examples import pairs
 from tests.support.programs import wait_for
@@ -39,8 +40,18 @@ def topic_rig(kafka, client):
     return Rig({"kafka": source}, lambda events: kafka.send(topic, events))
 
 
-@pytest.fixture(params=["toy", "confluent", "kafka-python"])
+def table_rig(database):
+    database.run("CREATE TABLE t (n int, label text, prediction text, count int)")
+    rows = "INSERT INTO t VALUES (1, :label, :prediction, :count)"
+    empty = dict.fromkeys(("label", "prediction", "count"))
+    source = {"name": "t", "url": database.url, "table": "t", "cursor": "n", "every": "100ms"}
+    return Rig({"sql": [source]}, lambda events: database.run(rows, [empty | e for e in events]))
+
+
+@pytest.fixture(params=["toy", "confluent", "kafka-python", "sqlite"])
 def rig(request):
+    if request.param == "sqlite":
+        return table_rig(request.getfixturevalue("sqlite"))
     if request.param == "toy":
         return request.getfixturevalue("toy")
     return topic_rig(request.getfixturevalue("kafka"), request.param)
@@ -81,7 +92,7 @@ def test_its_cursor_is_plain_its_samples_are_declared_and_it_stops_when_told(rig
     assert {name for name, _, _ in status.samples} == source.families.keys()
     [delivery] = [delivery for delivery in sink.deliveries if len(delivery.batch)]
     assert delivery.where(delivery.batch.origin[0])
-    assert json.loads(json.dumps(delivery.cursor)) == delivery.cursor
+    assert codec.decode(codec.encode(delivery.cursor)) == delivery.cursor
 
 
 def test_several_sources_run_at_once(toy, kafka, daemon):

@@ -52,7 +52,7 @@ def test_a_full_disk_loses_nothing_acknowledged_and_heals(kafka, client, daemon,
 def test_kills_and_broker_restarts_leave_the_counts_exact(own_broker, client, daemon):
     full = os.environ.get("PRMONITOR_TEST_FULL")
     size = (
-        {"events": 10**6, "kills": 50, "restarts": 3}
+        {"events": 10**6, "kills": int(os.environ.get("PRMONITOR_TEST_KILLS", 50)), "restarts": 3}
         if full
         else {"events": 40_000, "kills": 5, "restarts": 1}
     )
@@ -68,13 +68,13 @@ from prmonitor._state.store import Store
 
 together, due = Store.checkpoint, 0
 
-def apart(self, monitor, own):
+def apart(self, monitor, own, *rest):
     global due
     with self._database:
         self._write("daemon", {"record": own}, {})
     if time.time() > due:
         due = time.time() + 3600
-        together(self, monitor, own)
+        together(self, monitor, own, *rest)
 
 Store.checkpoint = apart
 sys.exit(main())

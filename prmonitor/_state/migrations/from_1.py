@@ -23,6 +23,9 @@ def migrate(database: sqlite3.Connection, reference_of: Callable[[str], Referenc
     for number, value in database.execute("SELECT number, value FROM journal").fetchall():
         post = encode(_post(decode(value)))
         database.execute("UPDATE journal SET value = ? WHERE number = ?", [post, number])
+    database.execute(
+        "CREATE TABLE answers (number INTEGER PRIMARY KEY, key BLOB UNIQUE, value BLOB NOT NULL)"
+    )
 
 
 def _daemon(old: Parts) -> Parts:

@@ -1,0 +1,101 @@
+"""An event that breaks our code is set aside, and costs no other."""
+
+import json
+
+import pytest
+
+from prmonitor._core.monitor import Monitor
+from prmonitor._daemon import recovery
+from prmonitor._daemon.checkpoints import Now
+from prmonitor._daemon.engine import Engine
+from prmonitor._daemon.state import DaemonState
+from prmonitor._state.store import Store
+from tests.support.core import NOW, decode, make_config
+from tests.support.faults import STAGES, faulty, in_batch
+
+RARELY = {"state": {"checkpoint_every": "1h"}}
+
+
+def events(first, count, poisoned=()):
+    return [
+        {"id": n, "label": "poison" if n in poisoned else "ab"[n % 2], "prediction": "a"}
+        for n in range(first, first + count)
+    ]
+
+
+def settled(monitor, rejected):
+    seen = monitor.scrape_when(
+        lambda seen: seen.value("events_rejected_total", reason="internal") == rejected
+    )
+    return seen.by_class("actual_total")
+
+
+def set_aside(monitor):
+    return list(map(json.loads, (monitor.state_dir / "set-aside.jsonl").read_text().splitlines()))
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_fault_in_any_stage_costs_only_the_event_that_set_it_off(daemon, stage):
+    config = {"join": {}, "state": {"checkpoint_every": "200ms"}}
+    monitor = daemon(config, state=True).start(python=faulty(stage))
+    monitor.post(events(0, 10))
+    answer = monitor.post(events(10, 20, {17}))
+    monitor.post(events(30, 10))
+    assert settled(monitor, 1) == {"a": 20, "b": 19}
+    if stage in ("decode", "journal", "join", "count"):
+        assert (answer["accepted"], answer["errors"][0]["message"]) == (19, 8)
+    [entry] = set_aside(monitor)
+    assert (entry["source"], "injected" in entry["detail"]) == ("HTTP message 8", True)
+    event = json.loads(entry["detail"].partition("set aside: ")[2])
+    assert (str(event["id"]), event["label"]) == ("17", "poison")
+    monitor.kill()
+    assert settled(monitor.start(python=faulty(stage)), 1) == {"a": 20, "b": 19}
+
+
+def test_a_poisoned_journal_is_sifted_at_the_start(daemon):
+    monitor = daemon(RARELY, state=True).start()
+    monitor.post(events(0, 10))
+    monitor.post(events(10, 10, {11, 18}))
+    monitor.kill()
+    assert settled(monitor.start(python=faulty("count")), 2) == {"a": 9, "b": 9}
+    assert [entry["source"] for entry in set_aside(monitor)] == ["a post in the journal"] * 2
+
+
+@pytest.mark.parametrize(("stage", "state"), [("decode", True), ("count", False)])
+def test_from_kafka_and_with_no_state_directory_too(kafka, daemon, stage, state):
+    topic = kafka.topic()
+    kafka.send(topic, events(0, 100))
+    config = {"kafka": {"brokers": [kafka.address], "topics": [topic]}, **RARELY}
+    monitor = daemon(config, state=state).start(python=faulty(stage))
+    monitor.post(events(0, 2))
+    kafka.send(topic, events(100, 100, {150}))
+    monitor.scrape_at(201)
+    assert settled(monitor, 1) == {"a": 100, "b": 101}
+    [last] = monitor.get("/api/v1/rejects")["last"]
+    assert (last["source"].endswith("offset 150"), "poison" in last["detail"]) == (True, True)
+
+
+def test_a_storm_of_faults_ends_and_every_event_is_counted_or_set_aside(monkeypatch):
+    real = Monitor.add
+    monkeypatch.setattr(Monitor, "add", lambda s, b, at: (real(s, b, at), 1 / (not in_batch(b)))[0])
+    monkeypatch.setattr(recovery, "_MOST_TRIES", 20)
+    state = DaemonState(make_config(), {}, Store(None))
+    state.count(decode(events(0, 10)).batch, NOW, str)
+    refused = state.count(decode(events(0, 1000, range(1, 1000, 2))).batch, NOW, str)
+    assert {reject.origin for reject, _ in refused} >= set(range(1, 1000, 2))
+    assert state.monitor.snapshot().models["default"].counts.position == 1010 - len(refused) > 10
+
+
+def test_a_command_is_run_again_in_its_place_after_a_crash(tmp_path, monkeypatch):
+    calls = []
+
+    def note(monitor, arguments, at):
+        calls.append((arguments, at, len(monitor.snapshot().models)))
+        return "done"
+
+    monkeypatch.setitem(recovery.COMMANDS, "note", note)
+    state, now = DaemonState(make_config(), {}, Store(tmp_path)), Now(NOW, 0)
+    assert Engine(state, set(), now, lambda: None).command(now, "note", {"id": "x"}) == "done"
+    state.store.close()
+    DaemonState(make_config(), {}, Store(tmp_path)).store.close()
+    assert calls == [({"id": "x"}, NOW, 0)] * 2

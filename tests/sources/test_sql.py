@@ -1,0 +1,248 @@
+"""The SQL source, on SQLite and on a real PostgreSQL."""
+
+import itertools
+import threading
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pytest
+import sqlalchemy as sa
+
+from prmonitor._commands.check_sql import check_sql
+from prmonitor._errors import InputError
+from prmonitor._sources.sql import reader, table
+from prmonitor._sources.sql.position import step_back
+from prmonitor._state import codec
+from tests.support.core import NOW, T0, make_config
+from tests.support.databases import PASSWORD
+
+NOON = "2026-01-01 12:00:00"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    return created(request.getfixturevalue(request.param))
+
+
+def created(database):
+    database.run("CREATE TABLE t (id text, label text, prediction text, at timestamp, note text)")
+    return database
+
+
+def insert(database, at, *labels):
+    rows = [{"label": label, "at": at} for label in labels]
+    database.run("INSERT INTO t (label, prediction, at) VALUES (:label, 'a', :at)", rows)
+
+
+def config_for(database, **source):
+    source = {"name": "t", "url": database.url, "cursor": "at", "every": "100ms", **source}
+    return {"sql": [source if "query" in source else {"table": "t", **source}]}
+
+
+class Polls:
+    """Each poll is by a new source, from the cursor as it would be stored."""
+
+    def __init__(self, database, **source):
+        self.database, self.source, self.cursor = database, source, None
+
+    def __call__(self, deliveries=None, **source):
+        """The labels that came. Stops after that many deliveries, or else at the poll's end."""
+        config = make_config(config_for(self.database, **self.source | source))
+        self.last = reader.SqlSource(config, config.sql[0])
+        self.labels, self.rejects, self.left = Counter(), [], deliveries or 10**9
+        self.last.run(self.cursor, self)
+        return self.labels
+
+    def deliver(self, delivery):
+        batch, self.cursor = delivery.batch, codec.decode(codec.encode(delivery.cursor))
+        self.labels.update(batch.classes[code] for code in batch.actual)
+        self.rejects += [(delivery.where(r.origin), r.reason) for r in delivery.rejects]
+        self.left = self.left - 1 if len(batch) or delivery.rejects else 0
+        self.times = batch.time if len(batch) else getattr(self, "times", None)
+
+    def wait(self, _):
+        return self.left <= 0
+
+
+def test_equal_rows_that_share_a_value_count_once_through_stops_at_any_page(database, monkeypatch):
+    monkeypatch.setattr(table, "PAGE", 700)
+    insert(database, NOON, *"ab" * 1500)
+    poll = Polls(database)
+    assert poll(1).total() == 700
+    insert(database, NOON, "a", "c")
+    assert sum(poll(1).total() for _ in range(6)) == 2302
+    insert(database, NOON, "a", "b")
+    assert (poll(), poll()) == ({"a": 1, "b": 1}, {})
+    assert set(poll.times) == {(T0 + 12 * 3600) * 1000}
+
+
+def test_a_long_read_is_many_short_queries_and_remembers_only_the_overlap(database, monkeypatch):
+    monkeypatch.setattr(table, "PAGE", 50)
+    monkeypatch.setattr(table.time, "monotonic", itertools.count(0, 100).__next__)
+    rows = [{"n": f"{n}", "at": f"2026-01-01 12:{n // 17:02}:00"} for n in range(1000)]
+    database.run("INSERT INTO t (label, prediction, at) VALUES (:n, 'a', :at)", rows)
+    queries = []
+    monkeypatch.setattr(table.time, "sleep", queries.append)
+    poll = Polls(database)
+    assert poll() == Counter(row["n"] for row in rows)
+    assert len(queries) > 1
+    assert sum(len(digests) for _, digests in poll.cursor["seen"]) <= 8 * 100
+
+
+def test_a_slow_transaction_is_found_within_the_overlap(postgres):
+    poll = Polls(created(postgres), overlap="5m")
+    with postgres.engine.begin() as slow:
+        slow.execute(sa.text("INSERT INTO t VALUES (1, 'slow', 'a', '2026-01-01 11:55:00')"))
+        insert(postgres, NOON, "quick")
+        assert poll() == {"quick": 1}
+    insert(postgres, "2026-01-01 11:54:59", "too old")
+    assert (poll(), poll()) == ({"slow": 1}, {})
+
+
+def test_a_row_from_the_future_hides_no_other(database):
+    poll = Polls(database)
+    insert(database, "2999-01-01 00:00:00", "ahead")
+    assert (poll(), poll.rejects) == ({}, [("sql t row with at 2999-01-01 00:00:00", "future")])
+    insert(database, datetime.now(UTC).strftime("%F %T"), "now")
+    assert (poll(), poll.rejects) == ({"now": 1}, [])
+
+
+def test_changes_to_other_columns_or_to_the_mapping_count_nothing_again(database):
+    poll = Polls(database)
+    insert(database, NOON, "a")
+    assert poll() == {"a": 1}
+    database.run("UPDATE t SET note = 'seen'")
+    database.run("ALTER TABLE t ADD COLUMN more int")
+    assert poll() == {}
+    insert(database, "2026-01-01 12:00:01", "b")
+    assert poll(group_by=["note"]) == {"b": 1}
+    with pytest.raises(InputError, match="give the source a new name"):
+        poll(cursor="more")
+
+
+def test_names_are_quoted_and_a_query_is_taken_as_written(database):
+    database.run('CREATE TABLE "My ""t""; --" ("order" int, "La%bel" text, prediction text)')
+    database.run("""INSERT INTO "My ""t""; --" VALUES (7, 'x', 'a')""")
+    odd = {"table": 'My "t"; --', "cursor": "order", "fields": {"label": '"La%bel"'}}
+    assert Polls(database, **odd)() == {"x": 1}
+    query = "SELECT 1 AS at, ' :a 100%' AS label, 'a' AS prediction -- all\n;"
+    assert Polls(database, query=query)() == {" :a 100%": 1}
+
+
+def test_it_cannot_write(postgres, tmp_path, caplog):
+    postgres.run("CREATE SEQUENCE s")
+    query = "SELECT nextval('s') AS at, 'a' AS label, 'a' AS prediction"
+    assert Polls(postgres, query=query)() == {}
+    assert "read-only transaction" in caplog.text
+    assert Polls(postgres, url=f"sqlite:///{tmp_path}/none.db")() == {}
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_postgres_types_are_read(postgres):
+    query = (
+        "SELECT '2026-01-01 12:00+02'::timestamptz AS at, md5('')::uuid AS id, "
+        """'{"y": 3}'::jsonb AS label, 3.0::numeric AS prediction, '1 day'::interval AS model"""
+    )
+    poll = Polls(postgres, query=query, fields={"label": "label.y"})
+    assert (poll(), poll(), list(poll.times)) == ({"3": 1}, {}, [(T0 + 36_000) * 1000])
+
+
+def test_text_that_is_not_utf8_costs_only_its_row(sqlite):
+    insert(created(sqlite), NOON, "a")
+    sqlite.run(f"INSERT INTO t VALUES (1, CAST(x'ff' AS text), 'a', '{NOON}', '')")
+    poll = Polls(sqlite)
+    assert (poll(), [reason for _, reason in poll.rejects]) == ({"a": 1}, ["malformed"])
+
+
+@pytest.mark.parametrize(
+    ("value", "overlap", "floor"),
+    [
+        (5000, None, 4000),
+        (Decimal(5), "2", 3),
+        (T0, "1m", T0 - 60),
+        (T0 * 1000, "1m", T0 * 1000 - 60_000),
+        (T0 * 10**6 + 10**15, "1s", NOW * 1000 - 10**6),
+        ("2026-01-01T12:00:00.5Z", None, "2026-01-01T11:59:00"),
+        ("2026-01-01 12:00:00", "0", NOON),
+        ("2026-01-02", None, "2026-01-01"),
+        (date(2026, 1, 3), "2d", date(2026, 1, 1)),
+    ],
+)
+def test_the_overlap_is_in_the_cursors_own_terms(sqlite, value, overlap, floor):
+    [settings] = make_config(config_for(sqlite, overlap=overlap)).sql
+    assert step_back(value, settings, NOW) == floor
+
+
+def test_check_shows_the_first_rows_and_names_a_missing_column(database, capsys):
+    insert(database, NOON, "apple")
+    check_sql(make_config(config_for(database, fields={"version": "release"})))
+    shown = capsys.readouterr().out
+    assert ("row 1:" in shown, "apple" in shown, "no column release" in shown) == (True,) * 3
+    for wrong in {"cursor": "updated"}, {"fields": {"label": "updated"}}:
+        with pytest.raises(InputError, match="no column updated, only id, label, prediction, at"):
+            check_sql(make_config(config_for(database, **wrong)))
+    with pytest.raises(InputError, match="label holds 'apple', which is no time or number"):
+        check_sql(make_config(config_for(database, cursor="label")))
+
+
+def test_a_password_is_never_shown(postgres, capsys):
+    check_sql(make_config(config_for(postgres, url=postgres.url.replace(PASSWORD, "hunter2"))))
+    shown = capsys.readouterr().out
+    assert ("authentication" in shown, "hunter2" in shown) == (True, False)
+    for url in ("postgresql://u:x@hunter2@127.0.0.1/d", "hunter2", "what://u:hunter2@127.0.0.1"):
+        with pytest.raises(InputError) as raised:
+            check_sql(make_config(config_for(postgres, url=url)))
+        assert "hunter2" not in str(raised.value)
+
+
+def test_an_updated_row_corrects_its_label(database, daemon):
+    database.run("CREATE TABLE reviews (id int, label text, at timestamp)")
+    monitor = daemon(config_for(database, table="reviews") | {"join": {}}).start()
+    monitor.post({"id": 1, "prediction": "a", "timestamp": NOON})
+    database.run(f"INSERT INTO reviews VALUES (1, 'b', '{NOON}')")
+    assert monitor.scrape_at(1).value("accuracy", window="1h") == 0
+    database.run("UPDATE reviews SET label = 'a', at = '2026-01-01 12:00:05'")
+    seen = monitor.scrape_when(lambda seen: seen.value("join_corrections_total"))
+    assert (seen.value("accuracy", window="1h"), seen.value("events_total")) == (1, 1)
+
+
+def test_rows_count_once_through_kills_and_a_restart_under_load(postgres_server, postgres, daemon):
+    postgres.run("CREATE TABLE t (label text, prediction text, at timestamptz DEFAULT now())")
+    config = config_for(postgres) | {"state": {"checkpoint_every": "100ms"}}
+    monitor, stop = daemon(config, state=True).start(), threading.Event()
+
+    def write():
+        while not stop.wait(0.02):
+            with suppress(sa.exc.OperationalError):
+                postgres.run("INSERT INTO t SELECT 'a', 'a' FROM generate_series(1, 200)")
+
+    def progress():
+        monitor.scrape_at(monitor.scrape().total("events_total") + 2000)
+
+    writers = [threading.Thread(target=write, daemon=True) for _ in range(2)]
+    for writer in writers:
+        writer.start()
+    try:
+        progress()
+        postgres_server.stop()
+        try:
+            monitor.scrape_when(lambda seen: seen.value("sql_up", source="t") == 0)
+            assert monitor.get("/page/models")["sql_down"] == ["t"]
+        finally:
+            postgres_server.start()
+        for _ in range(2):
+            progress()
+            monitor.kill()
+            monitor.start()
+    finally:
+        stop.set()
+    for writer in writers:
+        writer.join()
+    with postgres.engine.connect() as connection:
+        rows = connection.scalar(sa.text("SELECT count(*) FROM t"))
+    assert monitor.stop() == 0
+    seen = monitor.start().scrape()
+    assert (seen.value("events_total"), seen.value("sql_up")) == (rows, 1)
+    assert ("waiting for sql t" in monitor.log, PASSWORD in monitor.log) == (True, False)

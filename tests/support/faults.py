@@ -1,0 +1,45 @@
+"""The daemon with a fault in one stage, set off by the class `poison`, after the stage's work."""
+
+import sys
+from unittest.mock import patch
+
+from prmonitor._commands.main import main
+
+
+def in_batch(batch):
+    used = {*batch.predicted.tolist(), *batch.actual.tolist()}
+    return "poison" in batch.classes and batch.classes.index("poison") in used
+
+
+def in_counts(counts):
+    return "poison" in counts.slots.layout.names
+
+
+STAGES = {
+    "decode": ("_decode.decoder.Decoder.decode", lambda _, m, *__: b"poison" in b"".join(m.values)),
+    "journal": ("_daemon.posts.encode_entry", lambda posted: in_batch(posted.batch)),
+    "join": ("_join.joiner.Joiner.add", lambda _, batch, *__: in_batch(batch)),
+    "count": ("_core.model.Model.add", lambda _, batch, *__: in_batch(batch)),
+    "rules": ("_alerts.judge.Judge.preview", lambda _, counts, *__: in_counts(counts)),
+    "snapshot": ("_core.model.Model.view", lambda model: in_counts(model.counts)),
+    "checkpoint": ("_state.store.model_parts", lambda model: in_counts(model.counts)),
+}
+
+
+def faulty(stage):
+    return "-m", __name__, stage
+
+
+if __name__ == "__main__":
+    target, poisoned = STAGES[sys.argv.pop(1)]
+    patcher = patch(f"prmonitor.{target}")
+    real = patcher.get_original()[0]
+
+    def broken(*arguments, **keywords):
+        result = real(*arguments, **keywords)
+        if poisoned(*arguments):
+            raise ZeroDivisionError("injected")
+        return result
+
+    setattr(patcher.getter(), patcher.attribute, broken)
+    sys.exit(main())
