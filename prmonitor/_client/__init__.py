@@ -1,0 +1,1 @@
+"""The Python client. It needs only the standard library, as it lives in other programs."""

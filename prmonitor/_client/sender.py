@@ -1,0 +1,195 @@
+"""The client's buffer, and the thread that posts it until the daemon has answered."""
+
+import json
+import logging
+import os
+import random
+import re
+import ssl
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from prmonitor._errors import InputError
+
+log = logging.getLogger("prmonitor.client")
+
+_BATCH_BYTES = 2**19
+_ANSWER_WITHIN, _LONGEST_PAUSE, _COMPLAIN_EVERY = 30, 10, 60  # seconds
+_ERRORS_KEPT = 20
+
+
+class Summary(NamedTuple):
+    accepted: int
+    rejected: int  # by the daemon
+    dropped: int  # never sent, or never answered for
+    waiting: int
+    reasons: dict[str, int]  # of those rejected
+    errors: list[str]  # the first few
+
+
+class Endpoint:
+    def __init__(self, url: str, token: str | None, ca_file: str | os.PathLike[str] | None) -> None:
+        """Neither is quoted, as either may be a secret."""
+        try:
+            parts = urlsplit(url)
+            host, port = parts.hostname, parts.port
+        except ValueError:
+            host = None
+        if not host or not re.fullmatch(r"https?://(?:(?![@?#])[!-~])+", url):
+            raise InputError("the URL must look like http://HOST:PORT; give a secret as `token`")
+        self._path = parts.path.rstrip("/").removesuffix("/api/v1/events") + "/api/v1/events"
+        self._headers = {"Content-Type": "application/x-ndjson"}
+        if token:
+            if not token.strip().isprintable():
+                raise InputError("the token holds a control character")
+            self._headers["Authorization"] = f"Bearer {token.strip()}".encode().decode("latin-1")
+        self._connect: Callable[..., HTTPConnection] = partial(HTTPConnection, host, port or 80)
+        if parts.scheme == "https":
+            try:
+                context = ssl.create_default_context(cafile=ca_file)
+            except OSError as error:
+                raise InputError(f"cannot load ca_file: {error.strerror}") from None
+            self._connect = partial(HTTPSConnection, host, port or 443, context=context)
+
+    def post(self, body: bytes, key: str) -> tuple[int, str, bytes]:
+        with closing(self._connect(timeout=_ANSWER_WITHIN)) as connection:
+            connection.request("POST", self._path, body, self._headers | {"Idempotency-Key": key})
+            response = connection.getresponse()
+            return response.status, response.getheader("Retry-After", ""), response.read(2**20)
+
+
+class Sender:
+    def __init__(self, endpoint: Endpoint, most_bytes: int, every: float) -> None:
+        self._endpoint, self._room, self._every = endpoint, most_bytes, every
+        self._lines: deque[str] = deque()
+        self._lock = threading.RLock()  # a signal handler may add an event, or close
+        self._progress, self._wake = threading.Condition(self._lock), threading.Event()
+        self._added = self._settled = self._accepted = self._dropped = self._fresh_bytes = 0
+        self._reasons: Counter[str] = Counter()
+        self._errors: list[str] = []
+        self._started = self._closed = False
+        self._complain_at = 0.0
+
+    def add(self, line: str) -> None:
+        with self._lock:
+            if self._closed or len(line) > self._room:
+                self.drop(1, "the client is closed" if self._closed else "the buffer is full")
+                return
+            self._lines.append(line)
+            self._room -= len(line)
+            self._added += 1
+            self._fresh_bytes += len(line)
+            if not self._started:
+                with suppress(RuntimeError):  # no thread is to be had; the next call tries again
+                    threading.Thread(target=self._run, name="prmonitor", daemon=True).start()
+                    self._started = True
+            if self._fresh_bytes > min(_BATCH_BYTES, self._room):
+                self._fresh_bytes = 0
+                self._wake.set()
+
+    def drop(self, events: int, why: str) -> None:
+        with self._lock:
+            self._dropped += events
+            self._note(why)
+
+    def flush(self, timeout: float) -> Summary:
+        with self._lock:
+            goal = self._added
+            self._wake.set()
+            self._progress.wait_for(lambda: self._settled >= goal, timeout)
+            counts = self._accepted, self._reasons.total(), self._dropped
+            waiting = self._added - self._settled
+            return Summary(*counts, waiting, dict(self._reasons), self._errors.copy())
+
+    def close(self, timeout: float) -> Summary:
+        with self._lock:
+            if not self._closed:
+                if left := self.flush(timeout).waiting:
+                    self.drop(left, "the client was closed before the daemon had answered")
+                self._closed, self._settled = True, self._added
+                self._lines.clear()
+                if self._dropped or self._reasons:
+                    log.warning(
+                        "prmonitor rejected %d events, and %d were dropped: %s",
+                        *(self._reasons.total(), self._dropped, "; ".join(self._errors[:3])),
+                    )
+            return self.flush(0)
+
+    def _run(self) -> None:
+        while not self._closed:
+            self._wake.wait(self._every)
+            self._wake.clear()
+            goal = self._added  # what comes meanwhile is gathered for the next turn
+            while self._settled < goal and (batch := self._next_batch()):
+                self._send(batch)
+
+    def _next_batch(self) -> list[str]:
+        batch, size = [], 0
+        with suppress(IndexError):
+            while size < _BATCH_BYTES:
+                batch.append(self._lines.popleft())
+                size += len(batch[-1])
+        return batch
+
+    def _send(self, lines: list[str]) -> None:
+        """Under one key throughout, since a post whose answer was lost may have been counted."""
+        body, key, pause = "\n".join(lines).encode(), os.urandom(16).hex(), 0.05
+        while not self._closed:
+            asked = ""
+            try:
+                status, asked, text = self._endpoint.post(body, key)
+                if status == 413 and len(lines) > 1:
+                    self._send(lines[: len(lines) // 2])
+                    return self._send(lines[len(lines) // 2 :])
+                problem = f"status {status}, {text[:200].decode(errors='replace').strip()}"
+                if status < 500 and status not in (408, 429):
+                    return self._settle(lines, text if status == 200 else b"", problem)
+            except (OSError, HTTPException, ValueError) as error:
+                problem = str(error) or type(error).__name__
+            self._complain(f"cannot reach prmonitor ({problem}); trying again")
+            pause = min(max(2 * pause, int(asked) if asked.isdecimal() else 0), _LONGEST_PAUSE)
+            self._pause(pause * random.SystemRandom().uniform(1, 1.25))
+        return None
+
+    def _pause(self, seconds: float) -> None:
+        """A flush cuts it short, since it may be the last chance."""
+        self._wake.clear()
+        time.sleep(0.1)
+        self._wake.wait(seconds - 0.1)
+        self._wake.set()
+
+    def _settle(self, lines: list[str], answer: bytes, problem: str) -> None:
+        try:
+            said = json.loads(answer)
+            accepted, reasons = int(said["accepted"]), Counter(said["reasons"])
+            errors = [f"{error['reason']}: {error['detail']}" for error in said["errors"]]
+        except (ValueError, LookupError, TypeError):
+            accepted, reasons, errors = -1, Counter(), [f"a post was refused: {problem}"]
+        with self._lock:
+            if not self._closed:
+                self._accepted += max(accepted, 0)
+                self._dropped += len(lines) * (accepted < 0)
+                self._reasons += reasons
+                self._settled += len(lines)
+                self._room += sum(map(len, lines))
+                for error in errors:
+                    self._note(error)
+                self._progress.notify_all()
+        if errors:
+            self._complain(f"prmonitor did not count some events: {errors[0]}")
+
+    def _note(self, error: str) -> None:
+        if len(self._errors) < _ERRORS_KEPT and error not in self._errors:
+            self._errors.append(error)
+
+    def _complain(self, message: str) -> None:
+        if time.monotonic() >= self._complain_at:
+            self._complain_at = time.monotonic() + _COMPLAIN_EVERY
+            log.warning("%s", message)

@@ -1,0 +1,138 @@
+"""prmonitor.Client, against the real daemon."""
+
+import ssl
+import subprocess
+import sys
+import uuid
+
+import numpy as np
+import pytest
+import trustme
+
+from prmonitor import Client, InputError
+from prmonitor._client.sender import Endpoint
+from tests.support.daemon import Daemon
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    config = {"join": {}, "events": {"group_by": ["language"]}, "limits": {"request_bytes": 50_000}}
+    running = Daemon(tmp_path_factory.mktemp("daemon"), config).start()
+    yield running
+    running.kill()
+
+
+def python(script, *arguments):
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_predictions_and_labels_pair_up_and_close_tells_of_rejects(shared, caplog):
+    client, id_ = Client(shared.url, model="fruit", version="3"), uuid.uuid4()
+    client.prediction(id_, "apple", score=np.float32(0.93), language=np.str_("pt"))
+    client.label(id_, "lemon")
+    classes = np.array([1, 2])
+    client.prediction(np.int64(7), classes, label=classes)
+    classes[:] = 9
+    client.prediction("r-1", None)
+    client.label("r-2", {(1, 2): "no JSON has such a key"})
+    summary = client.close()
+    assert summary[:5] == (4, 1, 1, 0, {"no_prediction": 1})
+    assert "prmonitor rejected 1 events, and 1 were dropped" in caplog.text
+    seen = shared.scrape()
+    assert (
+        seen.value("actual_total", model="fruit", version="3", language="pt", class_="lemon") == 1
+    )
+    assert seen.value("true_positives_total", model="fruit", class_="2") == 1
+    client.label("r-3", "apple")
+    assert client.close().dropped == 2
+
+
+def test_a_batch_that_is_too_large_is_sent_in_parts(shared):
+    with Client(shared.url, model="many") as client:
+        for number in range(3000):
+            client.prediction(f"many{number}", "a", label="a")
+        client.prediction("huge", "a", text="x" * 60_000)
+        assert client.flush(60)[:4] == (3000, 0, 1, 0)
+    assert shared.scrape().value("events_total", model="many") == 3000
+
+
+def test_a_lost_answer_counts_nothing_twice(shared, monkeypatch):
+    real, calls = Endpoint.post, []
+
+    def forgetful(*arguments):
+        calls.append(real(*arguments))
+        if len(calls) < 3:
+            raise ConnectionResetError
+        return calls[-1]
+
+    monkeypatch.setattr(Endpoint, "post", forgetful)
+    client = Client(shared.url, model="lost")
+    client.prediction(None, "a", label="a")  # with no id, only the key can tell a repeat
+    assert (client.close(60).accepted, len(calls)) == (1, 3)
+    assert shared.scrape().value("events_total", model="lost") == 1
+
+
+def test_while_the_daemon_is_away_a_bounded_buffer_waits_for_it(daemon):
+    monitor = daemon()
+    client, hopeless = (Client(monitor.url, buffer_bytes=10_000) for _ in range(2))
+    for number in range(1000):
+        client.prediction(number, "a", label="a")
+    hopeless.prediction(1, "a")
+    assert hopeless.close(0.1)[:4] == (0, 0, 1, 0)
+    kept = client.flush(0).waiting
+    assert (100 < kept < 200, client.flush(0).dropped) == (True, 1000 - kept)
+    monitor.start()
+    assert client.close(60).accepted == monitor.scrape().value("events_total") == kept
+
+
+FORKS = """
+import multiprocessing, os, sys, prmonitor
+client = prmonitor.Client(sys.argv[1], model="forks", send_every=1000)
+def send(name):
+    client.prediction(None, name, label=name)
+send("parent")
+worker = multiprocessing.get_context("fork").Process(target=send, args=["worker"])
+worker.start()
+worker.join()
+if os.fork():
+    os.wait()
+else:
+    send("child")
+assert not {"numpy", "confluent_kafka", "kafka", "aiohttp", "msgspec"} & sys.modules.keys()
+"""
+
+
+def test_each_process_sends_its_own_at_exit_and_loads_nothing_heavy(shared):
+    assert python(FORKS, shared.url).stderr == ""
+    counted = shared.scrape().by_class("actual_total", model="forks")
+    assert counted == {"parent": 1, "worker": 1, "child": 1}
+
+
+def test_a_token_and_a_ca(daemon, tmp_path):
+    authority, pem = trustme.CA(), str(tmp_path / "pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.cert_pem.write_to_path(ca_file := str(tmp_path / "ca"))
+    monitor = daemon({"http": {"tls": {"cert_file": pem, "key_file": pem}, "token": "t0ken"}})
+    monitor.url = monitor.url.replace("http", "https")
+    monitor.tls = ssl.create_default_context(cafile=ca_file)
+    monitor.start()
+
+    def sent(timeout=60, **options):
+        client = Client(monitor.url, **options)
+        client.prediction(1, "a", label="a")
+        return client.close(timeout)
+
+    assert sent(token="t0ken\n", ca_file=ca_file)[:3] == (1, 0, 0)
+    assert "status 401" in sent(token="wrong", ca_file=ca_file).errors[0]
+    assert sent(0.3, token="t0ken")[:3] == (0, 0, 1)
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1:1", "http://u:hunter2@127.0.0.1", "http://127.0.0.1:x"])
+def test_a_wrong_url_is_refused_at_once_and_not_quoted(url):
+    with pytest.raises(InputError, match="must look like") as raised:
+        Client(url)
+    assert "hunter2" not in str(raised.value)
