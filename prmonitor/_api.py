@@ -1,6 +1,7 @@
 """The report for notebooks. Its libraries load on the first call, and not with the package."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -55,18 +56,22 @@ def report(
     """Scores predictions against truths: lists, arrays or series of equal length.
 
     `counts` says how many events each pair stands for, and `classes` are listed even if unseen.
-    A pair with None or NaN in it is rejected. Raises `InputError` if no pair is usable.
+    A pair with None or NaN in it is rejected. Raises `InputError` if no pair is usable, or if the
+    predictions look like scores or share no class with the truths, unless `classes` are given.
     """
     from prmonitor._offline.replay import totals
     from prmonitor._offline.report import totals_report
     from prmonitor._sources.arrays import read_arrays
+    from prmonitor._views.input_warnings import PYTHON, guarded, signs
 
     config, (batch, rejects) = read_arrays(truths, predictions, counts, classes)
     if not len(batch):
         why = f"; at index {rejects[0].origin}: {rejects[0].detail}" if rejects else ""
         raise InputError(f"no usable pair{why}")
     first = [{"index": at, "reason": reason, "detail": why} for at, reason, why in rejects[:100]]
-    result = totals_report(totals([batch], config), len(rejects), first, flags=False)
+    counted = totals([batch], config)
+    warnings = guarded(signs(counted.snapshot, Counter(), PYTHON), PYTHON)
+    result = totals_report(counted, len(rejects), first, reading={"warnings": warnings})
     [model] = result["models"]
     numbers = [each.name for each in fields(ClassReport)][1:]
     rows = [ClassReport(row["class"], *map(row.get, numbers)) for row in model["classes"]]

@@ -18,8 +18,9 @@ def test_it_gives_the_report_of_the_command(tmp_path):
     events = five_fruits(model="default")
     ours = prmonitor.report([e["label"] for e in events], [e["prediction"] for e in events])
     path = save(tmp_path, as_csv(events))
-    assert ours.to_dict() == report(path).json
-    assert f"{ours}\n" == command("report", path).out
+    assert ours.to_dict() == {**report(path).json, "columns": {}}
+    printed = command("report", path).out.splitlines()
+    assert str(ours).splitlines() == [line for line in printed if not line.startswith("Columns:")]
     assert ours.worst == prmonitor.ClassReport(
         "apple", 90, 100, 180, 0.9, 0.5, 180 / 280, 100 / 180
     )
@@ -29,7 +30,9 @@ def test_it_gives_the_report_of_the_command(tmp_path):
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5), st.integers(1, 9)), min_size=1))
 def test_it_agrees_with_scikit_learn(rows):
     truths, predictions, counts = np.array(rows).T
-    ours = prmonitor.report(truths, predictions, counts=counts).classes
+    ours = prmonitor.report(
+        truths, predictions, counts=counts, classes={*truths, *predictions}
+    ).classes
     theirs = precision_recall_fscore_support(
         truths, predictions, sample_weight=counts, zero_division=np.nan
     )

@@ -13,9 +13,8 @@ from prmonitor._offline.references import load_references
 from prmonitor._offline.replay import backtest, outlying, totals, unpaired
 from prmonitor._offline.report import PAGE_CONFUSIONS, totals_report
 from prmonitor._offline.span import count_over_span
-from prmonitor._views.input_warnings import input_warnings
 from prmonitor._views.report import Json
-from prmonitor._views.terminal import backtest_lines, count, show
+from prmonitor._views.terminal import backtest_lines, count, reading_lines, show
 
 _EARLIEST_LIKELY = 10**11  # 1973, before which epoch numbers are not told apart by size
 
@@ -37,6 +36,7 @@ def run(arguments: Namespace) -> int:
     del named
     with files.progress_bar("Replaying", len(events)) as advance:
         replayed = backtest(events, config, references, advance)
+    reading = files.how_read(inputs, replayed.snapshot)
     result: Json = {
         "alerts": [alert.to_json() for alert in replayed.alerts],
         "accepted": replayed.accepted,
@@ -45,7 +45,8 @@ def run(arguments: Namespace) -> int:
         "first_event_at": rfc3339(int(events.time.min())),
         "last_event_at": rfc3339(int(events.time.max())),
         "rejects": inputs.rejects,
-        "warnings": [*warnings, *input_warnings(replayed.snapshot)],
+        **reading,
+        "warnings": [*warnings, *reading["warnings"]],
     }
     files.require_events(result, replayed.snapshot)
     if arguments.format == "json":
@@ -56,6 +57,7 @@ def run(arguments: Namespace) -> int:
         counted = totals([events], config)
         report = totals_report(counted, inputs.rejected, inputs.rejects, PAGE_CONFUSIONS)
         files.write_page(backtest_page(result, report, count_over_span(events, config)))
+        show(reading_lines(result), sys.stderr)
     else:
         show(backtest_lines(result), sys.stdout)
     files.warn(result)

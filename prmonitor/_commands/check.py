@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -28,6 +29,7 @@ from prmonitor._sources.files.opening import blaming, display_name, open_content
 from prmonitor._sources.files.reading import Reading
 from prmonitor._sources.kafka.client import KafkaTrouble, connect
 from prmonitor._sources.kafka.tail import last_messages
+from prmonitor._views.input_warnings import CONFIG, class_signs, guarded
 from prmonitor._views.sample import Part, SampleTotals, explain, line, warning
 from prmonitor._views.terminal import show
 
@@ -51,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.topic is not None:
         config = _with_one_topic(config, arguments.topic)
     for events in mappings(config):
-        Decoder(config, events)  # a missing extra or CA file shows here
+        _guard(config, SampleTotals(), Decoder(config, events).seen)  # or a missing extra shows
     show([line(f"{arguments.config} is valid.", "bold")], sys.stdout)
     show(map(warning, config.warnings()), sys.stdout)
     if arguments.sample:
@@ -80,6 +82,16 @@ def _check_sample(config: Config, path: str) -> None:
             texts = " ".join([*events.fields.values(), events.root or "", events.where or ""])
             hint = "; a file has no keys or headers" * bool(re.search(r"(key|header)\(", texts))
             raise InputError(f"no message became an event{hint}")
+        _guard(config, totals, reading.taken.seen)
+
+
+def _guard(config: Config, totals: SampleTotals, seen: Counter[str]) -> None:
+    declared = {*config.classes, *(n for model in config.models.values() for n in model.classes)}
+    found = class_signs(totals.sides, declared, seen, CONFIG)
+    # In a few messages, one class on each side that differs is only an error of the model's.
+    telling = (sign for sign in found if sign.stops or sign.kind != "no_shared_class")
+    for message in guarded(telling, CONFIG):
+        _warn(message)
 
 
 def _file_parts(path: str, reading: Reading) -> Iterator[Part]:
@@ -90,10 +102,11 @@ def _file_parts(path: str, reading: Reading) -> Iterator[Part]:
             decoder = Decoder(config, reading.events)
             for bodies, lines in content.chunks:
                 yield Part(content.unit, lines, *decoder.decode(Messages(bodies), wall_time()))
+            reading.taken.seen += decoder.seen
             return
         timed = bool(find_columns(content.names, ["timestamp"], reading.chosen))
         for batch, rejects in read_events(
-            content, Reading.of(path, config, Options(), timed=timed)
+            content, Reading.of(path, config, Options(), timed=timed, taken=reading.taken)
         ):
             lines = np.union1d(batch.origin, np.array([r.origin for r in rejects], np.int64))
             batch = dataclasses.replace(batch, origin=lines.searchsorted(batch.origin))
@@ -120,7 +133,8 @@ def _check_topics(config: Config, kafka: Kafka) -> None:
         except (InputError, Unavailable) as error:
             _warn(str(error))
         else:
-            show(explain(parts, topic, SampleTotals()), sys.stdout)
+            show(explain(parts, topic, totals := SampleTotals()), sys.stdout)
+            _guard(config, totals, decoder.seen)
 
 
 def _heading(text: str) -> None:

@@ -12,12 +12,13 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress
 
-from prmonitor._config.load import load_config
+from prmonitor._config.load import load_config, presets
 from prmonitor._core.monitor import Snapshot
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, PLAIN_FIELDS, flags
 from prmonitor._sources.files.content import Options
-from prmonitor._sources.files.inputs import Inputs
+from prmonitor._sources.files.inputs import FOR_EVER, Inputs
+from prmonitor._views.input_warnings import FLAGS, guarded, signs
 from prmonitor._views.report import Json
 from prmonitor._views.terminal import count, plain
 
@@ -28,9 +29,13 @@ _PATIENCE = 0.5  # seconds before a progress bar shows
 def add_file_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "files",
-        nargs="+",
+        nargs="*",
         metavar="FILE",
         help="JSON Lines, JSON, CSV, TSV, Parquet or xlsx, plain or gzipped; - is standard input",
+    )
+    parser.add_argument("--predictions", metavar="FILE", help="a file of predictions alone")
+    parser.add_argument(
+        "--labels", metavar="FILE", help="and their labels, paired by id, or else by position"
     )
     parser.add_argument("-c", "--config", metavar="FILE", help="a config file, as for `run`")
     parser.add_argument("--format", choices=("table", "json", "html"), default="table")
@@ -63,14 +68,28 @@ def add_file_arguments(parser: ArgumentParser) -> None:
         "--class-names", metavar="A,B", help="the names of indexes, or of a vector's places"
     )
     classes.add_argument(
+        "--classes", metavar="A,B", help="list these even if unseen, and trust them as they are"
+    )
+    classes.add_argument(
+        "--ignore-label",
+        "--ignore-labels",
+        action="append",
+        metavar="CLASS",
+        help="skip events with this label",
+    )
+    classes.add_argument(
         "--reference", metavar="FILE", help="labelled events that show what is normal"
     )
     reading = parser.add_argument_group("reading")
+    reading.add_argument("--preset", choices=presets(), help="a model server's or a database's log")
+    reading.add_argument(
+        "--no-header", action="store_true", help="the first row is an event; columns are 1, 2, ..."
+    )
     reading.add_argument("--encoding", help="such as cp1252 or cp932 (default: Unicode)")
     reading.add_argument("--sheet", help="the sheet of a workbook")
     reading.add_argument("--time-format", metavar="FORMAT", help="such as '%%d/%%m/%%Y %%H:%%M'")
     reading.add_argument(
-        "--missing", action="append", metavar="TEXT", help="a cell that means no value, such as NA"
+        "--missing", action="append", metavar="TEXT", help="a value that means none, such as NA"
     )
 
 
@@ -81,6 +100,9 @@ def open_inputs(arguments: Namespace, *, timed: bool) -> Iterator[Inputs]:
             b"  ".decode(codecs.lookup(arguments.encoding).name, "ignore")
         except (LookupError, ValueError):
             raise InputError(f"--encoding: {arguments.encoding!r} is not an encoding") from None
+    sides = [path for path in (arguments.predictions, arguments.labels) if path]
+    if len(sides) == 1 or bool(sides) == bool(arguments.files):
+        raise InputError("give either FILE, or both --predictions FILE and --labels FILE")
     columns = {field: name for field in flags() if (name := getattr(arguments, field)) is not None}
     if arguments.threshold and arguments.score:
         columns.setdefault("prediction", arguments.score)
@@ -92,10 +114,13 @@ def open_inputs(arguments: Namespace, *, timed: bool) -> Iterator[Inputs]:
         arguments.sheet,
         arguments.time_format,
         frozenset(arguments.missing or ()),
+        not arguments.no_header,
     )
     try:
         config = load_config(arguments.config, _as_config(arguments, columns))
-        with Inputs(arguments.files, config, options, timed=timed) as inputs:
+        with Inputs(
+            sides or arguments.files, config, options, timed=timed, sides=bool(sides)
+        ) as inputs:
             yield inputs
     except InputError as error:
         raise InputError("\n".join(map(plain, str(error).split("\n")))) from None
@@ -111,10 +136,15 @@ def _as_config(arguments: Namespace, columns: dict[str, str]) -> dict[str, Any]:
         "threshold": arguments.threshold,
         "positive_class": arguments.positive_class,
         "argmax": arguments.argmax,
+        "preset": arguments.preset,
+        "ignore_labels": arguments.ignore_label,
         "class_names": arguments.class_names and arguments.class_names.split(","),
     }
     sections = {
         "events": {key: value for key, value in events.items() if value},
+        "classes": arguments.classes and arguments.classes.split(","),
+        # These presets' messages hold only half of a pair.
+        "join": arguments.preset not in (None, "cloudevents") and {"wait": str(FOR_EVER)},
         "alerts": arguments.reference and {"drop": {"reference": arguments.reference}},
     }
     return {key: value for key, value in sections.items() if value}
@@ -136,6 +166,21 @@ def progress_bar(what: str, total: int | None) -> Iterator[Callable[[int], None]
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def how_read(inputs: Inputs, snapshot: Snapshot) -> Json:
+    """The columns, notes and warnings. Raises if the input cannot mean what it seems to."""
+    taken = inputs.taken
+    warnings = guarded(signs(snapshot, taken.seen, FLAGS), FLAGS, taken.other_predictions)
+    classes = {name for model in snapshot.models.values() for name in model.counts.layout.names}
+    lost = sorted(name for name in taken.headers if name in classes or name.lstrip("-").isdecimal())
+    if lost:
+        warnings.append(
+            f"the header's {' and '.join(map(repr, lost))} could also be a class; if the first row "
+            "is an event, it was not counted: give --no-header"
+        )
+    chosen = {**inputs.config.events.fields, **inputs.options.columns}
+    return {"columns": taken.as_json(), "notes": list(taken.notes(chosen)), "warnings": warnings}
 
 
 def warn(result: Json) -> None:

@@ -9,7 +9,7 @@ from prmonitor._config.schema import Config
 from prmonitor._offline.replay import totals
 from prmonitor._offline.report import PAGE_CONFUSIONS, totals_report
 from prmonitor._views.report import Json
-from prmonitor._views.terminal import plain, report_lines, segment_name, show
+from prmonitor._views.terminal import count, plain, reading_lines, report_lines, segment_name, show
 
 _BREACHES_SHOWN = 10
 
@@ -30,8 +30,9 @@ def run(arguments: Namespace) -> int:
         files.progress_bar("Reading", inputs.size) as advance,
     ):
         counted = totals(inputs.batches(advance), inputs.config)
+        reading = files.how_read(inputs, counted.snapshot)
     confusions = PAGE_CONFUSIONS if arguments.format == "html" else None
-    report = totals_report(counted, inputs.rejected, inputs.rejects, confusions)
+    report = totals_report(counted, inputs.rejected, inputs.rejects, confusions, reading)
     files.require_events(report, counted.snapshot)
     if arguments.format == "json":
         files.write_json(report)
@@ -39,6 +40,7 @@ def run(arguments: Namespace) -> int:
         from prmonitor._views.html import report_page
 
         files.write_page(report_page(_with_floors(report, arguments.floor, inputs.config)))
+        show(reading_lines(report), sys.stderr)
     else:
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
         show(report_lines(report, width, sys.stdout.encoding), sys.stdout)
@@ -48,7 +50,25 @@ def run(arguments: Namespace) -> int:
         print(f"prmonitor: {breach}", file=sys.stderr)
     if len(breaches) > _BREACHES_SHOWN:
         print(f"prmonitor: {len(breaches) - _BREACHES_SHOWN:,} more are below it", file=sys.stderr)
+    if arguments.floor and (share := _left_out(report, inputs.reasons["no_prediction"])):
+        verdict = "failed" if breaches else "passed"
+        print(f"prmonitor: {verdict} the floor of {arguments.floor:g}, {share}", file=sys.stderr)
     return 1 if breaches else 0
+
+
+def _left_out(report: Json, unpredicted: int) -> str | None:
+    """A gate judges only what was counted, so it says how much was not."""
+    events = sum(model["events"] for model in report["models"])
+    unpredicted = report["unpaired"]["labels"] if report["unpaired"] else unpredicted
+    if not (others := max(report["rejected"], unpredicted)):
+        return None
+    total = events + others
+    if not unpredicted:
+        return f"but {count(others, 'row')} of {total:,} ({others / total:.0%}) went unjudged"
+    return (
+        f"but {unpredicted:,} of {total:,} ({unpredicted / total:.0%}) had no prediction and went "
+        "unjudged; --no-prediction miss counts an empty prediction as a miss"
+    )
 
 
 def _with_floors(report: Json, flag: float | None, config: Config) -> Json:

@@ -59,6 +59,7 @@ class Registry(Section, frozen=True):
     username: Text | None = None
     password: Text | None = None
     ca_file: Text | None = None
+    subject: Text | None = None  # else TOPIC-value
 
     def __post_init__(self) -> None:
         if "@" in self.url:
@@ -82,6 +83,8 @@ class Events(Section, frozen=True):
     positive_class: Text | None = None
     class_names: tuple[Text, ...] = ()
     aliases: dict[str, str | None] = {}
+    missing: tuple[Text, ...] = ()
+    ignore_labels: tuple[Text, ...] = ()
     time: Time = Time()
 
     def __post_init__(self) -> None:

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jmespath
@@ -29,6 +30,7 @@ class Expression(NamedTuple):
     calls: frozenset[str]
 
 
+@lru_cache(1024)
 def parse_expression(text: str) -> Expression:
     """A bare path may have keys that JMESPath would want quoted, or be one key with dots in it."""
     if _BARE_PATH.fullmatch(text):

@@ -27,7 +27,7 @@ _WORDS |= {"`str`": "text", "`int`": "a whole number", "`float`": "a number", "`
 
 
 def load_config(path: str | Path | None, flags: dict[str, Any] | None = None) -> Config:
-    """`flags` are sections of a config, which lie over the file's."""
+    """`flags` are sections of a config, which lie over the file's, bar its own `join`."""
     if path is None:
         return parse_config("", flags) if flags else Config()
     try:
@@ -41,7 +41,8 @@ def load_config(path: str | Path | None, flags: dict[str, Any] | None = None) ->
 def parse_config(text: str | bytes, flags: dict[str, Any] | None = None) -> Config:
     document = _tidy(parse_document(text) or {}, _SHAPE, "")
     if flags and isinstance(document, dict):
-        document = _overlay(document, flags)
+        own_join = {"join": document["join"]} if document.get("join") else {}
+        document = _overlay(document, flags | own_join)
         if isinstance(kafka := document.get("kafka"), dict) and "topics" in kafka:
             kafka["topics"] = [_overlay(t, flags.get("events", {})) or t for t in kafka["topics"]]
     try:
@@ -156,11 +157,14 @@ def _mapping(shared: Any, own: Any) -> Any:
     return events
 
 
+def presets() -> list[str]:
+    return sorted(path.stem for path in _PRESETS.glob("*.yaml"))
+
+
 def _preset(name: Any) -> Any:
     if not isinstance(name, str):
         return {}
-    known = sorted(path.stem for path in _PRESETS.glob("*.yaml"))
-    if name not in known:
+    if name not in (known := presets()):
         raise InputError(f"unknown preset {name!r}; there are {', '.join(known)}")
     return parse_document((_PRESETS / f"{name}.yaml").read_bytes())
 

@@ -1,15 +1,18 @@
 """Raw fields, checked and turned into a batch. A bad row costs the others nothing."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from prmonitor._config.carried import vector_fields
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Config
 from prmonitor._decode.class_choice import choose_classes, scored_fields
 from prmonitor._decode.lists import split_lists
 from prmonitor._decode.messages import Table
+from prmonitor._decode.missing import without_missing
 from prmonitor._decode.names import positive_name
 from prmonitor._decode.rows import Rows
 from prmonitor._events.batch import NO_CLASS, Batch
@@ -41,13 +44,22 @@ def build_batch(
     events: Events,
     now: int | None = None,
     record_times: Callable[[], Sequence[int]] | None = None,
+    seen: Counter[str] | None = None,
 ) -> Decoded:
-    """With no `now`, as for a file, no time is in the future and a missing one is 0."""
+    """With no `now`, as for a file, no time is in the future and a missing one is 0.
+
+    `seen` counts the shapes of lists, which the batch no longer shows.
+    """
     limits, matching = config.limits, matches_ids(config)
+    seen = Counter() if seen is None else seen
+    if events.missing:
+        table = without_missing(table, events.missing, vector_fields(events))
     if scored_fields(events):
-        rows = Rows(table := choose_classes(table, events, limits), limits, events)
+        rows = Rows(table := choose_classes(table, events, limits, seen), limits, events)
     elif (rows := Rows(table, limits, events)).has_lists():
-        rows = Rows(split_lists(table, limits), limits, events)
+        rows = Rows(split_lists(table, limits, seen), limits, events)
+    if events.ignore_labels:
+        rows.usable &= ~rows.ignored()
     classes, predicted, actual = rows.classes()
     segments, segment = rows.segments()
     count = rows.counts()

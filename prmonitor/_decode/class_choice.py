@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+from collections import Counter
 from functools import lru_cache
 from itertools import chain, repeat
 from operator import ne
@@ -10,27 +11,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from prmonitor._config.carried import vector_fields
 from prmonitor._config.events import Events
 from prmonitor._config.limits import Limits
 from prmonitor._decode.formats.json import parse_inner
 from prmonitor._decode.lists import has_lists, split_lists
 from prmonitor._decode.messages import Refused, Table
 from prmonitor._decode.names import binary_names
+from prmonitor._decode.readings import two_readings
 from prmonitor._decode.scores import Scores, score_columns
 from prmonitor._events.columns import Coded, code, spelled_out, take
 from prmonitor._events.fields import CLASS_FIELDS
 
 _NUMBERS = {int, float}
 _NOT_SCORES = {list, dict, str}
+_CHOOSE = "choose a part of it under `fields`"
 _Names = tuple[Any, ...]
 
 
 def scored_fields(events: Events) -> list[str]:
+    vectors = vector_fields(events)
     thresholded = () if events.threshold is None else ("prediction",)
-    return [field for field in CLASS_FIELDS if field in (*events.argmax, *thresholded)]
+    return [field for field in CLASS_FIELDS if field in (*vectors, *thresholded)]
 
 
-def choose_classes(table: Table, events: Events, limits: Limits) -> Table:
+def choose_classes(table: Table, events: Events, limits: Limits, seen: Counter[str]) -> Table:
     """One row an event, with a class for its scores. What cannot be read becomes a `Refused`."""
     columns = dict(table.columns)
     if (names := columns.pop("class_names", None)) and not events.class_names:
@@ -42,7 +47,7 @@ def choose_classes(table: Table, events: Events, limits: Limits) -> Table:
         columns[field] = chooser.shaped(columns[field], alone=alone)
     table = Table(columns, table.origin, table.rejects)
     if any(has_lists(columns[field]) for field in CLASS_FIELDS if field in columns):
-        table = split_lists(table, limits)
+        table = split_lists(table, limits, seen)
     own_names = table.columns.pop("class_names", None)
     for field, chooser in choosers.items():
         column, rows = table.columns[field], None
@@ -76,7 +81,8 @@ class _Choice(NamedTuple):
 class _Chooser:
     def __init__(self, field: str, events: Events, limits: Limits) -> None:
         self._field = field
-        self._vectors = field in events.argmax  # is a flat list of numbers one event's, or a batch?
+        self._vectors = field in vector_fields(events)
+        self._preset = events.preset if self._vectors and field not in events.argmax else None
         self._threshold = events.threshold if field == "prediction" else None
         self._names = events.class_names
         self._binary = binary_names(events)
@@ -88,6 +94,11 @@ class _Chooser:
             return Coded(spelled_out(self.shaped(column.values, alone=alone)), column.codes)
         if {list, str}.isdisjoint(map(type, column)):
             return column
+        if preset := self._preset:
+            column = [
+                (type(v) is list and v and two_readings(v, self._field, preset)) or v
+                for v in column
+            ]
         return [
             tuple(v[0])
             if alone and type(v) is list and len(v) == 1 and type(v[0]) is list
@@ -151,7 +162,7 @@ class _Chooser:
 
     def _single(self, value: Any, names: _Names) -> _Choice:
         if type(value) is list or type(value) is dict:
-            return self._refusal(value, "is neither a class nor a score")
+            return self._refusal(value, f"is neither a class nor a score; {_CHOOSE}")
         if self._threshold is None or isinstance(value, Refused):
             if type(value) is float and math.isfinite(value) and not value.is_integer():
                 hint = "; set `threshold`" if self._field == "prediction" else ""

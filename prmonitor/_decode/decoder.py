@@ -2,18 +2,17 @@
 
 import dataclasses
 import json
+from collections import Counter
 from contextlib import suppress
 from types import NoneType
 
 import numpy as np
-from msgspec.structs import replace
 
-from prmonitor._config.carried import vector_fields
-from prmonitor._config.events import Events
+from prmonitor._config.events import Events, Topic
 from prmonitor._config.expressions import parse_expression
 from prmonitor._config.schema import Config
 from prmonitor._decode.build import Decoded, build_batch, fields_read
-from prmonitor._decode.framing import Framing
+from prmonitor._decode.framing import Framing, with_framing_hint
 from prmonitor._decode.mapping import Expressions
 from prmonitor._decode.messages import Messages, Parsed, Table
 from prmonitor._decode.paths import DottedPaths, is_plain
@@ -23,16 +22,21 @@ from prmonitor._events.fields import numeric
 
 class Decoder:
     def __init__(self, config: Config, events: Events) -> None:
-        self._events = events = replace(events, argmax=tuple(vector_fields(events)))
+        self._events = events
         fields = {name: parse_expression(e) for name, e in fields_read(config, events).items()}
         root, where = (parse_expression(e) if e else None for e in (events.root, events.where))
         self._general = Expressions(fields, root, where, config.limits)
         self._mapping: DottedPaths | Expressions = self._general
         if not root and not where and all(map(is_plain, fields.values())):
             self._mapping = DottedPaths(fields, config.limits, rfc3339=not events.time.format)
-        self._framing = Framing(events.registry, config.limits) if events.registry else None
+        topic = events.name if isinstance(events, Topic) else None
+        self._framing = Framing(events.registry, config.limits, topic) if events.registry else None
         self._config = config
         self._numbers = [f.name for f in events.carried() if f.name in numeric()]
+        label, prediction = fields["label"], fields["prediction"]
+        same = label.tree == prediction.tree and label.tree["type"] != "literal"
+        # Signs that the input is misread. It is replaced and never changed, so any thread may look.
+        self.seen = Counter({"same column": 1} if same else {})
 
     def decode(self, messages: Messages, now: int | None = None) -> Decoded:
         """Rows and rejects carry their message's index as their origin. May raise `Unavailable`."""
@@ -43,7 +47,13 @@ class Decoder:
         table.rejects = self._general.wanted(table.rejects + unframed, messages)
         if self._numbers:
             self._restore_nans(table, messages)
-        return build_batch(table, self._config, self._events, now, messages.times)
+        if table.rejects and not self._framing:
+            table.rejects = with_framing_hint(table.rejects, messages)
+        seen: Counter[str] = Counter()
+        decoded = build_batch(table, self._config, self._events, now, messages.times, seen)
+        if seen:
+            self.seen = self.seen + seen
+        return decoded
 
     def _restore_nans(self, table: Table, messages: Messages) -> None:
         """NaN is read as null, but in a field of numbers it is a fault, and is to be counted."""

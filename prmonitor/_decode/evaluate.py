@@ -18,6 +18,7 @@ from prmonitor._decode.functions import FUNCTIONS, Record
 Evaluate = Callable[[Any, Record], Any]
 
 _NUMBERS = (int, float)
+_NULL: Node = {"type": "literal", "value": None, "children": []}
 
 
 def compile_trees(*trees: Node) -> Callable[[Any, Record], list[Any]]:
@@ -78,6 +79,8 @@ class _Writer:
                 to_text = children[1]["type"] == "literal" and type(children[1]["value"]) is str
                 if to_text and own in ("eq", "ne"):
                     return f"({left} {'==' if own == 'eq' else '!='} {right})"
+                if children[1] == _NULL and own in ("eq", "ne"):
+                    return f"({left} {'is' if own == 'eq' else 'is not'} None)"
                 return self._call(partial(_compare, node["value"]), left, right)
             case "multi_select_list":
                 return f"(None if {value} is None else [{', '.join(each)}])"

@@ -1,26 +1,30 @@
-"""Messages in Confluent's framing (a zero byte, a schema id, then Avro or JSON)."""
+"""Confluent's framing: a schema's id, before the Avro or JSON or in a Kafka header."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
+from uuid import UUID
 
 import msgspec
 
 from prmonitor._config.events import Registry
 from prmonitor._config.limits import Limits
 from prmonitor._decode.formats.json import parse_json, too_large
-from prmonitor._decode.messages import Messages, Parsed, Refused
+from prmonitor._decode.messages import Headers, Messages, Parsed, Refused
 from prmonitor._errors import InputError
 from prmonitor._events.rejects import Reject
 
-_HEADER = 5
+_ID, _GUID = 5, 17  # bytes, with the first, which is 0 before an id and 1 before a GUID
+_HEADERS = {"value": "__value_schema_id", "key": "__key_schema_id"}
+_Reader = Callable[[bytes], bytes | Parsed]
+_Missing = dict[tuple[str, bytes], Refused]  # schemas to ask for again with the next batch
 
 
 class Framing:
     """A message without the framing is left as it is, so a topic can change over."""
 
-    def __init__(self, settings: Registry, limits: Limits) -> None:
+    def __init__(self, settings: Registry, limits: Limits, topic: str | None = None) -> None:
         if not find_spec("fastavro"):
             raise InputError(
                 '`registry` needs fastavro; in a clone of prmonitor, run: pip install ".[avro]"'
@@ -28,61 +32,97 @@ class Framing:
         from prmonitor._decode.registry import RegistryClient  # HTTP and TLS are slow to import
 
         self._registry = RegistryClient(settings)
-        self._readers: dict[bytes, Callable[[bytes], bytes | Parsed]] = {}
+        self._subjects = {side: topic and f"{topic}-{side}" for side in _HEADERS}
+        self._subjects["value"] = settings.subject or self._subjects["value"]
+        self._readers: dict[tuple[str, bytes], _Reader] = {}
         self._limits = limits
 
     def unframe(self, messages: Messages) -> tuple[Messages, list[Reject]]:
-        missing: dict[bytes, Refused] = {}  # asked for again with the next batch
+        missing: _Missing = {}
         values, rejects = list(messages.values), []
+        headers = messages.headers() if messages.headers else [None] * len(values)
         for index, body in enumerate(values):
             try:
-                if isinstance(body, bytes) and body.startswith(b"\0"):
-                    values[index] = self._unframed(body, missing)
+                if isinstance(body, bytes):
+                    values[index] = self._unframed(body, "value", headers[index], missing)
             except Refused as refusal:
                 values[index] = None
                 rejects.append(Reject(index, *refusal.args))
 
         @cache
         def keys() -> Sequence[bytes | None]:
-            framed = messages.keys() if messages.keys else []
-            return [self._key(key, missing) for key in framed]
+            framed = zip(messages.keys() if messages.keys else [], headers, strict=False)
+            return [key and self._key(key, own, missing) for key, own in framed]
 
-        return replace(messages, values=values, keys=messages.keys and keys), rejects
+        unframed = replace(messages, values=values, headers=lambda: headers)
+        return replace(unframed, keys=messages.keys and keys), rejects
 
-    def _key(self, key: bytes | None, missing: dict[bytes, Refused]) -> bytes | None:
-        if not key or key[0]:
+    def _key(self, key: bytes, headers: Headers | None, missing: _Missing) -> bytes | None:
+        if key[0] and not _in_header(headers, "key"):
             return key
         try:
-            body = self._unframed(key, missing)
+            body = self._unframed(key, "key", headers, missing)
             value = body.value if isinstance(body, Parsed) else parse_json(body)
         except Refused:
             return None
         return value.encode() if type(value) is str else msgspec.json.encode(value)
 
-    def _unframed(self, body: bytes, missing: dict[bytes, Refused]) -> bytes | Parsed:
+    def _unframed(
+        self, body: bytes, side: str, headers: Headers | None, missing: _Missing
+    ) -> bytes | Parsed:
+        name = _in_header(headers, side)
+        if not name and not body.startswith(b"\0"):
+            return body
         if len(body) > self._limits.message_bytes:
             raise Refused(*too_large(body, self._limits))
-        if len(body) < _HEADER:
-            raise Refused("malformed", "too short to hold a schema id")
-        header = body[:_HEADER]
-        if header not in self._readers and header not in missing:
+        if not name:
+            name, body = body[:_ID], body[_ID:]
+        schema = side, name
+        if schema not in self._readers and schema not in missing:
             try:
-                self._readers[header] = self._reader(int.from_bytes(header, signed=False))
+                self._readers[schema] = self._reader(name, self._subjects[side])
             except Refused as refusal:
-                missing[header] = refusal
-        if header in missing:
-            raise Refused(*missing[header].args)
-        return self._readers[header](body[_HEADER:])
+                missing[schema] = refusal
+        if schema in missing:
+            raise Refused(*missing[schema].args)
+        return self._readers[schema](body)
 
-    def _reader(self, number: int) -> Callable[[bytes], bytes | Parsed]:
+    def _reader(self, name: bytes, subject: str | None) -> _Reader:
         from prmonitor._decode.formats.avro import avro_reader
 
-        if number >= 2**31:
+        number: int | UUID
+        if name[0] == 1 and len(name) >= _GUID:
+            schema = self._registry.by_guid(number := UUID(bytes=name[1:_GUID]))
+        elif name[0] or len(name) < _ID:
+            raise Refused("malformed", f"the bytes {name[:_GUID].hex()} hold no schema id")
+        elif (number := int.from_bytes(name[:_ID])) >= 2**31:
             raise Refused("malformed", f"{number} is not a schema id")
-        schema = self._registry.by_id(number)
+        else:
+            schema = self._registry.by_id(number, subject)
         if schema.schema_type == "JSON":
             return bytes
         if schema.schema_type not in (None, "AVRO"):
             detail = f"schema {number} is {schema.schema_type}; only Avro and JSON can be read"
             raise Refused("malformed", detail)
-        return avro_reader(number, schema, self._registry.by_reference, self._limits)
+        return avro_reader(str(number), schema, self._registry.by_reference, self._limits)
+
+
+def with_framing_hint(rejects: list[Reject], messages: Messages) -> list[Reject]:
+    """For a source with no registry. Headers are slow to fetch, so only a binary body asks."""
+    bodies = ((at, messages.values[reject.origin]) for at, reject in enumerate(rejects))
+    binary = [
+        at for at, b in bodies if type(b) is bytes and not b.lstrip().startswith((b"{", b"["))
+    ]
+    if binary and messages.headers:
+        headers, detail = (
+            messages.headers(),
+            "not JSON, and a header names its schema; set `registry`",
+        )
+        for at in binary:
+            if _in_header(headers[rejects[at].origin], "value"):
+                rejects[at] = rejects[at]._replace(detail=detail)
+    return rejects
+
+
+def _in_header(headers: Headers | None, side: str) -> bytes | None:
+    return dict(headers).get(_HEADERS[side]) if headers else None

@@ -7,6 +7,7 @@ import math
 import re
 import reprlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -43,6 +44,10 @@ def _from_json(record: Record, text: Any) -> Any:
     try:
         return parse_inner(text, record.limits) if text.strip() else None
     except Refused as refusal:
+        if refusal.args[0] == "malformed" and "\n" in text.strip():
+            with suppress(Refused):  # JSON Lines
+                lines = ",".join(filter(str.strip, text.split("\n", record.limits.message_events)))
+                return parse_inner(f"[{lines}]", record.limits)
         raise Refused(refusal.args[0], f"from_json: {refusal.args[1]}") from None
 
 

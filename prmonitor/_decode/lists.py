@@ -1,5 +1,6 @@
 """One message that holds lists, as that many rows."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from prmonitor._config.limits import Limits
 from prmonitor._decode.formats.json import too_many_events
 from prmonitor._decode.messages import Table
+from prmonitor._decode.names import not_a_name
 from prmonitor._events.arrays import Ints
 from prmonitor._events.columns import Coded, spelled_out
 from prmonitor._events.fields import CLASS_FIELDS
@@ -19,7 +21,7 @@ def has_lists(column: list[Any] | Coded) -> bool:
     return list in set(map(type, column.values if isinstance(column, Coded) else column))
 
 
-def split_lists(table: Table, limits: Limits) -> Table:
+def split_lists(table: Table, limits: Limits, seen: Counter[str]) -> Table:
     """Lists advance together and single values repeat. A shared id gets `#index` appended."""
     longest_id = limits.name_length
     columns = {name: spelled_out(column) for name, column in table.columns.items()}
@@ -40,7 +42,7 @@ def split_lists(table: Table, limits: Limits) -> Table:
             length = lengths[name] = np.where(given & (length < 0), 1, length)
         unequal |= listed & (length >= 0) & (length != sizes)
     rejects = [
-        Reject(int(table.origin[row]), "unequal_lengths", _mismatch(lengths, row))
+        Reject(int(table.origin[row]), "unequal_lengths", _mismatch(lengths, row, columns))
         for row in np.flatnonzero(unequal).tolist()
     ]
     sizes = np.where(unequal, 0, np.where(listed, sizes, 1))
@@ -59,6 +61,8 @@ def split_lists(table: Table, limits: Limits) -> Table:
             )
             rejects.append(Reject(int(table.origin[row]), "too_large", detail))
             sizes[row] = 0
+    for name in lengths.keys() & CLASS_FIELDS:
+        _note_shapes(name, [v for v in columns[name] if type(v) is list and len(v) > 1], seen)
     rows = np.repeat(np.arange(len(sizes)), sizes)
     places = np.where(listed[rows], np.arange(len(rows)) - (sizes.cumsum() - sizes)[rows], -1)
     split: dict[str, Any] = {}
@@ -71,7 +75,7 @@ def split_lists(table: Table, limits: Limits) -> Table:
             pairs = zip(values, places.tolist(), strict=True)
             values = [v[place] if place >= 0 and type(v) is list else v for v, place in pairs]
         split[name] = values
-    return Table(split, table.origin[rows], table.rejects + rejects)
+    return Table(split, table.origin[rows], table.rejects + rejects, was_split=True)
 
 
 def numbered(shared: Any, place: int, longest: int) -> Any:
@@ -82,6 +86,16 @@ def numbered(shared: Any, place: int, longest: int) -> Any:
     return f"{shared}#{place}" if usable or type(shared) in (int, float) else shared
 
 
-def _mismatch(lengths: dict[str, Ints], row: int) -> str:
+def _note_shapes(field: str, lists: list[list[Any]], seen: Counter[str]) -> None:
+    one_hot = [len(v) for v in lists if v.count(0) == len(v) - 1 and 1 in v]
+    seen.update({f"{field} lists": len(lists), f"{field} one-hot": len(one_hot)})
+    seen[f"{field} places"] += sum(one_hot)
+
+
+def _mismatch(lengths: dict[str, Ints], row: int, columns: dict[str, list[Any]]) -> str:
     found = (f"{name} has {length[row]}" for name, length in lengths.items() if length[row] >= 0)
-    return "the lists differ in length: " + ", ".join(found)
+    text = "the lists differ in length: " + ", ".join(found)
+    for name in lengths.keys() & CLASS_FIELDS:
+        if type(value := columns[name][row]) is list and value and type(value[0]) is dict:
+            return f"{text}. {not_a_name(name, name, value)}"
+    return text

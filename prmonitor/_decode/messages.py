@@ -41,6 +41,7 @@ class Table:
     origin: Ints  # each row's index among the messages, ascending
     rejects: list[Reject] = field(default_factory=list)
     carried: dict[str, Column] = field(default_factory=dict)  # those that need no checking
+    was_split: bool = False  # whether rows were items of lists
 
 
 class Refused(Exception):

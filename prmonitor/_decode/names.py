@@ -1,6 +1,9 @@
 """Values as the text that names a class, model, version or group, or as numbers."""
 
+import json
 import math
+import re
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -8,7 +11,9 @@ import numpy as np
 from prmonitor._config.events import Events
 from prmonitor._decode.messages import Refused
 from prmonitor._events.arrays import Floats
+from prmonitor._events.fields import CLASS_FIELDS
 
+_NAMING = re.compile("label|class|name|category", re.IGNORECASE)
 _OPPOSITES = {"1": "0", "0": "1", "true": "false", "false": "true"}
 
 
@@ -27,16 +32,37 @@ def name_of(value: Any, field: str, longest: int) -> str:
     elif isinstance(value, Refused):  # left in a column by an earlier step
         raise Refused(*value.args)
     else:
-        raise Refused("bad_field", f"{field} must be text, a number or a boolean")
+        raise Refused("bad_field", not_a_name(field, field, value))
     if len(text) > longest:
-        detail = f"{field} has {len(text):,} characters, over limits.name_length ({longest:,})"
+        limit = f"limits.name_length ({longest:,})"
+        detail = f"{field} {text[:20]!a}... has {len(text):,} characters, over {limit}"
         raise Refused("name_too_long", detail)
     if not text.isascii():
         try:
             text.encode()
         except UnicodeEncodeError:
-            raise Refused("bad_field", f"{field} is not valid Unicode") from None
+            raise Refused("bad_field", f"{field} {text[:40]!a} is not valid Unicode") from None
     return text
+
+
+def not_a_name(field: str, path: str, value: Any) -> str:
+    """Shows a list or an object that stands where a name should, and how to get at the name."""
+    problem = f"{field} must be text, a number or a boolean, not {reprlib.repr(value)}"
+    while type(value) is list and value and type(value[0]) in (list, dict):
+        path, value = f"{path}[0]", value[0]
+    scores = list(value.values()) if type(value) is dict else value if type(value) is list else []
+    numbers = scores and set(map(type, scores)) <= {int, float}
+    if type(value) is dict and value and all(str(key).isdecimal() for key in value):
+        problem += '; if pandas wrote this, save it with orient="records"'
+    elif type(value) is dict and value:
+        keys = [key for key in value if _NAMING.search(str(key))]
+        keys += [] if numbers else [key for key in value if type(value[key]) is str]
+        if keys:
+            key = keys[0] if str(keys[0]).isidentifier() else json.dumps(keys[0])
+            return f"{problem}; choose a part, such as the path {path}.{key:.60}"
+    if field in CLASS_FIELDS and numbers:
+        return f"{problem}; if these are scores, set `argmax`"
+    return f"{problem}; choose a part of it by its path"
 
 
 def number_of(value: Any) -> float:

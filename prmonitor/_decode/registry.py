@@ -1,11 +1,14 @@
 """A Schema Registry's answers. Only a clear "no such schema" is a message's fault."""
 
 import base64
+import re
 import ssl
+from contextlib import suppress
 from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import Request, urlopen
+from uuid import UUID
 
 import msgspec
 
@@ -26,10 +29,15 @@ class Schema(msgspec.Struct, rename="camel"):
     schema: str
     schema_type: str | None = None  # left out for Avro
     references: list[Reference] | None = None
+    subject: str | None = None
 
 
 class _Failure(msgspec.Struct):
     error_code: int
+
+
+class _Forbidden(Unavailable):
+    pass
 
 
 class RegistryClient:
@@ -40,8 +48,16 @@ class RegistryClient:
         except OSError as error:
             raise InputError(f"registry.ca_file {settings.ca_file}: {error.strerror}") from None
 
-    def by_id(self, number: int) -> Schema:
-        return self._get(f"schemas/ids/{number}", f"schema {number}")
+    def by_id(self, number: int, subject: str | None = None) -> Schema:
+        """Each context has ids of its own, and the subject tells the registry which is meant."""
+        path, what = f"schemas/ids/{number}", f"schema {number}"
+        if subject:
+            with suppress(Refused, _Forbidden):  # the producer may name its subjects otherwise
+                return self._get(f"{path}?subject={quote(subject, safe='')}", what)
+        return self._get(path, what)
+
+    def by_guid(self, guid: UUID) -> Schema:
+        return self._get(f"schemas/guids/{guid}", f"schema {guid}")
 
     def by_reference(self, reference: Reference) -> Schema:
         subject, version = reference.subject, reference.version
@@ -50,6 +66,7 @@ class RegistryClient:
 
     def _get(self, path: str, what: str) -> Schema:
         url, username = self._settings.url.rstrip("/"), self._settings.username
+        failure = Unavailable
         request = Request(f"{url}/{path}")
         if username:
             token = base64.b64encode(f"{username}:{self._settings.password}".encode()).decode()
@@ -57,17 +74,30 @@ class RegistryClient:
         try:
             try:
                 with urlopen(request, timeout=_TIMEOUT, context=self._tls) as response:
-                    return msgspec.json.decode(response.read(), type=Schema)
+                    return _in_context(msgspec.json.decode(response.read(), type=Schema))
             except HTTPError as error:
                 with error:
                     if error.code == 404 and _says_not_found(error.read()):
                         raise Refused("malformed", f"the registry has no {what}") from None
                 problem = f"answered {error.code} for {what}"
+                failure = _Forbidden if error.code == 403 else failure
         except (OSError, HTTPException) as error:
             problem = f"cannot be reached: {getattr(error, 'reason', error)}"
         except ValueError:
             problem = f"answered with something other than {what}"
-        raise Unavailable(f"the schema registry at {url} {problem}")
+        raise failure(f"the schema registry at {url} {problem}")
+
+
+def _in_context(schema: Schema) -> Schema:
+    """A reference that names no context is in that of the schema which makes it."""
+    if context := re.match(r":\.[^:]+:", schema.subject or ""):
+        schema.references = [
+            each
+            if each.subject.startswith(":.")
+            else Reference(context[0] + each.subject, each.version)
+            for each in schema.references or ()
+        ]
+    return schema
 
 
 def _says_not_found(body: bytes) -> bool:

@@ -13,6 +13,7 @@ from prmonitor._config.units import Duration
 from prmonitor._decode.messages import Refused, Table
 from prmonitor._decode.names import (
     name_of,
+    not_a_name,
     number_of,
     numbers_of,
     plain_names,
@@ -45,6 +46,7 @@ class Rows:
         self.origin = table.origin
         self.rejects = list(table.rejects)
         self.usable = np.ones(len(table.origin), bool)
+        self._table = table
         self._columns = dict(table.columns)
         self._limits = limits
         self._events = events
@@ -76,6 +78,12 @@ class Rows:
         classes, codes = code(["", *names])
         recode = codes[1:] + NO_CLASS  # "" came first, so its code was 0
         return classes[1:], recode[predicted], recode[len(predictions) :][actual]
+
+    def ignored(self) -> Bools:
+        """The rows whose label is one of `ignore_labels`, as it is written or once renamed."""
+        names, codes = self._names("label")
+        renamed, ignored = renaming(self._events), set(self._events.ignore_labels)
+        return np.array([not ignored.isdisjoint((n, renamed.get(n))) for n in names], bool)[codes]
 
     def segments(self) -> tuple[list[Segment], Ints]:
         combinations: list[tuple[str, ...]] = [()]
@@ -207,8 +215,17 @@ class Rows:
                 refusals[index] = refusal.args
         if refusals and needed:
             for row in (np.isin(codes, list(refusals)) & self.usable).nonzero()[0].tolist():
-                self._strike(row, *refusals[int(codes[row])])
+                reason, detail = refusals[int(codes[row])]
+                if values[codes[row]] == ():  # which is what `code` makes of a list or an object
+                    detail = self._structure(field, row)
+                self._strike(row, reason, detail)
         return results, codes
+
+    def _structure(self, field: str, row: int) -> str:
+        column, path = self._table.columns[field], self._events.fields.get(field, field)
+        value = column.values[column.codes[row]] if isinstance(column, Coded) else column[row]
+        path = path[1:-1] if path[0] == '"' and path[1:-1].isidentifier() else path
+        return not_a_name(field, path + "[0]" * self._table.was_split, value)
 
     def _coded(self, field: str) -> Coded:
         column = self._columns.get(field, self._absent)

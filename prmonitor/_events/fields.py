@@ -10,6 +10,7 @@ class Field(NamedTuple):
     kind: Literal["class", "name", "id", "time", "count", "switch", "number", "positive", "text"]
     flag: str | None = None
     usual: str = ""  # further names under which a file's column is found
+    rare: str = ""  # and those that are tried only if none of the others is there
 
     @property
     def carried(self) -> bool:
@@ -18,13 +19,15 @@ class Field(NamedTuple):
 
 _LABEL = "y_true actual truth ground_truth target gold labels true_label true_class actual_label"
 _PREDICTION = "y_pred predicted pred y_hat predictions predicted_label predicted_class pred_label"
+_RARE_LABEL = "true obs observed gold_label"
+_RARE_PREDICTION = ".pred_class pred_class predict prediction_label prediction_class"
 FIELDS = [
     Field("id", "id", "--id", "request_id event_id prediction_id"),
     Field("timestamp", "time", "--timestamp", "time datetime date event_time ts created_at"),
     Field("model", "name", "--model", "model_name"),
     Field("version", "name", "--model-version", "model_version"),
-    Field("prediction", "class", "--prediction", _PREDICTION),
-    Field("label", "class", "--label", f"{_LABEL} actual_class"),
+    Field("prediction", "class", "--prediction", _PREDICTION, _RARE_PREDICTION),
+    Field("label", "class", "--label", f"{_LABEL} actual_class", _RARE_LABEL),
     Field("count", "count", "--count"),
     Field("deleted", "switch"),
     Field("score", "number", "--score"),

@@ -1,7 +1,6 @@
 """The report on a whole input, as `report` prints it and the Python API returns it."""
 
 from prmonitor._offline.replay import EVERYTHING, Totals, unpaired
-from prmonitor._views.input_warnings import input_warnings
 from prmonitor._views.report import Json, models_report
 
 PAGE_CONFUSIONS = 2000
@@ -12,9 +11,9 @@ def totals_report(
     rejected: int,
     rejects: list[Json],
     confusions: int | None = None,
-    *,
-    flags: bool = True,
+    reading: Json | None = None,
 ) -> Json:
+    """`reading` says how the input was read: its `columns`, `notes` and `warnings`."""
     models = models_report(totals.snapshot, EVERYTHING, confusions=confusions)
     return {
         "accepted": totals.accepted,
@@ -22,5 +21,7 @@ def totals_report(
         "unpaired": unpaired(totals.snapshot),
         "models": models,
         "rejects": rejects,
-        "warnings": list(input_warnings(totals.snapshot, flags=flags)),
-    }
+        "columns": {},
+        "notes": [],
+        "warnings": [],
+    } | (reading or {})

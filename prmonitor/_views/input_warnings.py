@@ -1,51 +1,200 @@
-"""Signs in the counts that their input does not mean what it seems to."""
+"""Signs that the input does not mean what it seems to. Some are sure enough to stop a command."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from prmonitor._core.monitor import Snapshot
+from prmonitor._count.slots import OVERFLOW
+from prmonitor._errors import InputError
+from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._measures.confusion import ACTUAL, PREDICTED
 
-_MAY_BE_MISSING = ("NA", "N/A", "n/a", "None", "none", "-", "?")
-_IDLE_MARKS = re.compile(r"(?<=\d)[,. ](?=\d{3}\b)|\.0{0,2}$")  # as in 1,000 and 1.00
+KINDS = (
+    *("same_column", "one_hot", "scores_as_classes", "no_shared_class"),
+    *("lists_as_classes", "missing_as_class", "lookalikes", "limit"),
+)
+_MAY_BE_MISSING = ("NA", "N/A", "n/a", "None", "none", "-", "?", "-100")
+_IDLE_MARKS = re.compile(r"(?<=\d)[,. ](?=\d{3}\b)|\.0*$")  # as in 1,000 and 1.00
+_NUMBER = re.compile(r"[-+]?(?=[.,]?\d)\d*([.,]\d*)?([eE][-+]?\d+)?%?")
+_LIST = re.compile(r"""[\[({]\s*(['"]|-?[\d.]+[, ]).*[\])}]""")
+_ENOUGH_EVENTS = 20  # for one model among several to be judged alone
+_ENOUGH_PLACES = 16  # batches of 0 and 1 this long are seldom all one-hot by chance
+# How each way forward is spelled: for the command line, a config, and Python's arrays.
+_REMEDIES = {
+    "same_column": (
+        "if they are in two files, give --predictions FILE --labels FILE; else name another "
+        "column with --prediction",
+        "point `fields.prediction` and `fields.label` at different values",
+        "",
+    ),
+    "one_hot": ("give --argmax {0}, or set `argmax`", "set `argmax: [{1}]`", ""),
+    "scores": (
+        "give --threshold 0.5 to make classes of them, or --argmax prediction for vectors",
+        "set `threshold` or `argmax`",
+        "compare them with a threshold first, as in scores >= 0.5",
+    ),
+    "names": (
+        "rename one side with `aliases` in a config, or name indexes with --class-names",
+        "set `class_names` or `aliases`",
+        "rename one side, as `aliases` does in a config",
+    ),
+    "lists": (
+        "give --multilabel for sets of classes, or --argmax for vectors",
+        "set `multilabel` for sets of classes, or `argmax` for vectors",
+        "pass one class for each event",
+    ),
+    "missing": ("give --missing{0}", "add it to `missing`", "replace it with None"),
+    "declare": ("--classes A,B", "`classes`", "classes=[...]"),
+}
+FLAGS, CONFIG, PYTHON = range(3)
 
 
-def input_warnings(snapshot: Snapshot, *, flags: bool = True) -> Iterator[str]:
-    """With `flags`, the advice is for the command line."""
-    predicted: Counter[str] = Counter()
-    actual: Counter[str] = Counter()
-    for counts in (model.counts for model in snapshot.models.values()):
-        for name, numbers in zip(counts.layout.names, counts.counters.T.tolist(), strict=True):
-            predicted[name] += numbers[PREDICTED]
-            actual[name] += numbers[ACTUAL]
-    predicted, actual = +predicted, +actual
-    if predicted and not predicted & actual:
-        yield (
-            f"no prediction is among the labels: predictions look like {_commonest(predicted)}, "
-            f"and labels like {_commonest(actual)}"
-        )
-    for name in _MAY_BE_MISSING:
-        if (name in predicted) != (name in actual):
-            remedy = f"give --missing {name!r}" if flags else "replace it with None"
-            yield f"{name!r} is counted as a class; if it means no value, {remedy}"
+class Sign(NamedTuple):
+    kind: str
+    message: str
+    stops: bool = False
+
+
+class Sides(NamedTuple):
+    """How often each class is a prediction, and a label."""
+
+    predicted: Counter[str]
+    actual: Counter[str]
+
+
+def warnings_by_kind(snapshot: Snapshot, seen: Counter[str] | None = None) -> list[tuple[str, str]]:
+    """For the daemon, which stops for none. `seen` is the sum of its decoders'."""
+    return [sign[:2] for sign in signs(snapshot, seen or Counter(), CONFIG)]
+
+
+def guarded(found: Iterable[Sign], style: int, others: Sequence[str] = ()) -> list[str]:
+    """The warnings, or an error if any sign is sure. `others` are columns of predictions."""
+    found = list(found)
+    if sure := [sign for sign in found if sign.stops]:
+        causes = [sure[0], *(sign for sign in found if sign.kind == "lists_as_classes")]
+        lines = [sign.message for sign in causes]
+        if others and sure[0].kind != "one_hot":
+            lines.append(f"The column {others[0]!r} may hold the classes: --prediction {others[0]}")
+        if sure[0].kind != "same_column":
+            lines.append(
+                f"If it is read rightly, declare the classes: {_REMEDIES['declare'][style]}"
+            )
+        raise InputError("\n".join(lines))
+    return [sign.message for sign in found]
+
+
+def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
+    config, everything = snapshot.config, Sides(Counter(), Counter())
+    by_model = {name: Sides(Counter(), Counter()) for name in snapshot.models}
+    for name, model in snapshot.models.items():
+        for side, numbers in zip(
+            by_model[name], model.counts.counters[[PREDICTED, ACTUAL]].tolist(), strict=True
+        ):
+            for class_name, number in zip(model.counts.layout.names, numbers, strict=True):
+                if number and class_name != OVERFLOW:
+                    side[class_name] += number
+        everything.predicted.update(by_model[name].predicted)
+        everything.actual.update(by_model[name].actual)
+    declared = {name for model in by_model for name in config.model(model).classes}
+    found = list(class_signs(everything, declared, seen, style))
+    yield from found
+    if len(by_model) > 1 and not any(sign.stops for sign in found):
+        for name, sides in by_model.items():
+            if sides.actual.total() >= _ENOUGH_EVENTS:
+                for sign in _mismatch(sides, config.model(name).classes, style):
+                    yield sign._replace(message=f"model {name}: {sign.message}")
     segments = [s for model in snapshot.models.values() for s in model.counts.layout.slots]
-    yield from _lookalikes(predicted | actual, "classes")
     yield from _lookalikes(snapshot.models, "models")
     yield from _lookalikes(sorted({value for s in segments for _, value in s.groups}), "groups")
     for limit in snapshot.exceeded:
-        yield f"limits.{limit} was reached, so some events are lumped together or left out"
+        text = f"limits.{limit} was reached, so some events are lumped together or left out"
+        yield Sign("limit", text)
 
 
-def _lookalikes(names: Iterable[str], kind: str) -> Iterator[str]:
+def class_signs(
+    sides: Sides, declared: Collection[str], seen: Counter[str], style: int
+) -> Iterator[Sign]:
+    """Declared classes stop nothing, and those that are declared raise no warning either."""
+    predicted, actual = sides
+    if seen["same column"]:
+        problem = "the label and the prediction are one column, so every event would be right"
+        values = f" (it holds {_commonest(actual)})" if actual else ""
+        remedy = _REMEDIES["same_column"][style]
+        yield Sign("same_column", f"{problem}{values}; {remedy}", not declared)
+    if not {"0", "1"} <= set(declared) and (hot := [f for f in CLASS_FIELDS if _one_hot(f, seen)]):
+        width = seen[f"{hot[0]} places"] // seen[f"{hot[0]} one-hot"]
+        example = f"[0, 1{', 0' * min(width - 2, 3)}{', ...' * (width > 5)}]"
+        vectors = [field for field in CLASS_FIELDS if seen[f"{field} lists"]]
+        remedy = _REMEDIES["one_hot"][style].format(" --argmax ".join(vectors), ", ".join(vectors))
+        problem = f"the {' and '.join(hot)} lists are one-hot row after row, like {example}"
+        yield Sign(
+            "one_hot", f"{problem}, and each item was taken for an event; {remedy}", not declared
+        )
+    yield from _mismatch(sides, declared, style)
+    names = [name for name in predicted | actual if name not in declared]
+    if lists := Counter({name: 1 for name in names if _LIST.fullmatch(name)}):
+        text = f"classes such as {_commonest(lists)} look like lists; {_REMEDIES['lists'][style]}"
+        yield Sign("lists_as_classes", text)
+    for name in _MAY_BE_MISSING:
+        if (name in predicted) != (name in actual) and name not in declared:
+            remedy = _REMEDIES["missing"][style].format(
+                f"={name}" if name[1:].isdigit() else f" {name!r}"
+            )
+            text = f"{name!r} is counted as a class; if it means no value, {remedy}"
+            yield Sign("missing_as_class", text)
+    yield from _lookalikes(predicted | actual, "classes")
+
+
+def _mismatch(sides: Sides, declared: Collection[str], style: int) -> Iterator[Sign]:
+    predicted, actual = sides
+    if not (own := [name for name in predicted if name not in actual and name not in declared]):
+        return
+    shown = f"predictions look like {_commonest(predicted)}"
+    shown += f", and labels like {_commonest(actual)}" if actual else ""
+    scores = Counter({name: predicted[name] for name in own if _is_fraction(name)})
+    numbers = sum(number for name, number in predicted.items() if _NUMBER.fullmatch(name))
+    if scores and numbers >= 0.9 * predicted.total() and not any(map(_is_fraction, actual)):
+        labels = f", and the labels are {_commonest(actual)}" if actual else ""
+        text = f"the predictions look like scores, such as {_commonest(scores)}{labels}"
+        yield Sign("scores_as_classes", f"{text}; {_REMEDIES['scores'][style]}", not declared)
+    elif actual and predicted.keys().isdisjoint(actual):
+        # A model that has collapsed to one class may well share none.
+        alike = not set(map(_as_number, predicted)).isdisjoint(map(_as_number, actual))
+        sure = not declared and (alike or min(len(predicted), len(actual)) > 1)
+        text = f"no prediction is among the labels: {shown}; {_REMEDIES['names'][style]}"
+        yield Sign("no_shared_class", text, sure)
+
+
+def _one_hot(field: str, seen: Counter[str]) -> bool:
+    rows, places = seen[f"{field} one-hot"], sum(seen[f"{f} places"] for f in CLASS_FIELDS)
+    return rows >= max(3, 0.9 * seen[f"{field} lists"]) and places >= _ENOUGH_PLACES
+
+
+def _is_fraction(name: str) -> bool:
+    if not _NUMBER.fullmatch(name):
+        return False
+    return name.endswith("%") or not float(name.replace(",", ".")).is_integer()
+
+
+def _lookalikes(names: Iterable[str], kind: str) -> Iterator[Sign]:
     spellings = defaultdict(list)
     for name in names:
-        folded = unicodedata.normalize("NFKC", name).casefold().strip()
-        spellings[_IDLE_MARKS.sub("", folded)].append(name)
+        spellings[_folded(name)].append(name)
     for alike in [alike for alike in spellings.values() if len(alike) > 1][:3]:
-        yield f"{' and '.join(map(repr, alike[:3]))} look alike, but are separate {kind}"
+        text = f"{' and '.join(map(repr, alike[:3]))} look alike, but are separate {kind}"
+        yield Sign("lookalikes", text)
+
+
+def _folded(name: str) -> str:
+    return _IDLE_MARKS.sub("", unicodedata.normalize("NFKC", name).casefold().strip())
+
+
+def _as_number(name: str) -> str:
+    return {"true": "1", "false": "0"}.get(folded := _folded(name), folded)
 
 
 def _commonest(counts: Counter[str]) -> str:
-    return ", ".join(repr(name) for name, _ in counts.most_common(3))
+    return ", ".join(repr(name[:60]) for name, _ in counts.most_common(3))

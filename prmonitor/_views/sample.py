@@ -17,11 +17,11 @@ from prmonitor._events.columns import Coded
 from prmonitor._events.fields import ATTRIBUTE
 from prmonitor._events.rejects import Reject
 from prmonitor._events.time import rfc3339
+from prmonitor._views.input_warnings import Sides
 from prmonitor._views.terminal import count, plain
 
 _MESSAGES_SHOWN = 20  # and as many more of the rejected ones
 _LINES_A_MESSAGE = 5
-_SCORE = re.compile(r"-?[0-9]+\.[0-9]+(e-[0-9]+)?")
 
 
 class Part(NamedTuple):
@@ -40,8 +40,7 @@ class SampleTotals:
     skipped: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
     fields: set[str] = field(default_factory=set)  # those that some event has
-    predictions: set[str] = field(default_factory=set)
-    labels: set[str] = field(default_factory=set)
+    sides: Sides = field(default_factory=lambda: Sides(Counter(), Counter()))
 
     def add(self, part: Part) -> None:
         batch, rejects = part.batch, part.rejects
@@ -50,8 +49,8 @@ class SampleTotals:
         self.skipped += len(part.numbers) - len({*batch.origin.tolist(), *(r[0] for r in rejects)})
         self.reasons.update(reject.reason for reject in rejects)
         self.fields |= _fields_found(batch)
-        self.predictions |= _classes(batch, batch.predicted)
-        self.labels |= _classes(batch, batch.actual)
+        for side, codes in zip(self.sides, (batch.predicted, batch.actual), strict=True):
+            side.update(map(batch.classes.__getitem__, codes[codes != NO_CLASS].tolist()))
 
     def __str__(self) -> str:
         why = ", ".join(f"{number:,} {reason}" for reason, number in self.reasons.most_common())
@@ -77,9 +76,8 @@ def explain(parts: Iterable[Part], events: Events, totals: SampleTotals) -> Iter
     yield line(str(totals))
     if totals.events and "timestamp" not in totals.fields:
         yield line("No event has a timestamp, so each takes its Kafka record's, or its arrival.")
-    yield from map(
-        warning, _mapping_warnings(events, totals.fields, totals.predictions, totals.labels)
-    )
+    if totals.sides.predicted:
+        yield from map(warning, _mapping_warnings(events, totals.fields))
 
 
 def line(text: str, style: str = "") -> Text:
@@ -147,24 +145,14 @@ def _fields_found(batch: Batch) -> set[str]:
     return found | ({"timestamp"} if batch.timed.any() else set())
 
 
-def _classes(batch: Batch, codes: Ints) -> set[str]:
-    return {batch.classes[code] for code in np.unique(codes[codes != NO_CLASS])}
-
-
-def _mapping_warnings(
-    events: Events, found: set[str], predictions: set[str], labels: set[str]
-) -> Iterator[str]:
+def _mapping_warnings(events: Events, found: set[str]) -> Iterator[str]:
     """Mistakes in a mapping that reject nothing."""
     for name in ("model", "version", "timestamp"):
-        if predictions and name in events.fields and name not in found and not events.preset:
+        if name in events.fields and name not in found and not events.preset:
             path = events.fields[name]
             constant = name != "timestamp" and re.fullmatch(r"[\w.-]+", path)
             hint = f"; as a constant it is written \"'{path}'\"" if constant else ""
             yield f"no event has a {name} at {path}{hint}"
     for name in (*(each.name for each in events.carried()), *events.attribute_names()):
-        if predictions and name not in found:
+        if name not in found:
             yield f"no event has a {name} at {events.fields.get(name, name)}"
-    if any(map(_SCORE.fullmatch, predictions - labels)):
-        yield "the predictions look like scores; set `threshold` or `argmax`"
-    elif len(predictions) > 1 and len(labels) > 1 and predictions.isdisjoint(labels):
-        yield "no class is both a prediction and a label; set `class_names` or `aliases`"

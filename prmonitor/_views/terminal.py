@@ -44,6 +44,7 @@ def report_lines(report: Json, width: int = 100, encoding: str = "utf-8") -> Ite
         if model["summary"]:
             yield Text(plain(model["summary"]), "bold")
             yield Text()
+    yield from reading_lines(report)
     yield Text(_totals(report))
 
 
@@ -60,7 +61,16 @@ def backtest_lines(backtest: Json) -> Iterator[Text]:
     found = count(len(backtest["alerts"]), "alert") if backtest["alerts"] else "No alerts"
     span = f"{_moment(backtest['first_event_at'])} to {_moment(backtest['last_event_at'])}"
     yield Text(f"{found} from {span} UTC.", "bold")
+    yield from reading_lines(backtest)
     yield Text(_totals(backtest))
+
+
+def reading_lines(result: Json) -> Iterator[Text]:
+    """Which column was taken for each field."""
+    columns = (f"{name} = {column}" for name, column in result.get("columns", {}).items())
+    if listed := "; ".join(columns):
+        yield Text(plain(f"Columns: {listed}."), "dim")
+    yield from (Text(plain(note)) for note in result.get("notes", ()))
 
 
 def count(number: int, noun: str) -> str:
@@ -120,7 +130,8 @@ def _totals(result: Json) -> str:
     )
     if left := result["unpaired"]:
         halves = f"{count(left['predictions'], 'prediction')} and {count(left['labels'], 'label')}"
-        text += f" Paired by id; {halves} stayed unpaired."
+        key = "position" if result.get("columns", {}).get("id") == "(position)" else "id"
+        text += f" Paired by {key}; {halves} stayed unpaired."
     return text
 
 

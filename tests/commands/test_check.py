@@ -124,7 +124,9 @@ def test_a_topics_mapping_is_chosen_by_flag_or_file_name(check):
     ],
 )
 def test_a_mapping_that_rejects_nothing_yet_looks_wrong_is_doubted(check, events, sample, doubt):
-    assert doubt in check({"events": events}, sample)[1][-1]
+    status, out, err = check({"events": events}, sample)
+    assert doubt in (out[-1] if events else err)
+    assert status == (0 if events else 2)
 
 
 def test_text_stays_text_even_on_an_ascii_terminal(tmp_path):

@@ -160,7 +160,7 @@ def test_html_is_utf8_whatever_the_locale(tmp_path):
 @pytest.mark.parametrize(
     ("rows", "warning"),
     [
-        ("1,true\n0,false\n", "no prediction is among the labels"),
+        ("a,c\nb,c\n", "no prediction is among the labels"),
         ("a,a\nNA,a\n", "'NA' is counted as a class; if it means no value, give --missing 'NA'"),
         ("a,a\nA,a\n", "'a' and 'A' look alike"),
         ("1,1\n1.00,1\n", "'1' and '1.00' look alike"),

@@ -60,6 +60,6 @@ class FakeRegistry:
             return 401, '{"error_code": 401, "message": "Unauthorized"}'
         if self.failure:
             return self.failure
-        if found := self.routes.get(path.partition("?")[0]):
+        if found := self.routes.get(path) or self.routes.get(path.partition("?")[0]):
             return 200, json.dumps(found)
         return 404, '{"error_code": 40403, "message": "Schema not found"}'

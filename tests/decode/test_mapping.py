@@ -142,6 +142,8 @@ def test_a_topic_can_replace_or_undo_every_key():
         "group_by": ["d"],
         "attributes": ["i"],
         "examples": True,
+        "missing": ["j"],
+        "ignore_labels": ["k"],
         "positive_class": "f",
         "argmax": ["label"],
         "threshold": 0.5,

@@ -55,7 +55,8 @@ def test_one_path_may_lead_through_another(read):
         {"model": {"output": {"top": "a"}}, "label": "b"},
     )
     assert (result.pairs, result.segments) == ([("a", "b")], [Segment("fruit")])
-    assert result.rejects == [(1, "bad_field", "model must be text, a number or a boolean")]
+    assert result.reasons == [(1, "bad_field")]
+    assert "model must be text, a number or a boolean, not {'output'" in result.rejects[0].detail
 
 
 def test_the_time_may_also_be_another_field(read):

@@ -262,3 +262,85 @@ def test_open_inference_and_cloudevents_pair_through_the_join():
     core.take("in", cloud_event("binary", {"id": "r", "label": [1, 1]}, type="t", id="other"))
     core.take("out", Message(v2(SCORES, [2, 3]), time=MILLISECONDS))
     assert core.counts() == {"lemon": (1, 1, 2), "apple": (0, 1, 0)}
+
+
+@pytest.mark.parametrize(
+    ("data", "advice", "path", "classes"),
+    [
+        ("1,0.88", "output[*][0]", "output[*][0]", ["1"]),
+        ("0,0.99\n1,0.3", "output[*][0]", "output[*][0]", ["0", "1"]),
+        ("0,0.7,0.3", "output[*][0]", "output[*][0]", ["0"]),
+        ("cat,0.88", "output[*][0]", "output[*][0]", ["cat"]),
+        ("1,0,1", "output[0]", "output[0]", ["1", "0", "1"]),
+        ("0.0,1.0,0.0", "output[0]", "output[0]", ["0", "1", "0"]),
+    ],
+)
+def test_sagemaker_rejects_a_row_with_two_readings_until_told(data, advice, path, classes):
+    [reject] = read("sagemaker", capture(data)).rejects
+    assert f"`prediction: {advice}`" in reject.detail
+    assert read("sagemaker", capture(data), fields={"prediction": path}).predictions == classes
+
+
+def test_argmax_says_that_a_doubtful_row_is_a_vector():
+    assert read("sagemaker", capture("0.1,0.9,0.8")).reasons == [(0, "bad_field")]
+    assert read("sagemaker", capture("0.1,0.9,0.8"), argmax="prediction").predictions == ["1"]
+
+
+@pytest.mark.parametrize(
+    "output", [[1, [0.1, 0.9]], [[1, [0.1, 0.9]]], [[1, 0], [[0.1, 0.9], [0.8, 0.2]]], [[1, 0.88]]]
+)
+def test_kserve_rejects_a_label_beside_its_probabilities(output):
+    result = read("kserve", kserve("binary", "response", {"predictions": output}))
+    assert (result.predictions, "`prediction: predictions[" in result.rejects[0].detail) == (
+        [],
+        True,
+    )
+
+
+def test_a_saturated_softmax_is_still_a_vector():
+    rows = [[1.0, 3e-12], [0.0, 1.0], [0.5, 0.5], [-2.0, 0.3]]
+    result = read("kserve", kserve("binary", "response", {"predictions": rows}))
+    assert result.predictions == ["0", "1", "0", "1"]
+
+
+LINES = '{"score": 0.4, "predicted_label": 0}\n{"score": 0.9, "predicted_label": 1}\n'
+
+
+@pytest.mark.parametrize(
+    ("record", "classes"),
+    [
+        (capture(LINES, "JSON", "application/jsonlines"), ["0", "1"]),
+        (capture(b64(LINES), "BASE64", "application/jsonlines"), ["0", "1"]),
+        (capture(LINES.split("\n")[0], "JSON", "application/jsonlines"), ["0"]),
+        (capture(b64('{"predictions": [2, 1]}'), "BASE64", "application/octet-stream"), ["2", "1"]),
+    ],
+)
+def test_sagemaker_json_is_read_under_any_content_type(record, classes):
+    assert read("sagemaker", record).predictions == classes
+
+
+def test_a_debezium_snapshot_takes_the_envelopes_time():
+    snapshot = change("r", None, {"id": 1, "label": "a"}) | {"ts_ms": MILLISECONDS}
+    snapshot["source"]["ts_ms"] = 0
+    assert read("debezium", snapshot).times == [TIME]
+
+
+def test_debezium_from_mongodb():
+    source = {"source": {"connector": "mongodb", "ts_ms": MILLISECONDS}}
+    ids = [{"$oid": "5f1"}, {"$numberLong": "7"}, "r"]
+    rows = [change("c", None, json.dumps({"_id": id_, "label": "a"})) | source for id_ in ids]
+    keys = [json.dumps({"payload": {"id": json.dumps(id_)}}).encode() for id_ in ids]
+    deletes = [Message(change("d", None, None) | source, key=key) for key in keys]
+    result = read("debezium", *rows, *deletes)
+    assert (result.ids, result.labels[:3]) == (["5f1", "7", "r"] * 2, ["a"] * 3)
+    assert result.batch.deleted.tolist() == [False] * 3 + [True] * 3
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_debezium_rows_may_be_flattened(wrapped):
+    row = {"id": 0, "label": "a", "__source_ts_ms": MILLISECONDS, "payload": {"x": 1}}
+    rows = [row | {"__deleted": deleted} for deleted in ("false", "true")]
+    rows = [{"schema": {"type": "struct"}, "payload": each} if wrapped else each for each in rows]
+    result = read("debezium", *rows)
+    assert (result.ids, result.times) == (["0", "0"], [TIME] * 2)
+    assert result.batch.deleted.tolist() == [False, True]

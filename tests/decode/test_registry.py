@@ -1,14 +1,17 @@
 import ssl
+import uuid
 from datetime import UTC, datetime
 
 import pytest
 import trustme
 
 from prmonitor._decode import framing
+from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Unavailable
 from prmonitor._errors import InputError
 from tests.decode.fake_registry import FakeRegistry, framed
 from tests.decode.reading import Message, Read, decoder, messages, read
+from tests.support.core import make_config
 
 GOOD = {"prediction": "a", "label": "b"}
 
@@ -68,6 +71,40 @@ def test_debezium_in_avro_reuses_its_row_type(registry):
     registry.add(1, schema)
     result = read(events(registry, preset="debezium"), body, join=True)
     assert (result.ids, result.batch.deleted.tolist()) == (["7"], [True])
+
+
+def test_a_value_that_its_logical_type_cannot_hold_matters_only_if_it_is_used(registry):
+    stored = record("Row", prediction="string", label="bytes", at="long", key="string", n="bytes")
+    body = framed(
+        1, {"prediction": "a", "label": b"b", "at": 2**63 - 1, "key": "", "n": b"\7"}, stored
+    )
+    stored["fields"][2]["type"] = {"type": "long", "logicalType": "timestamp-millis"}
+    stored["fields"][3]["type"] = {"type": "string", "logicalType": "uuid"}
+    stored["fields"][4]["type"] = {"type": "bytes", "logicalType": "decimal", "precision": 3}
+    registry.add(1, stored)
+    result = read(events(registry, fields={"count": "n"}), body)
+    assert (result.pairs, result.batch.count.tolist()) == ([("a", "Yg==")], [7])
+    assert read(events(registry, fields={"timestamp": "at"}), body).reasons == [
+        (0, "bad_timestamp")
+    ]
+
+
+def test_a_schema_may_be_named_in_a_header(registry):
+    registry.add(1, PAIR)
+    registry.add(f"/schemas/guids/{(guid := uuid.UUID(int=7))}", PAIR)
+    body = framed(1, GOOD, PAIR)
+    named = [Message(body[5:], {"__value_schema_id": n}) for n in (body[:5], b"\1" + guid.bytes)]
+    assert read(events(registry), *named).pairs == [("a", "b")] * 2
+    assert "set `registry`" in read({}, named[0]).rejects[0].detail
+
+
+def test_the_subject_chooses_among_contexts(registry):
+    swapped = record("Pair", label="string", prediction="string")
+    registry.add(1, PAIR)
+    registry.add("/schemas/ids/1?subject=scored-value", swapped)
+    config = make_config({"events": events(registry), "kafka": {"topics": ["scored"]}})
+    reader = Decoder(config, config.kafka.topics[0])
+    assert Read(reader.decode(messages(framed(1, GOOD, swapped)))).pairs == [("a", "b")]
 
 
 def test_references_are_followed(registry):

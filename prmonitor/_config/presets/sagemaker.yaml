@@ -5,10 +5,14 @@ root: >-
   | encoding == 'CSV' && from_csv(data) || ({
       text: encoding == 'BASE64' && from_base64(data) || data,
       json: encoding == 'JSON' || encoding == 'BASE64' && contains(observedContentType || '', 'json')
-    } | !json && from_csv(text) || from_json(text))
+    } | text && !(json || starts_with(text, '{') || starts_with(text, '[')) && from_csv(text)
+    || from_json(text))
   | {output: message().captureData && @, truth: message().groundTruthData && @}
 fields:
   id: message().eventMetadata | inferenceId || eventId
   timestamp: message().eventMetadata.inferenceTime
-  prediction: tensor(output.predictions[*].predicted_label || output.predictions || output)
+  prediction: >-
+    tensor(output.predictions[*].predicted_label || output.predictions
+    || output[0].predicted_label != `null` && output[*].predicted_label
+    || not_null(output.predicted_label, output))
   label: tensor(truth)

@@ -19,7 +19,7 @@ _OURS = "prmonitor"  # a logical type, under which fastavro gives us each value 
 
 
 def avro_reader(
-    number: int, schema: Schema, fetch: Callable[[Reference], Schema], limits: Limits
+    number: str, schema: Schema, fetch: Callable[[Reference], Schema], limits: Limits
 ) -> Callable[[bytes], Parsed]:
     named: dict[str, Any] = {}
     fetched: set[Reference] = set()

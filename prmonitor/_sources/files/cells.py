@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from itertools import chain
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from prmonitor._errors import InputError
 from prmonitor._events.arrays import Bools, Ints
 from prmonitor._events.columns import Coded, code
-from prmonitor._events.fields import numeric
+from prmonitor._events.fields import CLASS_FIELDS, numeric
 from prmonitor._events.rejects import Reject
 from prmonitor._sources.files.content import Grid, Rows
 from prmonitor._sources.files.reading import Reading
@@ -30,6 +31,9 @@ _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?([eE][-+
 _DECIMAL_COMMA = re.compile(
     r"^(-?[0-9]+),((?![0-9]{3}$)[0-9]+|(?<=^0,)[0-9]+)$"
 )  # 1,200 is unclear
+_SCIENTIFIC = re.compile(r"-?[0-9]\.[0-9]{6,}e\+[01][0-9]")  # as numpy saves every number
+_FIGURE = re.compile(r"[-0-9.,%\s]*")
+_NOT_NAMES = ("id", "timestamp", None, *CLASS_FIELDS)  # a model or a group may be called Total
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -37,7 +41,7 @@ def cleaned(
     grid: Grid, reading: Reading, wanted: Sequence[tuple[str | None, int]]
 ) -> Iterator[Rows]:
     """The columns at these places, each read as its field. None is for an expression's use."""
-    places, missing = [place for _, place in wanted], reading.options.missing
+    places, missing = [place for _, place in wanted], reading.events.missing
     if grid.typed:
         for rows in grid.read(places):
             yield rows._replace(columns=[_without(column, missing) for column in rows.columns])
@@ -45,13 +49,15 @@ def cleaned(
     config, events = reading.config, reading.events
     declared = (model.classes for model in config.models.values())
     named = set(chain(config.classes, events.class_names, events.aliases, *declared))
-    may_have_total = all(field in ("id", "timestamp", None) for field, at in wanted if at == 0)
+    first = next((field for field, at in wanted if at == 0), None)
+    classes = [at for at, (field, _) in enumerate(wanted) if field in CLASS_FIELDS]
+    totals_that_are_classes = named.copy()
     numbers = numeric().difference(events.group_by, events.attributes)
     chunks = grid.read(places)
     following = next(chunks, None)
     while following:
         (columns, lines, rejects, corner), following = following, next(chunks, None)
-        coded, spare = [], np.full(len(lines), len(places) > 1)
+        coded, spare = [], np.full(len(lines), len(places) > 1 and reading.options.header)
         for (field, place), column in zip(wanted, columns, strict=True):
             texts, codes = code(column)
             _check_decoded(texts, codes, lines)
@@ -62,10 +68,32 @@ def cleaned(
             if spare.any():  # files joined end to end repeat their header
                 spare &= np.array([value == grid.names[place] for value in values])[codes]
             coded.append(Coded(values, codes))
-        if may_have_total and not following and corner.strip(": ").lower() in _TOTALS:
+        is_total = not following and _is_total(corner) and first in _NOT_NAMES
+        if first in CLASS_FIELDS:
+            totals_that_are_classes |= _totals_among([coded[at] for at in classes], last=is_total)
+            cells = (coded[at].values[coded[at].codes[-1]] for at in classes)
+            is_total = is_total and corner.strip() not in totals_that_are_classes
+            is_total = is_total and sum(not _FIGURE.fullmatch(cell or "") for cell in cells) == 1
+            is_total = is_total and len(grid.names) > 1
+        if is_total:
             spare[-1] = True
             rejects.append(Reject(int(lines[-1]), "malformed", "a row of totals"))
         yield _taken(coded, lines, rejects, ~spare)
+
+
+def _is_total(text: str) -> bool:
+    return text.strip(": ").lower() in _TOTALS
+
+
+def _totals_among(columns: list[Coded], *, last: bool) -> set[str]:
+    """The words for a total that these columns hold, apart from a `last` row in question."""
+    return {
+        value
+        for values, codes in columns
+        for at, value in enumerate(values)
+        if value and value[0] in "TtSsGg" and _is_total(value)
+        if (codes[: len(codes) - last] == at).any()
+    }
 
 
 def _value(text: str, field: str | None, missing: Collection[str], named: Collection[str]) -> Any:
@@ -77,6 +105,8 @@ def _value(text: str, field: str | None, missing: Collection[str], named: Collec
         return None
     if text in named or field in ("model", "version", "timestamp"):
         return text
+    if len(text) > 11 and _SCIENTIFIC.fullmatch(text) and float(text).is_integer():
+        text = str(int(Decimal(text)))
     text = integer[1] if (integer := _INTEGER.fullmatch(text)) else _BOOLEANS.get(text, text)
     return json.loads(text) if field is None and _JSON_SCALAR.fullmatch(text) else text
 

@@ -22,14 +22,14 @@ class Header(NamedTuple):
 def find_header(rows: Sequence[Sequence[Any]], chosen: Mapping[str, str]) -> Header:
     """The first row to name the most class columns; failing any, the first of the widest."""
     spellings = [set(map(_key, _spellings(field, chosen))) - {""} for field in CLASS_FIELDS]
-    candidates = []
+    headers = []
     for place, row in enumerate(rows):
         keys = {_key(cell) for cell in row if isinstance(cell, str)}
         # pandas and R leave the first column unnamed.
         width = bool(keys - {""}) + sum(bool(str(cell).strip()) for cell in row[1:])
-        candidates.append(Header(sum(not keys.isdisjoint(s) for s in spellings), width, place))
-    complete = (header for header in candidates if header.classes == len(CLASS_FIELDS))
-    return next(complete, None) or max(candidates, key=lambda h: h[:2], default=Header(0, 0, 0))
+        headers.append(Header(sum(not keys.isdisjoint(s) for s in spellings), width, place))
+    complete = (header for header in headers if header.classes == len(CLASS_FIELDS))
+    return next(complete, None) or max(headers, key=lambda h: h[:2], default=Header(0, 0, 0))
 
 
 def find_columns(
@@ -49,6 +49,9 @@ def find_columns(
         if field not in chosen and (ambiguous or not places):
             usual = (place for name in _usual(field) for place in _named(names, name))
             places = sorted({*places, *(set(usual) - taken)})
+        if field not in chosen and not places:
+            rare = (place for name in _usual(field, rare=True) for place in _named(names, name))
+            places = sorted(set(rare) - taken)
         if len(places) > 1:
             rivals = listed([names[place] for place in places])
             alike = len({names[place] for place in places}) == 1
@@ -59,6 +62,12 @@ def find_columns(
     return found
 
 
+def candidates(names: Sequence[str], field: str) -> list[str]:
+    """Every column that has one of the field's usual names."""
+    usual = (field, *_usual(field), *_usual(field, rare=True))
+    return [names[place] for name in usual for place in _named(names, name)]
+
+
 def no_column(field: str, names: Sequence[str], chosen: Mapping[str, str]) -> InputError:
     if chosen.get(field):
         problem = f"no column {chosen[field]!r} for the {field}"
@@ -66,6 +75,12 @@ def no_column(field: str, names: Sequence[str], chosen: Mapping[str, str]) -> In
         problem = f"no {field} column; name it with {flag(field)}"
     garbled = is_undecoded("".join(names)) or "\0" in "".join(names)
     advice = " If they look wrong, set --encoding." if garbled else ""
+    if len(names) == 1 and " " in names[0]:
+        advice += " That is one column: separate cells with commas, semicolons, tabs or bars."
+    elif field in CLASS_FIELDS and len(names) == 1:
+        advice += " For a file of each, give --predictions FILE --labels FILE."
+    if field in CLASS_FIELDS and len(names) <= 2 and list(names) != ["1", "2"][: len(names)]:
+        advice += " If the first row is an event, add --no-header."
     return InputError(f"{problem}. The columns are {listed(names)}.{advice}")
 
 
@@ -80,11 +95,12 @@ def listed(names: Sequence[str]) -> str:
 
 
 def _spellings(field: str, chosen: Mapping[str, str]) -> tuple[str, ...]:
-    return (chosen[field],) if field in chosen else (field, *_usual(field))
+    rare = (name for name in _usual(field, rare=True) if name != "true")  # which is also a class
+    return (chosen[field],) if field in chosen else (field, *_usual(field), *rare)
 
 
-def _usual(name: str) -> list[str]:
-    return [usual for field in FIELDS if field.name == name for usual in field.usual.split()]
+def _usual(name: str, *, rare: bool = False) -> list[str]:
+    return [n for f in FIELDS if f.name == name for n in (f.rare if rare else f.usual).split()]
 
 
 def _named(names: Sequence[str], name: str) -> list[int]:

@@ -17,8 +17,15 @@ class Options:
     encoding: str | None = None
     sheet: str | None = None
     time_format: str | None = None
-    missing: frozenset[str] = frozenset()  # further cell texts that stand for no value
+    missing: frozenset[str] = frozenset()  # beside those of the config
+    header: bool = True  # else the columns are called 1, 2, 3
     optional: frozenset[str] = frozenset()  # fields that the file need not have
+    side: str | None = None  # "prediction" or "label", if the file is to give only that
+    by_position: bool = False  # whether a row's place is its id
+
+
+def numbered(width: int) -> list[str]:
+    return [str(place + 1) for place in range(width)]
 
 
 class Rows(NamedTuple):
@@ -36,6 +43,8 @@ class Grid:
     read: Callable[[Sequence[int]], Iterator[Rows]]  # the columns at these places
     unit: str = "line"
     typed: bool = False  # whether a text is surely a text, and not how a number was written
+    start: int = 0  # the number of the line before the first row
+    first_row: Sequence[str] = ()  # only if there is no header
 
 
 class Bodies(NamedTuple):

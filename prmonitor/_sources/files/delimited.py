@@ -12,22 +12,43 @@ import numpy as np
 from prmonitor._events.columns import Coded, code
 from prmonitor._events.rejects import Reject
 from prmonitor._sources.files.columns import HEADER_WITHIN, find_header
-from prmonitor._sources.files.content import Grid, Rows
+from prmonitor._sources.files.content import Grid, Options, Rows, numbered
 from prmonitor._sources.files.cutting import cut_columns
 from prmonitor._sources.files.text import Text
 
 _DELIMITERS = ",;\t|"
 
 
-def read_delimited(text: Text, chosen: Mapping[str, str]) -> Grid:
+def read_delimited(text: Text, options: Options, chosen: Mapping[str, str]) -> Grid:
     csv.field_size_limit(max(text.longest, csv.field_size_limit()))
     head = _split(text.lines())
-    tops = {each: _top(head, each) for each in _DELIMITERS}
+    tops = {each: _top(head, each) for each in _DELIMITERS + " "}
     ranks = {each: find_header([row for row, _ in top], chosen) for each, top in tops.items()}
-    delimiter = max(ranks, key=lambda each: ranks[each][:2])
-    header, line = tops[delimiter][ranks[delimiter].place] if tops[delimiter] else ([], 0)
-    names = [name.strip() for name in header]
-    return Grid(names, partial(_read, text, "".join(head[line:]), line, delimiter, names))
+    delimiter = max(_DELIMITERS, key=lambda each: ranks[each][:2])
+    # Names have spaces in them, so those separate cells only where nothing else can.
+    spaced = ranks[" "].classes == 2 or not (options.header or options.side)
+    delimiter = " " if spaced and ranks[delimiter].width <= 1 else delimiter
+    top, place = tops[delimiter], ranks[delimiter].place
+    if not options.header:
+        line = next((at for at, each in enumerate(head) if not each.startswith("# ")), 0)
+        first = next((row for row, end in top if end > line and row), [])
+        names = numbered(max((len(row) for row, end in top if end > line), default=0))
+    else:
+        first, (header, line) = [], top[place] if top else ([], 0)
+        names = [name.strip() for name in header]
+        if head and head[line - 1].startswith("# ") and delimiter == " ":  # as numpy writes it
+            del names[0]
+        elif _has_row_names(head[line - 1 :], [row for row, _ in top[place + 1 :]], len(names)):
+            names.insert(0, "")
+    read = partial(_read, text, "".join(head[line:]), line, delimiter, names)
+    return Grid(names, read, start=line, first_row=[cell.strip() for cell in first])
+
+
+def _has_row_names(lines: list[str], rows: list[list[str]], width: int) -> bool:
+    """R's `write.table` starts each row with its own quoted name, and gives those no header."""
+    quoted = all(line.startswith('"') for line in lines[: len(rows) + 1])
+    names = {row[0] for row in rows if len(row) == width + 1 and row[-1]}
+    return quoted and len(names) == len(rows) > 0
 
 
 def _top(lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:

@@ -44,13 +44,20 @@ def halves(content: Content, reading: Reading) -> set[str]:
 
 
 def read_events(content: Content, reading: Reading) -> Iterator[Decoded]:
-    reading = reading.for_columns(content.names)
+    reading = reading.for_content(content)
     if isinstance(content, Documents):
         return _from_documents(content, reading)
     found = find_columns(content.names, reading.fields, reading.chosen)
     computed = [f for f in reading.fields if f not in found and _is_computed(f, content, reading)]
     if not reading.events.root:
         _require_columns(content, reading, {*found, *computed})
+    reading.taken.add(
+        _described(reading, {f: content.names[at] for f, at in found.items()}), content.names
+    )
+    if reading.options.header and not content.typed:
+        reading.taken.headers |= {content.names[found[f]] for f in CLASS_FIELDS if f in found}
+    if "label" in found and found["label"] == found.get("prediction"):
+        reading.taken.seen["same column"] += 1
     formulas = [reading.expressions[field] for field in computed]
     constant = all(is_plain(formula) and not formula.routes for formula in formulas)
     if reading.events.root or reading.events.where or not constant:
@@ -76,12 +83,14 @@ def _from_documents(content: Documents, reading: Reading) -> Iterator[Decoded]:
     stamp = names[found["timestamp"]] if "timestamp" in found else ""
     times = [document.get(stamp) for document in content.sample]
     decoder = Decoder(reading.config, reading.mapping(keys, times))
+    reading.taken.add(_described(reading, keys), names)
     for bodies, lines in content.chunks:
         batch, rejects = decoder.decode(Messages(bodies))
         for at, reject in enumerate(rejects):
             if is_undecoded(bodies[reject.origin].decode(errors="surrogateescape")):
                 rejects[at] = reject._replace(detail=f"the line {UNDECODED}")
         yield _placed(Decoded(batch, rejects), lines)
+    reading.taken.seen += decoder.seen
 
 
 def _from_columns(
@@ -93,7 +102,8 @@ def _from_columns(
         if not events and len(lines):
             events = reading.with_time_format(_distinct(named.get("timestamp", [])))
         named |= {f: Coded([value], np.zeros_like(lines)) for f, value in constants.items()}
-        yield build_batch(Table(named, lines, rejects), reading.config, events or reading.events)
+        table, seen = Table(named, lines, rejects), reading.taken.seen
+        yield build_batch(table, reading.config, events or reading.events, seen=seen)
 
 
 def _through_messages(grid: Grid, reading: Reading, found: dict[str, int]) -> Iterator[Decoded]:
@@ -111,6 +121,24 @@ def _through_messages(grid: Grid, reading: Reading, found: dict[str, int]) -> It
         rows = [Parsed(dict(zip(cells, row, strict=True))) for row in values]
         decoded = _placed(decoder.decode(Messages(rows)), lines)
         yield Decoded(decoded.batch, sorted(rejects + decoded.rejects))
+    if decoder:
+        reading.taken.seen += decoder.seen
+
+
+def _described(reading: Reading, columns: dict[str, str]) -> dict[str, str]:
+    """By field, its column, or else the expression or preset that gives it."""
+    preset, described = reading.events.preset, {}
+    for field in reading.fields:
+        text = reading.chosen.get(field, field if field in CLASS_FIELDS else "")
+        if field in columns:
+            described[field] = columns[field]
+        elif field == "id" and reading.options.by_position:
+            described[field] = "(position)"
+        elif field in reading.chosen and text not in ("", "`null`"):
+            described[field] = f"(preset {preset})" if preset and "(" in text else text
+        elif text == field and reading.events.root and not preset:
+            described[field] = f"{reading.events.root} | {field}"
+    return described
 
 
 def _require_columns(grid: Grid, reading: Reading, present: set[str]) -> None:

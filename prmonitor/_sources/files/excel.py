@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from prmonitor._errors import InputError
 from prmonitor._sources.files.columns import HEADER_WITHIN, find_header, listed
-from prmonitor._sources.files.content import Grid, Options, Rows
+from prmonitor._sources.files.content import Grid, Options, Rows, numbered
 
 _ROWS_AT_ONCE = 50_000
 
@@ -24,9 +24,11 @@ def read_grid(stream: IO[bytes], options: Options, chosen: Mapping[str, str]) ->
     if not top:
         raise InputError(f"the sheet {sheet.name!r} is empty")
     header = find_header(top, chosen).place
+    names = [_cell(name).strip() for name in top[header]]
+    start = header + options.header
 
     def read(places: Sequence[int]) -> Iterator[Rows]:
-        done = header + 1
+        done = start
         rest = islice(sheet.iter_rows(), done, None)
         while rows := list(islice(rest, _ROWS_AT_ONCE)):
             filled = [at for at, row in enumerate(rows) if row.count("") < len(row)]
@@ -35,7 +37,9 @@ def read_grid(stream: IO[bytes], options: Options, chosen: Mapping[str, str]) ->
             yield Rows([*columns], np.array(filled, np.int64) + done + 1, [], corner)
             done += len(rows)
 
-    return Grid([_cell(name).strip() for name in top[header]], read, "row")
+    if options.header:
+        return Grid(names, read, "row", start=start)
+    return Grid(numbered(len(names)), read, "row", start=start, first_row=names)
 
 
 def _choose(book: CalamineWorkbook, name: str | None, chosen: Mapping[str, str]) -> CalamineSheet:

@@ -1,6 +1,8 @@
 """The files of one command: read in turn, paired if they are halves, and their faults kept."""
 
+import dataclasses
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
@@ -21,9 +23,11 @@ from prmonitor._sources.files.content import Content, Options
 from prmonitor._sources.files.events import halves, read_events
 from prmonitor._sources.files.opening import blaming, display_name, open_content
 from prmonitor._sources.files.reading import Reading
+from prmonitor._sources.files.sides import Positions, own_column, paired
+from prmonitor._sources.files.taken import Taken
 
 _MOST_KEPT = 100
-_FOR_EVER = Duration(3650 * DAY)
+FOR_EVER = Duration(3650 * DAY)
 _NO_TIME = "the event has no time, which a backtest needs"
 
 Opened = tuple[Content, Callable[[], int]]
@@ -33,8 +37,15 @@ class Inputs:
     """A context manager. Inside it, `config` has a join if the files call for one."""
 
     def __init__(
-        self, paths: Sequence[str], config: Config, options: Options, *, timed: bool = False
+        self,
+        paths: Sequence[str],
+        config: Config,
+        options: Options,
+        *,
+        timed: bool = False,
+        sides: bool = False,
     ) -> None:
+        """With `sides`, the paths are a file of predictions and a file of labels."""
         if list(paths).count("-") > 1:
             raise InputError("standard input can be read only once")
         if config.limits.message_events == Limits().message_events:  # a file may be two long lists
@@ -44,17 +55,24 @@ class Inputs:
         self.current = ""  # the name of the file being read
         self.rejected = 0
         self.rejects: list[dict[str, Any]] = []  # the first ones
-        self._paths, self._timed = paths, timed
+        self.reasons: Counter[str] = Counter()
+        self.taken = Taken()
+        self._paths, self._timed, self._sides = paths, timed, sides
+        self._options = [options] * len(paths)
+        self._lengths: list[int] = []  # of files that are paired by position
         self._pipes: dict[str, Opened] = {}
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
-        if len(self._paths) > 1 and not self.config.join:
-            with ExitStack() as stack:
-                kinds = [self._halves(path, stack) for path in self._paths]
-                self._stack = stack.pop_all()
-            if all({field} in kinds for field in CLASS_FIELDS):
-                self.config = replace(self.config, join=Join(_FOR_EVER))
+        with ExitStack() as stack:
+            if self._sides:
+                self.config = replace(self.config, join=self.config.join or Join(FOR_EVER))
+                self._choose_sides(stack)
+            elif len(self._paths) > 1 and not self.config.join:
+                kinds = [self._halves(at, stack) for at in range(len(self._paths))]
+                if all({field} in kinds for field in CLASS_FIELDS):
+                    self.config = replace(self.config, join=Join(FOR_EVER))
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -68,20 +86,30 @@ class Inputs:
     def batches(self, on_progress: Callable[[int], object] = int) -> Iterator[Batch]:
         """`on_progress` is told how many bytes have been read."""
         done = 0
-        for path in self._paths:
+        for at, path in enumerate(self._paths):
             self.current = display_name(path)
             with blaming(path), ExitStack() as stack:
-                content, position = self._pipes.get(path) or self._open(path, stack)
-                for batch in self._usable(path, content):
+                content, position = self._pipes.get(path) or self._open(at, stack)
+                for batch in self._usable(at, content):
                     on_progress(done + position())
                     yield batch
                 done += position()
+        if len(set(self._lengths)) > 1:
+            (first, second), (predictions, labels) = map(display_name, self._paths), self._lengths
+            raise InputError(
+                f"{first} has {predictions:,} rows and {second} has {labels:,}, so they cannot be "
+                "paired by position. Give both an id column, named with --id if need be; if one "
+                "has no header, --no-header needs the other to have none too."
+            )
 
-    def _usable(self, path: str, content: Content) -> Iterator[Batch]:
+    def _usable(self, at: int, content: Content) -> Iterator[Batch]:
         used, first = False, None
-        for decoded in read_events(content, self._reading(path)):
+        positions = Positions(content) if self._options[at].by_position else None
+        for decoded in read_events(content, self._reading(at)):
+            decoded = positions.number(decoded) if positions else decoded
             batch, rejects = _with_times(decoded) if self._timed else decoded
             self.rejected += len(rejects)
+            self.reasons.update(reject.reason for reject in rejects)
             self.rejects += [
                 {"file": self.current, "line": line, "reason": reason, "detail": detail}
                 for line, reason, detail in rejects[: _MOST_KEPT - len(self.rejects)]
@@ -92,21 +120,41 @@ class Inputs:
                 yield batch
         if not used:
             raise InputError(_nothing_usable(content, first))
+        self._lengths += [positions.rows] if positions else []
 
-    def _halves(self, path: str, lasting: ExitStack) -> set[str]:
+    def _halves(self, at: int, lasting: ExitStack) -> set[str]:
+        with blaming(self._paths[at]), ExitStack() as brief:
+            return halves(self._peek(at, brief, lasting), self._reading(at))
+
+    def _choose_sides(self, lasting: ExitStack) -> None:
+        with ExitStack() as brief:
+            contents = []
+            for at, side in enumerate(("prediction", "label")):
+                self._options[at] = dataclasses.replace(self.options, side=side)
+                with blaming(self._paths[at]):
+                    contents.append(content := self._peek(at, brief, lasting))
+                    self._options[at] = own_column(content, self._reading(at).for_content(content))
+            readings = [self._reading(at).for_content(each) for at, each in enumerate(contents)]
+            self._options = paired(contents, readings)
+
+    def _peek(self, at: int, brief: ExitStack, lasting: ExitStack) -> Content:
         """A pipe cannot be opened again, so it stays open."""
-        with blaming(path), ExitStack() as brief:
-            opened = self._open(path, brief if _is_file(path) else lasting)
-            if not _is_file(path):
-                self._pipes[path] = opened
-            return halves(opened[0], self._reading(path))
+        if _is_file(path := self._paths[at]):
+            return self._open(at, brief)[0]
+        self._pipes[path] = self._open(at, lasting)
+        return self._pipes[path][0]
 
-    def _open(self, path: str, stack: ExitStack) -> Opened:
-        chosen = self._reading(path).chosen
-        return stack.enter_context(open_content(path, self.options, chosen, self.config.limits))
+    def _open(self, at: int, stack: ExitStack) -> Opened:
+        options, chosen = self._options[at], self._reading(at).chosen
+        if options.side:  # its classes may be usual names of columns, such as "gold"
+            chosen = dict.fromkeys(CLASS_FIELDS, "")
+        return stack.enter_context(
+            open_content(self._paths[at], options, chosen, self.config.limits)
+        )
 
-    def _reading(self, path: str) -> Reading:
-        return Reading.of(path, self.config, self.options, timed=self._timed)
+    def _reading(self, at: int) -> Reading:
+        path, options = self._paths[at], self._options[at]
+        return Reading.of(path, self.config, options, timed=self._timed, taken=self.taken)
 
 
 def _is_file(path: str) -> bool:

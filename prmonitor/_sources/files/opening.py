@@ -69,7 +69,11 @@ def open_content(
             text = Text(io.TextIOWrapper(stream, encoding, "surrogateescape"), limits.message_bytes)
             if not text.head:
                 raise InputError("the file is empty")
-            content = read_documents(text) if is_json(path, text) else read_delimited(text, chosen)
+            content = (
+                read_documents(text)
+                if is_json(path, text)
+                else read_delimited(text, options, chosen)
+            )
         yield content, raw.tell if raw.seekable() else int
 
 

@@ -11,15 +11,16 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from prmonitor._config.events import Events, label_name
+from prmonitor._config.events import Events, Time, label_name
 from prmonitor._config.expressions import Expression, parse_expression
 from prmonitor._config.schema import Config
 from prmonitor._decode.build import fields_read, matches_ids
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS, PLAIN_FIELDS
 from prmonitor._sources.files.columns import find_columns
-from prmonitor._sources.files.content import Options
+from prmonitor._sources.files.content import Content, Grid, Options
 from prmonitor._sources.files.dates import time_format
+from prmonitor._sources.files.taken import Taken
 
 _NOTHING = "`null`"
 
@@ -30,9 +31,12 @@ class Reading:
     events: Events
     options: Options
     timed: bool  # whether every event needs a time
+    taken: Taken = dataclasses.field(default_factory=Taken)
 
     @classmethod
-    def of(cls, path: str, config: Config, options: Options, *, timed: bool) -> Self:
+    def of(
+        cls, path: str, config: Config, options: Options, *, timed: bool, taken: Taken | None = None
+    ) -> Self:
         """A dump of a topic is mapped as that topic is, but is never framed."""
         topics = config.kafka.topics if config.kafka else ()
         named = [t for t in topics if len(topics) == 1 or Path(path).name.startswith(f"{t.name}.")]
@@ -41,7 +45,14 @@ class Reading:
         groups = {_group_name(column): column for column in options.group_by}
         events = replace(events, registry=None, group_by=tuple(groups) or events.group_by)
         options = dataclasses.replace(options, columns={**attributes, **options.columns, **groups})
-        return cls(config, events, options, timed)
+        events = replace(events, missing=(*events.missing, *options.missing))
+        if options.side and events.preset and not _gives(events, options.side):
+            events = _without_preset(events)
+        if options.by_position:
+            events = replace(events, fields=events.fields | {"id": "'row'"})  # see `Positions`
+            columns = {field: name for field, name in options.columns.items() if field != "id"}
+            options = dataclasses.replace(options, columns=columns)
+        return cls(config, events, options, timed, taken or Taken())
 
     @cached_property
     def fields(self) -> list[str]:
@@ -64,14 +75,24 @@ class Reading:
                 given[field] = ".".join(expression.routes[0])
         return given | dict(self.options.columns)
 
-    def for_columns(self, names: list[str]) -> Self:
-        """The halves of a join come from two systems, so a flag may suit only one of them."""
-        columns = dict(self.options.columns)
+    def for_content(self, content: Content) -> Self:
+        names, columns, events = content.names, dict(self.options.columns), self.events
+        if isinstance(content, Grid) and events.preset and self.options.side:
+            events = _without_preset(events)
+        if isinstance(content, Grid) and (first := content.first_row):
+            # The names that were given for a header still choose columns, once it is a row.
+            for field, name in columns.items():
+                if name in first and name.isidentifier():
+                    columns[field] = names[first.index(name)]
+            if len(names) == 2 and not self.options.side and not self.chosen.keys() & CLASS_FIELDS:
+                columns |= dict(zip(CLASS_FIELDS, names, strict=True))
+        # The halves of a join come from two systems, so a flag may suit only one of them.
         for field in ("id", "timestamp") if self.config.join else ():
             lacking = columns.get(field) and not find_columns(names, [field], columns)
             if lacking and find_columns(names, [field], {}):
                 del columns[field]
-        return dataclasses.replace(self, options=dataclasses.replace(self.options, columns=columns))
+        options = dataclasses.replace(self.options, columns=columns)
+        return dataclasses.replace(self, events=events, options=options)
 
     def mapping(self, keys: Mapping[str, str], times: list[Any]) -> Events:
         """For messages, given the keys that were found and a sample of their times."""
@@ -90,6 +111,18 @@ class Reading:
             return replace(self.events, time=replace(time, format=spelling))
         except ValueError as error:
             raise InputError(f"--time-format: {error}") from None
+
+
+def _gives(events: Events, side: str) -> bool:
+    """A preset that maps one side, and says nothing of the other, is for that side alone."""
+    own, *others = (events.fields.get(f) for f in sorted(CLASS_FIELDS, key=lambda f: f != side))
+    return own != _NOTHING and (own is not None or others[0] in (None, _NOTHING))
+
+
+def _without_preset(events: Events) -> Events:
+    own = {f: text for f, text in events.fields.items() if f not in PLAIN_FIELDS or text == "'row'"}
+    own.pop("class_names", None)
+    return replace(events, preset=None, root=None, where=None, fields=own, time=Time())
 
 
 def _group_name(column: str) -> str:
