@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.harness import show
 from benchmarks.simulation import frequencies, healthy_recalls
 from prmonitor._alerts.diagnosis import MIX, OVER, SWAPPED, UNDER, diagnose
-from prmonitor._alerts.rule import Span
+from prmonitor._alerts.steps import Span
 from prmonitor._count.slots import Layout
 from prmonitor._events.segment import Segment
 from prmonitor._measures.confusion import ACTUAL, PREDICTED, Cells

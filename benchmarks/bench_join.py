@@ -40,15 +40,13 @@ class Joining:
 
     def feed(self, stream):
         """CPU seconds, with checkpoints and expiry as in a daemon under full load."""
-        joiner, cpu = self.monitor.matcher, 0
+        cpu = 0
         for make in batches(stream, BATCH):
             part = [message(*spec) for spec in make]
             began = time.process_time()
             self.monitor.add(self.decoder.decode(Messages(part), NOW).batch, NOW)
-            more = len(joiner.ledger.changes) >= MOST_UNSAVED_IDS or make[-1] is stream[-1]
-            while more:
+            if self.monitor.unsaved_ids >= MOST_UNSAVED_IDS or make[-1] is stream[-1]:
                 self.store.checkpoint(self.monitor, DaemonRecord())
-                more = self.monitor.expire(NOW, joiner.watermark.time(live=False))
             cpu += time.process_time() - began
         return cpu
 

@@ -65,7 +65,7 @@ class Threshold:
 
 
 def errors_by_class(traffic, days):
-    _, _, label, prediction, count = traffic.events(int(days * STEPS_A_DAY))
+    _, label, prediction, count = traffic.events(int(days * STEPS_A_DAY))
     wrong = (label != prediction).astype(int)
     return [
         np.repeat(wrong[label == c], count[label == c]).tolist() for c in range(traffic.classes)
@@ -78,7 +78,7 @@ def tuned(peer, rough, allowed=5):
         alarms = 0
         for day in range(120):
             if day % 30 == 0:
-                traffic = Traffic(1, seed=day, rough=rough)
+                traffic = Traffic(seed=day, rough=rough)
                 detectors = [peer(setting) for _ in range(20)]
             for detector, errors in zip(detectors, errors_by_class(traffic, 1), strict=True):
                 alarms += len(list(detector.alarms(errors)))
@@ -93,7 +93,7 @@ def median_delays(peer, setting, ranks, recalls, rough, runs=100):
     """By recall and rank. Infinite where most runs had no alarm within four days."""
     delays = {(recall, rank): [] for recall in recalls for rank in ranks}
     for run in range(runs):
-        healthy = Traffic(1, seed=1000 + run, rough=rough)
+        healthy = Traffic(seed=1000 + run, rough=rough)
         past = errors_by_class(healthy, 2)
         for rank in ranks:
             warm = peer(setting)

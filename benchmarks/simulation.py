@@ -1,19 +1,25 @@
-"""Simulated traffic, many runs side by side, and the drop rule's detector fed from it.
+"""Simulated traffic, with prompt and independent labels, and a model that is fed from it.
 
 Classes have frequency 1/rank, and events come as a Poisson stream of 2 a second. Healthy recall
 cycles 0.90, 0.95, 0.80, 0.85 by rank; errors go to the other classes by frequency. "Rough" traffic
 adds a daily sine of ±0.03, and 24 bursts a day: one event 50 times, wrong half the time.
 """
 
+import copy
+from collections import Counter
+
 import numpy as np
 
-from prmonitor._alerts import detector
-from prmonitor._config.alerts import Drop
+from prmonitor._alerts.reference import Reference
+from prmonitor._config.schema import Config
+from prmonitor._core.model import Model
+from prmonitor._count.slots import Budget
+from prmonitor._events.batch import Batch
+from prmonitor._events.segment import Segment
 from prmonitor._events.time import DAY
 
 STEP = 10_000
 STEPS_A_DAY = DAY // STEP
-RECALL = 1
 
 
 def frequencies(classes):
@@ -26,120 +32,97 @@ def healthy_recalls(classes):
 
 
 class Traffic:
-    def __init__(self, runs, classes=20, seed=0, rough=True):
-        self.runs, self.classes, self.rough = runs, classes, rough
+    def __init__(self, classes=20, seed=0, rough=True):
+        self.classes, self.rough = classes, rough
         self.random = np.random.default_rng(seed)
-        self.phase = self.random.uniform(0, 2 * np.pi, runs)
+        self.phase = self.random.uniform(0, 2 * np.pi)
         self.recall = healthy_recalls(classes)
         self.step = 0
         self._cumulative = frequencies(classes).cumsum()
 
     def events(self, steps):
-        """The next steps' events, in order of step: step, run, label, prediction and count."""
-        sizes = self.random.poisson(20, steps * self.runs)
-        cell = np.repeat(np.arange(len(sizes)), sizes)
-        step, run = np.divmod(cell, self.runs)
-        label = self._draw(len(cell))
-        angle = 2 * np.pi * (self.step + step) / STEPS_A_DAY + self.phase[run]
+        """The next steps' events, in order: step, label, prediction and count."""
+        step = self.step + np.repeat(np.arange(steps), self.random.poisson(20, steps))
+        label = self._draw(len(step))
+        angle = 2 * np.pi * step / STEPS_A_DAY + self.phase
         recall = self.recall[label] + 0.03 * self.rough * np.sin(angle)
-        burst = self.random.random(len(cell)) < self.rough * 24 / (20 * STEPS_A_DAY)
-        wrong = self.random.random(len(cell)) >= np.where(burst, 0.5, recall)
+        burst = self.random.random(len(step)) < self.rough * 24 / (20 * STEPS_A_DAY)
+        wrong = self.random.random(len(step)) >= np.where(burst, 0.5, recall)
         prediction = label.copy()
         while (redo := wrong & (prediction == label)).any():
             prediction[redo] = self._draw(int(redo.sum()))
         self.step += steps
-        return step, run, label, prediction, np.where(burst, 50, 1)
-
-    def counts(self, steps):
-        """Yields each step's trials and errors, by metric, run and class."""
-        block = max(200_000 // (self.runs * max(self.classes, 20)), 1)
-        for done in range(0, steps, block):
-            size = min(block, steps - done)
-            step, run, label, prediction, count = self.events(size)
-            base, cells = (step * self.runs + run) * self.classes, size * self.runs * self.classes
-            predicted, actual, hits = (
-                np.bincount(base + name, weight, cells).reshape(size, -1)
-                for name, weight in (
-                    (prediction, count),
-                    (label, count),
-                    (label, count * (label == prediction)),
-                )
-            )
-            trials = np.stack([predicted, actual], axis=1)
-            yield from zip(trials, trials - hits[:, None], strict=True)
+        return step, label, prediction, np.where(burst, 50, 1)
 
     def _draw(self, size):
         return self._cumulative.searchsorted(self.random.random(size)).clip(max=self.classes - 1)
 
 
-class Detectors:
-    """One detector for each run, with default settings."""
+class Run:
+    """One model with default settings, and the traffic that it is fed."""
 
-    def __init__(self, runs, classes):
-        self.runs, self.now = runs, 0
-        self.state = detector.DropState().fit(runs * classes)
-        self.live = np.zeros((2, runs * classes), bool)
+    def __init__(self, classes=20, seed=0, rough=True):
+        self.traffic, config = Traffic(classes, seed, rough), Config()
+        self.model = Model("m", config, Budget(config.limits, Counter()), Reference())
 
-    @property
-    def firing(self):
-        return self.state.firing.reshape(2, self.runs, -1) > 0
-
-    def judge(self, trials, errors, gap=STEP):
-        self.now += gap
-        present = trials > 0
-        new = np.broadcast_to(present.any(axis=0) & ~self.live.any(axis=0), present.shape)
-        if new.any():
-            self.state.born[new] = self.now
-            self.state.settles_at[new] = self.now + DAY
-        self.live |= present
-        streams = np.count_nonzero(self.live) // self.runs
-        timing = {"now": self.now, "gap": gap, "step": STEP}
-        detector.update(
-            self.state, trials, errors, self.live, streams=streams, **timing, settings=Drop()
+    def feed(self, step, label, prediction, count):
+        time, zeros = step * STEP, np.zeros_like(step)
+        names = [str(rank) for rank in range(1, self.traffic.classes + 1)]
+        self.model.add(
+            Batch([Segment("m")], names, zeros, prediction, label, count, time, zeros == 0, zeros),
+            0,
         )
+
+    def go_on(self, days):
+        for _ in range(round(days * 10)):
+            self.feed(*self.traffic.events(STEPS_A_DAY // 10))
+        return self
+
+    def alerts(self):
+        return [*self.model.watch.memories[0].ended, *self.model.watch.firing.values()]
+
+    def turns(self, rank):
+        """The times at which that class's recall alerts started and ended."""
+        own = (a for a in self.alerts() if a.identity[1:] == ("drop", str(rank), "recall"))
+        return [time for a in own for time in (a.started_at, a.resolved_at) if time]
+
+    def events_until(self, rank, recall, days=4):
+        """Sets that class's recall. Returns the count of its events until its alert flips."""
+        self.traffic.recall[rank - 1] = recall
+        start, seen, steps = self.traffic.step * STEP, 0, 50
+        while self.traffic.step * STEP < start + days * DAY:
+            step, label, _, count = events = self.traffic.events(steps := min(2 * steps, 1000))
+            self.feed(*events)
+            own = count * (label == rank - 1)
+            if turns := [time for time in self.turns(rank) if time > start]:
+                return seen + own[step * STEP < turns[0]].sum()
+            seen += own.sum()
+        return np.inf
 
 
 def false_alarms(runs, classes, days, seed=0):
-    """From a cold start, summed over the runs."""
-    detectors, alarms = Detectors(runs, classes), 0
-    for trials, errors in Traffic(runs, classes, seed).counts(days * STEPS_A_DAY):
-        before = detectors.state.firing.copy()
-        detectors.judge(trials, errors)
-        alarms += np.count_nonzero(detectors.state.firing > before)
-    return alarms
+    """Pages from a cold start, summed over the runs."""
+    alerts = (Run(classes, [seed, run]).go_on(days).alerts() for run in range(runs))
+    return sum(alert.severity != "info" for own in alerts for alert in own)
 
 
 def warmed_up(runs, days=2, seed=0, rough=True):
-    traffic, detectors = Traffic(runs, seed=seed, rough=rough), Detectors(runs, 20)
-    for trials, errors in traffic.counts(int(days * STEPS_A_DAY)):
-        detectors.judge(trials, errors)
-    return traffic, detectors
+    return [Run(20, [seed, run], rough).go_on(days) for run in range(runs)]
 
 
-def events_until(traffic, detectors, rank, recall, firing=True, share=0.51, days=4):
-    """Sets that class's recall. Returns each run's count of its events until the alert flips."""
-    traffic.recall[rank - 1] = recall
-    seen, delays = np.zeros(traffic.runs), np.full(traffic.runs, np.inf)
-    for trials, errors in traffic.counts(int(days * STEPS_A_DAY)):
-        detectors.judge(trials, errors)
-        seen += trials[RECALL].reshape(traffic.runs, -1)[:, rank - 1]
-        flipped = detectors.firing[RECALL, :, rank - 1] == firing
-        delays[flipped] = np.minimum(delays, seen)[flipped]
-        if (delays <= seen.min()).mean() >= share:
-            break
-    return delays
+def delays(warm, rank, recall):
+    return [run.events_until(rank, recall) for run in copy.deepcopy(warm)]
 
 
-def nights_until_alert(runs, seed=0):
+def nights_until_alert(seed):
     """Twenty classes with 40 labels a night; after 30 nights one falls from 0.9 to 0.5."""
-    random, detectors = np.random.default_rng(seed), Detectors(runs, 20)
-    nights = np.full(runs, np.inf)
+    run, label = Run(seed=seed), np.arange(20).repeat(40)
+    random = run.traffic.random
     for night in range(-29, 30):
-        rates = np.where((np.arange(20) == 0) & (night > 0), 0.5, 0.1)
-        misses = random.binomial(40, rates, (runs, 20))
-        mistakes = random.multinomial(misses, (1 - np.eye(20)) / 19).sum(axis=1)
-        trials = np.array([40.0 - misses + mistakes, np.full_like(misses, 40)]).reshape(2, -1)
-        detectors.judge(trials, np.array([mistakes, misses], float).reshape(2, -1), DAY)
-        if night > 0:
-            nights[detectors.firing[RECALL, :, 0] & np.isinf(nights)] = night
-    return nights
+        wrong = random.random(800) < np.where((label == 0) & (night > 0), 0.5, 0.1)
+        prediction = (label + wrong * random.integers(1, 20, 800)) % 20
+        run.feed(np.full(800, (night + 30) * STEPS_A_DAY), label, prediction, np.ones(800, int))
+        run.model.preview(None)
+        if night > 0 and run.turns(1):
+            return night
+    return np.inf

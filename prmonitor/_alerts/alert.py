@@ -59,6 +59,7 @@ class Alert(msgspec.Struct, frozen=True):
             "version": self.segment.version or None,
             "groups": dict(self.segment.groups),
             "rule": self.rule,
+            "severity": self.severity,
             "class": self.class_name,
             "metric": self.metric,
             "started_at": rfc3339(self.started_at),

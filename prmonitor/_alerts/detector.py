@@ -1,126 +1,85 @@
-"""A mixture of Shiryaev-Roberts detectors on error counts, for many streams at once.
+"""A mixture of Shiryaev-Roberts detectors on error counts, for many streams and steps at once.
 
 Each detector bets that errors have become `rho` times as likely as the worst healthy rate. While
 they have not, the stakes can only reach 1 once per `false_alarm_every` on average, for all of a
 model's streams together. docs/alerting.md has the formulas.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from prmonitor._alerts.outcomes import Outcomes
 from prmonitor._alerts.rule import RuleState
-from prmonitor._config.alerts import Drop
-from prmonitor._events.arrays import Bools, Floats
+from prmonitor._events.arrays import Bools, Floats, Ints
 from prmonitor._events.time import DAY
 
-_RHO = np.array([1.5, 3, 8, 32]).reshape(-1, 1, 1)
+_RHO = np.array([[1.5], [3], [8], [32]])
 _LOG_RHO = np.log(_RHO)
-_FROZEN_AT = 10_000
+_MOST_STAKES = np.log(1000)
 
 
-class DropState(RuleState):
+class DetectorState(RuleState):
     layers = {"stakes": len(_RHO)}
     stakes: Floats
+    seen_at: Floats  # by `clock`
     spent: Floats  # steps of the last day's worth that earlier batches have used
-    calm: Floats  # evidence of recovery
-    pending_trials: Floats  # not yet known to be healthy
+    pending_trials: Floats  # since the stream last looked healthy, or since it began to fire
     pending_errors: Floats
     pending_since: Floats
-    own_trials: Floats
-    own_errors: Floats
-    born: Floats
-    given_trials: Floats  # inherited, or from a reference file
-    given_errors: Floats
-    settles_at: Floats
-    seeded: Floats
-    accepted: Floats
-    reference: str = ""  # the fingerprint of the one that seeded the streams
+    cleared_trials: Floats  # found healthy, and yet to join the baseline
+    cleared_errors: Floats
+    calm: Floats  # while it fires: the errors spared, against the rate `recovered_below`
+    recovered_below: Floats
+    calm_needed: Floats
+    clock: float = 0  # the model's, but that no silence counts for over a day
 
 
-def update(
-    state: DropState,
-    trials: Floats,
-    errors: Floats,
-    live: Bools,
-    *,
-    streams: int,
-    now: int,
-    gap: int,
-    step: int,
-    settings: Drop,
-) -> None:
-    """Takes one step's counts. `gap` is the time since the last step that had any."""
-    healthy = worst_healthy_rate(state, now, settings.tolerance)
-    weight = _weigh(state, trials, gap, step)
-    stake = min(gap, DAY) / (settings.false_alarm_every * max(streams, 1) * len(_RHO))
-    firing = state.firing > 0
-    fires = _bet(state, trials, errors, healthy, weight, stake) & (errors > 0) & live & ~firing
-    quiet = live & ~(firing | fires)
-    state.stakes *= quiet
+class Terms(NamedTuple):
+    healthy: Floats  # for each entry, the worst healthy error rate
+    stake: float  # what a stream may bet for each millisecond
+    dispersion: float
+    step: int
+
+
+class Course(NamedTuple):
+    """The state after each entry, right up to each stream's first turn."""
+
+    clock: Floats  # after each step
+    spent: Floats
+    log_stakes: Floats
+    calm: Floats
+    fires: Bools
+    recovers: Bools
+
+
+def follow(state: DetectorState, seen: Outcomes, gaps: Ints, terms: Terms) -> Course:
+    clock = state.clock + np.minimum(gaps, DAY).cumsum(dtype=np.float64)
+    at = clock[seen.step]
+    last_seen = seen.get(state.seen_at)
+    last_seen = np.where(last_seen > 0, last_seen, at - np.minimum(gaps[seen.step], DAY))
+    elapsed = np.maximum(at - seen.previous(at, last_seen), 1)
+    weight, spent = _weigh(state, seen, elapsed, terms.step)
+    log_stakes = _bet(state, seen, np.minimum(elapsed, 2 * DAY) * terms.stake, weight, terms)
+    firing = seen.get(state.firing) > 0
+    fires = (np.exp(np.minimum(log_stakes, 1)).sum(axis=0) >= 1) & (seen.errors > 0) & ~firing
+    calm, recovers = np.zeros_like(at), firing
     if firing.any():
-        firing = _recover(state, firing, np.minimum(2 * weight, trials * healthy - errors), now)
-    state.firing[:] = firing | fires
-    _learn(state, trials, errors, healthy, quiet, now)
+        spared = np.minimum(seen.trials * seen.get(state.recovered_below) - seen.errors, 2 * weight)
+        calm = seen.floored_sum(spared * firing, seen.get(state.calm))
+        recovers = firing & (calm >= seen.get(state.calm_needed))
+    return Course(clock, spent, log_stakes, calm, fires, recovers)
 
 
-def _weigh(state: DropState, trials: Floats, gap: int, step: int) -> Floats:
-    """How many steps this one stands for: few for a burst of retries, many for a nightly batch."""
-    spent = np.maximum(state.spent - gap / step, 0)
-    weight: Floats = np.maximum(np.minimum(DAY / step - spent, trials / 50), 1)
-    state.spent = np.minimum(spent + weight * (trials > 0), DAY / step)
-    return weight
-
-
-def _bet(
-    state: DropState, trials: Floats, errors: Floats, healthy: Floats, weight: Floats, stake: float
-) -> Bools:
-    evidence = errors * _LOG_RHO - trials * np.log1p(healthy * (_RHO - 1))
-    state.stakes += stake
-    state.stakes *= np.exp(np.minimum(evidence, 3 * np.minimum(weight, 100)))
-    won: Bools = state.stakes.sum(axis=0) >= 1
-    return won
-
-
-def _recover(state: DropState, firing: Bools, errors_spared: Floats, now: int) -> Bools:
-    """Returns the streams that still fire."""
-    calm = np.maximum(state.calm + errors_spared, 0)
-    state.pending_since[firing & (calm >= 10)] = now
-    firing = firing & (calm < 10)
-    state.calm = calm * firing
-    return firing
-
-
-def _learn(
-    state: DropState, trials: Floats, errors: Floats, healthy: Floats, quiet: Bools, now: int
-) -> None:
-    trials, errors = (
-        (state.pending_trials + trials) * quiet,
-        (state.pending_errors + errors) * quiet,
-    )
-    cleared = quiet & (errors <= healthy * trials)
-    learned = cleared & ((state.own_trials < _FROZEN_AT) | (state.born > now - DAY))
-    state.own_trials += trials * learned
-    state.own_errors += errors * learned
-    state.pending_trials, state.pending_errors = trials * ~cleared, errors * ~cleared
-    state.pending_since[cleared] = now
-
-
-def worst_healthy_rate(state: DropState, now: int, tolerance: float) -> Floats:
-    """The error rate up to which a stream is healthy; 1 while it has no baseline."""
-    own, given = _upper_bounds(state)
-    # Until a whole day has been seen, the daily wobble is unknown.
-    slack = np.where(state.settles_at > now, 2 * tolerance, tolerance)
-    rate: Floats = np.minimum(np.minimum(own, given) + slack, 1)
-    return rate
-
-
-def baseline(state: DropState) -> tuple[Floats, Floats]:
-    """The trials and errors in force: a stream's own, once they are surely no worse."""
-    own, given = _upper_bounds(state)
-    adopted = (own <= given) & ((state.own_trials > 0) | (state.given_trials == 0))
-    return (
-        np.where(adopted, state.own_trials, state.given_trials),
-        np.where(adopted, state.own_errors, state.given_errors),
-    )
+def advance(state: DetectorState, seen: Outcomes, ends: Ints, terms: Terms, course: Course) -> None:
+    state.clock = float(course.clock[-1])
+    quiet = seen.get(state.firing) == 0
+    seen.put(state.seen_at, course.clock[seen.step])
+    seen.put(state.spent, course.spent)
+    seen.put(state.calm, course.calm)
+    stakes = np.exp(np.minimum(course.log_stakes[:, seen.last], _MOST_STAKES)) * quiet[seen.last]
+    state.stakes.reshape(len(_RHO), -1)[:, seen.streams] = stakes
+    _clear(state, seen, ends, terms.healthy, quiet & ~course.fires)
 
 
 def firing_rate(healthy: Floats) -> Floats:
@@ -129,10 +88,40 @@ def firing_rate(healthy: Floats) -> Floats:
     return rate
 
 
-def _upper_bounds(state: DropState) -> Floats:
-    """Wilson's at z = 3, written so that no trials give 1."""
-    trials = np.array([state.own_trials, state.given_trials])
-    errors = np.array([state.own_errors, state.given_errors])
-    spread = 3 * np.sqrt(errors * (trials - errors) / np.maximum(trials, 1) + 2.25)
-    bounds: Floats = (errors + 4.5 + spread) / (trials + 9)
-    return bounds
+def _weigh(
+    state: DetectorState, seen: Outcomes, elapsed: Floats, step: int
+) -> tuple[Floats, Floats]:
+    """How many steps each stands for: few for a burst of retries, many for a nightly batch."""
+    wanted = np.maximum(seen.trials / 50, 1)
+    spent = seen.floored_sum(seen.previous(wanted, 0) - elapsed / step, seen.get(state.spent))
+    return np.maximum(np.minimum(DAY / step - spent, wanted), 1), spent + wanted
+
+
+def _bet(
+    state: DetectorState, seen: Outcomes, stake: Floats, weight: Floats, terms: Terms
+) -> Floats:
+    """`R = (R + stake) · exp(evidence)` at each entry, in logarithms and as a running sum."""
+    evidence = seen.errors * _LOG_RHO - seen.trials * np.log1p(terms.healthy * (_RHO - 1))
+    evidence = np.minimum(
+        np.maximum(evidence / terms.dispersion, -300), 3 * np.minimum(weight, 100)
+    )
+    gained = seen.running(np.add, evidence)
+    held = state.stakes.reshape(len(_RHO), -1)[:, seen.stream] * seen.first
+    placed = np.log(held + stake / len(_RHO)) - (gained - evidence)
+    log_stakes: Floats = gained + seen.running(np.logaddexp, placed)
+    return log_stakes
+
+
+def _clear(state: DetectorState, seen: Outcomes, ends: Ints, healthy: Floats, quiet: Bools) -> None:
+    """Counts are pending until, taken together, they are no worse than healthy."""
+    before = seen.get(state.pending_trials), seen.get(state.pending_errors)
+    excess = seen.floored_sum(seen.errors - healthy * seen.trials, before[1] - healthy * before[0])
+    cleared = quiet & (excess <= 0)
+    for new, held, pending, done in (
+        (seen.trials, before[0], state.pending_trials, state.cleared_trials),
+        (seen.errors, before[1], state.pending_errors, state.cleared_errors),
+    ):
+        left = seen.since(new, held, cleared)
+        seen.add(done, new + held * seen.first - left * seen.last)
+        seen.put(pending, left)
+    state.pending_since.put(seen.stream[cleared], ends[seen.step[cleared]])

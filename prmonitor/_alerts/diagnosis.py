@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmonitor._alerts.rule import Span, Stream
+from prmonitor._alerts.steps import Span, Stream
 from prmonitor._count.slots import Layout
 from prmonitor._events.arrays import Bools, Floats, Ints
 from prmonitor._measures.confusion import ACTUAL, HITS, PREDICTED
 
 UNDER, OVER, SWAPPED = "under-predicted", "over-predicted", "swapped"
 MIX, UNCLEAR = "class mix shifted", "unclear"
+LABELLING = "labelling changed"
 _ENOUGH_BEFORE = 30
 
 Partners = list[tuple[str, float]]  # other classes and their shares of the errors, largest first
@@ -93,6 +94,8 @@ def _excess(errors: float, trials: float, rate: float, known_from: float, volume
 
 
 def _shares_moved(now: Floats, usual: Floats) -> bool:
+    known = (now[ACTUAL] + usual[ACTUAL]) > 0
+    now, usual = now[:, known], usual[:, known]
     events, earlier = now[ACTUAL].sum(), usual[ACTUAL].sum()
     expected = (usual[ACTUAL] + 0.5) * events / earlier
     change = np.abs(np.sqrt(now[ACTUAL] + 0.375) - np.sqrt(expected + 0.375))  # so 2·change is z

@@ -1,171 +1,168 @@
-"""Runs one model's rules once a step, and keeps its alerts."""
+"""Runs rules over steps, as many at once as they allow, and keeps the alerts that they raise.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+Steps fall into epochs of at most 256, and what is learned takes effect only when one opens. Within
+an epoch, a rule's arithmetic is then a scan, and gives the same result wherever a batch cuts it.
+"""
 
-import msgspec
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
+from msgspec.structs import replace
 
-from prmonitor._alerts.alert import Alert, Identity, Outcome
-from prmonitor._alerts.history import History, extended
-from prmonitor._alerts.presence import Presence
-from prmonitor._alerts.reference import Reference
-from prmonitor._alerts.rule import Rule, RuleState, Step
-from prmonitor._alerts.rules import RULES
-from prmonitor._config.schema import Config
-from prmonitor._count.counts import Counts
+from prmonitor._alerts.alert import Alert, Identity
+from prmonitor._alerts.arrivals import Arrivals
+from prmonitor._alerts.history import extended
+from prmonitor._alerts.memory import Memory
+from prmonitor._alerts.outcomes import Outcomes
+from prmonitor._alerts.rule import Rule
+from prmonitor._alerts.steps import Labels, Steps
+from prmonitor._config.alerts import Alerts
+from prmonitor._config.limits import Limits
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Bools, Floats, Ints
-from prmonitor._events.time import MINUTE, NEVER
-from prmonitor._measures.confusion import HITS, METRICS, widen
-from prmonitor._measures.tally import EMPTY, Tally
+from prmonitor._events.arrays import Bools
+from prmonitor._events.time import DAY, NEVER
+from prmonitor._measures.confusion import add
+from prmonitor._measures.tally import Tally
 
-_EXPLAIN_EVERY = 15 * MINUTE
+_LONGEST_EPOCH = 256
 
 
 @dataclass
-class Verdicts:
-    """All that judging a step changes, so that a copy can be judged and thrown away."""
-
-    states: dict[str, RuleState] = field(default_factory=dict)
-    presence: Presence = field(default_factory=Presence)
-    history: History = ()
-    firing: dict[Identity, Alert] = field(default_factory=dict)
-    ended: list[Alert] = field(default_factory=list)
-    judged_until: int = NEVER
-
-    def state(self, rule: Rule, slots: int) -> RuleState:
-        if rule.name not in self.states:
-            self.states[rule.name] = rule.state()
-        return self.states[rule.name].fit(slots)
-
-    def copy(self) -> "Verdicts":
-        states = {name: state.copy() for name, state in self.states.items()}
-        return replace(
-            self, states=states, presence=self.presence.copy(), firing=dict(self.firing), ended=[]
-        )
-
-
 class Judge:
-    def __init__(self, model: str, config: Config, reference: Reference) -> None:
-        self.final = Verdicts()
-        self.provisional: Verdicts | None = None
-        self.open = EMPTY  # what has arrived in the step that the clock stands in
-        self.open_until = NEVER
-        self.configure(model, config, reference)
+    """Made for one hearing of some arrivals."""
 
-    def configure(self, model: str, config: Config, reference: Reference) -> None:
-        self.settings = settings = config.model(model).alerts
-        rules = (rule.configured(settings, config, reference) for rule in RULES)
-        self.rules = [rule for rule in rules if rule]
-        self._limits = config.limits
-        self._watching = Layout(()), np.zeros(0, bool)
+    rules: Sequence[Rule]
+    settings: Alerts
+    limits: Limits
+    memory: Memory
+    layout: Layout
+    watched: Bools
+    labels: Labels
+    known: Callable[[Identity, int], bool]  # whether a fall at that time is another age's alert
+    length: int  # of a step
+    delay: int = 0  # from a step's end until it is judged
+    whole: bool = False
 
-    @property
-    def current(self) -> Verdicts:
-        return self.provisional or self.final
+    def hear(self, arrivals: Arrivals) -> None:
+        memory, ends = self.memory, arrivals.ends
+        self._arrivals, self._recorded, self._judged = arrivals, 0, 0
+        before = ends[0] - self.length if memory.judged_until == NEVER else memory.judged_until
+        previous = np.append(before, ends[:-1])
+        self._starts = np.maximum(ends - self.length, previous)
+        self._gaps, self._days = np.maximum(ends - previous, 1), ends // DAY
+        self._opens_day = self._days != previous // DAY
+        for state in (memory.presence, memory.dispersion):
+            state.fit(len(self.layout))
+        self._states = [(r, memory.state(r.name, r.state, len(self.layout))) for r in self.rules]
+        size = _LONGEST_EPOCH
+        while self._judged < len(ends):
+            steps = self._next(size)
+            self._judge(steps)
+            size = size if steps.opens_epoch else max(4 * len(steps.ends), size // 2)
+        self._record()
 
-    def enter(self, clock: int, layout: Layout, counts: Callable[[], Counts]) -> bool:
-        """Closes the open step if that clock is past it, and says whether it did."""
-        if clock < self.open_until:
-            return False
-        self._judge(self.final, layout, counts)
-        self.open, self.provisional = EMPTY, None
-        self.open_until = (clock // self.settings.step + 1) * self.settings.step
-        return True
+    def _next(self, most: int) -> Steps:
+        first, number = self._judged, self.memory.steps
+        epoch = min(max(2 ** number.bit_length() // 16, 1), _LONGEST_EPOCH)
+        if number % epoch == 0 or self._opens_day[first]:
+            return self._steps(1, opens_epoch=True)
+        if len(self._gaps) - first > 1:
+            today = int(self._days.searchsorted(self._days[first], "right"))
+            rewrites = (_until_rewrite(number + 1 - n) + 1 for n in self.memory.began.values())
+            stop = min(today, self._arrivals.reach(first))
+            size = min(most, stop - first, -number % epoch, *rewrites)
+            if size > 1:
+                steps = self._steps(size)
+                return (
+                    self._steps(size, steps)
+                    if (size := self._look_ahead(steps)) < len(steps.ends)
+                    else steps
+                )
+        return self._steps(1)
 
-    def observe(self, tally: Tally) -> None:
-        self.open = tally if self.open is EMPTY else self.open.plus(tally, self._limits)
+    def _look_ahead(self, steps: Steps) -> int:
+        size = len(steps.ends)
+        firing = [state.firing > 0 for _, state in self._states if hasattr(state, "firing")]
+        if firing and (streams := np.logical_or.reduce(firing)).any():
+            lasts = self.memory.presence.lasts
+            size = min(size, lasts(streams, steps.arrived, steps.gaps, self.layout, self.settings))
+        for rule, state in self._states:
+            size = min(size, rule.look_ahead(state, steps)) if size > 1 else 1
+        return size
 
-    def preview(self, counts: Counts, *, resolve: bool) -> bool:
-        """Judges the open step without closing it. True if it held back the end of an alert."""
-        shown, self.provisional = self.current.firing, self.final.copy()
-        self._judge(self.provisional, counts.slots.layout, lambda: counts)
-        ended = self.provisional.ended
-        held = {
-            a.identity for a in ended if a.outcome != "reconfigured" and not resolve
-        } & shown.keys()
-        self.provisional.firing |= {identity: shown[identity] for identity in sorted(held)}
-        self.provisional.ended = [alert for alert in ended if alert.identity not in held]
-        return bool(held)
-
-    def forget(self, slots: Ints) -> None:
-        final = self.final
-        final.history = tuple(b._replace(tally=b.tally.without(slots)) for b in final.history)
-        for state in (*final.states.values(), final.presence):
-            state.forget(slots)
-
-    def gauges(self, layout: Layout, clock: int) -> Callable[[], dict[str, Floats]]:
-        """What the rules hold each stream to now, to be worked out later and on any thread."""
-        watched = self._watched(layout)
-        states = [(r, self.current.state(r, len(layout)).copy()) for r in self.rules]
-        return lambda: {
-            name: np.where(watched, values, np.nan)
-            for rule, state in states
-            for name, values in rule.gauges(state, layout, clock).items()
-        }
-
-    def _judge(self, verdicts: Verdicts, layout: Layout, counts: Callable[[], Counts]) -> None:
-        if self.open_until == NEVER:
-            return
-        end, length = self.open_until, self.settings.step
-        gap = length if verdicts.judged_until == NEVER else max(end - verdicts.judged_until, 1)
-        tally = widen(self.open.counts, len(layout))
-        trials = tally[:HITS].astype(np.float64)
-        live = verdicts.presence.fit(len(layout)).update(layout, trials > 0, gap, self.settings)
-        live &= self._watched(layout)
-        start, verdicts.judged_until = max(end - length, verdicts.judged_until), end
-        verdicts.history = extended(verdicts.history, start, self.open, self._limits)
-        streams = int(np.count_nonzero(live))
-        step = Step(
-            end, gap, trials, trials - tally[HITS], live, streams, layout, counts, verdicts.history
+    def _steps(self, size: int, longer: Steps | None = None, opens_epoch: bool = False) -> Steps:
+        span = slice(self._judged, self._judged + size)
+        outcomes: tuple[Outcomes, Outcomes]
+        if longer:
+            outcomes = longer.timely.before(size), longer.arrived.before(size)
+        else:
+            outcomes = self._arrivals.outcomes(span.start, span.stop, len(self.layout))
+        return Steps(
+            *(self._arrivals.ends[span], self._gaps[span]),
+            self.length,
+            *outcomes,
+            *(self.layout, self.watched),
+            self.labels,
+            opens_epoch,
+            self.whole,
+            self.memory,
+            lambda: self._arrivals.counts(self._judged),
+            self._record,
         )
-        earlier, verdicts.firing = verdicts.firing, {}
-        excused = {}
-        for rule in self.rules:
-            state = verdicts.state(rule, len(layout))
-            excused[rule.name] = rule.judge(state, step)
-            state.firing *= live
-            for metric, slot in zip(*state.firing.nonzero(), strict=True):
-                alert = _alert(rule, state, step, (int(metric), int(slot)), earlier)
-                verdicts.firing[alert.identity] = alert
-        for name in verdicts.states.keys() - excused.keys():
-            del verdicts.states[name]
-        for identity, alert in earlier.items():
-            if identity not in verdicts.firing:
-                verdicts.ended.append(alert.ended(end, self._outcome(alert, step, excused)))
 
-    def _watched(self, layout: Layout) -> Bools:
-        if self._watching[0] is not layout:
-            ignored = set(self.settings.ignore)
-            self._watching = layout, np.array([n not in ignored for n in layout.names], bool)
-        return self._watching[1]
+    def _judge(self, steps: Steps) -> None:
+        memory = self.memory
+        if steps.opens_epoch:
+            memory.dispersion.learn(steps.end)
+            memory.presence.shorten(self.settings)
+        self._judged += len(steps.ends)
+        memory.steps, memory.judged_until = memory.steps + len(steps.ends), steps.end
+        memory.presence.update(steps.arrived, steps.gaps, self.layout, self.settings)
+        memory.dispersion.observe(steps.timely)
+        earlier, memory.firing = memory.firing, {}
+        for rule, state in self._states:
+            rule.judge(state, steps)
+            for (segment, name, metric), stream in rule.firing(state, steps).items():
+                identity = segment, rule.name, name, metric
+                explain = partial(rule.explain, state, steps, stream)
+                if alert := earlier.pop(identity, None):
+                    age = memory.steps - memory.began.get(identity, -_LONGEST_EPOCH)
+                    if not _until_rewrite(age) or (steps.opens_epoch and age > _LONGEST_EPOCH):
+                        alert = replace(alert, finding=explain(alert.finding))
+                    memory.firing[identity] = replace(alert, severity=rule.severity)
+                elif not self.known(identity, steps.end):
+                    started_at, memory.began[identity] = steps.end + self.delay, memory.steps
+                    memory.firing[identity] = Alert(
+                        *identity, started_at, explain(None), rule.severity
+                    )
+        self._end(earlier, steps)
 
-    def _outcome(self, alert: Alert, step: Step, excused: dict[str, Bools | None]) -> Outcome:
-        stream = METRICS.index(alert.metric), step.layout.slots[alert.segment][alert.class_name]
-        if alert.rule not in excused or alert.class_name in self.settings.ignore:
-            return "reconfigured"
-        if (streams := excused[alert.rule]) is not None and streams[stream]:
-            return "reconfigured"
-        return "recovered" if step.live[stream] else "retired"
+    def _end(self, alerts: dict[Identity, Alert], steps: Steps) -> None:
+        outcomes = {r.name: partial(r.outcome, state, steps) for r, state in self._states}
+        for name in self.memory.states.keys() - outcomes.keys():
+            del self.memory.states[name]
+        for identity, alert in alerts.items():
+            self.memory.began.pop(identity, None)
+            outcome = outcomes[alert.rule](alert) if alert.rule in outcomes else "reconfigured"
+            self.memory.ended.append(alert.ended(steps.end + self.delay, outcome))
+
+    def _record(self) -> None:
+        """Brings the history up to the steps that have been judged."""
+        memory, first = self.memory, self._recorded
+
+        def tally_of(low: int, high: int) -> Tally:
+            tally = self._arrivals.tally(first + low, first + high)
+            memory.totals = add(memory.totals, tally.counts)
+            return tally
+
+        if first < self._judged:
+            starts, self._recorded = self._starts[first : self._judged].tolist(), self._judged
+            memory.history = extended(memory.history, starts, tally_of, self.limits)
 
 
-def _alert(
-    rule: Rule,
-    state: RuleState,
-    step: Step,
-    stream: tuple[int, int],
-    earlier: dict[Identity, Alert],
-) -> Alert:
-    segment, name = step.layout.owner(stream[1])
-    identity = segment, rule.name, name, METRICS[stream[0]]
-    alert = earlier.get(identity)
-    if alert is None:
-        return Alert(*identity, step.end, rule.explain(state, step, stream, None), rule.severity)
-    # The sentence is a label of prmonitor_alert_info, so it changes seldom: each time that the
-    # alert's age doubles, and at length every quarter of an hour.
-    last = alert.finding
-    due = last.at + min(max(last.at - alert.started_at, last.at - last.since), _EXPLAIN_EVERY)
-    if step.end < due or not step.trials[stream]:
-        return alert
-    return msgspec.structs.replace(alert, finding=rule.explain(state, step, stream, last))
+def _until_rewrite(age: int) -> int:
+    """A sentence is a label, so it changes seldom: as its age in steps doubles, then each epoch."""
+    due = max(4, 1 << max(age - 1, 0).bit_length())
+    return due - age if due <= _LONGEST_EPOCH else _LONGEST_EPOCH

@@ -4,8 +4,16 @@ import hashlib
 import json
 from collections.abc import Mapping
 
-# By groups and class: (predicted, actual, hits).
-Reference = Mapping[tuple[tuple[str, str], ...], Mapping[str, tuple[int, int, int]]]
+from prmonitor._count.counts import CountsView
+
+Groups = tuple[tuple[str, str], ...]
+
+
+class Reference(dict[Groups, Mapping[str, tuple[int, int, int]]]):
+    """By groups and class: (predicted, actual, hits)."""
+
+    confusions: Mapping[Groups, Mapping[tuple[str, str], int]] = {}  # by actual and predicted
+    counts: CountsView | None = None  # with every measure, in one window
 
 
 def fingerprint(reference: Reference) -> str:

@@ -1,53 +1,78 @@
 """An alert in plain words."""
 
 from prmonitor._alerts.alert import Finding
-from prmonitor._alerts.diagnosis import MIX, OVER, SWAPPED, UNDER, Diagnosis, Partners
-from prmonitor._alerts.rule import Step, Stream
+from prmonitor._alerts.diagnosis import LABELLING, MIX, OVER, SWAPPED, UNDER, Diagnosis, Partners
+from prmonitor._alerts.steps import Steps, Stream
+from prmonitor._config.units import Duration
 from prmonitor._events.arrays import Ints
-from prmonitor._events.time import rfc3339
+from prmonitor._events.time import HOUR, rfc3339
 from prmonitor._measures.confusion import ACTUAL, METRICS
 from prmonitor._measures.metrics import wilson
 
+# For a class that was so far the other way that it still is.
+_AGAINST_THE_RATIO = {
+    UNDER: "What has grown is its misses.",
+    OVER: "What has grown is its false positives.",
+}
+
 
 def describe(
-    step: Step,
+    steps: Steps,
     stream: Stream,
     counts: Ints,
     since: int,
     expected: float,
     diagnosis: Diagnosis,
     claim: str,
+    remark: str = "",
+    **words: str,
 ) -> Finding:
-    """`claim` is the rule's own wording, with `{now}`, `{expected}` and `{since}` in it."""
+    """`claim` is the rule's wording, with `{now}`, `{expected}`, `{since}` and `words` in it."""
     metric, slot = stream
-    segment, name = step.layout.owner(slot)
+    segment, name = steps.layout.owner(slot)
     predicted, actual, hits = counts.tolist()
     support = int(counts[metric])
-    value = hits / support
-    low, high = (float(end[metric]) for end in wilson(counts[2:], counts[:2]))
-    digits = 2 if abs(value - expected) >= 0.02 else 3
+    value, worth = hits / support, counts / steps.memory.dispersion.learned
+    low, high = (float(end[metric]) for end in wilson(worth[2:], worth[:2]))
+    digits = digits_apart(value, expected)
     claim = claim.format(
         now=f"{value:.{digits}f} ({low:.{digits}f} to {high:.{digits}f}, {labels(support)})",
         expected=f"{expected:.{digits}f}",
-        since=rfc3339(since)[:16].replace("T", " ") + " UTC",
+        since=moment(since),
+        **words,
     )
     errors = where_errors_go(metric, diagnosis.missed_as, diagnosis.mistaken_from)
+    if (diagnosis.finding == UNDER and predicted >= actual) or (
+        diagnosis.finding == OVER and predicted <= actual
+    ):
+        verdict = _AGAINST_THE_RATIO[diagnosis.finding]
+    else:
+        verdict = _verdict(diagnosis)
     message = (
-        f"{segment}: {METRICS[metric]} of {name} {claim}. "
-        f"{how_often(predicted, actual)}{errors}. {_verdict(diagnosis)}"
+        f"{segment}: {METRICS[metric]} of {name} {claim}{remark}. "
+        f"{how_often(predicted, actual)}{errors}. {verdict}"
     )
     drift_ratio = predicted / actual if actual else None
-    return Finding(
-        step.end,
-        since,
-        expected,
-        value,
-        (low, high),
-        support,
-        drift_ratio,
-        diagnosis.finding,
-        message,
-    )
+    numbers = expected, value, (low, high), support, drift_ratio
+    return Finding(steps.end, since, *numbers, diagnosis.finding, message)
+
+
+def digits_apart(one: float, other: float) -> int:
+    """As many as it takes to print the two differently."""
+    fewest = 2 if abs(one - other) >= 0.02 else 3
+    return next((n for n in range(fewest, 12) if f"{one:.{n}f}" != f"{other:.{n}f}"), fewest)
+
+
+def moment(time: int) -> str:
+    return rfc3339(time)[:16].replace("T", " ") + " UTC"
+
+
+def which_predictions(steps: Steps) -> str:
+    within = steps.labels.within
+    if within is None or within < HOUR:
+        return ""
+    span = Duration(-(-within // HOUR) * HOUR)
+    return f" This is about predictions up to {moment(steps.end)} that were labelled within {span}."
 
 
 def labels(count: int) -> str:
@@ -81,5 +106,6 @@ def _verdict(diagnosis: Diagnosis) -> str:
     return {
         UNDER: "It is under-predicted.",
         OVER: "It is over-predicted.",
+        LABELLING: "The share of predictions that get a label changed, which explains it.",
         MIX: "The class mix shifted while recalls held, so the model itself may be unchanged.",
     }.get(diagnosis.finding, "The cause is unclear.")

@@ -15,6 +15,7 @@ class State:
     One with a default is a plain value or an array, which is replaced and never changed.
     """
 
+    __slots__ = ("__dict__", "_slots")
     layers: ClassVar[dict[str, int]] = {}  # arrays that hold several numbers for each stream
 
     _arrays: ClassVar[tuple[str, ...]] = ()
@@ -24,15 +25,17 @@ class State:
 
     def __init__(self, **fields: Any) -> None:
         vars(self).update(fields)
+        self._slots = -1
 
     def fit(self, slots: int) -> Self:
-        for name in self._arrays:
+        for name in self._arrays if self._slots != slots else ():
             held = vars(self).get(name)
             if held is None or held.shape[-1] < slots:
                 layers = (self.layers[name],) if name in self.layers else ()
                 vars(self)[name] = wider = np.zeros((*layers, 2, slots))
                 if held is not None:
                     wider[..., : held.shape[-1]] = held
+        self._slots = slots
         return self
 
     def arrays(self) -> dict[str, Floats]:

@@ -1,6 +1,6 @@
 """The `alerts` section."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
@@ -40,6 +40,10 @@ class Drop(Section, frozen=True):
             raise ValueError("false_alarm_every must be at least 1m")
 
 
+class Mix(Section, frozen=True):
+    severity: Literal["info", "warning", "critical"] = "info"
+
+
 class Ceiling(Section, frozen=True):
     window: WindowSpec | None = None
 
@@ -47,9 +51,11 @@ class Ceiling(Section, frozen=True):
 class Alerts(Section, frozen=True):
     floor: Floor | None = None
     drop: Drop | None = Drop()
+    mix: Mix | None = Mix()
     ceiling: Ceiling | None = None
     ignore: tuple[Text, ...] = ()
     step: Duration = Duration(10 * SECOND)
+    late_after: Duration = Duration(DAY)
     retire_version_after: Duration = Duration(HOUR)
     retire_after: Duration = Duration(2 * DAY)
 

@@ -1,14 +1,39 @@
 """Frees the slots of classes, versions and groups that have long been idle."""
 
-import numpy as np
-
-from prmonitor._alerts.judge import Judge
+from prmonitor._alerts.watch import Watch
+from prmonitor._config.limits import Limits
 from prmonitor._count.counts import Counts
 
 
-def forget_idle(counts: Counts, judge: Judge, before: int) -> None:
+def sweep_every(limits: Limits) -> int:
+    return max(limits.forget_after // 8, 1)
+
+
+def idle_before(time: int, limits: Limits) -> int:
+    """On a sweep's edge, so that what is forgotten does not depend on batching."""
+    return (time - limits.forget_after) // sweep_every(limits) * sweep_every(limits)
+
+
+def forget_idle(counts: Counts, watch: Watch, before: int) -> None:
+    """Spares those that any window holds, and the segments' classes that are firing."""
+    idle = counts.idle(before, counts.clock) & ~counts.held_by_position()
     slots = counts.slots.layout.slots
-    firing = [slots[alert.segment][alert.class_name] for alert in judge.final.firing.values()]
-    freed = counts.forget(before, np.array(firing, np.int64))
-    if len(freed):
-        judge.forget(freed)
+    for alert in watch.firing.values():
+        idle[
+            slots[alert.segment].get(alert.class_name, counts.slots.layout.columns[alert.segment])
+        ] = False
+    if len(freed := counts.forget(idle)):
+        watch.forget(freed)
+
+
+def make_room(counts: Counts, watch: Watch, before: int, time: int) -> bool:
+    """For an event at that time. Spares only what a time window would then hold."""
+    idle, layout = counts.idle(before, time), counts.slots.layout
+    for columns in layout.columns.values():
+        idle[columns] = idle[columns].all()
+    if not (idle & layout.owned).any():
+        return False
+    watch.enter(time, lambda: counts)
+    watch.retire({s for s, columns in layout.columns.items() if idle[columns[0]]}, time)
+    watch.forget(counts.forget(idle))
+    return True

@@ -1,4 +1,4 @@
-"""One model: its counts, and the judge that watches them step by step."""
+"""One model: its counts, and the rules that watch them step by step."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from prmonitor._alerts.alert import Alert
-from prmonitor._alerts.judge import Judge
+from prmonitor._alerts.ladder import PROMPT
 from prmonitor._alerts.reference import Reference
+from prmonitor._alerts.timeliness import judge_batch
+from prmonitor._alerts.watch import Watch
 from prmonitor._config.schema import Config
-from prmonitor._core.forgetting import forget_idle
+from prmonitor._core.forgetting import forget_idle, idle_before, make_room, sweep_every
 from prmonitor._core.pauses import Pauses, step_is_over
 from prmonitor._count.counts import Counts, CountsView
 from prmonitor._count.feed import Feed
@@ -35,75 +37,78 @@ class Model:
     def __init__(self, name: str, config: Config, budget: Budget, reference: Reference) -> None:
         self.name = name
         self.counts = Counts(name, config, budget)
-        self.judge = Judge(name, config, reference)
+        self.watch = Watch(name, config, reference, self.counts)
         self.pauses = Pauses()
         self.revision = 0
         self._reference = reference
-        self._forget_after = config.limits.forget_after
-        self._sweep_every = max(self._forget_after // 8, 1)
-        self._swept: int | None = None
+        self._limits = config.limits
         self._view: ModelView | None = None
 
     def configure(self, config: Config, reference: Reference) -> None:
         self._reference = reference
         self.counts.slots.declare(config.model(self.name).classes)
-        self.judge.configure(self.name, config, reference)
+        self.watch.configure(self.name, config, reference)
         self._changed()
 
     def add(self, batch: Batch, now: int) -> None:
         clocks = np.maximum(np.maximum.accumulate(batch.time), self.counts.clock)
-        steps = self._steps(clocks)
-        feed = Feed(self.counts, batch, clocks, len(steps), now)
-        for rows in steps:
-            self._enter(int(clocks[rows.start]), feed, now)
-            tally = feed.take(rows)
-            if self.judge.rules:
-                self.judge.observe(tally)
+        every = sweep_every(self._limits)
+        if clocks[0] // every == clocks[-1] // every:
+            self._add(batch, clocks, now)
+        else:
+            for rows in runs(clocks // every):
+                self._add(batch.take(rows), clocks[rows], now)
         self.pauses.fed(now)
         self._changed()
 
-    def add_to_counters(self, batch: Batch) -> None:
-        self.counts.add_to_counters(batch)
+    def add_to_counters(self, rows: list[int], batch: Batch) -> None:
+        self.counts.add_to_counters(rows, batch)
         self._changed()
 
+    def make_room(self, time: int) -> bool:
+        self._changed()
+        return make_room(self.counts, self.watch, time - self._limits.forget_after, time)
+
     def preview_due(self, now: int) -> bool:
-        return self.pauses.preview_due(now, self.judge.settings.step, self.counts.moved_at)
+        return self.pauses.preview_due(now, self.watch.settings.step, self.counts.moved_at)
 
     def preview(self, now: int | None) -> None:
         """A short pause is enough to raise an alert, but not to call one resolved."""
-        over = now is None or step_is_over(now, self.judge.settings.step, self.counts.moved_at)
-        self.pauses.holding = self.judge.preview(self.counts, resolve=over)
+        step, history = self.watch.settings.step, self.watch.memories[PROMPT].history
+        over = now is None or step_is_over(now, step, self.counts.moved_at)
+        # Where events are further apart than a step, a pause says nothing of a batch's end.
+        dense = len(history) < 3 or history[-3].start >= self.watch.open_until - 6 * step
+        self.pauses.holding = self.watch.preview(
+            resolve=over, whole=now is None or (over and dense)
+        )
         self.pauses.unjudged_since = None
         self._changed()
 
     def take_ended(self) -> list[Alert]:
-        ended: list[Alert] = []
-        for verdicts in filter(None, (self.judge.final, self.judge.provisional)):
-            ended, verdicts.ended = ended + verdicts.ended, []
+        ended = self.watch.take_ended()
         self.revision += bool(ended)
         return ended
 
     def view(self) -> ModelView:
         if self._view is None:
-            gauges = self.judge.gauges(self.counts.slots.layout, self.counts.clock)
-            self._view = ModelView(self.counts.view(), gauges, self._reference)
+            self._view = ModelView(self.counts.view(), self.watch.gauges(), self._reference)
         return self._view
 
-    def _steps(self, clocks: Ints) -> list[slice]:
-        step = self.judge.settings.step if self.judge.rules else self._sweep_every
-        if clocks[0] // step == clocks[-1] // step:
-            return [slice(0, len(clocks))]
-        return list(runs(clocks // step))
-
-    def _enter(self, clock: int, feed: Feed, now: int) -> None:
-        if not self.judge.enter(clock, self.counts.slots.layout, feed.counts):
-            return
-        self.pauses.unjudged_since = now
-        if clock // self._sweep_every != self._swept:
-            self._swept = clock // self._sweep_every
+    def _add(self, batch: Batch, clocks: Ints, now: int) -> None:
+        counts, every = self.counts, sweep_every(self._limits)
+        if clocks[0] // every != counts.clock // every and len(counts.slots):
+            self.watch.enter(int(clocks[0]), lambda: counts)
             # Measured from the clock before it moves, so that a long silence forgets nothing.
-            before = feed.counts().clock - self._forget_after
-            forget_idle(self.counts, self.judge, before - before % self._sweep_every)
+            forget_idle(counts, self.watch, idle_before(counts.clock, self._limits))
+        feed = Feed(counts, batch, clocks, now)
+        if self.watch.rules:
+            if judge_batch(self.watch, batch, feed):
+                self.pauses.unjudged_since = now
+        else:
+            self.watch.enter(
+                int(clocks[-1]), lambda: counts
+            )  # which ends what earlier rules raised
+        feed.counts(len(batch))
 
     def _changed(self) -> None:
         self.revision += 1

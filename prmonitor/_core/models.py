@@ -1,4 +1,4 @@
-"""A set of models: which of them each row belongs to, and whether there is room for it."""
+"""A set of models, and which of them each row belongs to."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from msgspec.structs import replace
 
+from prmonitor._alerts.alert import Alert
 from prmonitor._alerts.reference import Reference
 from prmonitor._config.alerts import Alerts
 from prmonitor._config.schema import Config
 from prmonitor._core.model import Model, ModelView
 from prmonitor._count.slots import Budget
-from prmonitor._events.arrays import Bools, runs
-from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.arrays import runs
+from prmonitor._events.batch import Batch
 from prmonitor._events.segment import Segment
 
 # By the path in the config, and then by the model named in that file.
@@ -20,9 +21,12 @@ References = Mapping[str, Mapping[str, Reference]]
 
 
 class Models:
-    def __init__(self, config: Config, references: References, *, judged: bool) -> None:
+    def __init__(
+        self, config: Config, references: References, exceeded: Counter[str], *, judged: bool
+    ) -> None:
         self.by_name: dict[str, Model] = {}
-        self.budget = Budget(config.limits)
+        self.budget = Budget(config.limits, exceeded)
+        self.ended: list[Alert] = []  # of models that have been dropped
         self._judged = judged
         self.configure(config, references)
 
@@ -36,46 +40,25 @@ class Models:
         self.by_name[name] = Model(name, self._model_config, self.budget, self.reference(name))
         return self.by_name[name]
 
-    def refused(self, batch: Batch, now: int) -> Bools | None:
-        """The predictions whose model or group is new and past a limit, first come first served."""
-        new = [code for code, segment in enumerate(batch.segments) if not self._holds(segment)]
-        if not new:
-            return None
-        predictions = batch.predicted != NO_CLASS
-        codes = batch.segment[predictions & np.isin(batch.segment, new)]
-        limits, verdicts = self._config.limits, dict[Segment, str | None]()
-        groups = Counter({name: m.counts.slots.segments for name, m in self.by_name.items()})
-        series = self.budget.series
-        for segment in (batch.segments[code] for code in dict.fromkeys(codes.tolist())):
-            if segment in verdicts:
-                continue
-            full = {
-                "models": segment.model not in groups and len(groups) >= limits.models,
-                "groups": groups[segment.model] >= limits.groups,
-                "series": series >= limits.series,
-            }
-            if (full["models"] or full["series"]) and self.evict(now):
-                return self.refused(batch, now)
-            verdicts[segment] = next((limit for limit in full if full[limit]), None)
-            if verdicts[segment] is None:
-                groups[segment.model] += 1
-                series += 1
-        self.budget.exceeded.update(filter(None, verdicts.values()))
-        barred = np.array([bool(verdicts.get(segment)) for segment in batch.segments])
-        return barred[batch.segment] & predictions if barred.any() else None
-
-    def evict(self, now: int) -> bool:
+    def evict(self, time: int) -> bool:
         """Drops models that have long been silent, which is done only when room is needed."""
-        idle = [
-            model
-            for model in self.by_name.values()
-            if now - model.pauses.fed_at > self._config.limits.forget_after
-            and not model.judge.current.firing
+        silent = [
+            m
+            for m in self.by_name.values()
+            if time - m.counts.clock > self._config.limits.forget_after
         ]
+        for model in silent:
+            model.watch.enter(time, lambda model=model: model.counts)  # type: ignore[misc]
+        idle = [model for model in silent if not model.watch.firing]
         for model in idle:
             del self.by_name[model.name]
+            self.ended += model.take_ended()
             model.counts.slots.release(range(len(model.counts.slots)))
         return bool(idle)
+
+    def take_ended(self) -> list[Alert]:
+        ended, self.ended = self.ended, []
+        return ended + [alert for model in self.by_name.values() for alert in model.take_ended()]
 
     def add(self, batch: Batch, now: int) -> None:
         for name, rows in by_model(batch):
@@ -84,14 +67,14 @@ class Models:
     def views(self) -> dict[str, ModelView]:
         return {name: self.by_name[name].view() for name in sorted(self.by_name)}
 
-    def _holds(self, segment: Segment) -> bool:
+    def holds(self, segment: Segment) -> bool:
         model = self.by_name.get(segment.model)
         return model is not None and segment in model.counts.slots
 
     def reference(self, name: str) -> Reference:
         drop = self._config.model(name).alerts.drop
         file = self._references.get(drop.reference, {}) if drop and drop.reference else {}
-        return file.get(name) or file.get("default", {})
+        return file.get(name) or file.get("default") or Reference()
 
 
 def without_rules(config: Config) -> Config:

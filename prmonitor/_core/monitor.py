@@ -1,10 +1,12 @@
 """The core that `run`, `report` and `backtest` all drive: batches in, snapshots and alerts out."""
 
-import copy
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from prmonitor._alerts.alert import Alert
 from prmonitor._config.schema import Config
+from prmonitor._core.admission import admit
 from prmonitor._core.model import ModelView
 from prmonitor._core.models import Models, References, by_model
 from prmonitor._events.batch import Batch
@@ -12,15 +14,18 @@ from prmonitor._events.rejects import Reject
 from prmonitor._join.dedupe import Deduplicator
 from prmonitor._join.joiner import Joiner
 from prmonitor._join.ledger import Ledger
-from prmonitor._join.matcher import Matcher
+from prmonitor._join.matcher import Matched, Matcher
 from prmonitor._join.totals import JoinTotals
+
+# The rows of the intake's counters, after all predictions. Each is by predicted class.
+LABELLED, SETTLED = 1, 2  # the last is those with a label or the default
 
 
 @dataclass(frozen=True)
 class Snapshot:
     config: Config
     models: dict[str, ModelView]
-    intake: dict[str, ModelView]  # with a join: `predicted` is all predictions, `actual` labelled
+    intake: dict[str, ModelView]  # with a join: all predictions, labelled or not
     join: JoinTotals | None
     duplicates: int | None  # where ids are matched
     exceeded: dict[str, int]
@@ -28,18 +33,25 @@ class Snapshot:
 
 class Monitor:
     def __init__(
-        self, config: Config, references: References | None = None, ledger: Ledger | None = None
+        self,
+        config: Config,
+        references: References | None = None,
+        ledger: Ledger | None = None,
+        *,
+        in_order: bool = True,
     ) -> None:
+        """Unless the input comes roughly `in_order` of time, no wait ends before it does."""
         self.config = config
-        self.scored = Models(config, references or {}, judged=True)
-        self.intake = Models(config, references or {}, judged=False)
+        self.exceeded: Counter[str] = Counter()
+        self.scored = Models(config, references or {}, self.exceeded, judged=True)
+        self.intake = Models(config, references or {}, self.exceeded, judged=False)
         # The one place that asks whether ids are matched. Predictions ask for room as they come.
         self.ledger = ledger = ledger or Ledger.temporary()
         self.matcher, self._gate = Matcher(ledger), self.scored
         if config.join:
-            self.matcher, self._gate = Joiner(config.join, ledger, self._position), self.intake
+            self.matcher, self._gate = Joiner(config, ledger, self._position, in_order), self.intake
         elif config.dedupe:
-            self.matcher = Deduplicator(config.dedupe, ledger)
+            self.matcher = Deduplicator(config.dedupe, ledger, in_order)
 
     @property
     def unsaved_ids(self) -> int:
@@ -58,33 +70,25 @@ class Monitor:
 
     def add(self, batch: Batch, now: int = 0) -> tuple[int, list[Reject]]:
         """Returns how many events were taken in, and the rows that a limit refused."""
-        rejects = []
-        refused = self._gate.refused(batch, now)
-        if refused is not None:
-            barred, batch = batch.take(refused), batch.take(~refused)
-            detail = "limits.models, groups or series leaves no room for {}".format
-            rows = zip(barred.origin.tolist(), barred.segment.tolist(), strict=True)
-            rejects = [Reject(at, "limit", detail(batch.segments[code])) for at, code in rows]
-        events = int(batch.count.sum())
-        if len(batch):
-            pairs, predictions, labelled = self.matcher.add(batch, now)
-            self.intake.add(predictions, now)
-            for name, part in by_model(labelled):
-                if name in self.intake.by_name:
-                    self.intake.by_name[name].add_to_counters(part)
-            self.scored.add(pairs, now)
+        events, rejects = 0, []
+        detail = "limits.models, groups or series leaves no room for {}".format
+        for part, refused in admit(self._gate, batch, self._make_room):
+            if refused is not None:
+                rows = zip(
+                    part.origin[refused].tolist(), part.segment[refused].tolist(), strict=True
+                )
+                rejects += [Reject(at, "limit", detail(part.segments[code])) for at, code in rows]
+                part = part.take(~refused)
+            events += int(part.count.sum())
+            self._count(self.matcher.add(part) if len(part) else (), now)
         return events, rejects
 
-    def expire(self, now: int, watermark: int | None = None, *, backlog: bool = False) -> bool:
-        """Ends waits, if no id is unsaved. True if more are over."""
-        if watermark is None:
-            watermark = self.matcher.watermark.time(live=not backlog)
-        defaulted, more = self.matcher.expire(watermark)
-        self.scored.add(defaulted, now)
-        if self._gate is self.intake and len(self.scored.by_name) > self.config.limits.models:
-            self.scored.evict(now)  # the intake has made room, and these follow
-            self.matcher.totals.keep(self.scored.by_name.keys() | self.intake.by_name.keys())
-        return more
+    def finish(self, now: int = 0, *, everything: bool = False) -> None:
+        """The input is over: ends the waits that are over by its newest time, or all."""
+        self._count(self.matcher.finish(everything), now)
+
+    def expire(self, now: int, *, backlog: bool) -> bool:
+        return False
 
     def preview(self, now: int | None = None, *, only_due: bool = False) -> bool:
         """Judges open steps as they stand. With no `now`, the input is over."""
@@ -95,22 +99,39 @@ class Monitor:
         return bool(due)
 
     def firing(self) -> list[Alert]:
-        judges = (model.judge for model in self.scored.by_name.values())
-        return [alert for judge in judges for alert in judge.current.firing.values()]
+        return [a for model in self.scored.by_name.values() for a in model.watch.firing.values()]
 
     def take_ended(self) -> list[Alert]:
         """The alerts that have ended since the last call. One that a preview ended comes again."""
-        return [alert for model in self.scored.by_name.values() for alert in model.take_ended()]
+        return self.scored.take_ended()
 
     def snapshot(self) -> Snapshot:
         return Snapshot(
             self.config,
             self.scored.views(),
             self.intake.views(),
-            copy.deepcopy(self.matcher.totals) if self._gate is self.intake else None,
+            self.matcher.totals.view() if self._gate is self.intake else None,
             None if type(self.matcher) is Matcher else self.matcher.totals.duplicates,
-            dict(self.scored.budget.exceeded + self.intake.budget.exceeded),
+            dict(self.exceeded),
         )
+
+    def _count(self, results: Iterable[Matched], now: int) -> None:
+        for pairs, predictions, labelled, defaulted in results:
+            self.intake.add(predictions, now)
+            for rows, batch in (([LABELLED, SETTLED], labelled), ([SETTLED], defaulted)):
+                for name, part in by_model(batch):
+                    if name in self.intake.by_name:
+                        self.intake.by_name[name].add_to_counters(rows, part)
+            self.scored.add(pairs, now)
+
+    def _make_room(self, name: str, time: int) -> None:
+        gate, limits = self._gate, self.config.limits
+        crowded = name not in gate.by_name or gate.budget.series >= limits.series
+        for models in (self.intake, self.scored):
+            if crowded and models.evict(time):
+                self.matcher.totals.keep(self.scored.by_name.keys() | self.intake.by_name.keys())
+            if name in models.by_name:
+                models.by_name[name].make_room(time)
 
     def _position(self, name: str) -> int:
         model = self.scored.by_name.get(name)

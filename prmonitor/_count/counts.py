@@ -1,6 +1,7 @@
 """All that is counted for one model: its clock, its windows and its lifetime counters."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +10,14 @@ from prmonitor._config.schema import Config
 from prmonitor._config.units import WindowSpec
 from prmonitor._count.slots import Budget, Layout, Slots
 from prmonitor._count.window import BUCKETS, Window
-from prmonitor._events.arrays import Ints
+from prmonitor._events.arrays import Bools, Ints
 from prmonitor._events.batch import Batch
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import NEVER
 from prmonitor._measures.confusion import ACTUAL, PREDICTED, Confusion, add, widen
 from prmonitor._measures.measure import Rows
 from prmonitor._measures.tally import EMPTY, Tally
+from prmonitor._measures.times import Times
 
 
 @dataclass(frozen=True)
@@ -50,18 +52,16 @@ class Counts:
         self.moved_at = 0  # the wall time at which the clock last moved
         self.position = 0  # how many events there have been
         self.late = 0
-        spans = [window for window in self.windows.values() if not window.spec.by_events]
-        self._longest = max(spans, key=lambda window: window.spec.length, default=None)
+        self._by_time = [window for window in self.windows.values() if not window.spec.by_events]
+        self._longest = max(self._by_time, key=lambda window: window.spec.length, default=None)
 
-    def add(self, batch: Batch, clocks: Ints, now: int) -> Tally:
-        """Counts rows, given the clock after each. Returns their tally, corrections aside."""
-        rows = self.rows(batch)
+    def add(self, batch: Batch, rows: Rows, tally: Tally, clocks: Ints, now: int) -> None:
+        """Counts a batch, given its rows, their tally and the clock after each."""
         if clocks[-1] > self.clock:
             self.clock, self.moved_at = int(clocks[-1]), now
-        tally = Tally.of(rows, len(self.slots))
         correcting = batch.correction is not None and batch.correction.any()
         before = [dict(window.buckets) for window in self.windows.values()] if correcting else []
-        span = int(np.minimum.reduce(batch.time)), int(np.maximum.reduce(batch.time))
+        span = tally[Times].first, tally[Times].last
         self._fill_windows(batch, rows, tally, span)
         if self._longest and span[0] < self._longest.start:
             self._count_late(batch, clocks, self._longest.spec.length)
@@ -71,18 +71,22 @@ class Counts:
                 window.mend(buckets)
             tally = Tally.of(rows.take(~batch.correction), len(self.slots))
         self.counters = add(self.counters, tally.counts)
-        return tally
 
-    def add_to_counters(self, batch: Batch) -> None:
-        self.counters = add(self.counters, Tally.of(self.rows(batch), len(self.slots)).counts)
+    def add_to_counters(self, rows: list[int], batch: Batch) -> None:
+        """Adds events, by their `actual` class, to those rows of the counters and to no window."""
+        counts = Confusion.of(self.rows(batch), len(self.slots)).counts
+        self.counters = add(self.counters, counts[ACTUAL] * np.isin(range(3), rows)[:, None])
 
-    def forget(self, before: int, keep: Ints) -> Ints:
-        """Frees the slots last counted before that time, unless a window still holds them."""
+    def idle(self, before: int, at: int) -> Bools:
+        """The slots last counted before a time, which no time window would hold at another."""
         self._grow()
-        idle = self.seen < before
-        idle[keep] = False
-        for window in self.windows.values():
-            idle &= ~widen(window.total, len(idle)).any(axis=0)
+        return (self.seen < before) & ~self._held(w.read_at(at) for w in self._by_time)
+
+    def held_by_position(self) -> Bools:
+        return self._held(window for window in self.windows.values() if window.spec.by_events)
+
+    def forget(self, idle: Bools) -> Ints:
+        """Returns the slots that it freed."""
         layout = self.slots.layout
         freed = np.array(self.slots.release(idle.nonzero()[0].tolist()), np.int64)
         if len(freed):
@@ -92,6 +96,8 @@ class Counts:
             self.forgotten = {s: n for s, n in gone.items() if s in self.slots.layout.slots}
             self.counters = Confusion(self.counters).without(freed).counts
             self.newest[freed] = NEVER
+            for window in self.windows.values():
+                window.forget(freed)
         return freed
 
     def total(self, spec: WindowSpec) -> Ints:
@@ -111,8 +117,8 @@ class Counts:
             self.late,
         )
 
-    def rows(self, batch: Batch, *, admit: bool = True) -> Rows:
-        predicted, actual = self.slots.resolve(batch, admit=admit)
+    def rows(self, batch: Batch) -> Rows:
+        predicted, actual = self.slots.resolve(batch)
         hit = (batch.predicted == batch.actual) | (np.minimum(predicted, actual) < 0)
         return Rows(predicted, actual, hit, batch.count, batch.time, batch.carried)
 
@@ -154,6 +160,12 @@ class Counts:
         self._grow()
         self.seen[(tally.counts[PREDICTED] | tally.counts[ACTUAL]) != 0] = self.clock
         np.maximum.at(self.newest, np.maximum(rows.predicted, rows.actual), batch.time)
+
+    def _held(self, windows: Iterable[Window]) -> Bools:
+        held = np.zeros(len(self.slots), bool)
+        for window in windows:
+            held |= widen(window.total, len(held)).any(axis=0)
+        return held
 
     def _grow(self) -> None:
         if more := len(self.slots) - len(self.seen):

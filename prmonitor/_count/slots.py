@@ -19,10 +19,10 @@ Owner = tuple[Segment, str]
 class Budget:
     """What the models of one monitor have used of the limits that they share."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, exceeded: Counter[str]) -> None:
         self.limits = limits
         self.series = 0
-        self.exceeded: Counter[str] = Counter()  # by limit, how often a name found no room
+        self.exceeded = exceeded  # by limit, how often a name found no room
 
 
 class Layout:
@@ -66,6 +66,13 @@ class Layout:
         known: dict[str, int] = {}
         names = (owner[0].version if owner else "" for owner in self.owners)
         return np.array([known.setdefault(name, len(known)) for name in names], np.int64)
+
+    @cached_property
+    def class_index(self) -> Ints:
+        """The same for slots that differ in version alone."""
+        known: dict[object, int] = {}
+        keys = (owner and (owner[0].groups, owner[1]) for owner in self.owners)
+        return np.array([known.setdefault(key, len(known)) for key in keys], np.int64)
 
     @cached_property
     def rank(self) -> Ints:
@@ -124,8 +131,8 @@ class Slots:
             self._layout = Layout(self._owners)
         return self._layout
 
-    def resolve(self, batch: Batch, *, admit: bool) -> tuple[Ints, Ints]:
-        """Each row's predicted and actual slot. Unless admitted, a new class gets none."""
+    def resolve(self, batch: Batch) -> tuple[Ints, Ints]:
+        """Each row's predicted and actual slot."""
         size, width = len(batch), len(batch.classes) + 1
         base = batch.segment * width + 1
         pairs = np.concatenate([base + batch.predicted, base + batch.actual])
@@ -136,9 +143,7 @@ class Slots:
             tables[segment].get(batch.classes[code - 1]) if code else NO_CLASS
             for segment, code in zip(segments, classes, strict=True)
         ]
-        if not admit:
-            found = [NO_CLASS if slot is None else slot for slot in found]
-        elif None in found:
+        if None in found:
             # In order of arrival, so that who gets the last slot does not depend on batching.
             arrival = np.full(len(present), 2 * size)
             np.minimum.at(arrival, inverse, np.arange(2 * size).reshape(size, 2).T.ravel())

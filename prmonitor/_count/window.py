@@ -80,6 +80,11 @@ class Window:
                 if (counts != tally.counts).any():
                     self.put(index, Tally({Confusion: Confusion(counts - tally.counts)}))
 
+    def forget(self, slots: Ints) -> None:
+        if self.total[:, slots[slots < self.total.shape[1]]].any():
+            self.buckets = {index: tally.without(slots) for index, tally in self.buckets.items()}
+            self.total = Confusion(self.total).without(slots).counts
+
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.buckets = dict(self.buckets)

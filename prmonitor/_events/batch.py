@@ -12,6 +12,8 @@ from prmonitor._events.columns import Column, recoding, stacked, take
 from prmonitor._events.segment import Segment
 
 NO_CLASS = -1
+# Carried by the join's pairs: the predictions of the class that were made since its last pair.
+STANDS_FOR = "stands_for"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,8 @@ class Batch:
     # Only from the join:
     position: Ints | None = field(default=None, kw_only=True)  # among its model's events
     correction: Bools | None = field(default=None, kw_only=True)  # changes windows alone
+    label_time: Ints | None = field(default=None, kw_only=True)
+    delay: Ints | None = field(default=None, kw_only=True)  # of the label; -1 in a backfill
     # For the measures that name them. All that lies between carries them unread.
     carried: Mapping[str, Column] = field(default_factory=dict, kw_only=True)
 

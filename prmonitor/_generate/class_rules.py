@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.rules import RULES
 from prmonitor._config.alerts import Alerts
 from prmonitor._config.schema import Config
@@ -30,7 +31,7 @@ def class_rules(config: Config, scope: Scope) -> Iterator[Rule]:
             _relay(scope, name, rule.name, ", ".join(identity)),
             rule.summary,
             _info(identity, "message", unheard),
-            rule.severity,
+            (rule.configured(config.alerts, config, Reference()) or rule).severity,
             more=(("diagnosis", _info(identity, "diagnosis", "unclear")),),
         )
     if breaches := list(_ceiling_breaches(config, scope)):

@@ -1,40 +1,38 @@
 """Drops events whose id has been seen for the same model and version."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from prmonitor._config.schema import Dedupe, Join
+from prmonitor._config.schema import Dedupe
 from prmonitor._events.batch import Batch
-from prmonitor._events.time import SECOND
+from prmonitor._events.time import NEVER, SECOND
 from prmonitor._join.ledger import Entry, Held, Ledger, keys_of
-from prmonitor._join.matcher import NOTHING, Matched, Matcher
+from prmonitor._join.matcher import Matched, Matcher
 
 
 class Deduplicator(Matcher):
-    def __init__(self, settings: Dedupe, ledger: Ledger) -> None:
-        super().__init__(ledger, Join().idle_after)
-        self._within = -(-settings.within // SECOND)
+    def __init__(self, settings: Dedupe, ledger: Ledger, in_order: bool) -> None:
+        super().__init__(ledger)
+        self._within = -(-settings.within // SECOND) if in_order else -NEVER
 
-    def add(self, batch: Batch, now: int) -> Matched:
+    def add(self, batch: Batch) -> Iterator[Matched]:
         assert batch.id is not None
-        self.watermark.observe(batch.time, batch.time, now)
+        ledger, first = self.ledger, np.ones(len(batch), bool)
         scopes = [repr(segment[:2]) for segment in batch.segments]
         rows = zip(batch.segment.tolist(), batch.id.tolist(), strict=True)
         keys = keys_of([id_ and f"\0{scopes[segment]}{id_}" for segment, id_ in rows])
-        self.ledger.fetch(filter(None, keys))
+        ledger.fetch(filter(None, keys))
         # Remembered from the newest time so far: an old event's repeat may follow just as late.
-        start, changes = self.watermark.newest // SECOND, self.ledger.changes
-        first = np.ones(len(keys), bool)
-        for row, key in enumerate(keys):
-            held = changes.get(key)
+        newest, _ = self.watermark.predictions.follow(first, batch.time, batch.time)
+        for row, (key, second) in enumerate(zip(keys, (newest // SECOND).tolist(), strict=True)):
+            if ledger.oldest < second - self._within:
+                for _, over in ledger.take_started_before(second - self._within):
+                    over.entry = None
+            held = ledger.changes.get(key)
             if held and held.entry:
                 first[row] = False
             elif key:
-                changes[key] = Held(start, Entry(timed=False), held.place if held else None)
+                ledger.start(key, Held(0, Entry(timed=False), held.place if held else None), second)
         self.totals.duplicates += len(keys) - int(first.sum())
-        return Matched(batch.take(first))
-
-    def expire(self, watermark: int) -> tuple[Batch, bool]:
-        due, more = self.ledger.fetch_started_before(watermark // SECOND - self._within)
-        for held in due:
-            held.entry = None
-        return NOTHING, more
+        yield Matched(batch.take(first))

@@ -5,8 +5,9 @@ and leaves nothing to undo when that transaction fails.
 """
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
+from heapq import heappop, heappush
 from operator import itemgetter
 from typing import Any, Self
 
@@ -23,7 +24,6 @@ _SERIAL_BITS = 30
 _LAST_SECOND: int = 2 ** (63 - _SERIAL_BITS) - 1  # in the year 2242
 _MOST_NAMES = 200_000
 _KEYS_PER_QUERY = 500
-_EXPIRE_AT_ONCE = 50_000
 _CACHE_KIB = 48_000
 
 Name = int | str  # its number, while there is room for more of those
@@ -39,6 +39,7 @@ class Prediction(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     count: int = 1
     position: int = -1  # among its model's events, once it is scored
     carried: Carried | None = None
+    backfilled: bool = False
 
 
 class Label(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -69,7 +70,11 @@ class Ledger:
         rows = database.execute("SELECT name FROM ledger_names ORDER BY number")
         self._names: list[str] = [name for (name,) in rows]
         self._numbers = {name: number for number, name in enumerate(self._names)}
+        self._started: dict[int, list[bytes]] = {}  # unsaved keys, by the second of their start
+        self._seconds: list[int] = []  # the same seconds, as a heap
+        self._gone_to = -(2**63)  # rows up to this place have ended, and are deleted all at once
         self._names_on_disk = len(self._names)
+        self.oldest = self._oldest_on_disk = self._first_second()
         self._decode = msgspec.msgpack.Decoder(Entry).decode
         self._encode = msgspec.msgpack.Encoder().encode
 
@@ -96,22 +101,38 @@ class Ledger:
             # sqlite3 binds a bytearray directly, where for bytes it first looks for an adapter.
             chunk = list(map(bytearray, wanted[at : at + _KEYS_PER_QUERY]))
             marks = ",".join(["(?)"] * len(chunk))
-            self._hold(f"(VALUES {marks}) CROSS JOIN ledger ON key = column1", chunk)
+            source = f"(VALUES {marks}) CROSS JOIN ledger ON key = column1 WHERE +place > ?"
+            self.changes.update(self._read(source, [*chunk, self._gone_to]))
 
-    def fetch_started_before(self, second: int) -> tuple[list[Held], bool]:
-        """The oldest entries, and whether there are more. None while there are `changes`."""
-        if self.changes:
-            return [], False
-        bound = _within_range(second) << _SERIAL_BITS
-        self._hold("ledger WHERE place < ? ORDER BY place LIMIT ?", [bound, _EXPIRE_AT_ONCE])
-        return list(self.changes.values()), len(self.changes) == _EXPIRE_AT_ONCE
+    def start(self, key: bytes, held: Held, second: int) -> None:
+        """Begins an entry's wait at that second, which is no earlier than any that has ended."""
+        held.start, self.changes[key] = min(max(second, -_LAST_SECOND), _LAST_SECOND), held
+        if (waiting := self._started.get(held.start)) is None:
+            waiting = self._started[held.start] = []
+            heappush(self._seconds, held.start)
+            self.oldest = min(self.oldest, held.start)
+        waiting.append(key)
+
+    def take_started_before(self, second: int) -> Iterator[tuple[bytes, Held]]:
+        """Oldest first. Each is gone, unless the caller starts it again."""
+        while (oldest := self.oldest) < min(second, _LAST_SECOND + 1):
+            if oldest == self._oldest_on_disk:
+                places = [oldest << _SERIAL_BITS, ((oldest + 1) << _SERIAL_BITS) - 1]
+                for key, held in self._read("ledger WHERE place BETWEEN ? AND ?", places):
+                    yield from _if_started(key, self.changes.get(key, held), oldest)
+                self._gone_to = places[1]
+                self._oldest_on_disk = self._first_second()
+            if self._seconds[:1] == [oldest]:
+                for key in self._started.pop(heappop(self._seconds)):
+                    yield from _if_started(key, self.changes[key], oldest)
+            self.oldest = min([*self._seconds[:1], self._oldest_on_disk])
 
     def write(self) -> None:
         """Writes the changes within the caller's transaction; `written` follows its commit."""
         gone, changed, added = [], [], []
         places: dict[int, int] = {}  # the last one taken in each second
         for key, held in self.changes.items():
-            second = _within_range(held.start)
+            second = held.start
             stays = held.place is not None and held.place >> _SERIAL_BITS == second
             if held.place is not None and not (stays and held.entry):
                 gone.append((held.place,))
@@ -124,6 +145,7 @@ class Ledger:
         changed.sort(key=itemgetter(1))
         added.sort(key=itemgetter(1))
         run = self._database.executemany
+        run("DELETE FROM ledger WHERE place <= ?", [(self._gone_to,)])
         run("DELETE FROM ledger WHERE place = ?", gone)
         run("UPDATE ledger SET entry = ? WHERE place = ?", changed)
         run("INSERT INTO ledger VALUES (?, ?, ?)", added)
@@ -131,8 +153,9 @@ class Ledger:
         run("INSERT INTO ledger_names VALUES (?, ?)", new_names)
 
     def written(self) -> None:
-        self.changes = {}
+        self.changes, self._started, self._seconds, self._gone_to = {}, {}, [], -(2**63)
         self._names_on_disk = len(self._names)
+        self.oldest = self._oldest_on_disk = self._first_second()
 
     def flush(self) -> None:
         with self._database:
@@ -145,17 +168,20 @@ class Ledger:
         [(last,)] = self._database.execute(query, [first, first + 2**_SERIAL_BITS - 1])
         return first if last is None else int(last)
 
-    def _hold(self, source: str, values: list[bytearray] | list[int]) -> None:
-        for place, key, entry in self._database.execute(
-            f"SELECT place, key, entry FROM {source}", values
-        ):
-            self.changes[key] = Held(place >> _SERIAL_BITS, self._decode(entry), place)
+    def _first_second(self) -> int:
+        query = "SELECT min(place) FROM ledger WHERE place > ?"
+        [(place,)] = self._database.execute(query, [self._gone_to])
+        return _LAST_SECOND + 1 if place is None else int(place) >> _SERIAL_BITS
+
+    def _read(self, source: str, values: list[Any]) -> Iterator[tuple[bytes, Held]]:
+        rows = self._database.execute(f"SELECT place, key, entry FROM {source}", values)
+        for place, key, entry in rows:
+            yield key, Held(place >> _SERIAL_BITS, self._decode(entry), place)
 
 
-def _within_range(second: int) -> int:
-    if -_LAST_SECOND <= second <= _LAST_SECOND:
-        return second
-    return _LAST_SECOND if second > 0 else -_LAST_SECOND
+def _if_started(key: bytes, held: Held, second: int) -> list[tuple[bytes, Held]]:
+    """It may have ended since, or have been started again."""
+    return [(key, held)] if held.entry and held.start == second else []
 
 
 def keys_of(ids: list[str]) -> list[bytes]:

@@ -1,5 +1,6 @@
 """What stands between the input and the counts. This one lets every event through."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from prmonitor._events.batch import Batch
@@ -14,17 +15,19 @@ class Matched(NamedTuple):
     pairs: Batch  # and corrections
     predictions: Batch = NOTHING  # new ones, labelled or not
     labelled: Batch = NOTHING  # predictions that have just had their first label, as `actual`
+    defaulted: Batch = NOTHING  # likewise, those that were given the default label
 
 
 class Matcher:
-    def __init__(self, ledger: Ledger, idle_after: int = 0) -> None:
+    """Each result must be counted before the next is asked for."""
+
+    def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.totals = JoinTotals()
-        self.watermark = Watermark(idle_after)
+        self.watermark = Watermark()
 
-    def add(self, batch: Batch, now: int) -> Matched:
-        return Matched(batch)
+    def add(self, batch: Batch) -> Iterator[Matched]:
+        yield Matched(batch)
 
-    def expire(self, watermark: int) -> tuple[Batch, bool]:
-        """Returns the pairs made with the default label, and whether more waits are over."""
-        return NOTHING, False
+    def finish(self, everything: bool) -> Iterator[Matched]:
+        return iter(())

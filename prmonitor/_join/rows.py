@@ -1,6 +1,7 @@
 """The join's rows, which it takes and gives one at a time, and the batches on either side."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import repeat
 from typing import Any
 
@@ -8,31 +9,42 @@ import msgspec
 import numpy as np
 
 from prmonitor._events.arrays import Bools
-from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.batch import NO_CLASS, STANDS_FOR, Batch
 from prmonitor._events.columns import Column, code, spelled_out
 from prmonitor._events.segment import Segment
 from prmonitor._join.ledger import Carried, Label, Ledger, Name, Prediction
 
-# segment, predicted, actual, carried, count, time, origin, position, correction
-Row = tuple[Name, Name | None, Name | None, Carried | None, int, int, int, int, bool]
+# segment, predicted, actual, carried, count, time
+Row = tuple[Name, Name | None, Name | None, Carried | None, int, int]
+# and then: origin, position, correction, the label's time, its delay, what the pair stands for
+PairRow = tuple[*Row, int, int, bool, int, int, int]
 
 
 def halves_of(
-    batch: Batch, labelled: Bools, ledger: Ledger
+    batch: Batch, labelled: Bools, backfilled: Bools, ledger: Ledger
 ) -> Iterator[tuple[Prediction | None, Label | None]]:
     assert batch.deleted is not None and batch.record_time is not None and batch.offset is not None
     segments = [ledger.number(msgspec.json.encode(s).decode()) for s in batch.segments]
     names = [*map(ledger.number, batch.classes), None]
     columns = (
         *(batch.segment, batch.predicted, np.where(batch.deleted, NO_CLASS, batch.actual)),
-        *(labelled, batch.count, batch.time, batch.record_time - batch.time, batch.offset),
+        *(
+            labelled,
+            backfilled,
+            batch.count,
+            batch.time,
+            batch.record_time - batch.time,
+            batch.offset,
+        ),
     )
-    for carried, segment, predicted, actual, has_label, count, time, delay, offset in zip(
+    for carried, segment, predicted, actual, has_label, old, count, time, delay, offset in zip(
         _carried(batch, ledger), *(column.tolist() for column in columns), strict=True
     ):
         name = names[predicted]
         yield (
-            None if name is None else Prediction(segments[segment], name, time, count, -1, carried),
+            None
+            if name is None
+            else Prediction(segments[segment], name, time, count, -1, carried, old),
             Label(names[actual], time, delay, offset, None if name is not None else carried)
             if has_label
             else None,
@@ -49,28 +61,45 @@ def _carried(batch: Batch, ledger: Ledger) -> Iterable[Carried | None]:
     )
 
 
-def to_batch(
-    rows: Sequence[Row], segment_of: Callable[[Name], Segment], ledger: Ledger, *, positioned: bool
+def to_batch(rows: Sequence[Any], segment_of: Callable[[Name], Segment], ledger: Ledger) -> Batch:
+    return _batch(list(zip(*rows, strict=True)), segment_of, ledger) if rows else Batch.empty()
+
+
+def pairs_batch(
+    rows: Sequence[PairRow], segment_of: Callable[[Name], Segment], ledger: Ledger
 ) -> Batch:
     if not rows:
         return Batch.empty()
-    segment, predicted, actual, carried, *numbers = zip(*rows, strict=True)
-    count, time, origin, position, correction = np.array(numbers, np.int64)
+    columns = list(zip(*rows, strict=True))
+    batch = _batch(columns[:6], segment_of, ledger)
+    origin, position, correction, label_time, delay, stands_for = np.array(columns[6:], np.int64)
+    return replace(
+        batch,
+        origin=origin,
+        position=position,
+        correction=correction.astype(bool),
+        label_time=label_time,
+        delay=delay,
+        carried={**batch.carried, STANDS_FOR: stands_for.astype(np.float64)},
+    )
+
+
+def _batch(columns: list[Any], segment_of: Callable[[Name], Segment], ledger: Ledger) -> Batch:
+    segment, predicted, actual, carried, *numbers = columns
+    count, time = np.array(numbers, np.int64)
     segments, classes = code(list(segment)), code([None, *predicted, *actual])
     codes = classes.codes[1:] + NO_CLASS  # None came first, so its code was 0
-    extras: dict[str, Any] = {"position": position, "correction": correction.astype(bool)}
     names = {name: None for values in filter(None, carried) for name in values}
     return Batch(
         [segment_of(name) for name in segments.values],
         [ledger.text(name) for name in classes.values[1:]],
         segments.codes,
-        codes[: len(rows)],
-        codes[len(rows) :],
+        codes[: len(time)],
+        codes[len(time) :],
         count,
         time,
-        np.ones(len(rows), bool),
-        origin,
-        **(extras if positioned else {}),
+        np.ones(len(time), bool),
+        np.zeros_like(time),
         carried={ledger.text(n): _column([c and c.get(n) for c in carried]) for n in names},
     )
 

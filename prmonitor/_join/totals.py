@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 import msgspec
+from msgspec.structs import replace
 
 from prmonitor._events.time import DAY, HOUR, MINUTE, SECOND
 
@@ -17,6 +18,9 @@ class ModelTotals(msgspec.Struct):
     corrections: int = 0
     delays: list[int] = msgspec.field(default_factory=lambda: [0] * (len(DELAY_BOUNDS) + 1))
     delay_sum: float = 0  # seconds
+    recent_delay: float | None = None  # milliseconds, over about the last hundred labels
+    # By segment and class, as the ledger names them: the predictions since the last pair.
+    unpaired: dict[tuple[int | str, int | str], int] = {}
 
 
 class JoinTotals(msgspec.Struct):
@@ -27,6 +31,10 @@ class JoinTotals(msgspec.Struct):
     labels_waiting: int = 0
     labels_unmatched: int = 0
     duplicates: int = 0
+
+    def view(self) -> "JoinTotals":
+        models = {n: replace(m, delays=list(m.delays), unpaired={}) for n, m in self.models.items()}
+        return replace(self, models=models)
 
     def keep(self, models: Collection[str]) -> None:
         self.models = {

@@ -2,17 +2,16 @@
 
 import dataclasses
 import logging
-from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from prmonitor._alerts.reference import Reference
 from prmonitor._config.carried import carried as carried_by
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Config
 from prmonitor._core.models import References
 from prmonitor._core.monitor import Snapshot
+from prmonitor._core.references import references_of
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Batch
 from prmonitor._events.fields import CLASS_FIELDS
@@ -28,7 +27,7 @@ _KEPT_WHEN_PLAIN = ("group_by", "aliases", "class_names", "positive_class")
 def load_references(config: Config, flags: "Options | None" = None) -> References:
     drops = (alerts.drop for alerts in (config.alerts, *(m.alerts for m in config.models.values())))
     paths = dict.fromkeys(drop.reference for drop in drops if drop and drop.reference)
-    return {path: _by_model(_count(*read_reference(path, config, flags))) for path in paths}
+    return {path: references_of(_count(*read_reference(path, config, flags))) for path in paths}
 
 
 def read_reference(
@@ -72,17 +71,3 @@ def read_reference(
 
 def _count(batches: list[Batch], config: Config) -> Snapshot:
     return totals(batches, config).snapshot
-
-
-def _by_model(snapshot: Snapshot) -> dict[str, Reference]:
-    references: dict[str, Reference] = {}
-    for name, model in snapshot.models.items():
-        groups: dict[tuple[tuple[str, str], ...], dict[str, tuple[int, int, int]]]
-        groups = defaultdict(dict)
-        for segment, slots in model.counts.layout.slots.items():
-            for class_name, slot in slots.items():
-                before = groups[segment.groups].get(class_name, (0, 0, 0))
-                predicted, actual, hits = (model.counts.counters[:, slot] + before).tolist()
-                groups[segment.groups][class_name] = predicted, actual, hits
-        references[name] = dict(groups)
-    return references

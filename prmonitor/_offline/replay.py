@@ -1,6 +1,6 @@
 """Drives the core over whole files: their totals, or the alerts that they would have raised."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,12 @@ from prmonitor._config.schema import Config
 from prmonitor._config.units import WindowSpec
 from prmonitor._core.models import References, without_rules
 from prmonitor._core.monitor import Monitor, Snapshot
-from prmonitor._events.arrays import Ints, runs
+from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import Batch
 from prmonitor._events.time import DAY
 
 EVERYTHING = WindowSpec(f"{10**15 - 1} events")
-_ROWS_AT_ONCE = 5_000
+_ROWS_AT_ONCE = 50_000
 
 
 class Totals(NamedTuple):
@@ -35,7 +35,9 @@ class Backtest(NamedTuple):
 def totals(batches: Iterable[Batch], config: Config) -> Totals:
     """Waits end only with the input, so the order of the files does not matter."""
     limits = replace(config.limits, confusion_cells=max(config.limits.confusion_cells, 500_000))
-    monitor = Monitor(replace(without_rules(config), windows=(EVERYTHING,), limits=limits))
+    monitor = Monitor(
+        replace(without_rules(config), windows=(EVERYTHING,), limits=limits), in_order=False
+    )
     accepted = refused = 0
     timed = False
     for batch in batches:
@@ -43,7 +45,7 @@ def totals(batches: Iterable[Batch], config: Config) -> Totals:
         accepted, refused = accepted + events, refused + len(rejects)
         timed = timed or bool(batch.timed.any())
         monitor.flush()
-    end_waits(monitor, 0, everything=not timed)
+    monitor.finish(everything=not timed)
     return Totals(monitor.snapshot(), accepted, refused)
 
 
@@ -56,12 +58,15 @@ def backtest(
     """Takes the events in order of time, which they must all have. Progress is in rows."""
     monitor = Monitor(config, references)
     accepted = refused = done = 0
-    for batch in _as_they_happened(events.take(events.time.argsort(kind="stable")), config):
+    order, now = events.time.argsort(kind="stable"), 0
+    for start in range(0, len(order), _ROWS_AT_ONCE):
+        batch = events.take(order[start : start + _ROWS_AT_ONCE])
         now = int(batch.time[-1])
         counted, rejects = monitor.add(batch, now)
         accepted, refused = accepted + counted, refused + len(rejects)
-        end_waits(monitor, now)
+        monitor.flush()
         on_progress(done := done + len(batch))
+    monitor.finish(now)
     monitor.preview()
     alerts = sorted(
         monitor.take_ended() + monitor.firing(), key=lambda a: (a.started_at, a.identity)
@@ -86,18 +91,3 @@ def outlying(times: Ints) -> Ints:
     low, high = np.quantile(times, [0.1, 0.9], method="nearest")
     margin = max(10 * (high - low), DAY)
     return np.flatnonzero((times < low - margin) | (times > high + margin))
-
-
-def _as_they_happened(events: Batch, config: Config) -> Iterator[Batch]:
-    """Waits end between batches, so with a join a batch spans a small part of the wait."""
-    span = max(config.join.wait // 200, config.alerts.step) if config.join else 2**62
-    for run in runs(events.time // span):
-        for start in range(run.start, run.stop, _ROWS_AT_ONCE):
-            yield events.take(slice(start, min(start + _ROWS_AT_ONCE, run.stop)))
-
-
-def end_waits(monitor: Monitor, now: int, *, everything: bool = False) -> None:
-    monitor.flush()
-    while monitor.expire(now, 2**62 if everything else monitor.matcher.watermark.newest):
-        monitor.flush()
-    monitor.flush()

@@ -10,7 +10,7 @@ from prmonitor._core.monitor import Monitor, Snapshot
 from prmonitor._count.window import BUCKETS
 from prmonitor._events.batch import Batch
 from prmonitor._events.time import DAY, HOUR, MINUTE, SECOND
-from prmonitor._offline.replay import end_waits, outlying
+from prmonitor._offline.replay import outlying
 
 _ROUND_WIDTHS = [
     *(n * unit for unit in (SECOND, MINUTE) for n in (1, 2, 5, 10, 15, 20, 30)),
@@ -30,5 +30,6 @@ def count_over_span(events: Batch, config: Config) -> Snapshot:
     monitor = Monitor(replace(without_rules(config), windows=(spec,)))
     for start in range(0, len(order), _ROWS_AT_ONCE):
         monitor.add(events.take(order[start : start + _ROWS_AT_ONCE]))
-        end_waits(monitor, 0)
+        monitor.flush()
+    monitor.finish()
     return monitor.snapshot()

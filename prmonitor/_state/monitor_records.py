@@ -7,6 +7,8 @@ import msgspec
 from prmonitor._core.model import Model
 from prmonitor._core.monitor import Monitor
 from prmonitor._join.totals import JoinTotals
+from prmonitor._join.watermark import Watermark
+from prmonitor._state.alert_records import AlertRecord, alert_records, restored_alerts
 from prmonitor._state.codec import Parts
 from prmonitor._state.model_records import restore_model
 
@@ -20,6 +22,8 @@ class ModelTotalsRecord(msgspec.Struct):
     corrections: int
     delays: list[int]
     delay_sum: float
+    recent_delay: float | None
+    unpaired: dict[tuple[int | str, int | str], int]
 
 
 class JoinTotalsRecord(msgspec.Struct):
@@ -30,10 +34,21 @@ class JoinTotalsRecord(msgspec.Struct):
     duplicates: int
 
 
+class SideRecord(msgspec.Struct):
+    newest: int
+    heard_at: int
+
+
+class WatermarkRecord(msgspec.Struct):
+    predictions: SideRecord
+    labels: SideRecord
+
+
 class MonitorRecord(msgspec.Struct):
     exceeded: dict[str, int]
     join: JoinTotalsRecord
-    newest: tuple[int, int]  # prediction and label
+    watermark: WatermarkRecord
+    ended: list[AlertRecord]  # of models that have been dropped
 
 
 def models_by_owner(monitor: Monitor) -> Iterator[tuple[str, Model]]:
@@ -42,11 +57,11 @@ def models_by_owner(monitor: Monitor) -> Iterator[tuple[str, Model]]:
 
 
 def monitor_parts(monitor: Monitor) -> Parts:
-    watermark = monitor.matcher.watermark
     record = MonitorRecord(
-        dict(monitor.scored.budget.exceeded),
+        dict(monitor.exceeded),
         msgspec.convert(monitor.matcher.totals, JoinTotalsRecord, from_attributes=True),
-        (watermark.predictions.newest, watermark.labels.newest),
+        msgspec.convert(monitor.matcher.watermark, WatermarkRecord, from_attributes=True),
+        alert_records(monitor.scored.ended),
     )
     return {"record": record}
 
@@ -59,11 +74,11 @@ def restore_monitor(monitor: Monitor, owners: dict[str, Parts]) -> list[str]:
         if role == "scored" or (role == "intake" and monitor.config.join):
             notes += restore_model(getattr(monitor, role).create(name), parts)
     if MONITOR in owners:
-        saved, watermark = (
-            msgspec.convert(owners[MONITOR]["record"], MonitorRecord),
-            monitor.matcher.watermark,
-        )
-        monitor.scored.budget.exceeded.update(saved.exceeded)
-        monitor.matcher.totals = msgspec.convert(saved.join, JoinTotals, from_attributes=True)
-        watermark.predictions.newest, watermark.labels.newest = saved.newest
+        saved, matcher = msgspec.convert(owners[MONITOR]["record"], MonitorRecord), monitor.matcher
+        monitor.exceeded.update(saved.exceeded)
+        monitor.scored.ended = restored_alerts(saved.ended)
+        matcher.watermark = msgspec.convert(saved.watermark, Watermark, from_attributes=True)
+        totals = msgspec.convert(saved.join, JoinTotals, from_attributes=True)
+        for name in totals.__struct_fields__:  # in place, since the join shares them
+            setattr(matcher.totals, name, getattr(totals, name))
     return list(dict.fromkeys(notes))

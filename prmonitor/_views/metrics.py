@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from itertools import accumulate
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from prmonitor._alerts.alert import Alert
 from prmonitor._config.daemon import Metrics
 from prmonitor._core.model import ModelView
@@ -33,7 +35,11 @@ def write_snapshot(out: Exposition, snapshot: Snapshot, now: int) -> None:
         _write_lifetime(out, model)
         out.add("events_late_total", label_text({"model": name}), model.counts.late)
     for name, intake in snapshot.intake.items():
-        _write_intake(out, intake, snapshot.models.get(name), now)
+        scored = snapshot.models.get(name)
+        _write_intake(out, intake, scored, now)
+        lag = max(intake.counts.clock - scored.counts.clock, 0) / SECOND if scored else None
+        out.add("window_lag_seconds", label_text({"model": name}), lag)
+    _write_declared(out, snapshot)
     out.add("events_duplicate_total", b"", snapshot.duplicates)
     if snapshot.join:
         _write_join(out, snapshot.join)
@@ -110,11 +116,27 @@ def _write_lifetime(out: Exposition, model: ModelView) -> None:
                 out.add_each(name, labels + b"," + label_text({"metric": metric}), classes, row)
 
 
+def _write_declared(out: Exposition, snapshot: Snapshot) -> None:
+    """Until a model's first event, so that `increase()` sees that event."""
+    config = snapshot.config
+    for name in config.models or ([] if snapshot.models else ["default"]):
+        if name not in snapshot.models:
+            classes = class_labels(sorted(set(config.model(name).classes)))
+            for counter in _COUNTS:
+                out.add_each(
+                    f"{counter}_total",
+                    label_text({"model": name}),
+                    classes,
+                    np.zeros(len(classes), np.int64),
+                )
+
+
 def _write_intake(out: Exposition, intake: ModelView, scored: ModelView | None, now: int) -> None:
     for segment, columns, labels, classes in _labelled(intake.counts.layout):
-        predictions, labelled, _ = intake.counts.counters[:, columns]
+        predictions, labelled, settled = intake.counts.counters[:, columns]
         out.add_each("predictions_total", labels, classes, predictions)
         out.add_each("predictions_labelled_total", labels, classes, labelled)
+        out.add_each("predictions_defaulted_total", labels, classes, settled - labelled)
         out.add_each("label_coverage", labels, classes, ratio(labelled, predictions))
         reference = intake.reference.get(segment.groups, {})
         usual = Counter({name: counts[ACTUAL] for name, counts in reference.items()})
@@ -138,6 +160,8 @@ def _write_join(out: Exposition, join: JoinTotals) -> None:
         out.add("join_predictions_waiting", labels, totals.waiting)
         out.add("join_predictions_expired_total", labels, totals.expired)
         out.add("join_predictions_defaulted_total", labels, totals.defaulted)
+        if totals.recent_delay is not None:
+            out.add("label_lag_seconds", labels, round(totals.recent_delay / SECOND, 3))
         out.add("join_corrections_total", labels, totals.corrections)
         for bound, count in zip(bounds, accumulate(totals.delays), strict=True):
             out.add(

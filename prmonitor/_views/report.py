@@ -12,9 +12,11 @@ from prmonitor._count.confusions import ConfusedPair, top_confusions
 from prmonitor._count.window import Window
 from prmonitor._events.arrays import Floats
 from prmonitor._events.segment import Segment
+from prmonitor._events.time import rfc3339
 from prmonitor._measures.confusion import ACTUAL, METRICS, Cells, widen
 from prmonitor._measures.metrics import ClassMetrics
 from prmonitor._measures.tally import cells_of
+from prmonitor._measures.times import Times
 
 Json = dict[str, Any]
 RATIOS = ("precision", "recall", "f1", "drift_ratio")
@@ -42,15 +44,29 @@ def segment_entries(
     layout = model.counts.layout
     counts, cells = widen(window.total, len(layout)), cells_of(window.buckets.values())
     confused = top_confusions(cells, layout, confusions)
+    span = _span(window)
     for segment in segments:
         scores = ClassMetrics(counts[:, layout.columns[segment]])
         entry = _entry(segment, scores, model, confused.get(segment, []))
+        entry["span"] = span if scores.events else None
         if worst := scores.worst:
             own = cells.actual if worst.metric == "recall" else cells.predicted
             rows = own == layout.columns[segment][worst.place]
             errors = top_confusions(Cells(*(column[rows] for column in cells)), layout, 3)
             entry["summary"] = _summary(entry["classes"][0], worst.metric, errors.get(segment, []))
         yield entry
+
+
+def _span(window: Window) -> Json | None:
+    """The times of the model's first and last events in the window; None if they have none."""
+    times: list[int] = []
+    for index, tally in window.buckets.items():
+        if Times in tally:
+            times += tally[Times].first, tally[Times].last
+        elif not window.spec.by_events:  # as a migration leaves it
+            times += window.start_of(index), window.start_of(index + 1)
+    dated = [time for time in times if time]
+    return {"from": rfc3339(min(dated)), "to": rfc3339(max(dated))} if dated else None
 
 
 def _entry(

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from prmonitor._alerts.reference import Reference
 from prmonitor._events.time import rfc3339
 from tests.support.core import T0, Core, make_config
 from tests.support.examples import pairs
@@ -83,7 +84,8 @@ def test_silence_of_the_whole_model_holds_its_alerts():
 
 
 def test_a_reference_catches_a_model_that_is_bad_from_the_start():
-    references = {"eval.csv": {"default": {(): dict.fromkeys("abc", (1000, 1000, 950))}}}
+    reference = Reference({(): dict.fromkeys("abc", (1000, 1000, 950))})
+    references = {"eval.csv": {"default": reference}}
     seeded = Core({"alerts": {"drop": {"reference": "eval.csv"}}}, references)
     assert seeded.send(traffic(0, 120, BROKEN)).firing()[A_RECALL].finding.expected == 0.95
     assert not Core().send(traffic(0, 120, BROKEN)).firing()

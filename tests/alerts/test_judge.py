@@ -28,7 +28,7 @@ def test_a_longer_step_gives_no_two_blocks_of_history_one_start():
     core = Core().send(pairs("a", "a", timestamp=T0))
     core.monitor.configure(make_config({"alerts": {"step": "1m"}}), {})
     core.send([pairs("a", "a", timestamp=T0 + time)[0] for time in (20, 70)])
-    history = core.monitor.scored.by_name["default"].judge.final.history
+    history = core.monitor.scored.by_name["default"].watch.memories[0].history
     assert history[0].start < history[1].start == (T0 + 10) * 1000
 
 

@@ -18,14 +18,6 @@ def joining(**join):
     return Core({"join": {"wait": "1h", **join}})
 
 
-def expire(core, live=True):
-    joiner = core.monitor.matcher
-    joiner.ledger.flush()
-    core.monitor.expire(NOW, joiner.watermark.time(live))
-    joiner.ledger.flush()
-    return core.scrape()
-
-
 def test_a_correction_leaves_nothing_under_the_old_label():
     core = joining()
     for event in truth(1, "b"), guess(1, "a"), guess(1, "a"), truth(1, "a"):
@@ -69,31 +61,54 @@ def test_a_pair_is_placed_where_the_config_says(place_at, time):
     assert [seen.value("label_delay_seconds_bucket", le=le) for le in ("600.0", "3600.0")] == [0, 1]
 
 
-def test_waits_end_only_when_both_sides_have_moved_on():
-    core = joining().send([guess(n, "a", n * 3000) for n in range(10)] + [truth("stray", "a")])
-    seen = expire(core)
+def test_a_predictions_wait_ends_when_labels_have_passed_it():
+    core = joining().send([truth("stray", "a")] + [guess(n, "a", n * 3000) for n in range(10)])
+    seen = core.scrape()
     assert (seen.value("join_predictions_waiting"), seen.value("join_labels_waiting")) == (10, 1)
-    seen = expire(core.send([truth(n, "a", n * 3000 + 60) for n in range(1, 10)]))
+    seen = core.send([truth(n, "a", n * 3000 + 60) for n in range(1, 10)], NOW + 1).scrape()
     assert seen.value("events_total") == 9
     assert (seen.value("join_predictions_waiting"), seen.value("join_labels_waiting")) == (0, 0)
     assert seen.value("join_predictions_expired_total") == 1
     assert seen.value("join_labels_unmatched_total") == 1
 
 
-def test_labels_that_stop_do_not_hold_predictions_for_ever():
+@pytest.mark.parametrize(("later", "waiting"), [(30_000, 2), (120_000, 1)])
+def test_labels_that_stop_do_not_hold_predictions_for_ever(later, waiting):
     core = joining().send([guess(1, "a"), truth(0, "a")])
-    core.send([guess(2, "a", 7200)], now=NOW + 120_000)
-    assert expire(core, live=False).value("join_predictions_waiting") == 2
-    assert expire(core).value("join_predictions_waiting") == 1
+    core.send([guess(2, "a", 7200)], now=NOW + later)
+    assert core.scrape().value("join_predictions_waiting") == waiting
+
+
+@pytest.mark.parametrize("labels_first", [False, True])
+def test_a_backfill_beside_live_traffic_pairs_up_keeps_its_dates_and_pages_nobody(labels_first):
+    core, today = Core({"join": {"wait": "1h"}, "windows": ["1h", "2h", "60d"]}), 30 * DAY
+    past = traffic(0, 600, HEALTHY) + traffic(600, 600, BROKEN)
+    halves = [
+        [guess(n, e["prediction"], n / 3) for n, e in enumerate(past)],
+        [truth(n, e["label"], n / 3 + 1800) for n, e in reversed(list(enumerate(past)))],
+    ]
+    for turn, half in enumerate([*halves[:: -1 if labels_first else 1], []]):
+        core.send(traffic(today + 900 * turn, 900, HEALTHY), NOW + 900_000 * turn)
+        core.send(half, NOW + 900_000 * turn + 1)
+    assert [core.report(window)[0]["events"] for window in ("2h", "60d")] == [8100, 8100 + 3600]
+    assert core.report("60d")[0]["span"]["from"] == "2026-01-01T00:00:00Z"
+    assert not core.firing() and not core.monitor.take_ended()
+
+
+def test_labels_in_any_order_within_one_post_all_find_their_predictions():
+    core = joining().send([guess(n, "a", n * 3000) for n in range(10)])
+    core.send([truth(n, "a", n * 3000 + 60) for n in reversed(range(10))], NOW + 600_000)
+    assert core.scrape().value("events_total") == 10
 
 
 def test_a_label_past_the_wait_is_not_paired_and_the_default_is_given():
     core = joining(default_label="legit")
     core.send([guess(1, "fraud"), guess(2, "legit"), guess(3, "fraud"), truth(3, "fraud", 60)])
-    seen = expire(core.send([truth(1, "fraud", 5000), guess(4, "legit", 5000)]))
+    seen = core.send([truth(1, "fraud", 5000), guess(4, "legit", 5000)], NOW + 1).scrape()
     assert seen.by_class("precision", window="1h") == {"fraud": 0.5, "legit": 1}
     assert seen.value("join_predictions_defaulted_total") == 2
     assert seen.by_class("label_coverage") == {"fraud": 0.5, "legit": 0}
+    assert seen.by_class("predictions_defaulted_total") == {"fraud": 1, "legit": 1}
 
 
 def test_dedupe_alone_drops_repeats_of_an_id_within_one_model_and_version():
@@ -110,10 +125,11 @@ def test_with_labels_two_days_behind_the_windows_fill_and_both_rules_fire():
     truths = [truth(n, e["label"], n + 2 * DAY) for n, e in enumerate(scored)]
     live = [guess(f"new{n}", "a", 2 * DAY + n) for n in range(7200)]
     core = Core({"join": {"wait": "7d"}, "alerts": {"floor": {"value": 0.7}}})
-    expire(core.send(guesses))
-    seen = expire(core.send(mixed(truths, live)))
+    core.send(guesses)
+    seen = core.send(mixed(truths, live)).scrape()
     assert [seen.total("window_actual", window=w) for w in ("5m", "1h", "24h")] == [300, 3600, 7200]
     assert {("floor", "a", "recall"), ("drop", "a", "recall")} <= core.firing().keys()
+    assert [seen.value(f"{name}_lag_seconds") for name in ("label", "window")] == [2 * DAY] * 2
 
 
 def test_a_version_that_stops_predicting_a_class_shows_before_any_label():

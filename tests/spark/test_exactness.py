@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from prmonitor._events.time import DAY, MINUTE
 from prmonitor._spark.output import messages
-from tests.support.core import NOW, T0, Core, make_config
+from tests.support.core import T0, Core, make_config
 
 pa = pytest.importorskip("pyarrow")
 tables = pytest.importorskip("prmonitor._spark.tables")
@@ -57,9 +57,6 @@ def test_ids_differ_by_cell_micro_batch_and_checkpoint_but_not_by_order():
 def test_a_micro_batch_that_spans_days_is_still_known_when_it_comes_again():
     cells = [cell(T0 * 1000 + time) for time in range(0, 3 * DAY, 90 * MINUTE)]
     core = Core({"dedupe": {"within": "1d"}})
-    joiner = core.monitor.matcher
     for message in [*messages(cells, "job", 0, core.config)] * 2:
         core.send([message])
-        joiner.ledger.flush()
-        core.monitor.expire(NOW, joiner.watermark.newest)
     assert core.scrape().total("events_total") == len(cells)

@@ -45,7 +45,8 @@ def upgraded(daemon, tmp_path):
 def assert_whole(monitor):
     seen = monitor.scrape()
     for name, labels, value, *_ in Scrape((KILLED / "metrics.txt").read_text()).samples:
-        if labels.get("window") != "10m":  # which had begun to drain when it was scraped
+        # That window had begun to drain, and sentences are rewritten as the journal is counted.
+        if labels.get("window") != "10m" and "message" not in labels:
             assert seen.value(name.removeprefix("prmonitor_"), **labels) == pytest.approx(value), (
                 name
             )
@@ -53,7 +54,9 @@ def assert_whole(monitor):
     alerts, stored = monitor.get("/api/v1/alerts"), json.loads((KILLED / "alerts.json").read_text())
     for kind in ("alerts", "resolved"):
         for alert, before in zip(alerts[kind], stored[kind], strict=True):
-            assert alert.items() >= before.items()
+            same = ("rule", "version", "class", "metric", "started_at", "since", "expected")
+            for key in before if kind == "resolved" else same:
+                assert alert[key] == before[key]
     waiting = ["kafka-1", "posted"]
     monitor.post([{"id": id_, "label": "a", "timestamp": T0 + 2529} for id_ in waiting])
     monitor.post([{"id": "early", "prediction": "b", "timestamp": T0 + 2529}])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prmonitor._alerts.alert import Finding
-from prmonitor._alerts.rule import RuleState
+from prmonitor._alerts.rule import Rule, RuleState
 from prmonitor._alerts.rules import RULES
 from prmonitor._events.fields import FIELDS, Field
 from prmonitor._measures.tally import MEASURES, total
@@ -41,7 +41,7 @@ class SlowState(RuleState):
     steps_judged: np.ndarray
 
 
-class Slow:
+class Slow(Rule):
     """Fires once the middle window holds 10 s of latency."""
 
     name, severity, summary, state = "slow", "info", "It is slow.", SlowState
@@ -62,7 +62,7 @@ class Slow:
         seconds = self._seconds(step)
         return Finding(step.end, step.end, 10, seconds, (0, 0), 1, None, "", f"{seconds:g} s")
 
-    def gauges(self, state, layout, clock):
+    def gauges(self, state, layout):
         return {"steps_judged": state.steps_judged[0]}
 
     def _seconds(self, step):

@@ -3,5 +3,6 @@
 from prmonitor._alerts.rule import Rule
 from prmonitor._alerts.rules.drop import DropRule
 from prmonitor._alerts.rules.floor import FloorRule
+from prmonitor._alerts.rules.mix import MixRule
 
-RULES: list[type[Rule]] = [FloorRule, DropRule]
+RULES: list[type[Rule]] = [FloorRule, DropRule, MixRule]

@@ -1,29 +1,38 @@
-"""The drop rule: this class is worse than it was. Seeds the detector, and dates each fall."""
+"""The drop rule: this class is worse than it was, and neither order nor the class mix is why."""
 
 from typing import Self
 
 import numpy as np
-from msgspec.structs import replace
 
-from prmonitor._alerts import detector
-from prmonitor._alerts.alert import Finding
-from prmonitor._alerts.detector import DropState
-from prmonitor._alerts.diagnosis import diagnose
+from prmonitor._alerts import baseline, detector
+from prmonitor._alerts.alert import Alert, Finding, Outcome
+from prmonitor._alerts.baseline import BaselineState
+from prmonitor._alerts.fall import describe_fall, onset, usual_value
+from prmonitor._alerts.order import is_sorted, lasts
 from prmonitor._alerts.reference import Reference, fingerprint
-from prmonitor._alerts.rule import Step, Stream
-from prmonitor._alerts.sentence import describe
+from prmonitor._alerts.rule import Rule, Subject, stream_of, subjects
+from prmonitor._alerts.second_view import SecondView, labelling_changed, second_view
+from prmonitor._alerts.steps import Steps, Stream
 from prmonitor._config.alerts import Alerts, Drop
 from prmonitor._config.schema import Config
-from prmonitor._config.units import WindowSpec
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Bools, Floats, Ints
-from prmonitor._events.segment import Segment
-from prmonitor._events.time import DAY
-from prmonitor._measures.confusion import ACTUAL, HITS, widen
+from prmonitor._events.arrays import Floats
+from prmonitor._events.time import DAY, HOUR
+from prmonitor._measures.confusion import ACTUAL
 from prmonitor._measures.metrics import ratio
 
+_NO_REFERENCE = Reference()
+_NO_FINGERPRINT = fingerprint(_NO_REFERENCE)
 
-class DropRule:
+
+class DropState(BaselineState):
+    by_mix: Floats  # it fires, but as the rule `mix`
+    calm_since: Floats
+    streams: int = 1  # how many share the false alarms, in this epoch
+    dispersion: float = 1
+
+
+class DropRule(Rule):
     name = "drop"
     summary = "A class is worse than it was."
     families = {
@@ -31,150 +40,190 @@ class DropRule:
         "drop_threshold": "The drop rule fires if the metric stays below this; 0 while it cannot.",
     }
     state = DropState
-    severity = "warning"
+    by_age = True
+
+    def __init__(self, settings: Drop, step: int, reference: Reference) -> None:
+        self._settings, self._step = settings, step
+        self._reference, self._fingerprint = reference, fingerprint(reference)
 
     @classmethod
     def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
-        drop = settings.drop
-        return cls(drop, settings.step, config.middle_window, reference) if drop else None
+        return cls(settings.drop, settings.step, reference) if settings.drop else None
 
-    def __init__(self, settings: Drop, step: int, recent: WindowSpec, reference: Reference) -> None:
-        self._settings = settings
-        self._step = step
-        self._recent = recent
-        self._reference = reference
-        self._fingerprint = fingerprint(reference)
-        self._accepts = Layout(()), np.zeros((len(settings.accept), 0))
+    def look_ahead(self, state: DropState, steps: Steps) -> int:
+        coming = [
+            entry.since
+            for entry in self._settings.accept
+            if entry.since > steps.memory.judged_until
+        ]
+        if coming and min(coming) <= steps.end:
+            return max(int(steps.ends.searchsorted(min(coming))), 1)
+        course = detector.follow(state, steps.timely, steps.gaps, self._terms(state, steps))
+        turns = steps.timely.step[course.fires | course.recovers]
+        return int(turns.min(initial=len(steps.ends) - 1)) + 1
 
-    def judge(self, state: DropState, step: Step) -> Bools | None:
-        excused = self._accept(state, step) if self._settings.accept else None
-        new = (state.seeded[0] == 0) & step.layout.owned
-        if np.count_nonzero(new) or state.reference != self._fingerprint:
-            self._seed(state, step, new)
-        detector.update(
-            state,
-            step.trials,
-            step.errors,
-            step.live,
-            streams=step.streams,
-            now=step.end,
-            gap=step.gap,
-            step=self._step,
-            settings=self._settings,
-        )
-        return excused
+    def judge(self, state: DropState, steps: Steps) -> None:
+        seen = steps.timely
+        if steps.opens_epoch:
+            self._open_epoch(state, steps)
+        if self._settings.accept:
+            self._accept(state, steps)
+        terms = self._terms(state, steps)
+        course = detector.follow(state, seen, steps.gaps, terms)
+        detector.advance(state, seen, steps.ends, terms, course)
+        restless = course.calm == 0
+        state.calm_since.put(seen.stream[restless], steps.ends[seen.step[restless]])
+        for entry in np.flatnonzero(course.fires | course.recovers).tolist():
+            stream = divmod(int(seen.stream[entry]), len(steps.layout))
+            if course.recovers[entry]:
+                self._recover(state, steps, stream)
+            elif steps.watched[stream[1]]:
+                self._fire(state, steps, stream, float(terms.healthy[entry]))
+            else:
+                state.stakes[:, stream[0], stream[1]] = 0
+
+    def firing(self, state: DropState, steps: Steps) -> dict[Subject, Stream]:
+        if not np.count_nonzero(state.firing):
+            return {}
+        for stream in zip(*(state.firing * ~steps.live).nonzero(), strict=True):
+            _stop_firing(state, steps, stream)
+        return subjects(state.firing * (1 - state.by_mix), steps.layout)
 
     def explain(
-        self, state: DropState, step: Step, stream: Stream, last: Finding | None
+        self, state: DropState, steps: Steps, stream: Stream, last: Finding | None
     ) -> Finding:
-        slot = stream[1]
-        if last and state.calm[stream] > 0:
-            return last  # healthy labels would only dilute what was said
-        counters = widen(step.counts().counters, len(step.layout))[:, slot]
-        if last:
-            since, expected, earlier = last.since, last.expected, last.counters_before
-        else:
-            trials, errors = detector.baseline(state)
-            expected = float(1 - errors[stream] / max(trials[stream], 1))
-            since = _onset(step, stream, state.pending_since[stream], expected)
-            earlier = tuple((counters - step.since(since).counts[:, slot]).tolist())
-        diagnosis = diagnose(step.layout, stream, step.since(since), step.before(since), expected)
-        claim = "fell from {expected} to {now} since {since}"
-        finding = describe(step, stream, counters - earlier, since, expected, diagnosis, claim)
-        return replace(finding, counters_before=earlier)
+        return describe_fall(state, steps, stream, last, self._given(steps))
 
-    def gauges(self, state: DropState, layout: Layout, clock: int) -> dict[str, Floats]:
-        trials, errors = detector.baseline(state)
-        healthy = detector.worst_healthy_rate(state, clock, self._settings.tolerance)
+    def outcome(self, state: DropState, steps: Steps, alert: Alert) -> Outcome:
+        accepted = state.born[stream_of(alert, steps.layout)] == steps.end
+        return "reconfigured" if accepted else super().outcome(state, steps, alert)
+
+    def gauges(self, state: DropState, layout: Layout) -> dict[str, Floats]:
+        baseline.learn(state, state.learned_at)
+        trials, errors, _ = baseline.in_force(state)
+        streams = np.arange(trials.size).reshape(trials.shape)
+        healthy = baseline.worst_healthy_rate(
+            state, streams, self._settings.tolerance, state.dispersion
+        )
         threshold = (1 - detector.firing_rate(healthy)).clip(min=0)
         return {"baseline": 1 - ratio(errors, trials), "drop_threshold": threshold}
 
-    def _accept(self, state: DropState, step: Step) -> Bools:
+    def _given(self, steps: Steps) -> Reference:
+        """A reference describes all labels, and so not those of an age that differ from them."""
+        return self._reference if steps.labels.representative else _NO_REFERENCE
+
+    def _terms(self, state: DropState, steps: Steps) -> detector.Terms:
+        seen, given = steps.timely, self._given(steps)
+        if not given and state.reference not in ("", _NO_FINGERPRINT) and self._reference:
+            state.given_trials *= state.donor > 0
+            state.given_errors *= state.donor > 0
+        baseline.seed(state, steps.layout, given, self._fingerprint if given else _NO_FINGERPRINT)
+        baseline.begin(state, seen, steps.ends, self._step, steps.layout)
+        return detector.Terms(
+            baseline.worst_healthy_rate(
+                state, seen.stream, self._settings.tolerance, state.dispersion
+            ),
+            steps.labels.share / (self._settings.false_alarm_every * state.streams),
+            state.dispersion,
+            self._step,
+        )
+
+    def _open_epoch(self, state: DropState, steps: Steps) -> None:
+        baseline.learn(state, steps.end)
+        state.spent = state.spent.clip(max=DAY / self._step)
+        state.streams = max(int(np.count_nonzero(steps.live)), 1)
+        state.dispersion = steps.memory.dispersion.cautious
+        if np.count_nonzero(state.firing):
+            _set_recovery(state, (state.firing > 0) & (state.calm == 0), self._settings.tolerance)
+            for metric, slot in np.argwhere(state.by_mix).tolist():
+                since = int(state.pending_since[metric, slot])
+                view = self._second_view(state, steps, (metric, slot), since)
+                state.by_mix[metric, slot] = not view.excess or view.lacking > 0
+
+    def _accept(self, state: DropState, steps: Steps) -> None:
         """Starts afresh the streams for which an `accept` entry has come due."""
-        if self._accepts[0] is not step.layout:
-            rows = [
-                [entry.since * (not entry.classes or n in entry.classes) for n in step.layout.names]
-                for entry in self._settings.accept
-            ]
-            self._accepts = step.layout, np.array(rows, np.float64)
-        times = self._accepts[1]
-        latest = np.broadcast_to((times * (times <= step.end)).max(axis=0), step.live.shape)
-        due: Bools = (latest > state.accepted) & (state.seeded != 0)
-        for name, array in state.arrays().items():
+        latest = np.zeros(len(steps.layout))
+        for entry in self._settings.accept:
+            if entry.since <= steps.end:
+                named = np.isin(steps.layout.names, entry.classes) if entry.classes else True
+                latest = np.maximum(latest, int(entry.since) * (named & steps.layout.owned))
+        due = (latest > state.accepted[0]) & (state.born[0] > 0)
+        for name, array in state.arrays().items() if due.any() else ():
             if name not in ("seeded", "accepted"):
                 array[..., due] = 0
-        self._begin(state, due, step)
-        state.accepted = np.maximum(state.accepted, latest) * step.layout.owned
-        return due
+        state.born[:, due], state.settles_at[:, due] = steps.end, steps.end + DAY
+        state.pending_since[:, due] = steps.end - self._step
+        state.accepted = np.maximum(state.accepted, latest)
 
-    def _begin(self, state: DropState, streams: Bools, step: Step) -> None:
-        state.pending_since[streams] = step.end - self._step
-        state.born[streams] = step.end
-        state.settles_at[streams] = step.end + DAY
-
-    def _seed(self, state: DropState, step: Step, new: Bools) -> None:
-        """A new stream takes another version's baseline if there is one, else the reference's."""
-        self._begin(state, state.seeded == 0, step)
-        wanting = (step.layout.owned if state.reference != self._fingerprint else new).copy()
-        wanting[self._inherit(state, step, new)] = False
-        for slot in np.flatnonzero(wanting & (state.accepted[0] == 0)).tolist():
-            segment, name = step.layout.owner(slot)
-            if given := self._reference.get(segment.groups, {}).get(name):
-                state.given_trials[:, slot] = given[:HITS]
-                state.given_errors[:, slot] = state.given_trials[:, slot] - given[HITS]
-                state.settles_at[:, slot] = 0
-        state.seeded[:, new], state.reference = 1, self._fingerprint
-
-    def _inherit(self, state: DropState, step: Step, new: Bools) -> list[int]:
-        """Returns the slots that found their class in another version."""
-        layout, (trials, errors) = step.layout, detector.baseline(state)
-        heirs, twins = [], []
-        for segment in dict.fromkeys(
-            layout.owner(slot)[0] for slot in np.flatnonzero(new).tolist()
-        ):
-            donors = [layout.slots[other] for other in self._donors(state, step, segment)]
-            for name, slot in layout.slots[segment].items():
-                known = (d[name] for d in donors if name in d and trials[:, d[name]].any())
-                if new[slot] and (twin := next(known, None)) is not None:
-                    heirs.append(slot)
-                    twins.append(twin)
-        state.given_trials[:, heirs], state.given_errors[:, heirs] = (
-            trials[:, twins],
-            errors[:, twins],
+    def _fire(self, state: DropState, steps: Steps, stream: Stream, healthy: float) -> None:
+        """The first view has seen too many errors. So must the second, unless the fall lasts."""
+        metric, slot = stream
+        since = onset(state, steps, stream)
+        view = self._second_view(state, steps, stream, since)
+        by_mix = False
+        if view.lacking:
+            if (
+                not view.excess
+                and state.born[stream] > steps.end - DAY
+                and is_sorted(steps, stream)
+            ):
+                _take_as_healthy(state, steps, stream)
+                return
+            by_mix = labelling_changed(steps, slot, since) if metric == ACTUAL else not view.excess
+            too_soon = (by_mix or metric != ACTUAL) and steps.end - since < HOUR
+            if too_soon or not lasts(steps, stream, since, healthy):
+                state.stakes[:, metric, slot] *= np.exp(-2 * view.lacking)
+                return
+        counts = steps.since(since).counts[:, slot]
+        state.pending_trials[stream], state.pending_errors[stream] = (
+            counts[metric],
+            counts[metric] - counts[2],
         )
-        state.settles_at[:, heirs] = state.settles_at[:, twins]
-        return heirs
+        state.firing[stream], state.by_mix[stream] = 1, by_mix
+        state.pending_since[stream], state.stakes[:, metric, slot] = since, 0
+        _set_recovery(state, stream, self._settings.tolerance)
 
-    def _donors(self, state: DropState, step: Step, segment: Segment) -> list[Segment]:
-        """The other versions: those that are not firing first, and then the busiest."""
-        layout, counts = step.layout, step.counts()
-        recent, lifetime = counts.total(self._recent), widen(counts.counters, len(layout))
-        firing = {layout.owner(s)[0].version for s in state.firing.nonzero()[1].tolist()}
+    def _second_view(
+        self, state: DropState, steps: Steps, stream: Stream, since: int
+    ) -> SecondView:
+        usual = 1 - usual_value(state, stream)
+        return second_view(steps, stream, since, usual, self._given(steps), state.dispersion)
 
-        def rank(other: Segment) -> tuple[bool, int, int]:
-            busy = (-int(c[ACTUAL, layout.columns[other]].sum()) for c in (recent, lifetime))
-            return other.version in firing, next(busy), next(busy)
+    def _recover(self, state: DropState, steps: Steps, stream: Stream) -> None:
+        """A sorted batch has a stretch of nothing but hits, so there the calm must outlast it."""
+        if steps.end - state.calm_since[stream] > DAY or not is_sorted(steps, stream):
+            _stop_firing(state, steps, stream)
 
-        return sorted((s for s in layout.versions[segment.groups] if s != segment), key=rank)
+
+def _take_as_healthy(state: DropState, steps: Steps, stream: Stream) -> None:
+    """A baseline that was learned from the start of a sorted batch lacks these errors."""
+    state.cleared_trials[stream] += state.pending_trials[stream]
+    state.cleared_errors[stream] += state.pending_errors[stream]
+    state.stakes[:, stream[0], stream[1]] = 0
+    _stop_firing(state, steps, stream)
 
 
-def _onset(step: Step, stream: Stream, last_healthy: float, expected: float) -> int:
-    """The likeliest start of the fall, no earlier than the stream was last known healthy."""
-    metric, slot = stream
-    usual = min(max(1 - expected, 1e-3), 1 - 1e-3)
-    best, onset = -1.0, step.history[-1].start
-    trials = errors = 0
-    for block in reversed(step.history):
-        counts: Ints = block.tally.counts
-        if slot < counts.shape[1] and counts[metric, slot]:
-            trials += int(counts[metric, slot])
-            errors += int(counts[metric, slot] - counts[HITS, slot])
-            rate = min(max(errors / trials, usual), 1 - 1e-9)
-            fit = errors * np.log(rate / usual) + (trials - errors) * np.log(
-                (1 - rate) / (1 - usual)
-            )
-            if fit > best:
-                best, onset = fit, block.start
-        if block.start <= last_healthy:
-            break
-    return onset
+def _stop_firing(state: DropState, steps: Steps, stream: Stream) -> None:
+    for array in (
+        state.firing,
+        state.by_mix,
+        state.calm,
+        state.pending_trials,
+        state.pending_errors,
+    ):
+        array[stream] = 0
+    state.pending_since[stream] = steps.end
+
+
+def _set_recovery(state: DropState, streams: Stream | np.ndarray, tolerance: float) -> None:
+    """It ends only when it is surely nearer its baseline than its fallen level, and healthy."""
+    trials, errors, _ = baseline.in_force(state, streams)
+    usual = errors / np.maximum(trials, 1)
+    fallen = state.pending_errors[streams] / np.maximum(state.pending_trials[streams], 1)
+    fallen = np.maximum(fallen, usual + 0.04)
+    flat = np.arange(state.firing.size).reshape(state.firing.shape)[streams]
+    healthy = baseline.worst_healthy_rate(state, flat, tolerance, state.dispersion)
+    state.recovered_below[streams] = line = np.minimum(healthy, (usual + fallen) / 2)
+    state.calm_needed[streams] = np.clip(
+        5 * state.dispersion * line * (1 - line) / (fallen - line), 10, 60
+    )

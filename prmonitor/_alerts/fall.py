@@ -1,0 +1,97 @@
+"""Dates and describes a fall from a baseline."""
+
+import math
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from prmonitor._alerts import baseline
+from prmonitor._alerts.alert import Finding
+from prmonitor._alerts.baseline import BaselineState
+from prmonitor._alerts.diagnosis import LABELLING, MIX, diagnose
+from prmonitor._alerts.reference import Reference
+from prmonitor._alerts.sentence import describe, which_predictions
+from prmonitor._alerts.steps import Steps, Stream
+from prmonitor._measures.confusion import ACTUAL, HITS
+
+
+def onset(state: BaselineState, steps: Steps, stream: Stream) -> int:
+    """The likeliest start of the fall, no earlier than the stream was last known healthy."""
+    metric, slot = stream
+    usual = min(max(1 - usual_value(state, stream), 1e-3), 1 - 1e-3)
+    best, start = -1.0, steps.history[-1].start
+    trials = errors = 0
+    for block in reversed(steps.history):
+        counts = block.tally.counts
+        if slot < counts.shape[1] and counts[metric, slot]:
+            trials += int(counts[metric, slot])
+            errors += int(counts[metric, slot] - counts[HITS, slot])
+            rate = min(max(errors / trials, usual), 1 - 1e-9)
+            fit = errors * math.log(rate / usual) + (trials - errors) * math.log(
+                (1 - rate) / (1 - usual)
+            )
+            if fit > best:
+                best, start = fit, block.start
+        if block.start <= state.pending_since[stream]:
+            break
+    return start
+
+
+def describe_fall(
+    state: Any, steps: Steps, stream: Stream, last: Finding | None, reference: Reference
+) -> Finding:
+    metric, slot = stream
+    totals = steps.totals[:, slot]
+    if last:
+        start, expected, earlier = (
+            int(state.pending_since[stream]),
+            last.expected,
+            last.counters_before,
+        )
+        counts = totals - earlier
+        # Healthy labels would only dilute what was said.
+        if (
+            state.calm[stream] > 0
+            or counts[metric] <= last.support
+            or counts[HITS] >= expected * counts[metric]
+        ):
+            return last
+    else:
+        start, expected = int(state.pending_since[stream]), usual_value(state, stream)
+        earlier = tuple((totals - steps.since(start).counts[:, slot]).tolist())
+    diagnosis = diagnose(
+        steps.layout, stream, steps.since(start), steps.before(start).counts, expected
+    )
+    if state.by_mix[stream]:
+        diagnosis = diagnosis._replace(finding=LABELLING if metric == ACTUAL else MIX)
+    # A block of the history may begin before the class or the version did.
+    since = last.since if last else max(start, int(state.born[stream]) - steps.length)
+    claim = "fell from {expected}{source} to {now} since {since}"
+    source = _source(state, steps, stream, reference, expected)
+    finding = describe(steps, stream, totals - earlier, since, expected, diagnosis, claim, **source)
+    return replace(
+        finding, counters_before=earlier, message=finding.message + which_predictions(steps)
+    )
+
+
+def usual_value(state: BaselineState, stream: Stream) -> float:
+    trials, errors, _ = baseline.in_force(state, stream)
+    return float(1 - errors / np.maximum(trials, 1))
+
+
+def _source(
+    state: BaselineState, steps: Steps, stream: Stream, reference: Reference, expected: float
+) -> dict[str, str]:
+    """Whose the baseline is, if that is not plain."""
+    if (donor := int(baseline.in_force(state, stream)[2])) and state.donors[donor - 1]:
+        return {"source": "", "remark": f", and is worse than version {state.donors[donor - 1]}"}
+    segment, name = steps.layout.owner(stream[1])
+    given = reference.get(segment.groups, {}).get(name)
+    if (
+        given
+        and given[stream[0]]
+        and abs((stated := given[HITS] / given[stream[0]]) - expected) > 0.005
+    ):
+        return {"source": f" (as learned; the reference has {stated:.2f})"}
+    return {"source": ""}

@@ -1,0 +1,96 @@
+"""Each stream's trials and errors, in just those steps in which it had any.
+
+A stream is one class's precision or recall. Arrays over streams have the shape (2, slots).
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from prmonitor._events.arrays import Bools, Floats, Ints, distinct
+from prmonitor._measures.confusion import HITS
+from prmonitor._measures.measure import Rows
+
+
+class Outcomes:
+    """An entry for each stream and step, in order of stream and then of step."""
+
+    def __init__(self, stream: Ints, step: Ints, trials: Floats, errors: Floats) -> None:
+        self.stream = stream  # an index into an array over streams, flattened
+        self.step, self.trials, self.errors = step, trials, errors
+        self.first: Bools = np.ones(len(stream), bool)
+        np.not_equal(stream[1:], stream[:-1], out=self.first[1:])
+        self.last: Bools = np.append(self.first[1:], True)[: len(stream)]
+        self.streams = stream[self.first]
+
+    @classmethod
+    def of_counts(cls, counts: Ints) -> "Outcomes":
+        trials = counts[:HITS].astype(np.float64)
+        stream = np.flatnonzero(trials)
+        errors = (trials - counts[HITS]).take(stream)
+        return cls(stream, np.zeros_like(stream), trials.take(stream), errors)
+
+    @classmethod
+    def of_rows(cls, rows: Rows, step: Ints, steps: int, slots: int) -> "Outcomes":
+        slot = np.array([rows.predicted, rows.actual])
+        counted = slot >= 0
+        keys = (slot + np.array([[0], [slots]])) * steps + step
+        keys, entry = distinct(keys[counted], 2 * slots * steps)
+        trials, errors = (
+            np.bincount(entry, (events * counted)[counted], len(keys)).astype(np.float64)
+            for events in (rows.events, rows.events * ~rows.hit)
+        )
+        return cls(keys // steps, keys % steps, trials, errors)
+
+    def before(self, step: int) -> "Outcomes":
+        kept = self.step < step
+        return Outcomes(self.stream[kept], self.step[kept], self.trials[kept], self.errors[kept])
+
+    def get(self, array: Floats) -> Floats:
+        """Each entry's stream's value in that array over streams."""
+        return array.take(self.stream)
+
+    def put(self, array: Floats, values: Floats | Ints) -> None:
+        """Each stream takes the value of its last entry."""
+        array.put(self.streams, values[self.last])
+
+    def add(self, array: Floats, values: Floats) -> None:
+        np.add.at(array.reshape(-1), self.stream, values)
+
+    def previous(self, values: Floats, initial: Floats | float) -> Floats:
+        """The value at the same stream's entry before."""
+        if not self._shifts:
+            return np.zeros_like(values) + initial
+        return np.where(self.first, initial, np.roll(values, 1, axis=-1))
+
+    def running(self, combine: np.ufunc, values: Floats) -> Floats:
+        """`combine.accumulate` along the last axis, starting afresh for each stream."""
+        values = values.copy()
+        for shift, same in self._shifts:
+            later = values[..., shift:]
+            combine(later, values[..., :-shift], out=later, where=same)
+        return values
+
+    def floored_sum(self, values: Floats, initial: Floats) -> Floats:
+        """A running sum that never goes below 0."""
+        sums = initial + self.running(np.add, values)
+        floored: Floats = sums - np.minimum(self.running(np.minimum, sums), 0)
+        return floored
+
+    def since(self, values: Floats, initial: Floats, reset: Bools) -> Floats:
+        """A running sum of values that are not negative, which is 0 wherever it is reset."""
+        sums = initial + self.running(np.add, values)
+        rest: Floats = sums - self.running(np.maximum, sums * reset)
+        return rest
+
+    @cached_property
+    def _shifts(self) -> list[tuple[int, Bools]]:
+        """Doubling the reach each time, a scan of 256 steps takes eight passes."""
+        shifts, shift = [], 1
+        while len(self.streams) < len(self.stream):
+            same = self.stream[shift:] == self.stream[:-shift]
+            if not same.any():
+                break
+            shifts.append((shift, same))
+            shift *= 2
+        return shifts
