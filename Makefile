@@ -19,7 +19,8 @@ lint: .venv/development
 	$(BIN)/lint-imports --no-cache --no-logo
 
 soak: .venv/spark
-	PRMONITOR_TEST_FULL=1 $(BIN)/pytest tests/state/test_durability.py -k kills_and_broker
+	PRMONITOR_TEST_FULL=1 PRMONITOR_TEST_KILLS=200 $(BIN)/pytest tests/state/test_durability.py \
+	  tests/daemon/test_memory.py tests/sources/test_kafka_access.py
 	HYPOTHESIS_PROFILE=fuzz $(BIN)/pytest -n 2 tests/decode tests/config
 	$(BIN)/pytest tests/spark/long_run.py
 

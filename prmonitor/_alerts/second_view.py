@@ -44,6 +44,8 @@ def second_view(
                 evidence, errors * math.log(errors / max(allowed, 0.01)) - errors + allowed
             )
     explained = (expected - usual * trials) / max(errors - usual * trials, 1)
+    if errors == trials:  # as in a sorted batch, where chance alone makes it seem to explain less
+        explained = 1
     wanted = _ENOUGH * math.sqrt(min(max(explained, 0.05), 1))
     return SecondView(max(wanted - evidence / dispersion, 0), errors > margin * expected)
 

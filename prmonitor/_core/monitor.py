@@ -87,9 +87,6 @@ class Monitor:
         """The input is over: ends the waits that are over by its newest time, or all."""
         self._count(self.matcher.finish(everything), now)
 
-    def expire(self, now: int, *, backlog: bool) -> bool:
-        return False
-
     def preview(self, now: int | None = None, *, only_due: bool = False) -> bool:
         """Judges open steps as they stand. With no `now`, the input is over."""
         models = self.scored.by_name.values()

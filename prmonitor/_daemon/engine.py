@@ -94,16 +94,12 @@ class Engine:
         self._publish(now)
 
     def tend(self, now: Now) -> None:
-        state, checkpoints = self.state, self._checkpoints
+        state = self.state
         self.publisher.stale |= not self._behind and state.preview(now.wall, only_due=True)
         if self.publisher.due(now):
             self._publish(now)
         if self.save_due(now):
             self.save(now)
-            if checkpoints.healthy:
-                if state.guarded(lambda m: m.expire(now.wall, backlog=bool(self._behind))):
-                    checkpoints.due_at = 0
-                checkpoints.unsaved = bool(state.monitor.unsaved_ids)
 
     def save_due(self, now: Now) -> bool:
         return self._checkpoints.due(now, self.state.pressed)

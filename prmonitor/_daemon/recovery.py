@@ -50,7 +50,7 @@ def rehearse(monitor: Monitor) -> None:
     """Judges the open steps that have news, and keeps no verdict."""
     for model in monitor.scored.by_name.values():
         if model.pauses.unjudged_since is not None:
-            copy.copy(model.judge).preview(model.counts, resolve=False)
+            copy.copy(model.watch).preview(resolve=False, whole=False)
 
 
 def sift(

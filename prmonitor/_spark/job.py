@@ -91,7 +91,9 @@ def start(spark: SparkSession, config: Config, kafka: Kafka, options: Options) -
         rejected.value = {}
 
     # The executors get no password that decoding does not need.
-    shipped = replace(config, kafka=Kafka(topics=kafka.topics), http=Http(), alertmanager=None)
+    shipped = replace(
+        config, kafka=Kafka(topics=kafka.topics), http=Http(), alertmanager=None, sql=()
+    )
     try:
         counts = partial_counts(spark, shipped, source, options.lateness, reject)
     except AnalysisException as error:

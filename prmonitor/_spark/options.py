@@ -48,6 +48,8 @@ def check(config: Config, output: str) -> Kafka:
         for topic in kafka.topics
         if "deleted" in topic.fields
     ]
+    if config.sql:
+        refusals.append("sql: the job reads only Kafka")
     if kafka.options:
         refusals.append("kafka.options: Spark uses the Java client; give that --kafka-option")
     refusals += [

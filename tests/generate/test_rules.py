@@ -256,7 +256,7 @@ def test_every_rule_is_tested_and_has_a_section_in_the_runbook():
     sections = re.findall(r"^### (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
     assert sorted(sections) == sorted(rules)
     for name, rule in rules.items():
-        assert rule["labels"]["severity"] in ("warning", "critical")
+        assert rule["labels"]["severity"] in ("info", "warning", "critical")
         assert rule["annotations"]["description"] and "{{" not in rule["annotations"]["summary"]
         assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
 

@@ -169,9 +169,9 @@ class DropRule(Rule):
             ):
                 _take_as_healthy(state, steps, stream)
                 return
-            by_mix = labelling_changed(steps, slot, since) if metric == ACTUAL else not view.excess
-            too_soon = (by_mix or metric != ACTUAL) and steps.end - since < HOUR
-            if too_soon or not lasts(steps, stream, since, healthy):
+            by_mix = metric != ACTUAL or labelling_changed(steps, slot, since)
+            unsure = by_mix and (view.excess or steps.end - since < HOUR)
+            if unsure or not lasts(steps, stream, since, healthy):
                 state.stakes[:, metric, slot] *= np.exp(-2 * view.lacking)
                 return
         counts = steps.since(since).counts[:, slot]
@@ -193,6 +193,8 @@ class DropRule(Rule):
         """A sorted batch has a stretch of nothing but hits, so there the calm must outlast it."""
         if steps.end - state.calm_since[stream] > DAY or not is_sorted(steps, stream):
             _stop_firing(state, steps, stream)
+        else:
+            state.calm_needed[stream] *= 1.25  # so that it is not asked again at every step
 
 
 def _take_as_healthy(state: DropState, steps: Steps, stream: Stream) -> None:

@@ -70,6 +70,40 @@ groups:
         unclear
         {{- end }}
       runbook: docs/runbook.md#prmonitordrop
+  - alert: PrmonitorMix
+    expr: |-
+      max by (job, namespace, model, version, class, rule, metric) (
+        prmonitor_alert{job="JOB", rule="mix"}
+        or ALERTS{job="JOB", alertname="PrmonitorMix", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric) (
+          last_over_time(prmonitor_alert{job="JOB", rule="mix"}[5m])
+          unless on (job, namespace, instance) prmonitor_backlog{job="JOB"} == 0
+        )
+        or ALERTS{job="JOB", alertname="PrmonitorMix", alertstate="firing"} and on (job, namespace) (
+          last_over_time(prmonitor_build_info{job="JOB"}[1d])
+          unless on (job, namespace) prmonitor_backlog{job="JOB"} == 0
+        )
+      )
+    labels:
+      severity: info
+    annotations:
+      summary: A class is worse than it was, since the class mix has changed.
+      description: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "message" }}
+        {{- else -}}
+        {{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when prmonitor last reported on it.
+        {{- end }}
+      diagnosis: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "diagnosis" }}
+        {{- else -}}
+        unclear
+        {{- end }}
+      runbook: docs/runbook.md#prmonitormix
 - name: prmonitor-self
   rules:
   - alert: PrmonitorDown
@@ -169,6 +203,15 @@ groups:
       description: A replica has been reading a backlog for 30 minutes. It raises and resolves no alert
         until it is done.
       runbook: docs/runbook.md#prmonitorstuckinbacklog
+  - alert: PrmonitorSqlUnreadable
+    expr: min by (job, namespace, source) (last_over_time(prmonitor_sql_up{job="JOB"}[5m])) == 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: prmonitor cannot read a SQL source.
+      description: A replica has failed to read {{ $labels.source }} for 5 minutes.
+      runbook: docs/runbook.md#prmonitorsqlunreadable
   - alert: PrmonitorManyRejects
     expr: |-
       max by (job, namespace, reason) (
@@ -198,6 +241,18 @@ groups:
       summary: A limit is keeping data out.
       description: Within the last hour, limits.{{ $labels.limit }} left no room for something new.
       runbook: docs/runbook.md#prmonitorlimitreached
+  - alert: PrmonitorEventsSetAside
+    expr: |-
+      max by (job, namespace, reason) (increase(prmonitor_events_rejected_total{job="JOB", reason="internal"}[1h])) > 0
+      or max by (job, namespace, reason) (last_over_time(prmonitor_events_rejected_total{job="JOB", reason="internal"}[5m])) > 0
+      unless max by (job, namespace, reason) (last_over_time(prmonitor_events_rejected_total{job="JOB", reason="internal"}[5m]))
+      <= max by (job, namespace, reason) (last_over_time(prmonitor_events_rejected_total{job="JOB", reason="internal"}[1d] offset 1h))
+    labels:
+      severity: warning
+    annotations:
+      summary: An event showed a fault in prmonitor.
+      description: Within the last hour, events were set aside uncounted. /api/v1/rejects shows them.
+      runbook: docs/runbook.md#prmonitoreventssetaside
   - alert: PrmonitorOffsetsSkipped
     expr: |-
       max by (job, namespace, topic) (increase(prmonitor_kafka_skipped_offsets_total{job="JOB"}[1h])) > 0
