@@ -30,10 +30,10 @@ def halves(pairs):
 
 
 WORKLOADS = {
-    "10 classes": ("", lambda: messages(500_000, 10)),
-    "1,000 classes": ("", lambda: messages(500_000, 1000)),
-    "100 models of 20 classes": ("", lambda: messages(500_000, 20, 100)),
-    "the join": ("join: {}", lambda: list(halves(150_000))),
+    "10 classes": ("", lambda: messages(1_000_000, 10)),
+    "1,000 classes": ("", lambda: messages(1_000_000, 1000)),
+    "100 models of 20 classes": ("", lambda: messages(1_000_000, 20, 100)),
+    "the join": ("join: {}", lambda: list(halves(100_000))),
 }
 
 

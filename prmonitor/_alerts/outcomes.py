@@ -4,6 +4,7 @@ A stream is one class's precision or recall. Arrays over streams have the shape 
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,17 +19,19 @@ class Outcomes:
     def __init__(self, stream: Ints, step: Ints, trials: Floats, errors: Floats) -> None:
         self.stream = stream  # an index into an array over streams, flattened
         self.step, self.trials, self.errors = step, trials, errors
-        self.first: Bools = np.ones(len(stream), bool)
-        np.not_equal(stream[1:], stream[:-1], out=self.first[1:])
-        self.last: Bools = np.append(self.first[1:], True)[: len(stream)]
+        edges = np.ones(len(stream) + 1, bool)
+        np.not_equal(stream[1:], stream[:-1], out=edges[1:-1])
+        self.first, self.last = edges[:-1], edges[1:]
         self.streams = stream[self.first]
+        # A live daemon judges one step at a time, and then no scan has anything to do.
+        self._single = len(self.streams) == len(stream)
 
     @classmethod
     def of_counts(cls, counts: Ints) -> "Outcomes":
         trials = counts[:HITS].astype(np.float64)
-        stream = np.flatnonzero(trials)
+        stream = trials.ravel().nonzero()[0]
         errors = (trials - counts[HITS]).take(stream)
-        return cls(stream, np.zeros_like(stream), trials.take(stream), errors)
+        return cls(stream, np.zeros(len(stream), np.int64), trials.take(stream), errors)
 
     @classmethod
     def of_rows(cls, rows: Rows, step: Ints, steps: int, slots: int) -> "Outcomes":
@@ -52,19 +55,21 @@ class Outcomes:
 
     def put(self, array: Floats, values: Floats | Ints) -> None:
         """Each stream takes the value of its last entry."""
-        array.put(self.streams, values[self.last])
+        array.put(self.streams, values if self._single else values[self.last])
 
     def add(self, array: Floats, values: Floats) -> None:
         np.add.at(array.reshape(-1), self.stream, values)
 
-    def previous(self, values: Floats, initial: Floats | float) -> Floats:
+    def previous(self, values: Floats, initial: Floats | float) -> Any:
         """The value at the same stream's entry before."""
-        if not self._shifts:
-            return np.zeros_like(values) + initial
-        return np.where(self.first, initial, np.roll(values, 1, axis=-1))
+        if self._single:
+            return initial
+        return np.where(self.first, initial, np.append(0, values[:-1]))
 
     def running(self, combine: np.ufunc, values: Floats) -> Floats:
         """`combine.accumulate` along the last axis, starting afresh for each stream."""
+        if self._single:
+            return values
         values = values.copy()
         for shift, same in self._shifts:
             later = values[..., shift:]
@@ -87,10 +92,7 @@ class Outcomes:
     def _shifts(self) -> list[tuple[int, Bools]]:
         """Doubling the reach each time, a scan of 256 steps takes eight passes."""
         shifts, shift = [], 1
-        while len(self.streams) < len(self.stream):
-            same = self.stream[shift:] == self.stream[:-shift]
-            if not same.any():
-                break
+        while (same := self.stream[shift:] == self.stream[:-shift]).any():
             shifts.append((shift, same))
             shift *= 2
         return shifts

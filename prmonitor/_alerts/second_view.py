@@ -18,7 +18,7 @@ from prmonitor._measures.predictions import Predictions
 
 _KNOWN_FROM = 20  # events, under which a class may be taken for anything
 _MARGIN = 1.15
-_ENOUGH = 9.0  # nats
+_ENOUGH = 11.0  # nats
 
 
 class SecondView(NamedTuple):

@@ -11,11 +11,12 @@ from prmonitor._events.batch import Batch
 from prmonitor._measures.tally import Tally
 
 
-def judge_batch(watch: Watch, batch: Batch, feed: Feed) -> bool:
+def judge_batch(watch: Watch, feed: Feed) -> bool:
     """Says whether any step was closed."""
+    batch = feed.batch
     if watch.ladder and batch.delay is not None:
         return _judge_pairs(watch, watch.ladder, batch, feed)
-    if batch.time.min() < feed.clocks[-1] - watch.settings.late_after:
+    if np.minimum.reduce(batch.time) < feed.clocks[-1] - watch.settings.late_after:
         feed.timely = batch.time >= feed.clocks - watch.settings.late_after
     return watch.observe(feed, slice(0, len(batch)))
 

@@ -17,7 +17,7 @@ from prmonitor._core.pauses import Pauses, step_is_over
 from prmonitor._count.counts import Counts, CountsView
 from prmonitor._count.feed import Feed
 from prmonitor._count.slots import Budget
-from prmonitor._events.arrays import Floats, Ints, runs
+from prmonitor._events.arrays import Floats, Ints
 from prmonitor._events.batch import Batch
 
 
@@ -52,12 +52,19 @@ class Model:
 
     def add(self, batch: Batch, now: int) -> None:
         clocks = np.maximum(np.maximum.accumulate(batch.time), self.counts.clock)
-        every = sweep_every(self._limits)
-        if clocks[0] // every == clocks[-1] // every:
-            self._add(batch, clocks, now)
-        else:
-            for rows in runs(clocks // every):
-                self._add(batch.take(rows), clocks[rows], now)
+        while True:
+            stop = self._sweep(clocks)
+            feed = Feed(
+                self.counts,
+                batch if stop == len(batch) else batch.take(slice(stop)),
+                clocks[:stop],
+                now,
+            )
+            self._judge(feed, now)
+            feed.counts(stop)
+            if stop == len(batch):
+                break
+            batch, clocks = batch.take(slice(stop, None)), clocks[stop:]
         self.pauses.fed(now)
         self._changed()
 
@@ -94,21 +101,25 @@ class Model:
             self._view = ModelView(self.counts.view(), self.watch.gauges(), self._reference)
         return self._view
 
-    def _add(self, batch: Batch, clocks: Ints, now: int) -> None:
-        counts, every = self.counts, sweep_every(self._limits)
-        if clocks[0] // every != counts.clock // every and len(counts.slots):
-            self.watch.enter(int(clocks[0]), lambda: counts)
+    def _sweep(self, clocks: Ints) -> int:
+        """Forgets what is idle, if due. Returns how many rows come before that can next be."""
+        counts, limits, every = self.counts, self._limits, sweep_every(self._limits)
+        clock = int(clocks[0])
+        if clock // every != counts.clock // every and len(counts.slots):
+            self.watch.enter(clock, lambda: counts)
             # Measured from the clock before it moves, so that a long silence forgets nothing.
-            forget_idle(counts, self.watch, idle_before(counts.clock, self._limits))
-        feed = Feed(counts, batch, clocks, now)
-        if self.watch.rules:
-            if judge_batch(self.watch, batch, feed):
-                self.pauses.unjudged_since = now
-        else:
-            self.watch.enter(
-                int(clocks[-1]), lambda: counts
-            )  # which ends what earlier rules raised
-        feed.counts(len(batch))
+            forget_idle(counts, self.watch, idle_before(counts.clock, limits))
+        if clock // every == clocks[-1] // every:
+            return len(clocks)
+        oldest = counts.seen[counts.slots.layout.owned[: len(counts.seen)]].min(initial=clock)
+        due = max(int(oldest) + limits.forget_after, clock)
+        return int(clocks.searchsorted((due // every + 1) * every))
+
+    def _judge(self, feed: Feed, now: int) -> None:
+        if not self.watch.rules:  # but what earlier ones raised must end
+            self.watch.enter(int(feed.clocks[-1]), lambda: self.counts)
+        elif judge_batch(self.watch, feed):
+            self.pauses.unjudged_since = now
 
     def _changed(self) -> None:
         self.revision += 1

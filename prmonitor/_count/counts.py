@@ -14,7 +14,7 @@ from prmonitor._events.arrays import Bools, Ints
 from prmonitor._events.batch import Batch
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import NEVER
-from prmonitor._measures.confusion import ACTUAL, PREDICTED, Confusion, add, widen
+from prmonitor._measures.confusion import ACTUAL, Confusion, add, widen
 from prmonitor._measures.measure import Rows
 from prmonitor._measures.tally import EMPTY, Tally
 from prmonitor._measures.times import Times
@@ -57,6 +57,7 @@ class Counts:
 
     def add(self, batch: Batch, rows: Rows, tally: Tally, clocks: Ints, now: int) -> None:
         """Counts a batch, given its rows, their tally and the clock after each."""
+        self._grow(int(clocks[0]))
         if clocks[-1] > self.clock:
             self.clock, self.moved_at = int(clocks[-1]), now
         correcting = batch.correction is not None and batch.correction.any()
@@ -65,7 +66,7 @@ class Counts:
         self._fill_windows(batch, rows, tally, span)
         if self._longest and span[0] < self._longest.start:
             self._count_late(batch, clocks, self._longest.spec.length)
-        self._touch(batch, rows, tally)
+        self._touch(rows, clocks)
         if batch.correction is not None and correcting:
             for window, buckets in zip(self.windows.values(), before, strict=True):
                 window.mend(buckets)
@@ -156,10 +157,13 @@ class Counts:
             late &= ~batch.correction
         self.late += int(batch.count[late].sum())
 
-    def _touch(self, batch: Batch, rows: Rows, tally: Tally) -> None:
-        self._grow()
-        self.seen[(tally.counts[PREDICTED] | tally.counts[ACTUAL]) != 0] = self.clock
-        np.maximum.at(self.newest, np.maximum(rows.predicted, rows.actual), batch.time)
+    def _touch(self, rows: Rows, clocks: Ints) -> None:
+        either = np.maximum(rows.predicted, rows.actual)
+        np.maximum.at(self.newest, either, rows.time)
+        np.maximum.at(self.seen, either, clocks)
+        other = np.minimum(rows.predicted, rows.actual)
+        wrong = np.flatnonzero((other != either) & (other >= 0))
+        np.maximum.at(self.seen, other[wrong], clocks[wrong])
 
     def _held(self, windows: Iterable[Window]) -> Bools:
         held = np.zeros(len(self.slots), bool)
@@ -167,7 +171,7 @@ class Counts:
             held |= widen(window.total, len(held)).any(axis=0)
         return held
 
-    def _grow(self) -> None:
+    def _grow(self, clock: int = NEVER) -> None:
         if more := len(self.slots) - len(self.seen):
-            self.seen = np.append(self.seen, np.full(more, self.clock))
+            self.seen = np.append(self.seen, np.full(more, max(clock, self.clock)))
             self.newest = np.append(self.newest, np.full(more, NEVER))

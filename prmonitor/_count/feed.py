@@ -7,12 +7,13 @@ rules never read the windows, so many steps can be counted at once.
 from prmonitor._count.counts import Counts
 from prmonitor._events.arrays import Bools, Ints
 from prmonitor._events.batch import Batch
+from prmonitor._measures.measure import Rows
 from prmonitor._measures.tally import Tally
 
 
 class Feed:
     def __init__(self, counts: Counts, batch: Batch, clocks: Ints, now: int) -> None:
-        self._counts, self._batch, self._now = counts, batch, now
+        self._counts, self.batch, self._now = counts, batch, now
         self.clocks = clocks  # the model's, after each row
         self.rows = counts.rows(batch)
         self.slots = len(counts.slots)
@@ -27,9 +28,8 @@ class Feed:
         """With the rows before that one."""
         if self._counted < stop:
             span, self._counted = slice(self._counted, stop), stop
-            whole = span == slice(0, len(self._batch))
-            batch = self._batch if whole else self._batch.take(span)
-            rows = self.rows if whole else self.rows.take(span)
+            rows = self._rows(span)
+            batch = self.batch if rows is self.rows else self.batch.take(span)
             self._counts.add(batch, rows, self.tally(span), self.clocks[span], self._now)
         return self._counts
 
@@ -37,5 +37,8 @@ class Feed:
         if chosen is not None:
             return Tally.of(self.rows.take(span).take(chosen[span]), self.slots)
         if not self._last or self._last[0] != span:  # the judge and the windows often want one span
-            self._last = span, Tally.of(self.rows.take(span), self.slots)
+            self._last = span, Tally.of(self._rows(span), self.slots)
         return self._last[1]
+
+    def _rows(self, span: slice) -> Rows:
+        return self.rows if span.stop - span.start == len(self.clocks) else self.rows.take(span)

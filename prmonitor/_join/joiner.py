@@ -89,7 +89,7 @@ class Joiner(Matcher):
         if held and (entry := held.entry):
             half = entry.predictions[0] if entry.predictions else entry.label
             apart = second - half.time // SECOND if half and timed and entry.timed else 0
-            if abs(apart) <= self._wait:
+            if -self._wait <= apart <= self._wait:
                 return entry, True
             if apart < 0:
                 return Entry(timed), False

@@ -106,7 +106,9 @@ class Ledger:
 
     def start(self, key: bytes, held: Held, second: int) -> None:
         """Begins an entry's wait at that second, which is no earlier than any that has ended."""
-        held.start, self.changes[key] = min(max(second, -_LAST_SECOND), _LAST_SECOND), held
+        if not -_LAST_SECOND <= second <= _LAST_SECOND:
+            second = _LAST_SECOND if second > 0 else -_LAST_SECOND
+        held.start, self.changes[key] = second, held
         if (waiting := self._started.get(held.start)) is None:
             waiting = self._started[held.start] = []
             heappush(self._seconds, held.start)

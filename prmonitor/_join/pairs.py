@@ -2,11 +2,15 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 import msgspec
+import numpy as np
 
 from prmonitor._config.schema import Join
+from prmonitor._events.arrays import Bools
+from prmonitor._events.batch import NO_CLASS, Batch
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import SECOND
 from prmonitor._join.ledger import Label, Ledger, Name, Prediction
@@ -27,9 +31,10 @@ class Pairs:
         self._at_label, self._default = settings.place_at == "label", settings.default_label
         self._pairs: list[PairRow] = []
         self._predictions: list[Row] = []
-        self._labelled: list[Row] = []
-        self._defaulted: list[Row] = []
-        self._positions: dict[str, int] = {}
+        self._defaults: list[int] = []  # places among the pairs
+        # Until the next `take`: by segment, its model's totals and its next position, in a list.
+        self._models: dict[Name, tuple[ModelTotals, list[int]]] = {}
+        self._positions: dict[str, list[int]] = {}
 
     def __len__(self) -> int:
         return len(self._pairs)
@@ -37,84 +42,84 @@ class Pairs:
     def predicted(self, prediction: Prediction) -> None:
         segment, name, count = prediction.segment, prediction.name, prediction.count
         self._predictions.append((segment, name, None, prediction.carried, count, prediction.time))
-        totals = self._of(segment)
+        totals, _ = self._models.get(segment) or self._model(segment)
         totals.waiting += count
         totals.unpaired[segment, name] = totals.unpaired.get((segment, name), 0) + count
 
-    def labelled(self, prediction: Prediction, label: Label) -> None:
-        if prediction.position < 0:
-            segment, count = prediction.segment, prediction.count
-            totals, delay = self._of(segment), max(label.time - prediction.time, 0)
-            totals.waiting -= count
-            totals.delays[bisect_left(DELAY_BOUNDS, delay)] += count
-            totals.delay_sum += count * delay / SECOND
-            recent = totals.recent_delay
-            totals.recent_delay = delay if recent is None else recent + _RECENT * (delay - recent)
-            self._labelled.append((segment, None, prediction.name, None, count, prediction.time))
-        self._pair(prediction, label, prediction.count)
-
-    def retracted(self, prediction: Prediction, label: Label | None, changed: bool) -> None:
-        self._of(prediction.segment).corrections += prediction.count * changed
-        if label and label.name is not None:
-            self._pair(prediction, label, -prediction.count)
-
-    def unlabelled(self, prediction: Prediction, time: int) -> None:
-        """Its wait ended at that time."""
-        segment, count = prediction.segment, prediction.count
-        totals, unscored = self._of(segment), count * (prediction.position < 0)
-        totals.waiting -= unscored
-        if self._default is None:
-            totals.expired += unscored
-        else:
-            totals.defaulted += count
-            self._defaulted.append((segment, None, prediction.name, None, count, prediction.time))
-            self._pair(prediction, Label(self._ledger.number(self._default), time, 0, 0), count)
-
-    def take(self) -> Matched:
-        others = self._predictions, self._labelled, self._defaulted
-        matched = Matched(
-            pairs_batch(self._pairs, self.segment, self._ledger),
-            *(to_batch(rows, self.segment, self._ledger) for rows in others),
+    def labelled(
+        self, prediction: Prediction, label: Label, sign: int = 1, real: bool = True
+    ) -> None:
+        segment, name, count, made = (
+            prediction.segment,
+            prediction.name,
+            prediction.count,
+            prediction.time,
         )
-        self._pairs, self._predictions, self._labelled, self._defaulted = [], [], [], []
-        self._positions = {}
-        return matched
-
-    def _pair(self, prediction: Prediction, label: Label, count: int) -> None:
-        segment, name, stands_for = prediction.segment, prediction.name, 0
-        correction = prediction.position >= 0
+        delay = label.time - made if label.time > made else 0
+        correction, stands_for = prediction.position >= 0, 0
         if not correction:
-            model = self.segment(segment).model
-            if model not in self._positions:
-                self._positions[model] = self._position_of(model)
-            prediction.position = self._positions[model]
-            self._positions[model] += count
-            stands_for = self._of(segment).unpaired.pop((segment, name), 0)
+            totals, position = self._models.get(segment) or self._model(segment)
+            prediction.position, position[0] = position[0], position[0] + count
+            stands_for = totals.unpaired.pop((segment, name), 0)
+            totals.waiting -= count
+            if real:
+                totals.delays[bisect_left(DELAY_BOUNDS, delay)] += count
+                totals.delay_sum += count * delay / SECOND
+                recent = totals.recent_delay
+                totals.recent_delay = (
+                    delay if recent is None else recent + _RECENT * (delay - recent)
+                )
         carried = (
             label.carried | (prediction.carried or {}) if label.carried else prediction.carried
         )
-        time = label.time if self._at_label else prediction.time
-        delay = -1 if prediction.backfilled else max(label.time - prediction.time, 0)
-        self._pairs.append(
-            (
-                segment,
-                name,
-                label.name,
-                carried,
-                count,
-                time,
-                self.origin,
-                prediction.position,
-                correction,
-                prediction.time + delay,
-                delay,
-                stands_for,
+        time = label.time if self._at_label else made
+        what = segment, name, label.name, carried, sign * count, time
+        place = self.origin, prediction.position, correction
+        age = -1 if prediction.backfilled else delay
+        self._pairs.append((*what, *place, made + delay, age, stands_for))
+
+    def retracted(self, prediction: Prediction, label: Label | None, changed: bool) -> None:
+        self._model(prediction.segment)[0].corrections += prediction.count * changed
+        if label and label.name is not None:
+            self.labelled(prediction, label, -1)
+
+    def unlabelled(self, prediction: Prediction, time: int) -> None:
+        """Its wait ended at that time."""
+        totals, _ = self._models.get(prediction.segment) or self._model(prediction.segment)
+        if self._default is not None:
+            totals.defaulted += prediction.count
+            self._defaults.append(len(self._pairs))
+            self.labelled(
+                prediction, Label(self._ledger.number(self._default), time, 0, 0), real=False
             )
-        )
+        elif prediction.position < 0:
+            totals.waiting -= prediction.count
+            totals.expired += prediction.count
+
+    def take(self) -> Matched:
+        pairs = pairs_batch(self._pairs, self.segment, self._ledger)
+        matched = Matched(pairs, to_batch(self._predictions, self.segment, self._ledger))
+        if pairs.correction is not None:
+            default = np.zeros(len(pairs), bool)
+            default[self._defaults] = True
+            first = (
+                _by_prediction(pairs, ~pairs.correction & rows) for rows in (~default, default)
+            )
+            matched = Matched(*matched[:2], *first)
+        self._pairs, self._predictions, self._defaults = [], [], []
+        self._models, self._positions = {}, {}
+        return matched
 
     def _read_segment(self, name: Name) -> Segment:
         return msgspec.json.decode(self._ledger.text(name), type=Segment)
 
-    def _of(self, segment: Name) -> ModelTotals:
-        models, name = self._totals.models, self.segment(segment).model
-        return models.get(name) or models.setdefault(name, ModelTotals())
+    def _model(self, segment: Name) -> tuple[ModelTotals, list[int]]:
+        name = self.segment(segment).model
+        totals = self._totals.models.setdefault(name, ModelTotals())
+        self._models[segment] = totals, self._positions.setdefault(name, [self._position_of(name)])
+        return self._models[segment]
+
+
+def _by_prediction(pairs: Batch, rows: Bools) -> Batch:
+    chosen = pairs.take(rows)
+    return replace(chosen, actual=chosen.predicted, predicted=np.full(len(chosen), NO_CLASS))

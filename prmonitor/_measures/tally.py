@@ -20,8 +20,11 @@ class Tally(dict[type[Measure], Any]):
 
     @classmethod
     def of(cls, rows: Rows, slots: int) -> "Tally":
-        made = ((kind, kind.of(rows, slots)) for kind in MEASURES)
-        return cls({kind: measure for kind, measure in made if measure is not None})
+        tally = cls()
+        for kind in MEASURES:
+            if (measure := kind.of(rows, slots)) is not None:
+                tally[kind] = measure
+        return tally
 
     @property
     def counts(self) -> Ints:

@@ -163,6 +163,7 @@ STEP = between(80, LENGTH, 400, 0)
 FAULTS = [
     (alert("floor", between(30, 120, 1)), relayed("floor")),
     (alert("drop", between(30, 120, 1)), relayed("drop")),
+    (alert("mix", between(30, 120, 1)), relayed("mix")),
     (ceiling(between(30, 120, 0.4, 0.9)), too_seldom(APPLE)),
     (
         series("events_total", stalled(30, 120), **FRUIT)
