@@ -9,7 +9,9 @@ import msgspec
 import yaml
 
 from benchmarks.harness import cpu_seconds, show
+from benchmarks.streams import batches
 from prmonitor._config.load import parse_config
+from prmonitor._core.monitor import Monitor
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 
@@ -167,7 +169,38 @@ def bench_presets():
         show("  speed against json.loads alone", took["loads"] / took["ours"], "x")
 
 
+def bench_multilabel():
+    """Bytes to counts, with 500 classes and three to an event, of which a tenth are wrong."""
+    names = [f"class-{n}" for n in range(500)]
+
+    def tagged(index):
+        label = random.sample(names, 3)
+        found = [name if random.random() < 0.9 else random.choice(names) for name in label]
+        return plain(index) | {"prediction": found, "label": label}
+
+    def single(index):
+        event = tagged(index)
+        return event | {side: event[side][0] for side in ("prediction", "label")}
+
+    def counting(make, text):
+        config = parse_config(text)
+        bodies = [json.dumps(make(index)).encode() for index in range(20 * SIZE)]
+
+        def count():
+            monitor, decoder = Monitor(config), Decoder(config, config.events)
+            for part in batches(bodies, SIZE):
+                assert monitor.add(decoder.decode(Messages(part), 2 * 10**12).batch)[0] == SIZE
+
+        return count
+
+    jobs = {"plain": counting(single, ""), "sets": counting(tagged, "events: {multilabel: true}")}
+    took = cpu_seconds(jobs, ROUNDS)
+    show("multi-label, bytes to counts", 20 * SIZE / took["sets"], "/CPU s")
+    show("  speed against one class an event", took["plain"] / took["sets"], "x", at_least=1 / 3)
+
+
 def main():
     random.seed(0)
     bench_paths()
     bench_presets()
+    bench_multilabel()

@@ -68,6 +68,14 @@ def add_file_arguments(parser: ArgumentParser) -> None:
         "--class-names", metavar="A,B", help="the names of indexes, or of a vector's places"
     )
     classes.add_argument(
+        "--multilabel", action="store_true", help="each event has a set of classes, such as tags"
+    )
+    classes.add_argument(
+        "--no-prediction",
+        choices=("reject", "miss"),
+        help="what becomes of a label with an empty prediction (default: reject)",
+    )
+    classes.add_argument(
         "--classes", metavar="A,B", help="list these even if unseen, and trust them as they are"
     )
     classes.add_argument(
@@ -137,6 +145,8 @@ def _as_config(arguments: Namespace, columns: dict[str, str]) -> dict[str, Any]:
         "positive_class": arguments.positive_class,
         "argmax": arguments.argmax,
         "preset": arguments.preset,
+        "multilabel": arguments.multilabel,
+        "no_prediction": arguments.no_prediction,
         "ignore_labels": arguments.ignore_label,
         "class_names": arguments.class_names and arguments.class_names.split(","),
     }

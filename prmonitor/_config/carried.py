@@ -31,6 +31,10 @@ def carried(config: Config) -> Carried:
     )
 
 
+def is_multilabel(config: Config) -> bool:
+    return any(events.multilabel for events in mappings(config))
+
+
 def mappings(config: Config) -> list[Events]:
     return [config.events, *(config.kafka.topics if config.kafka else ())]
 

@@ -83,6 +83,8 @@ class Events(Section, frozen=True):
     positive_class: Text | None = None
     class_names: tuple[Text, ...] = ()
     aliases: dict[str, str | None] = {}
+    multilabel: bool = False
+    no_prediction: Literal["reject", "miss"] = "reject"
     missing: tuple[Text, ...] = ()
     ignore_labels: tuple[Text, ...] = ()
     time: Time = Time()
@@ -92,7 +94,13 @@ class Events(Section, frozen=True):
             raise ValueError("a name is listed twice in class_names")
         if self.threshold is not None and not math.isfinite(self.threshold):
             raise ValueError("threshold must be a finite number")
-        if self.threshold is not None and len(self.class_names) not in (0, 2):
+        if self.multilabel and (self.argmax or self.positive_class):
+            raise ValueError("multilabel takes `threshold`, and not argmax or positive_class")
+        if (
+            self.threshold is not None
+            and len(self.class_names) not in (0, 2)
+            and not self.multilabel
+        ):
             raise ValueError("with a threshold, class_names must be two: [negative, positive]")
         positive, names = self.positive_class, self.class_names
         if positive and self.threshold is not None and names and positive != names[1]:

@@ -11,6 +11,7 @@ from prmonitor._alerts.ladder import PROMPT
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.timeliness import judge_batch
 from prmonitor._alerts.watch import Watch
+from prmonitor._config.carried import is_multilabel, mappings
 from prmonitor._config.schema import Config
 from prmonitor._core.forgetting import forget_idle, idle_before, make_room, sweep_every
 from prmonitor._core.pauses import Pauses, step_is_over
@@ -19,6 +20,7 @@ from prmonitor._count.feed import Feed
 from prmonitor._count.slots import Budget
 from prmonitor._events.arrays import Floats, Ints
 from prmonitor._events.batch import Batch
+from prmonitor._events.class_sets import expanded, without_empty_predictions
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Model:
         self.revision = 0
         self._reference = reference
         self._limits = config.limits
+        self._multilabel = is_multilabel(config)
+        self._misses = any(events.no_prediction == "miss" for events in mappings(config))
         self._view: ModelView | None = None
 
     def configure(self, config: Config, reference: Reference) -> None:
@@ -51,6 +55,7 @@ class Model:
         self._changed()
 
     def add(self, batch: Batch, now: int) -> None:
+        batch = self._by_class(batch)
         clocks = np.maximum(np.maximum.accumulate(batch.time), self.counts.clock)
         while True:
             stop = self._sweep(clocks)
@@ -69,7 +74,7 @@ class Model:
         self._changed()
 
     def add_to_counters(self, rows: list[int], batch: Batch) -> None:
-        self.counts.add_to_counters(rows, batch)
+        self.counts.add_to_counters(rows, self._by_class(batch))
         self._changed()
 
     def make_room(self, time: int) -> bool:
@@ -100,6 +105,11 @@ class Model:
         if self._view is None:
             self._view = ModelView(self.counts.view(), self.watch.gauges(), self._reference)
         return self._view
+
+    def _by_class(self, batch: Batch) -> Batch:
+        if self._multilabel:
+            return expanded(batch, self.counts.position)
+        return without_empty_predictions(batch) if self._misses else batch
 
     def _sweep(self, clocks: Ints) -> int:
         """Forgets what is idle, if due. Returns how many rows come before that can next be."""

@@ -120,7 +120,7 @@ class Counts:
 
     def rows(self, batch: Batch) -> Rows:
         predicted, actual = self.slots.resolve(batch)
-        hit = (batch.predicted == batch.actual) | (np.minimum(predicted, actual) < 0)
+        hit = batch.predicted == batch.actual
         return Rows(predicted, actual, hit, batch.count, batch.time, batch.carried)
 
     def _fill_windows(
@@ -159,6 +159,8 @@ class Counts:
 
     def _touch(self, rows: Rows, clocks: Ints) -> None:
         either = np.maximum(rows.predicted, rows.actual)
+        if either.min() < 0:  # an event whose sets of classes are both empty
+            rows, clocks, either = rows.take(either >= 0), clocks[either >= 0], either[either >= 0]
         np.maximum.at(self.newest, either, rows.time)
         np.maximum.at(self.seen, either, clocks)
         other = np.minimum(rows.predicted, rows.actual)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ from prmonitor._decode.messages import Table
 from prmonitor._decode.missing import without_missing
 from prmonitor._decode.names import positive_name
 from prmonitor._decode.rows import Rows
+from prmonitor._decode.sets import spell_sets
 from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.class_sets import EMPTY_SET
 from prmonitor._events.columns import Coded, Column
 from prmonitor._events.fields import ATTRIBUTE
 from prmonitor._events.rejects import Reject
@@ -54,11 +57,13 @@ def build_batch(
     seen = Counter() if seen is None else seen
     if events.missing:
         table = without_missing(table, events.missing, vector_fields(events))
-    if scored_fields(events):
+    if events.multilabel:
+        rows = Rows(spell_sets(table, events, limits, seen), limits, events)
+    elif scored_fields(events):
         rows = Rows(table := choose_classes(table, events, limits, seen), limits, events)
     elif (rows := Rows(table, limits, events)).has_lists():
         rows = Rows(split_lists(table, limits, seen), limits, events)
-    if events.ignore_labels:
+    if events.ignore_labels and not events.multilabel:
         rows.usable &= ~rows.ignored()
     classes, predicted, actual = rows.classes()
     segments, segment = rows.segments()
@@ -72,6 +77,8 @@ def build_batch(
     batch = Batch(
         segments, classes, segment, predicted, actual, count, time, timed, rows.origin, **extras
     )
+    if events.no_prediction == "miss":
+        batch = _with_abstentions(batch, halves=bool(config.join))
     (_check_halves if config.join else _check_pairs)(rows, batch)
     keep = rows.usable & (count > 0)
     return Decoded(batch if keep.all() else batch.take(keep), sorted(rows.rejects))
@@ -88,6 +95,16 @@ def _carried(
         given = ids if all(ids) else [each or None for each in ids]
         carried["example_id"] = Coded(given, np.arange(len(ids)))
     return carried
+
+
+def _with_abstentions(batch: Batch, *, halves: bool) -> Batch:
+    """No prediction becomes the empty set. In a join, a label on its own is still only that."""
+    absent = batch.predicted == NO_CLASS
+    if halves and batch.deleted is not None:
+        absent &= (batch.actual == NO_CLASS) & ~batch.deleted
+    classes = batch.classes + [EMPTY_SET] * (EMPTY_SET not in batch.classes)
+    predicted = np.where(absent, classes.index(EMPTY_SET), batch.predicted)
+    return replace(batch, classes=classes, predicted=predicted) if absent.any() else batch
 
 
 def _check_pairs(rows: Rows, batch: Batch) -> None:

@@ -106,11 +106,12 @@ def plain_names(values: list[Any], longest: int) -> list[str] | None:
 def renaming(events: Events) -> dict[str, str]:
     """Indexes to `class_names`, unless those are numbers themselves, and then the aliases."""
     aliases = {old: new or "" for old, new in events.aliases.items()}
-    names = events.class_names if events.threshold is None else binary_names(events)
+    binary = events.threshold is not None and not events.multilabel
+    names = binary_names(events) if binary else events.class_names
     implied = {}
     if not any(name.isdecimal() for name in names):
         implied = {str(index): name for index, name in enumerate(names)}
-    if events.threshold is not None and not {"false", "true"} & set(names):
+    if binary and not {"false", "true"} & set(names):
         implied |= {"false": names[0], "true": names[1]}
     if events.positive_class in ("0", "false") and names and not events.class_names:
         implied = dict(

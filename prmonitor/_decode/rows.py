@@ -1,6 +1,7 @@
 """A table's raw fields, each checked and turned into a column."""
 
 import reprlib
+import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -25,7 +26,7 @@ from prmonitor._decode.times import ABSENT, UNREADABLE, describe, parse_times
 from prmonitor._events.arrays import Bools, Ints, distinct
 from prmonitor._events.batch import NO_CLASS
 from prmonitor._events.columns import Coded, Column, code, spelled_out
-from prmonitor._events.fields import Field
+from prmonitor._events.fields import CLASS_FIELDS, Field
 from prmonitor._events.rejects import Reject
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import rfc3339
@@ -63,10 +64,11 @@ class Rows:
 
     def classes(self) -> tuple[list[str], Ints, Ints]:
         (values, predicted), (others, actual) = self._coded("prediction"), self._coded("label")
-        renamed = renaming(self._events)
-        rest = the_rest(self._events)
+        renamed, rest = renaming(self._events), the_rest(self._events)
+        if self._events.multilabel:  # each class of a set has been checked and renamed
+            renamed = {}
         if values is others and not (renamed or rest) and "" not in values:  # noqa: SIM102
-            if plain_names(values, self._limits.name_length) is values:
+            if plain_names(values, self._longest("label")) is values:
                 return values, predicted, actual
         predictions, predicted = self._names("prediction")
         labels, actual = self._names("label")
@@ -196,11 +198,15 @@ class Rows:
         return int(number)
 
     def _names(self, field: str, *, needed: bool = True) -> tuple[list[str], Ints]:
-        longest = self._limits.name_length
+        longest = self._longest(field)
         values, codes = self._coded(field)
         if len(values) > 8 and (plain := plain_names(values, longest)):
             return plain, codes
         return self._convert(field, lambda value: name_of(value, field, longest), "", needed)
+
+    def _longest(self, field: str) -> int:
+        is_set = self._events.multilabel and field in CLASS_FIELDS
+        return sys.maxsize if is_set else self._limits.name_length
 
     def _convert(
         self, field: str, convert: Callable[[Any], _T], instead: _T, needed: bool = True

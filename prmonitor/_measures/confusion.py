@@ -41,10 +41,12 @@ class Confusion:
         wrong = (~rows.hit).nonzero()[0]
         if not len(wrong):
             return cls(counts[:, :-1])
-        actual, events = rows.actual[wrong], rows.events[wrong]
+        predicted, actual, events = rows.predicted[wrong], rows.actual[wrong], rows.events[wrong]
         np.subtract.at(counts[HITS], actual, events)
-        chunk = np.array([actual << 32 | rows.predicted[wrong], events])
-        return cls(counts[:, :-1], (chunk,), len(wrong))
+        chunk = np.array([actual << 32 | predicted, events])
+        if chunk[0].min() < 0:  # an error with no class on one side is in no cell
+            chunk = chunk[:, chunk[0] >= 0]
+        return cls(counts[:, :-1], (chunk,), chunk.shape[1])
 
     def plus(self, other: "Confusion", limits: Limits) -> "Confusion":
         most_cells = limits.confusion_cells

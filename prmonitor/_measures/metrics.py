@@ -9,6 +9,7 @@ import numpy as np
 
 from prmonitor._events.arrays import Floats, Ints
 from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED
+from prmonitor._measures.sets import Matches
 
 Z95 = NormalDist().inv_cdf(0.975)
 Numbers = Ints | Floats
@@ -43,6 +44,7 @@ class ClassMetrics:
     """The metrics of one segment, with an entry for each class."""
 
     counts: Ints
+    matches: Matches | None = None  # where an event has a set of classes
 
     @cached_property
     def both(self) -> Floats:
@@ -71,15 +73,33 @@ class ClassMetrics:
 
     @cached_property
     def events(self) -> int:
-        return int(self.counts[ACTUAL].sum())
+        return self.matches.events if self.matches else int(self.counts[ACTUAL].sum())
+
+    @cached_property
+    def defined(self) -> bool:
+        """Whether any class has a ratio. Events whose sets are empty give none."""
+        return bool(self.events and self.counts.any())
 
     @property
     def accuracy(self) -> float | None:
-        return int(self.counts[HITS].sum()) / self.events if self.events else None
+        return (
+            int(self.counts[HITS].sum()) / self.events if self.events and not self.matches else None
+        )
+
+    @property
+    def exact_match(self) -> float | None:
+        return self.matches.exact / self.events if self.matches and self.events else None
+
+    @property
+    def micro(self) -> dict[str, float | None]:
+        """The ratios of all classes' counts added up."""
+        pooled = ClassMetrics(self.counts.sum(axis=1, keepdims=True))
+        values = {name: float(getattr(pooled, name)[0]) for name in (*METRICS, "f1")}
+        return {name: None if np.isnan(value) else value for name, value in values.items()}
 
     @property
     def macro_f1(self) -> float | None:
-        return float(np.nanmean(self.f1)) if self.events else None
+        return float(np.nanmean(self.f1)) if self.defined else None
 
     @cached_property
     def order(self) -> Ints:
@@ -88,7 +108,7 @@ class ClassMetrics:
 
     @property
     def worst(self) -> Worst | None:
-        if not self.events:
+        if not self.defined:
             return None
         place = int(self.order[0])
         value = float(self.min_metric[place])
@@ -97,7 +117,7 @@ class ClassMetrics:
     @property
     def worst_upper_bound(self) -> float | None:
         """With 95% confidence, shared over all classes, some metric is truly below this."""
-        if not self.events:
+        if not self.defined:
             return None
         z = shared_z(int(np.count_nonzero(self.counts[:HITS])))
         return float(np.nanmin(wilson(self.counts[HITS], self.counts[:HITS], z)[1]))

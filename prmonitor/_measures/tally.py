@@ -8,9 +8,10 @@ from prmonitor._events.arrays import Ints
 from prmonitor._measures.confusion import NO_COUNTS, Cells, Confusion, merged_cells
 from prmonitor._measures.measure import Measure, Rows
 from prmonitor._measures.predictions import Predictions
+from prmonitor._measures.sets import Sets
 from prmonitor._measures.times import Times
 
-MEASURES: list[type[Measure]] = [Confusion, Times, Predictions]
+MEASURES: list[type[Measure]] = [Confusion, Times, Predictions, Sets]
 
 _M = TypeVar("_M", bound=Measure)
 

@@ -21,7 +21,16 @@ if TYPE_CHECKING:
     from prmonitor._sources.files.content import Options
 
 _log = logging.getLogger(__name__)
-_KEPT_WHEN_PLAIN = ("group_by", "aliases", "class_names", "positive_class")
+_KEPT_WHEN_PLAIN = (
+    "group_by",
+    "aliases",
+    "class_names",
+    "positive_class",
+    "missing",
+    "ignore_labels",
+    "multilabel",
+    "no_prediction",
+)
 
 
 def load_references(config: Config, flags: "Options | None" = None) -> References:

@@ -50,6 +50,15 @@ def check(config: Config, output: str) -> Kafka:
     ]
     if config.sql:
         refusals.append("sql: the job reads only Kafka")
+    refusals += [
+        f"{key} of {topic.name}: its counts have one class on each side; let the daemon read it"
+        for topic in kafka.topics
+        for key, on in (
+            ("multilabel", topic.multilabel),
+            ("no_prediction", topic.no_prediction == "miss"),
+        )
+        if on
+    ]
     if kafka.options:
         refusals.append("kafka.options: Spark uses the Java client; give that --kafka-option")
     refusals += [

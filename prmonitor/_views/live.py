@@ -15,6 +15,7 @@ from prmonitor._events.segment import Segment
 from prmonitor._events.time import rfc3339
 from prmonitor._measures.confusion import Cells, widen
 from prmonitor._measures.metrics import ClassMetrics
+from prmonitor._measures.sets import matches_by_segment
 from prmonitor._measures.tally import cells_of
 from prmonitor._views.history import class_history
 from prmonitor._views.report import Json, segment_entries, worst_first
@@ -69,10 +70,11 @@ def detail(
 
 def _lines(model: ModelView, spec: WindowSpec, now: int) -> list[Json]:
     layout = model.counts.layout
-    counts = widen(model.counts.window(spec, now).total, len(layout))
+    window = model.counts.window(spec, now)
+    counts, matches = widen(window.total, len(layout)), matches_by_segment(window.buckets.values())
     lines = []
     for segment, columns in layout.columns.items():
-        scores = ClassMetrics(counts[:, columns])
+        scores = ClassMetrics(counts[:, columns], matches.get(segment))
         worst = scores.worst
         lines.append(
             {
@@ -82,6 +84,7 @@ def _lines(model: ModelView, spec: WindowSpec, now: int) -> list[Json]:
                 "groups": dict(segment.groups),
                 "events": scores.events,
                 "accuracy": scores.accuracy,
+                **({"exact_match": scores.exact_match} if scores.matches else {}),
                 "worst": worst
                 and {
                     "class": layout.names[columns[worst.place]],

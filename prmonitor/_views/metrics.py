@@ -20,6 +20,7 @@ from prmonitor._events.time import SECOND
 from prmonitor._join.totals import DELAY_BOUNDS, JoinTotals
 from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED, widen
 from prmonitor._measures.metrics import ClassMetrics, ratio
+from prmonitor._measures.sets import matches_by_segment
 from prmonitor._measures.tally import cells_of
 from prmonitor._views.exposition import Exposition, class_labels, label_text
 from prmonitor._views.report import RATIOS
@@ -73,10 +74,11 @@ def _write_windows(out: Exposition, model: ModelView, settings: Metrics, now: in
         window = model.counts.window(spec, now)
         counts = widen(window.total, len(layout))
         confused = top_confusions(cells_of(window.buckets.values()), layout, settings.confusions)
+        matches = matches_by_segment(window.buckets.values())
         for segment, columns, own, classes in _labelled(layout):
             labels, scores = (
                 own + b"," + label_text({"window": spec.name}),
-                ClassMetrics(counts[:, columns]),
+                ClassMetrics(counts[:, columns], matches.get(segment)),
             )
             for name, row in _COUNTS.items():
                 out.add_each(f"window_{name}", labels, classes, scores.counts[row])
@@ -86,7 +88,13 @@ def _write_windows(out: Exposition, model: ModelView, settings: Metrics, now: in
                 out.add_each(name, labels, classes, getattr(scores, name))
             out.add("worst_metric", labels, scores.worst.value)
             out.add("worst_metric_upper_bound", labels, scores.worst_upper_bound)
-            out.add("accuracy", labels, scores.accuracy)
+            if scores.matches:
+                out.add("exact_match", labels, scores.exact_match)
+                for name, value in scores.micro.items():
+                    if value is not None:
+                        out.add(f"micro_{name}", labels, value)
+            else:
+                out.add("accuracy", labels, scores.accuracy)
             out.add("macro_f1", labels, scores.macro_f1)
             for actual, predicted, events in confused.get(segment, ()):
                 cell = label_text({"actual": actual, "predicted": predicted})

@@ -15,6 +15,7 @@ from prmonitor._events.segment import Segment
 from prmonitor._events.time import rfc3339
 from prmonitor._measures.confusion import ACTUAL, METRICS, Cells, widen
 from prmonitor._measures.metrics import ClassMetrics
+from prmonitor._measures.sets import matches_by_segment
 from prmonitor._measures.tally import cells_of
 from prmonitor._measures.times import Times
 
@@ -44,9 +45,9 @@ def segment_entries(
     layout = model.counts.layout
     counts, cells = widen(window.total, len(layout)), cells_of(window.buckets.values())
     confused = top_confusions(cells, layout, confusions)
-    span = _span(window)
+    span, matches = _span(window), matches_by_segment(window.buckets.values())
     for segment in segments:
-        scores = ClassMetrics(counts[:, layout.columns[segment]])
+        scores = ClassMetrics(counts[:, layout.columns[segment]], matches.get(segment))
         entry = _entry(segment, scores, model, confused.get(segment, []))
         entry["span"] = span if scores.events else None
         if worst := scores.worst:
@@ -103,6 +104,7 @@ def _entry(
         "events": scores.events,
         "accuracy": scores.accuracy,
         "macro_f1": scores.macro_f1,
+        **({"exact_match": scores.exact_match, "micro": scores.micro} if scores.matches else {}),
         "worst": worst
         and {"class": names[worst.place], "metric": worst.metric, "value": worst.value},
         "worst_upper_bound": scores.worst_upper_bound,

@@ -13,6 +13,7 @@ from rich.text import Text
 from prmonitor._config.events import Events
 from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.class_sets import members
 from prmonitor._events.columns import Coded
 from prmonitor._events.fields import ATTRIBUTE
 from prmonitor._events.rejects import Reject
@@ -50,7 +51,8 @@ class SampleTotals:
         self.reasons.update(reject.reason for reject in rejects)
         self.fields |= _fields_found(batch)
         for side, codes in zip(self.sides, (batch.predicted, batch.actual), strict=True):
-            side.update(map(batch.classes.__getitem__, codes[codes != NO_CLASS].tolist()))
+            for code, number in Counter(codes[codes != NO_CLASS].tolist()).items():
+                side.update(dict.fromkeys(members(batch.classes[code]), number))
 
     def __str__(self) -> str:
         why = ", ".join(f"{number:,} {reason}" for reason, number in self.reasons.most_common())
@@ -100,9 +102,9 @@ def _outcomes(batch: Batch, origin: int, faults: list[str]) -> list[tuple[str, s
 def _describe(batch: Batch, row: int) -> str:
     predicted, actual = batch.predicted[row], batch.actual[row]
     deleted = batch.deleted is not None and batch.deleted[row]
-    words = [f"prediction {batch.classes[predicted]!r}"] if predicted != NO_CLASS else []
+    words = [f"prediction {_shown(batch.classes[predicted])}"] if predicted != NO_CLASS else []
     if deleted or actual != NO_CLASS:
-        words.append("label retracted" if deleted else f"label {batch.classes[actual]!r}")
+        words.append("label retracted" if deleted else f"label {_shown(batch.classes[actual])}")
     if batch.id is not None and batch.id[row]:
         words.append(f"id {batch.id[row]!r}")
     elif own := _carried_value(batch, "example_id", row):
@@ -115,6 +117,10 @@ def _describe(batch: Batch, row: int) -> str:
     if batch.timed[row]:
         words.append(f"at {rfc3339(int(batch.time[row]))}")
     return ", ".join(words)
+
+
+def _shown(name: str) -> str:
+    return repr(name if members(name) == [name] else members(name))
 
 
 def _carried_words(batch: Batch, row: int) -> Iterator[str]:

@@ -35,7 +35,11 @@ def report_lines(report: Json, width: int = 100, encoding: str = "utf-8") -> Ite
     for model in report["models"]:
         title = segment_name(model)
         totals = count(model["events"], "event")
-        if model["events"]:
+        if model.get("micro") and model["events"]:
+            totals += f", exact match {model['exact_match']:.3f}"
+            totals += f", micro F1 {_number(model['micro']['f1'])[0]}"
+            totals += f", macro F1 {_number(model['macro_f1'])[0]}"
+        elif model["events"]:
             totals += f", accuracy {model['accuracy']:.3f}, macro F1 {model['macro_f1']:.3f}"
         yield Text.assemble((title, "bold"), f": {totals}")
         yield Text()

@@ -142,6 +142,7 @@ def test_a_topic_can_replace_or_undo_every_key():
         "group_by": ["d"],
         "attributes": ["i"],
         "examples": True,
+        "no_prediction": "miss",
         "missing": ["j"],
         "ignore_labels": ["k"],
         "positive_class": "f",
@@ -151,7 +152,7 @@ def test_a_topic_can_replace_or_undo_every_key():
         "aliases": {"g": "h"},
         "time": {"unit": "s", "zone": "Asia/Tokyo"},
     }
-    assert set(shared) == set(Events.__struct_fields__)
+    assert {*shared, "multilabel"} == set(Events.__struct_fields__)  # which excludes argmax
     own = {"name": "own", "threshold": 0.7, "time": {"unit": None}, "fields": {"model": "m"}}
     topics = ["same", {"name": "bare", **dict.fromkeys(shared)}, own]
     config = make_config({"events": shared, "kafka": {"topics": topics}})

@@ -12,6 +12,7 @@ import numpy as np
 
 from prmonitor._errors import InputError
 from prmonitor._events.arrays import Bools, Ints
+from prmonitor._events.class_sets import EMPTY_SET
 from prmonitor._events.columns import Coded, code
 from prmonitor._events.fields import CLASS_FIELDS, numeric
 from prmonitor._events.rejects import Reject
@@ -63,6 +64,8 @@ def cleaned(
             _check_decoded(texts, codes, lines)
             if field in numbers:
                 values = _numbers(texts, missing)
+            elif events.multilabel and field in CLASS_FIELDS:
+                values = _sets(texts, missing, halves=bool(config.join) and len(classes) > 1)
             else:
                 values = [_value(text, field, missing, named) for text in texts]
             if spare.any():  # files joined end to end repeat their header
@@ -109,6 +112,13 @@ def _value(text: str, field: str | None, missing: Collection[str], named: Collec
         text = str(int(Decimal(text)))
     text = integer[1] if (integer := _INTEGER.fullmatch(text)) else _BOOLEANS.get(text, text)
     return json.loads(text) if field is None and _JSON_SCALAR.fullmatch(text) else text
+
+
+def _sets(texts: list[str], missing: Collection[str], *, halves: bool) -> list[str | None]:
+    """Separated names have no way to write the empty set but an empty cell. Lists have `[]`."""
+    texts = [text.strip().removeprefix("\ufeff") for text in texts]
+    empty = None if halves or any(text.startswith("[") for text in texts) else EMPTY_SET
+    return [(None if t in _MISSING or t in missing else t) if t else empty for t in texts]
 
 
 def _numbers(texts: list[str], missing: Collection[str]) -> list[Any]:

@@ -21,6 +21,7 @@ class Options:
     header: bool = True  # else the columns are called 1, 2, 3
     optional: frozenset[str] = frozenset()  # fields that the file need not have
     side: str | None = None  # "prediction" or "label", if the file is to give only that
+    empty_rows: bool = False  # whether a row of two empty cells is an event
     by_position: bool = False  # whether a row's place is its id
 
 

@@ -40,7 +40,8 @@ def read_delimited(text: Text, options: Options, chosen: Mapping[str, str]) -> G
             del names[0]
         elif _has_row_names(head[line - 1 :], [row for row, _ in top[place + 1 :]], len(names)):
             names.insert(0, "")
-    read = partial(_read, text, "".join(head[line:]), line, delimiter, names)
+    keep = options.empty_rows and len(names) == 2
+    read = partial(_read, text, "".join(head[line:]), line, delimiter, names, keep)
     return Grid(names, read, start=line, first_row=[cell.strip() for cell in first])
 
 
@@ -64,17 +65,23 @@ def _top(lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:
 
 
 def _read(
-    text: Text, block: str, done: int, delimiter: str, names: list[str], places: Sequence[int]
+    text: Text,
+    block: str,
+    done: int,
+    delimiter: str,
+    names: list[str],
+    keep_empty: bool,
+    places: Sequence[int],
 ) -> Iterator[Rows]:
     while block := block or text.lines():
         columns = _regular(block, delimiter, len(names), places)
-        if columns and not _may_have_blank_row(columns):
+        if columns and (keep_empty or not _may_have_blank_row(columns)):
             size, last = len(columns[0].codes), block[block.rfind("\n", 0, -1) + 1 :]
             corner = last.partition(delimiter)[0].strip('"')
             yield Rows([*columns], np.arange(size) + done + 1, [], corner)
         else:
             lines = _split(block)
-            yield _irregular(lines, text, done, delimiter, names, places)
+            yield _irregular(lines, text, done, delimiter, names, keep_empty, places)
             size = len(lines)
         done, block = done + size, ""
 
@@ -100,7 +107,13 @@ def _may_have_blank_row(columns: list[Coded]) -> bool:
 
 
 def _irregular(
-    lines: list[str], text: Text, done: int, delimiter: str, names: list[str], places: Sequence[int]
+    lines: list[str],
+    text: Text,
+    done: int,
+    delimiter: str,
+    names: list[str],
+    keep_empty: bool,
+    places: Sequence[int],
 ) -> Rows:
     rows, numbers, rejects = [], [], []
     width, least = len(names), max(places) + 1
@@ -108,7 +121,7 @@ def _irregular(
         problem = None
         if row is None:
             problem = "a quote is opened and not closed"
-        elif _is_blank(row):
+        elif _is_blank(row) and not (keep_empty and len(row) == width):
             continue
         elif least <= len(row) <= width or (len(row) > width and _is_blank(row[width:])):
             rows.append(row)

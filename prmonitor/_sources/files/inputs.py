@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
+from prmonitor._config.carried import is_multilabel
 from prmonitor._config.limits import Limits
 from prmonitor._config.schema import Config, Join
 from prmonitor._config.units import Duration
@@ -56,8 +57,9 @@ class Inputs:
         self.rejected = 0
         self.rejects: list[dict[str, Any]] = []  # the first ones
         self.reasons: Counter[str] = Counter()
-        self.taken = Taken()
+        self.taken = Taken(multilabel=is_multilabel(config))
         self._paths, self._timed, self._sides = paths, timed, sides
+        options = dataclasses.replace(options, empty_rows=is_multilabel(config))
         self._options = [options] * len(paths)
         self._lengths: list[int] = []  # of files that are paired by position
         self._pipes: dict[str, Opened] = {}
@@ -130,7 +132,7 @@ class Inputs:
         with ExitStack() as brief:
             contents = []
             for at, side in enumerate(("prediction", "label")):
-                self._options[at] = dataclasses.replace(self.options, side=side)
+                self._options[at] = dataclasses.replace(self._options[at], side=side)
                 with blaming(self._paths[at]):
                     contents.append(content := self._peek(at, brief, lasting))
                     self._options[at] = own_column(content, self._reading(at).for_content(content))

@@ -48,6 +48,8 @@ class Reading:
         events = replace(events, missing=(*events.missing, *options.missing))
         if options.side and events.preset and not _gives(events, options.side):
             events = _without_preset(events)
+        if options.side == "label":  # whose rows are no predictions that were left empty
+            events = replace(events, no_prediction="reject")
         if options.by_position:
             events = replace(events, fields=events.fields | {"id": "'row'"})  # see `Positions`
             columns = {field: name for field, name in options.columns.items() if field != "id"}

@@ -15,6 +15,8 @@ class Taken:
     headers: set[str] = field(default_factory=set)  # of tables' class columns
     other_predictions: list[str] = field(default_factory=list)  # columns that were passed over
 
+    multilabel: bool = False
+
     def add(self, columns: Mapping[str, str], names: Sequence[str]) -> None:
         for name, column in columns.items():
             if column not in self.columns.setdefault(name, []):
@@ -28,7 +30,8 @@ class Taken:
             name for name in (*CLASS_FIELDS, *self.columns) if name in self.columns
         )
         columns = {name: ", ".join(self.columns[name]) for name in order}
-        return columns | ({"lists": "batches"} if self._batches else {})
+        lists = "sets" if self.multilabel else "batches" if self._batches else None
+        return columns | ({"lists": lists} if lists else {})
 
     def notes(self, chosen: Mapping[str, str]) -> Iterator[str]:
         """Readings that change the figures, and that nobody asked for."""
@@ -45,4 +48,4 @@ class Taken:
 
     @property
     def _batches(self) -> bool:
-        return any(self.seen[f"{name} lists"] for name in CLASS_FIELDS)
+        return not self.multilabel and any(self.seen[f"{name} lists"] for name in CLASS_FIELDS)

@@ -1,0 +1,167 @@
+"""With `multilabel`: lists, vectors and separated names, each as the spelling of its set."""
+
+import math
+import re
+import reprlib
+from collections import Counter
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from prmonitor._config.events import Events
+from prmonitor._config.limits import Limits
+from prmonitor._decode.formats.json import parse_inner, too_many_parts
+from prmonitor._decode.lists import has_lists, split_lists
+from prmonitor._decode.messages import Refused, Table
+from prmonitor._decode.names import name_of, not_a_name, plain_names, renaming
+from prmonitor._events.class_sets import EMPTY_SET, SEPARATOR, spelled
+from prmonitor._events.columns import Coded, spelled_out
+from prmonitor._events.fields import CLASS_FIELDS
+
+_NUMBERS = {int, float, bool}
+_BRACKETED = re.compile(r"(?:set)?[\[({](.*)[\])}]", re.DOTALL)
+_QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)["]""")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]*)?([eE][-+]?[0-9]+)?")
+
+
+def spell_sets(table: Table, events: Events, limits: Limits, seen: Counter[str]) -> Table:
+    """A list of lists is a batch. What cannot be read becomes a `Refused`."""
+    columns = {name: column for name, column in table.columns.items() if name != "class_names"}
+    batches = False
+    for field in columns.keys() & CLASS_FIELDS:
+        column, speller = columns[field], _Speller(field, events, limits)
+        if isinstance(column, Coded):
+            columns[field] = Coded(list(map(speller.value, column.values)), column.codes)
+        elif plain := speller.plain(column):
+            columns[field] = plain
+            continue
+        else:
+            columns[field] = list(map(speller.value, column))
+        batches |= has_lists(columns[field])
+    table = Table(columns, table.origin, table.rejects)
+    table = split_lists(table, limits, seen) if batches else table
+    for field in table.columns.keys() & CLASS_FIELDS:
+        _refuse_crowded(table, field, limits)
+    return table
+
+
+def _refuse_crowded(table: Table, field: str, limits: Limits) -> None:
+    """Each class of a set will be a row, so one message may hold only so many."""
+    column = table.columns[field]
+    if len(table.origin) > 1 and (table.origin[1:] == table.origin[:-1]).any():
+        names = spelled_out(column)
+        sizes = [name.count(SEPARATOR) if type(name) is str else 0 for name in names]
+        crowded = np.bincount(table.origin, sizes)[table.origin] > limits.message_parts // 2
+        refusal = Refused(*too_many_parts(limits))
+        table.columns[field] = [refusal if c else n for n, c in zip(names, crowded, strict=True)]
+
+
+class _Speller:
+    def __init__(self, field: str, events: Events, limits: Limits) -> None:
+        self._field, self._limits = field, limits
+        self._threshold = events.threshold if field == "prediction" else None
+        self._names = events.class_names
+        self._dropped = {*events.ignore_labels, EMPTY_SET}
+        self._renamed = renaming(events) | dict.fromkeys(self._dropped, "")
+
+    def plain(self, column: list[Any]) -> list[str] | None:
+        """`value` of each at C speed, if all are lists of sound names that stay as they are."""
+        if set(map(type, column)) != {list} or max(map(len, column)) > self._limits.classes:
+            return None
+        try:
+            sets = list(map(set, column))
+        except TypeError:
+            return None
+        names = list(set().union(*sets))
+        if plain_names(names, self._limits.name_length) is not names or "" in names:
+            return None
+        if SEPARATOR in "".join(names) or not self._renamed.keys().isdisjoint(names):
+            return None
+        return [name or EMPTY_SET for name in map(SEPARATOR.join, map(sorted, sets))]
+
+    def value(self, value: Any) -> Any:
+        try:
+            value = self._cell(value) if type(value) is str else value
+        except Refused as refusal:
+            return refusal
+        if type(value) is list and value and type(value[0]) is list:
+            return list(map(self._set, value))
+        return self._set(value)
+
+    def _set(self, value: Any) -> str | Refused | None:
+        if value is None or (type(value) is float and math.isnan(value)):
+            return None
+        try:
+            if type(value) is list and len(value) > self._limits.classes:
+                raise self._refusal(
+                    value, f"is longer than limits.classes ({self._limits.classes:,})"
+                )
+            items = self._items(value)
+            names = [name_of(item, self._field, self._limits.name_length) for item in items]
+            if SEPARATOR in "".join(names):
+                raise self._refusal(value, "has a class with the character U+001F in it")
+        except Refused as refusal:
+            return refusal.with_traceback(None)
+        names = list(map(self._renamed.get, names, names))
+        return spelled(name for name in names if name and name not in self._dropped)
+
+    def _items(self, value: Any) -> list[Any]:
+        if type(value) is dict:
+            return self._marked(list(value), list(value.values()))
+        items = value if type(value) is list else [value]
+        kinds = set(map(type, items))
+        if kinds & {list, dict}:
+            detail = not_a_name(self._field, self._field, items).replace("[0].", "[*].")
+            raise Refused("bad_field", detail)
+        if not items or not kinds <= _NUMBERS:
+            return items
+        # Among indexes, 0 and 1 come once at most, so three or more of them are a vector.
+        marks = set(items) <= {0, 1} and (len(items) > 2 or len(items) == len(self._names))
+        if marks or bool in kinds or self._threshold is not None or any(n % 1 for n in items):
+            if self._names and len(self._names) != len(items):
+                raise self._refusal(
+                    items, f"has {len(items)} values for {len(self._names)} class names"
+                )
+            return self._marked(list(self._names or range(len(items))), items)
+        return items
+
+    def _marked(self, names: list[Any], scores: list[Any]) -> list[Any]:
+        if not set(map(type, scores)) <= _NUMBERS or any(score != score for score in scores):
+            raise self._refusal(scores, "has a score that is not a number")
+        if self._threshold is not None:
+            return [n for n, score in zip(names, scores, strict=True) if score >= self._threshold]
+        if not set(scores) <= {0, 1}:
+            hint = "; set `threshold`" if self._field == "prediction" else ""
+            raise self._refusal(scores, f"holds scores, and not only 0 and 1{hint}")
+        return list(compress(names, scores))
+
+    def _cell(self, text: str) -> list[Any] | dict[str, Any] | None:
+        """As JSON, Python, numpy or PostgreSQL write a list; or names with , ; or | between."""
+        text = text.strip()
+        if not text or text in self._names:
+            return [text] if text else None
+        inner = _BRACKETED.fullmatch(text)
+        if inner and text[0] in "[{":
+            try:
+                found: list[Any] | dict[str, Any] = parse_inner(text, self._limits)
+                return found
+            except Refused as refusal:
+                if refusal.args[0] == "too_large":
+                    raise
+        if len(text) > self._limits.classes * 100:
+            raise self._refusal(text, "is too long for a set of classes")
+        if inner and (quoted := _QUOTED.findall(inner[1])):
+            if ":" in _QUOTED.sub("", inner[1]):
+                raise self._refusal(text, "is not a JSON object; write it with json.dumps")
+            return [re.sub(r"\\(['\"\\])", r"\1", one or other) for one, other in quoted]
+        if inner and "," not in text:
+            parts = inner[1].split()
+        else:
+            parts = [part.strip() for part in re.split("[,;|]", inner[1] if inner else text)]
+        if parts and all(map(_PLAIN_NUMBER.fullmatch, parts)):
+            return [int(part) if part.lstrip("-").isdecimal() else float(part) for part in parts]
+        return [{"True": True, "False": False}.get(part, part) for part in parts]
+
+    def _refusal(self, value: Any, problem: str) -> Refused:
+        return Refused("bad_field", f"{self._field} {reprlib.repr(value)} {problem}")

@@ -1,0 +1,99 @@
+"""Sets of classes. An event stays one row, named by its set, until it is about to be counted.
+
+So the join, its corrections and the journal carry a set as they would any class.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from itertools import repeat
+
+import numpy as np
+
+from prmonitor._events.arrays import Ints
+from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.columns import Coded, Column, code
+
+SEPARATOR = "\x1f"  # which no class of a set may hold
+EMPTY_SET = "[]"
+# Carried by an event's first row: its segment, and 1 if its two sets are equal, else 0.
+SET_OF, EXACT = "set_of", "exact"
+
+
+def spelled(classes: Iterable[str]) -> str:
+    """A set of one class is spelled as that class."""
+    return SEPARATOR.join(sorted(set(classes))) or EMPTY_SET
+
+
+def members(name: str) -> list[str]:
+    return [] if name == EMPTY_SET else name.split(SEPARATOR)
+
+
+def without_empty_predictions(batch: Batch) -> Batch:
+    """Where an event has one class, predicting the empty set misses it and predicts no other."""
+    if EMPTY_SET not in batch.classes:
+        return batch
+    empty = np.array([*(name == EMPTY_SET for name in batch.classes), False])
+    # The intake counts labelled predictions by `actual`, so either side may hold it.
+    actual = np.where(empty[batch.actual] & (batch.predicted == NO_CLASS), NO_CLASS, batch.actual)
+    predicted = np.where(empty[batch.predicted], NO_CLASS, batch.predicted)
+    return dataclasses.replace(batch, predicted=predicted, actual=actual)
+
+
+def expanded(batch: Batch, position: int) -> Batch:
+    """A row for each hit, false positive and miss, or one with no class if both sets are empty.
+
+    The rows of an event share its place among events, of which `position` is the next.
+    """
+    classes, (predicted, actual) = _keys(batch)
+    width = len(classes) + 1
+    # Sorted, a hit is a key of the predicted side with the same key of the actual side after it.
+    keys = np.concatenate([2 * predicted, 2 * actual + 1])
+    keys.sort(kind="stable")
+    keys, is_actual = np.divmod(keys, 2)
+    hit = keys[1:] == keys[:-1]
+    first = np.flatnonzero(np.append(True, ~hit))
+    event, name = np.divmod(keys[first], width)
+    is_actual, hit = is_actual[first] == 1, np.append(hit, False)[first]
+    # An empty set has left a key with no class, which only an event with no other needs.
+    opens = np.append(True, event[1:] != event[:-1])
+    kept = (name < len(classes)) | opens
+    event, name, is_actual, hit, opens = (c[kept] for c in (event, name, is_actual, hit, opens))
+    name[name == len(classes)] = NO_CLASS
+    if batch.position is None:
+        places = position + batch.count.cumsum() - batch.count
+        batch = dataclasses.replace(batch, position=places)
+    rows = batch.take(event)
+    exact = np.bincount(event, ~hit, len(batch))[event] == 0
+    totals: dict[str, Column] = {
+        SET_OF: Coded(batch.segments, rows.segment),
+        EXACT: np.where(opens, exact, np.nan),
+    }
+    return dataclasses.replace(
+        rows,
+        classes=classes,
+        predicted=np.where(is_actual, NO_CLASS, name),
+        actual=np.where(is_actual | hit, name, NO_CLASS),
+        carried={**rows.carried, **totals},
+    )
+
+
+def _keys(batch: Batch) -> tuple[list[str], list[Ints]]:
+    """The classes in order of name, and for each side a key for each row and class of its set."""
+    used = np.zeros(len(batch.classes) + 1, bool)
+    used[batch.predicted] = used[batch.actual] = True
+    places = used.cumsum() - 1
+    names = [*batch.classes, EMPTY_SET]  # which NO_CLASS then indexes
+    if not used[:-1].all():
+        names = list(map(names.__getitem__, [*used[:-1].nonzero()[0].tolist(), NO_CLASS]))
+    places[NO_CLASS] = len(names) - 1
+    found, codes = code(SEPARATOR.join(names).split(SEPARATOR))
+    classes = sorted(set(found) - {EMPTY_SET})
+    rank = {name: at for at, name in enumerate([*classes, EMPTY_SET])}
+    codes = np.array(list(map(rank.__getitem__, found)))[codes]
+    sizes = np.fromiter(map(str.count, names, repeat(SEPARATOR)), np.int64, len(names)) + 1
+    ends, sides = sizes.cumsum(), []
+    for own in (places[batch.predicted], places[batch.actual]):
+        row = np.repeat(np.arange(len(batch)), sizes[own])
+        at = np.arange(len(row)) + (ends[own] - sizes[own].cumsum())[row]
+        sides.append(row * len(rank) + codes[at])
+    return classes, sides

@@ -1,0 +1,78 @@
+"""With `multilabel`: how many events there were, and how many had exactly the right set."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from prmonitor._config.limits import Limits
+from prmonitor._events.arrays import Ints
+from prmonitor._events.class_sets import EXACT, SET_OF
+from prmonitor._events.segment import Segment
+from prmonitor._measures.measure import Rows
+
+
+class Matches(NamedTuple):
+    events: int = 0
+    exact: int = 0
+
+
+@dataclass(slots=True)
+class Sets:
+    """By segment, since an event whose sets are both empty has no slot."""
+
+    name: ClassVar[str] = "sets"
+    by_segment: dict[Segment, Matches]
+
+    @classmethod
+    def of(cls, rows: Rows, slots: int) -> "Sets | None":
+        if EXACT not in rows.carried:
+            return None
+        exact: Any = rows.carried[EXACT]
+        segments, codes = rows.carried[SET_OF]
+        sums = np.zeros((2, len(segments)), np.int64)
+        for row, chosen in zip(sums, (exact >= 0, exact == 1), strict=True):
+            np.add.at(row, codes[chosen], rows.events[chosen])
+        found: dict[Segment, Matches] = {}
+        for at in np.flatnonzero(sums.any(axis=0)).tolist():
+            _add(found, segments[at], Matches(*sums[:, at].tolist()))
+        return cls(found)
+
+    def plus(self, other: "Sets", limits: Limits) -> "Sets":
+        both = dict(self.by_segment)
+        for segment, matches in other.by_segment.items():
+            _add(both, segment, matches)
+        # A long history would otherwise keep every segment that there ever was.
+        spare = len(both) - 2 * limits.groups
+        return Sets(dict(list(both.items())[spare:]) if spare > 0 else both)
+
+    def without(self, slots: Ints) -> "Sets":
+        return self
+
+    def stored(self) -> dict[str, Any]:
+        rows = self.by_segment.items()
+        return {"rows": [[s.model, s.version, dict(s.groups), *matches] for s, matches in rows]}
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> "Sets":
+        return cls(
+            {
+                Segment(model, version, tuple(sorted(groups.items()))): Matches(events, exact)
+                for model, version, groups, events, exact in stored["rows"]
+            }
+        )
+
+
+def matches_by_segment(tallies: Iterable[Mapping[Any, Any]]) -> dict[Segment, Matches]:
+    """Empty unless the events are sets."""
+    sums: dict[Segment, Matches] = {}
+    for tally in tallies:
+        for segment, matches in tally[Sets].by_segment.items() if Sets in tally else ():
+            _add(sums, segment, matches)
+    return sums
+
+
+def _add(sums: dict[Segment, Matches], segment: Segment, more: Matches) -> None:
+    before = sums.pop(segment, Matches())
+    sums[segment] = Matches(before.events + more.events, before.exact + more.exact)

@@ -1,0 +1,136 @@
+"""Sets of classes, from their spellings to the counts."""
+
+import random
+
+import numpy as np
+import pytest
+from sklearn.metrics import accuracy_score, f1_score, multilabel_confusion_matrix
+from sklearn.preprocessing import MultiLabelBinarizer
+
+from prmonitor._events.class_sets import members
+from tests.decode.reading import read
+from tests.state.test_store import Saved
+from tests.support.core import T0, Core
+from tests.support.files import as_jsonl, backtest, command, report, save
+
+TAGS = list("abcde")
+SETS = {"multilabel": True}
+
+
+def pairs(seed, size):
+    choose = random.Random(seed)
+    sides = [choose.sample(TAGS, choose.randrange(4)) for _ in range(2 * size)]
+    return [([], []), *zip(sides[: size - 1], sides[size:], strict=False)]
+
+
+def assert_as_scikit_learn(entry, labelled):
+    marks = MultiLabelBinarizer(classes=TAGS).fit_transform
+    predicted, actual = (marks(side) for side in zip(*labelled, strict=True))
+    rows = {row["class"]: row for row in entry["classes"]}
+    matrices = multilabel_confusion_matrix(actual, predicted)
+    for tag, [[_, fp], [fn, tp]] in zip(TAGS, matrices, strict=True):
+        row = rows.pop(tag)
+        assert (row["true_positives"], row["predicted"], row["actual"]) == (tp, tp + fp, tp + fn)
+    assert (rows, entry["confusions"], entry["accuracy"]) == ({}, [], None)
+    assert entry["events"] == len(labelled)
+    assert entry["exact_match"] == pytest.approx(accuracy_score(actual, predicted))
+    assert entry["micro"]["f1"] == pytest.approx(f1_score(actual, predicted, average="micro"))
+
+
+@pytest.mark.parametrize("at_once", [1, 7, 300])
+def test_windows_count_as_scikit_learn_does(at_once):
+    core, sets = Core({"events": SETS, "windows": ["1m", "1h", "60 events"]}), pairs(0, 300)
+    events = [{"prediction": p, "label": y, "timestamp": T0 + n} for n, (p, y) in enumerate(sets)]
+    for start in range(0, 300, at_once):
+        core.send(events[start : start + at_once])
+    for window, held in ("1m", 60), ("1h", 300), ("60 events", 60):
+        assert_as_scikit_learn(core.report(window)[0], sets[-held:])
+    seen = core.scrape(now=0)
+    assert seen.value("exact_match", window="1h") == core.report("1h")[0]["exact_match"]
+    assert seen.total("accuracy") == 0
+
+
+def test_corrections_and_retractions_go_through_the_join_and_a_restart(tmp_path):
+    config = {"events": SETS, "join": {"wait": "1h"}, "windows": ["1h", "6000 events"]}
+    first, second = pairs(1, 200), pairs(2, 200)
+    with Saved(tmp_path, config) as core:
+        core.send([{"id": n, "prediction": p, "timestamp": T0} for n, (p, _) in enumerate(first)])
+        core.send([{"id": n, "label": y, "timestamp": T0 + 1} for n, (_, y) in enumerate(first)])
+    with Saved(tmp_path, config) as core:
+        core.send([{"id": n, "label": second[n][1], "timestamp": T0 + 2} for n in range(100)])
+        core.send([{"id": n, "deleted": True, "timestamp": T0 + 3} for n in range(190, 200)])
+    final = [(p, second[n][1] if n < 100 else y) for n, (p, y) in enumerate(first[:190])]
+    for window in "1h", "6000 events":
+        assert_as_scikit_learn(core.report(window)[0], final)
+
+
+@pytest.mark.parametrize(
+    ("value", "settings", "classes"),
+    [
+        *((v, {}, ["a", "b"]) for v in (["b", "a", "b"], "b; a", "a|b", "{a,b}", '["a","b"]')),
+        *((v, {}, ["a", "b"]) for v in ("['a', 'b']", "['a' 'b']", "('a', np.str_('b'))")),
+        *((v, {}, []) for v in ([], "[]", "set()", [None], [0, 0, 0])),
+        *((v, {}, ["1", "2"]) for v in ([2, 1], [0, 1, 1], "[0 1 1]", "1,2", "[0. 1. 1.]")),
+        ("['it\\'s', \"a, b\"]", {}, ["a, b", "it's"]),
+        ([0, 1], {}, ["0", "1"]),
+        ([0, 1], {"class_names": ["a", "b"]}, ["b"]),
+        ([2, 0], {"class_names": ["a", "b", "c"]}, ["a", "c"]),
+        ([0.5, 0.1, 1], {"class_names": ["a", "b", "c"], "threshold": 0.5}, ["a", "c"]),
+        ({"a": 0.2, "b": 0.9}, {"threshold": 0.5}, ["b"]),
+        ({"a": True, "b": False}, {}, ["a"]),
+        (["A", "a", "x", "pad"], {"aliases": {"A": "a", "x": None}, "ignore_labels": "pad"}, ["a"]),
+    ],
+)
+def test_how_a_set_may_be_written(value, settings, classes):
+    [name] = read(SETS | settings, {"prediction": value, "label": "a"}).predictions
+    assert members(name) == classes
+
+
+@pytest.mark.parametrize(
+    ("value", "settings", "problem"),
+    [
+        (None, {}, "no prediction"),
+        ([0.2, 0.9], {}, "set `threshold`"),
+        ([0, 1, 1], {"class_names": ["a", "b"]}, "3 values for 2 class names"),
+        ([{"label": "a", "score": 1}], {}, "prediction[*].label"),
+        (["a\x1fb"], {}, "U+001F"),
+    ],
+)
+def test_what_is_no_set_is_rejected(value, settings, problem):
+    assert problem in read(SETS | settings, {"prediction": value, "label": "a"}).rejects[0].detail
+
+
+def test_an_empty_cell_among_separated_names_is_the_empty_set(tmp_path):
+    path = save(tmp_path, "label,prediction\na;b,b;a\n,\na,\nnull,a\n")
+    result = report(path, "--multilabel")
+    assert (result.counts, result.rejects) == ({"a": (1, 1, 2), "b": (1, 1, 1)}, [(5, "no_label")])
+    assert result.json["columns"]["lists"] == "sets"
+    table = command("report", path, "--multilabel").out
+    assert "3 events, exact match 0.667, micro F1 0.800" in table
+
+
+def test_a_tag_that_breaks_raises_its_own_alert(tmp_path):
+    chance, events = np.random.default_rng(0), []
+    for n in range(6000):
+        label = [tag for tag in TAGS if chance.random() < 0.3]
+        found = [t for t in label if chance.random() < (0.4 if t == "c" and n > 4000 else 0.9)]
+        found += [tag for tag in TAGS if chance.random() < 0.02]
+        events.append({"label": label, "prediction": found, "timestamp": T0 + n})
+    alerts = backtest(save(tmp_path, as_jsonl(events)), "--multilabel").json["alerts"]
+    assert ("drop", "c", "recall") in [(a["rule"], a["class"], a["metric"]) for a in alerts]
+    assert {alert["class"] for alert in alerts} == {"c"}
+
+
+def test_no_prediction_may_count_as_a_miss(tmp_path):
+    path = save(tmp_path, "label,prediction\na,a\na,\na,\nb,b\nb,a\n")
+    result = report(path, "--no-prediction", "miss", "--floor", "0.9")
+    assert (result.status, result.counts) == (1, {"a": (1, 2, 3), "b": (1, 1, 2)})
+    [model] = result.json["models"]
+    assert (model["accuracy"], len(model["confusions"])) == (2 / 5, 1)
+
+
+def test_in_a_join_a_message_with_only_an_id_is_a_miss(tmp_path):
+    predictions = save(tmp_path, "id,prediction\n1,a\n2,\n", "predictions")
+    labels = save(tmp_path, "id,label\n1,a\n2,a\n3,\n", "labels")
+    result = report("--predictions", predictions, "--labels", labels, "--no-prediction", "miss")
+    assert (result.counts, result.json["rejected"]) == ({"a": (1, 1, 2)}, 1)
