@@ -18,7 +18,7 @@ from prmonitor._state.daemon_records import Command, encode_entry
 
 __all__ = ["MOST_UNSAVED_IDS", "Engine", "NotDurable", "Refusal", "tune_interpreter"]
 
-_ROWS_AT_ONCE = 250_000
+_ROWS_AT_ONCE, _IDS_AT_ONCE = 250_000, 50_000
 
 
 def tune_interpreter() -> None:
@@ -77,8 +77,9 @@ class Engine:
     def deliver(self, now: Now, source: str, delivery: Delivery) -> None:
         self.state.rejects.add(delivery.rejects, delivery.where, now.wall)
         # In parts, since months of sparse events take minutes and the loop is not stalled.
-        for start in range(0, len(delivery.batch), _ROWS_AT_ONCE):
-            part = delivery.batch.take(slice(start, start + _ROWS_AT_ONCE))
+        size = _ROWS_AT_ONCE if delivery.batch.id is None else _IDS_AT_ONCE
+        for start in range(0, len(delivery.batch), size):
+            part = delivery.batch.take(slice(start, start + size))
             self.state.count(part, now.wall, delivery.where)
             self.state.still_alive()
         self._changed()

@@ -16,7 +16,6 @@ from prmonitor._daemon.bodies import HEAD, plainly_not_events
 from prmonitor._daemon.engine import Engine, NotDurable
 from prmonitor._daemon.posts import Group, Post
 from prmonitor._daemon.running import Running
-from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Unavailable
 from prmonitor._sources.pieces import PIECE
 
@@ -41,7 +40,6 @@ def add_routes(app: web.Application, daemon: Running) -> None:
 class Ingest:
     def __init__(self, daemon: Running) -> None:
         self._daemon, config = daemon, daemon.config
-        self._decoder = Decoder(config, config.events)
         self._limit, self._framed = config.limits.request_bytes, bool(config.events.registry)
         self._room = max(_QUEUE_BYTES, self._limit + PIECE)
         self._queue: deque[tuple[Post, asyncio.Future[Any]]] = deque()
@@ -151,7 +149,7 @@ class Ingest:
         if new := [post for post in posts if post.key not in known]:
             # Read here, where the order is settled, and never less than the last time.
             self._arrived_at = max(wall_time(), self._arrived_at)
-            group = Group(new, self._decoder, self._arrived_at)
+            group = Group(new, self._daemon.decoder, self._arrived_at)
             loop.submit(partial(Engine.post, group=group)).result()
         return [
             _repeated(post, *known[post.key]) if post.key in known else post.answer()

@@ -16,12 +16,12 @@ from prmonitor._decode.build import Decoded
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 from prmonitor._events.rejects import Reject
-from prmonitor._sources.pieces import decode_in_pieces
+from prmonitor._sources.pieces import cuts_by_size, decode_in_pieces
 from prmonitor._state.daemon_records import Posted, decode_entry, encode_entry
 
 _ERRORS_SHOWN = 20
 _ROWS_AT_ONCE = 50_000
-_UNPACKED_BYTES = 16 * 2**20  # past that, what waits to be counted is kept compressed
+_UNPACKED_ROWS = 100_000  # past that, what waits to be counted is kept compressed
 
 
 @dataclass
@@ -61,14 +61,16 @@ class Group:
         self._pieces: list[_Piece] = []
         done = held = 0
         for bodies in self._bodies():
-            prepare = partial(self._prepare, done)
-            for _, (decoded, pieces) in decode_in_pieces(decoder, Messages(bodies), at, prepare):
+            prepare, messages = partial(self._prepare, done), Messages(bodies)
+            cuts = cuts_by_size(messages)
+            for _, (decoded, pieces) in decode_in_pieces(decoder, messages, at, prepare, cuts):
                 self._credit(decoded)
                 for entry, posted, shown in pieces:
-                    held += len(entry)
-                    packed = held > _UNPACKED_BYTES
+                    held += len(posted.batch) if posted else 0
+                    packed = held > _UNPACKED_ROWS
                     kept = (zlib.compress(entry, 1), None) if packed else (entry, posted)
                     self._pieces.append(_Piece(*kept, shown))
+                del decoded, pieces  # or they would last through the next piece's decoding
             done += len(bodies)
 
     def __len__(self) -> int:

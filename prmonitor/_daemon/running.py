@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import wait
 from functools import partial
@@ -9,10 +10,12 @@ from functools import partial
 from prmonitor._config.schema import Config
 from prmonitor._core.models import References
 from prmonitor._daemon.engine import Engine
+from prmonitor._daemon.input_warnings import InputWarnings
 from prmonitor._daemon.loop import Loop
 from prmonitor._daemon.published import Published
 from prmonitor._daemon.refusals import Refusals
 from prmonitor._daemon.state import DaemonState
+from prmonitor._decode.decoder import Decoder
 from prmonitor._sources.kafka.reader import KafkaSource
 from prmonitor._sources.source import Delivery, Source
 from prmonitor._sources.sql.reader import SqlSource
@@ -31,6 +34,8 @@ class Running:
         self.sources = [source for make in SOURCES for source in make(config)]
         self.loop = Loop(DaemonState(config, references, store), {s.name for s in self.sources})
         self.feeds = [_Feed(source, self.loop, self.stopping) for source in self.sources]
+        self.decoder = Decoder(config, config.events)  # of posts
+        self.warnings = InputWarnings(lambda: self.published.snapshot, self._seen)
         self.reloaded, self.refusals = True, Refusals()
         self.alertmanagers: dict[str, bool] = {}
 
@@ -41,6 +46,9 @@ class Running:
     def turning(self) -> bool:
         turned_at = min([self.loop.turned_at, *(feed.turned_at for feed in self.feeds)])
         return time.monotonic() - turned_at < _STALLED_AFTER
+
+    def _seen(self) -> Counter[str]:
+        return sum((source.status().seen for source in self.sources), self.decoder.seen)
 
 
 class _Feed:

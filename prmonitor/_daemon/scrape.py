@@ -9,9 +9,11 @@ from prmonitor._daemon.running import Running
 from prmonitor._events.time import SECOND
 from prmonitor._views.exposition import Exposition, Family, label_text
 from prmonitor._views.families import FAMILIES
+from prmonitor._views.input_warnings import KINDS
 from prmonitor._views.metrics import write_alerts, write_snapshot
 
 OWN_FAMILIES = {
+    "input_warnings": Family("gauge", "1 while the input shows this sign of being misread."),
     "http_requests_refused_total": Family("counter", "Requests that were broken or turned away."),
 }
 _VERSION = version("prmonitor")
@@ -29,6 +31,9 @@ def scrape(daemon: Running, now: int) -> Iterator[bytes]:
         out.add("events_rejected_total", label_text({"reason": reason}), count)
     for reason, count in dict(daemon.refusals.counts).items():
         out.add("http_requests_refused_total", label_text({"reason": reason}), count)
+    warnings = dict(daemon.warnings.current())
+    for kind in KINDS:
+        out.add("input_warnings", label_text({"kind": kind}), int(kind in warnings))
     out.add("backlog", b"", int(state.backlog))
     for name, labels, value in (each for source in sources for each in source.status().samples):
         out.add(name, label_text(labels), value)

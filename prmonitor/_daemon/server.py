@@ -16,7 +16,7 @@ from prmonitor._daemon.running import Running
 from prmonitor._daemon.scrape import scrape
 from prmonitor._daemon.streaming import stream
 from prmonitor._views.exposition import CONTENT_TYPE
-from prmonitor._views.report import models_report
+from prmonitor._views.report import Json, models_report, worst_first
 
 
 def make_app(daemon: Running, host: str) -> web.Application:
@@ -52,7 +52,11 @@ def _add_routes(app: web.Application, daemon: Running) -> None:
 
     async def rejects(_: web.Request) -> web.Response:
         state = daemon.published
-        return _json({"counts": state.rejected, "last": state.last_rejects[::-1]})
+        found = await asyncio.to_thread(daemon.warnings.current)
+        warnings = [{"kind": kind, "message": message} for kind, message in found]
+        return _json(
+            {"counts": state.rejected, "last": state.last_rejects[::-1], "warnings": warnings}
+        )
 
     app.router.add_get("/metrics", metrics)
     app.router.add_get("/-/healthy", healthy)
@@ -74,16 +78,21 @@ def _report(state: Published, query: dict[str, str]) -> Iterator[bytes]:
     if "model" in query:
         chosen = {name: view for name, view in snapshot.models.items() if name == query["model"]}
         snapshot = replace(snapshot, models=chosen)
-    models = models_report(snapshot, windows[name], wall_time(), int(most))
-    yield msgspec.json.encode(
-        {
-            "accepted": sum(model.counts.position for model in snapshot.models.values()),
-            "rejected": sum(state.rejected.values()),
-            "window": name,
-            "windows": list(windows),
-            "models": models,
-        }
-    )
+    models, now = list[Json](), wall_time()
+    for model, view in snapshot.models.items():  # one at a time: as objects they are bulky
+        alone = replace(snapshot, models={model: view})
+        for entry in models_report(alone, windows[name], now, int(most)):
+            models.append({"worst": entry["worst"], "text": msgspec.json.encode(entry)})
+    head = {
+        "accepted": sum(model.counts.position for model in snapshot.models.values()),
+        "rejected": sum(state.rejected.values()),
+        "window": name,
+        "windows": list(windows),
+    }
+    yield msgspec.json.encode(head)[:-1] + b',"models":['
+    for place, entry in enumerate(worst_first(models)):
+        yield b"," * bool(place) + entry["text"]
+    yield b"]}"
 
 
 def _alerts(state: Published) -> web.Response:

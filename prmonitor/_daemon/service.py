@@ -53,6 +53,7 @@ class Service:
         tune_interpreter()
         deliveries = (client.run(lambda: notices(daemon.published)) for client in clients)
         chores = [stop.wait(), self._reload_on(reloads), *deliveries, *(c() for c in companions)]
+        chores.append(daemon.warnings.log_new())
         tasks: list[asyncio.Future[Any]] = [asyncio.create_task(chore) for chore in chores]
         engine = _in_thread(daemon.loop.run)
         readers = [_in_thread(feed.run) for feed in daemon.feeds]

@@ -146,6 +146,15 @@ def _losses(scope: Scope) -> Iterator[Rule]:
         "{{ humanizePercentage $value }} of the input is rejected as {{ $labels.reason }}.",
         lasting=15 * MINUTE,
     )
+    misread = scope.last("input_warnings", 'kind!="limit"')  # which the next rule tells of
+    yield Rule(
+        "PrmonitorInputMisread",
+        f"max by ({DEPLOYMENT}, kind) ({misread}) > 0",
+        "The input may not mean what prmonitor takes it to.",
+        "The input has shown the sign {{ $labels.kind }} for 15 minutes. /api/v1/rejects says "
+        "what to change.",
+        lasting=15 * MINUTE,
+    )
     yield Rule(
         "PrmonitorLimitReached",
         _grew(scope, "limit_exceeded_total", "limit"),

@@ -17,6 +17,7 @@ from prmonitor._events.rejects import Reject
 _T = TypeVar("_T")
 
 PIECE = 2**20  # bytes of messages, which hold at most half as many events
+_TINY, _LONG = 32, 20_000
 
 
 def decode_in_pieces(
@@ -62,7 +63,9 @@ def decode_in_pieces(
 
 
 def cuts_by_size(messages: Messages) -> list[int]:
+    """Tiny messages and long ones count for more: they make the most objects for their bytes."""
     sizes = np.fromiter(map(length_hint, messages.values), np.int64, len(messages.values))
+    sizes = np.where(sizes > _LONG, 4 * sizes, np.maximum(sizes, _TINY))
     return [int(at) + 1 for at in np.flatnonzero(np.diff((sizes.cumsum() - sizes) // PIECE))]
 
 

@@ -1,5 +1,6 @@
 """All that the daemon knows of a source of events."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -20,6 +21,7 @@ class Status(NamedTuple):
     up: bool
     samples: Sequence[tuple[str, Mapping[str, str], float | None]] = ()  # family, labels, value
     notices: Mapping[str, Any] = {}  # for the page; those of one name are added up
+    seen: Counter[str] = Counter()  # what its decoders have noticed, for the input warnings
 
 
 class Sink(Protocol):

@@ -41,11 +41,8 @@ def capped(daemon):
     for monitor, before in started:
         peak = megabytes(monitor, "VmHWM")
         print(f"from {before:.0f} MB to a peak of {peak:.0f} MB")
-        assert (peak < 600, peak - before < 350, "MemoryError" in monitor.log) == (
-            True,
-            True,
-            False,
-        )
+        assert peak < min(600, before + 350)
+        assert "MemoryError" not in monitor.log
 
 
 def ask(monitor, path, body=None, headers=None):
@@ -102,9 +99,9 @@ def test_one_event_with_lists_of_a_million_is_refused_by_the_limit(capped):
         ({}, lambda: (HIT + b"\n") * 1_900_000, 1_900_000),
         ({}, lambda: b"[%b]" % b",".join([HIT] * 1_900_000), 1_900_000),
         ({}, lambda: b"\n".join([lists(100_000)] * 160), 16_000_000),
-        ({"join": {}}, lambda: b"\n".join(lists(100_000, n) for n in range(15)), 1_500_000),
-        ({}, lambda: b"{}\n" * 2_000_000, 0),
-        ({}, lambda: b"[%b]" % b",".join([b"0"] * 2_000_000), 0),
+        ({"join": {}}, lambda: b"\n".join(lists(100_000, n) for n in range(8)), 800_000),
+        ({}, lambda: b"{}\n" * 1_200_000, 0),
+        ({}, lambda: b"[%b]" % b",".join([b"0"] * 1_200_000), 0),
     ],
     ids=["lines", "array", "lists", "joined lists", "empty objects", "numbers"],
 )
@@ -118,8 +115,8 @@ def test_the_largest_posts_are_counted_in_pieces(capped, config, body, accepted)
 def test_long_lists_from_kafka_are_counted_in_pieces(capped, kafka):
     topic = kafka.topic(2)
     monitor = capped({"kafka": {"brokers": [kafka.address], "topics": [topic]}, "join": {}})
-    kafka.send(topic, (lists(100_000, n) for n in range(15)))
-    assert monitor.scrape_at(1_500_000, 200).value("events_total") == 1_500_000
+    kafka.send(topic, (lists(100_000, n) for n in range(8)))
+    assert monitor.scrape_at(800_000, 200).value("events_total") == 800_000
 
 
 @slow

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config
-from prmonitor._decode.build import Decoded
+from prmonitor._decode.build import Decoded, matches_ids
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Unavailable
 from prmonitor._events.arrays import Ints
@@ -36,7 +37,6 @@ log = logging.getLogger(__name__)
 
 _POLL, _GATHER, _CHECK_EVERY, _COMPLAIN_EVERY = 0.2, 0.19, 2.0, 60.0  # seconds
 _CHECK_IDLE_EVERY = 4.0
-_MOST_ROWS_HELD = 400_000
 
 
 class KafkaSource:
@@ -55,6 +55,8 @@ class KafkaSource:
         assert config.kafka
         self._config, self._settings = config, config.kafka
         self._decoders = {topic.name: Decoder(config, topic) for topic in config.kafka.topics}
+        # A row with an id costs ten times as much, once it is in the ledger.
+        self._most_held = 80_000 if matches_ids(config) else 400_000
         self._up = False
         self._sizes: dict[str, int] = {}
         self._lag: dict[Partition, int] = {}
@@ -76,7 +78,10 @@ class KafkaSource:
         for (name, number), lag in self._lag.items():
             samples.append(("kafka_consumer_lag", {"topic": name, "partition": str(number)}, lag))
         missing = [name for name, size in self._sizes.items() if not size]
-        return Status(self._up, samples, {"kafka_down": not self._up, "missing_topics": missing})
+        seen = sum((decoder.seen for decoder in self._decoders.values()), Counter[str]())
+        return Status(
+            self._up, samples, {"kafka_down": not self._up, "missing_topics": missing}, seen
+        )
 
     def run(self, cursor: Any, sink: Sink) -> None:
         cursor = cursor or {"offsets": [], "skipped": {}}
@@ -174,7 +179,7 @@ class KafkaSource:
                 return
             after = int(offsets[done]) if done < len(offsets) else position
             self._advance(partition, decoded, PartitionOffset(topic_id, after))
-            if self._merger.rows > _MOST_ROWS_HELD:
+            if self._merger.rows > self._most_held:
                 self._hand_over(client, ends, force=True)
 
     def _outage(self, outage: Unavailable) -> None:
@@ -193,10 +198,10 @@ class KafkaSource:
         self._released_at = time.monotonic()
         behind = {partition for partition, lag in self._lag.items() if lag}
         released = self._merger.release(behind, self._released_at)
-        self._rows_wanted = min(2500 * len(released.batch.segments), _MOST_ROWS_HELD // 2)
+        self._rows_wanted = min(2500 * len(released.batch.segments), self._most_held // 2)
         if released.offsets or force:
             self._deliver(released)
-        room = max(_MOST_ROWS_HELD // max(len(ends), 1), BATCH)
+        room = max(self._most_held // max(len(ends), 1), BATCH)
         full = self._merger.holding_more_than(room) & ends.keys()
         drained = self._paused - self._merger.holding_more_than(room // 2)
         if full - self._paused:

@@ -51,7 +51,9 @@ class SqlSource:
         name = self.settings.name
         values = {"sql_up": int(self._up), "sql_rows_total": self._rows}
         samples = [(family, {"source": name}, value) for family, value in values.items()]
-        return Status(self._up, samples, {"sql_down": [] if self._up else [name]})
+        return Status(
+            self._up, samples, {"sql_down": [] if self._up else [name]}, self.decoder.seen
+        )
 
     def run(self, cursor: Any, sink: Sink) -> None:
         self._sink, self._position, first = sink, Position(self.settings, cursor), True
