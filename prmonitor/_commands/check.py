@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from rich.text import Text
 
 from prmonitor._clock import wall_time
+from prmonitor._commands.check_sql import check_sql
 from prmonitor._config.carried import mappings
 from prmonitor._config.events import Topic
 from prmonitor._config.load import load_config
@@ -60,6 +61,8 @@ def run(arguments: argparse.Namespace) -> int:
         _check_sample(config, arguments.sample)
     elif config.kafka:
         _check_topics(config, config.kafka)
+    if not arguments.sample and arguments.topic is None:
+        check_sql(config)
     return 0
 
 

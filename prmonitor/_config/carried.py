@@ -36,7 +36,7 @@ def is_multilabel(config: Config) -> bool:
 
 
 def mappings(config: Config) -> list[Events]:
-    return [config.events, *(config.kafka.topics if config.kafka else ())]
+    return list(config.mappings)
 
 
 def vector_fields(events: Events) -> list[str]:

@@ -55,6 +55,8 @@ def parse_config(text: str | bytes, flags: dict[str, Any] | None = None) -> Conf
     _check_mapping(config.events, config, "events.")
     for index, topic in enumerate(config.kafka.topics if config.kafka else ()):
         _check_mapping(topic, config, f"kafka.topics[{index}].")
+    for index, source in enumerate(config.sql):
+        _check_mapping(source, config, f"sql[{index}].")
     return config
 
 
@@ -92,12 +94,12 @@ def _tidy(value: Any, shape: inspect.Type, path: str) -> Any:
             return switch
         case inspect.StructType(fields=fields) if isinstance(value, dict):
             shapes = {field.encode_name: field.type for field in fields}
-            if {"password", "token"} & shapes.keys() and any(
+            if {"password", "token", "url"} & shapes.keys() and any(
                 item is None and key not in shapes for key, item in value.items()
             ):  # such a key may be the tail of a secret that has a comma in it
                 raise InputError(f"{path[:-1]} has an unknown key with no value; quote its secrets")
             _refuse_unknown(value, shapes, path)
-            layered = path.startswith(("events.", "kafka.topics."))  # where null undoes a key
+            layered = path.startswith(("events.", "kafka.topics.", "sql."))  # null undoes a key
             return {
                 key: None if item is None else _tidy(item, shapes[key], f"{path}{key}.")
                 for key, item in value.items()
@@ -125,7 +127,7 @@ def _refuse_unknown(keys: Collection[str], known: Collection[str], path: str) ->
 
 
 def _inherit(document: Any) -> Any:
-    """Lays each topic over `events`, and each model over `classes` and `alerts`."""
+    """Lays each topic and table over `events`, and each model over `classes` and `alerts`."""
     if not isinstance(document, dict):
         return document
     kafka, models = document.get("kafka"), document.get("models")
@@ -134,11 +136,13 @@ def _inherit(document: Any) -> Any:
     if isinstance(kafka, dict):
         topics = kafka.get("topics", [{"name": "predictions"}])
         kafka["topics"] = [_mapping(events, topic) for topic in topics]
+    if isinstance(document.get("sql"), list):
+        document["sql"] = [_mapping(events, source) for source in document["sql"]]
     if isinstance(models, dict):
         shared = {key: document[key] for key in ("classes", "alerts") if key in document}
         document["models"] = {name: _overlay(shared, model) for name, model in models.items()}
     # Shared sections go first, so that a fault in one is reported where it was written.
-    return dict(sorted(document.items(), key=lambda item: item[0] in ("kafka", "models")))
+    return dict(sorted(document.items(), key=lambda item: item[0] in ("kafka", "sql", "models")))
 
 
 def _mapping(shared: Any, own: Any) -> Any:

@@ -229,6 +229,15 @@ FAULTS = [
         series("events_rejected_total", STEP, reason="internal"),
         firing("EventsSetAside", {"reason": "internal"}),
     ),
+    (
+        series("input_warnings", between(30, 120, 1, 0), kind="one_hot"),
+        firing(
+            "InputMisread",
+            {"kind": "one_hot"},
+            "The input has shown the sign one_hot for 15 minutes. /api/v1/rejects says what to "
+            "change.",
+        ),
+    ),
     (series("state_healthy", between(30, 120, 0, 1)), firing("StateWritesFailing", {})),
     (series("config_last_reload_successful", between(30, 120, 0, 1)), firing("ReloadFailed", {})),
     (

@@ -1,6 +1,7 @@
 """The SQL source, on SQLite and on a real PostgreSQL."""
 
 import itertools
+import json
 import threading
 from collections import Counter
 from contextlib import suppress
@@ -11,6 +12,7 @@ import pytest
 import sqlalchemy as sa
 
 from prmonitor._commands.check_sql import check_sql
+from prmonitor._commands.main import main
 from prmonitor._errors import InputError
 from prmonitor._sources.sql import reader, table
 from prmonitor._sources.sql.position import step_back
@@ -185,6 +187,16 @@ def test_check_shows_the_first_rows_and_names_a_missing_column(database, capsys)
             check_sql(make_config(config_for(database, **wrong)))
     with pytest.raises(InputError, match="label holds 'apple', which is no time or number"):
         check_sql(make_config(config_for(database, cursor="label")))
+
+
+def test_the_command_reads_a_table_by_the_shared_mapping(sqlite, tmp_path, capsys):
+    insert(created(sqlite), NOON, "apple")
+    config = config_for(sqlite) | {"events": {"aliases": {"apple": "pear"}}}
+    (tmp_path / "c.yaml").write_text(json.dumps(config))
+    assert main(["check", "-c", str(tmp_path / "c.yaml")]) == 0
+    assert "pear" in capsys.readouterr().out
+    with pytest.raises(InputError, match=r"sql\[0\].fields.label"):
+        make_config(config_for(sqlite, fields={"label": "a["}))
 
 
 def test_a_password_is_never_shown(postgres, capsys):

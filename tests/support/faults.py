@@ -20,7 +20,7 @@ STAGES = {
     "journal": ("_daemon.posts.encode_entry", lambda posted: in_batch(posted.batch)),
     "join": ("_join.joiner.Joiner.add", lambda _, batch, *__: in_batch(batch)),
     "count": ("_core.model.Model.add", lambda _, batch, *__: in_batch(batch)),
-    "rules": ("_alerts.judge.Judge.preview", lambda _, counts, *__: in_counts(counts)),
+    "rules": ("_alerts.watch.Watch.preview", lambda watch: in_counts(watch._counts)),
     "snapshot": ("_core.model.Model.view", lambda model: in_counts(model.counts)),
     "checkpoint": ("_state.store.model_parts", lambda model: in_counts(model.counts)),
 }

@@ -229,6 +229,17 @@ groups:
       summary: Many messages cannot be counted.
       description: '{{ humanizePercentage $value }} of the input is rejected as {{ $labels.reason }}.'
       runbook: docs/runbook.md#prmonitormanyrejects
+  - alert: PrmonitorInputMisread
+    expr: max by (job, namespace, kind) (last_over_time(prmonitor_input_warnings{job="JOB", kind!="limit"}[5m]))
+      > 0
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: The input may not mean what prmonitor takes it to.
+      description: The input has shown the sign {{ $labels.kind }} for 15 minutes. /api/v1/rejects says
+        what to change.
+      runbook: docs/runbook.md#prmonitorinputmisread
   - alert: PrmonitorLimitReached
     expr: |-
       max by (job, namespace, limit) (increase(prmonitor_limit_exceeded_total{job="JOB"}[1h])) > 0
