@@ -170,13 +170,16 @@ def bench_presets():
 
 
 def bench_multilabel():
-    """Bytes to counts, with 500 classes and three to an event, of which a tenth are wrong."""
+    """Bytes to counts, with 500 classes and three to an event, of which a tenth are wrong.
+
+    Events come 10,000 to a second, as in `bench_counting`.
+    """
     names = [f"class-{n}" for n in range(500)]
 
     def tagged(index):
         label = random.sample(names, 3)
         found = [name if random.random() < 0.9 else random.choice(names) for name in label]
-        return plain(index) | {"prediction": found, "label": label}
+        return plain(index) | {"timestamp": stamp(index // 70), "prediction": found, "label": label}
 
     def single(index):
         event = tagged(index)

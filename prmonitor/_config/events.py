@@ -94,6 +94,14 @@ class Events(Section, frozen=True):
             raise ValueError("a name is listed twice in class_names")
         if self.threshold is not None and not math.isfinite(self.threshold):
             raise ValueError("threshold must be a finite number")
+        if (
+            self.multilabel
+            and self.threshold is None
+            and "score" in self.fields.keys() - self.group_by
+        ):
+            raise ValueError(
+                "with multilabel, `score` is a score for each class, and needs `threshold`"
+            )
         if self.multilabel and (self.argmax or self.positive_class):
             raise ValueError("multilabel takes `threshold`, and not argmax or positive_class")
         if (
@@ -120,6 +128,8 @@ class Events(Section, frozen=True):
     def carried(self) -> list[event_fields.Field]:
         """The mapped fields that only measures read. A name in `group_by` is only a group."""
         mapped = self.fields.keys() - self.group_by
+        if self.multilabel:  # whose scores are the prediction's own
+            mapped.discard("score")
         return [field for field in event_fields.FIELDS if field.name in mapped and field.carried]
 
     def attribute_names(self) -> list[str]:

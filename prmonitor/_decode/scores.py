@@ -21,7 +21,7 @@ class Scores(NamedTuple):
 
 def score_columns(scores: Scores, events: Events, limits: Limits) -> dict[str, Column]:
     renamed = renaming(events)
-    names = [own and _final(own, renamed, limits.name_length) for own in scores.names.values]
+    names = [own and final_names(own, renamed, limits.name_length) for own in scores.names.values]
     codes, score = scores.names.codes, scores.score
     columns: dict[str, Column] = {}
     if scores.vectors is None:
@@ -36,7 +36,7 @@ def score_columns(scores: Scores, events: Events, limits: Limits) -> dict[str, C
     return columns | {"score": np.where(np.isinf(score), math.inf, score)}
 
 
-def _final(names: tuple[Any, ...], renamed: dict[str, str], longest: int) -> tuple[str, ...]:
+def final_names(names: tuple[Any, ...], renamed: dict[str, str], longest: int) -> tuple[str, ...]:
     texts = plain_names(list(names), longest) or [_name(name, longest) for name in names]
     return tuple(map(renamed.get, texts, texts))
 

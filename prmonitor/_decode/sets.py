@@ -3,8 +3,8 @@
 import math
 import re
 import reprlib
-from collections import Counter
-from itertools import compress
+from collections import Counter, deque
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ from prmonitor._decode.formats.json import parse_inner, too_many_parts
 from prmonitor._decode.lists import has_lists, split_lists
 from prmonitor._decode.messages import Refused, Table
 from prmonitor._decode.names import name_of, not_a_name, plain_names, renaming
-from prmonitor._events.class_sets import EMPTY_SET, SEPARATOR, spelled
-from prmonitor._events.columns import Coded, spelled_out
+from prmonitor._decode.scores import final_names
+from prmonitor._events.class_sets import EMPTY_SET, SEPARATOR, SET_CLASSES, SET_SCORES, spelled
+from prmonitor._events.columns import Coded, Column, code, spelled_out
 from prmonitor._events.fields import CLASS_FIELDS
 
 _NUMBERS = {int, float, bool}
@@ -43,7 +44,27 @@ def spell_sets(table: Table, events: Events, limits: Limits, seen: Counter[str])
     table = split_lists(table, limits, seen) if batches else table
     for field in table.columns.keys() & CLASS_FIELDS:
         _refuse_crowded(table, field, limits)
+    if events.threshold is not None and "prediction" in table.columns:
+        table.carried |= _score_columns(table.columns["prediction"], events, limits)
     return table
+
+
+class _Scored(str):
+    """A set's spelling, which keeps the scores that it was chosen by through `split_lists`."""
+
+    scores: tuple[float, ...]
+    names: tuple[Any, ...]
+
+
+def _score_columns(column: list[Any] | Coded, events: Events, limits: Limits) -> dict[str, Column]:
+    values, rows = column if isinstance(column, Coded) else (column, np.arange(len(column)))
+    vectors = [value.scores if type(value) is _Scored else None for value in values]
+    names, codes = code([value.names if type(value) is _Scored else None for value in values])
+    values[:] = [str(value) if type(value) is _Scored else value for value in values]
+    final = [own and final_names(own, renaming(events), limits.name_length) for own in names]
+    if not any(vectors):
+        return {}
+    return {SET_SCORES: Coded(vectors, rows), SET_CLASSES: Coded(final, codes[rows])}
 
 
 def _refuse_crowded(table: Table, field: str, limits: Limits) -> None:
@@ -51,7 +72,7 @@ def _refuse_crowded(table: Table, field: str, limits: Limits) -> None:
     column = table.columns[field]
     if len(table.origin) > 1 and (table.origin[1:] == table.origin[:-1]).any():
         names = spelled_out(column)
-        sizes = [name.count(SEPARATOR) if type(name) is str else 0 for name in names]
+        sizes = [name.count(SEPARATOR) if isinstance(name, str) else 0 for name in names]
         crowded = np.bincount(table.origin, sizes)[table.origin] > limits.message_parts // 2
         refusal = Refused(*too_many_parts(limits))
         table.columns[field] = [refusal if c else n for n, c in zip(names, crowded, strict=True)]
@@ -62,6 +83,7 @@ class _Speller:
         self._field, self._limits = field, limits
         self._threshold = events.threshold if field == "prediction" else None
         self._names = events.class_names
+        self._scored: tuple[tuple[Any, ...], tuple[float, ...]] | None = None  # of the last value
         self._dropped = {*events.ignore_labels, EMPTY_SET}
         self._renamed = renaming(events) | dict.fromkeys(self._dropped, "")
 
@@ -70,15 +92,15 @@ class _Speller:
         if set(map(type, column)) != {list} or max(map(len, column)) > self._limits.classes:
             return None
         try:
-            sets = list(map(set, column))
+            names = list(set(chain.from_iterable(column)))
         except TypeError:
             return None
-        names = list(set().union(*sets))
         if plain_names(names, self._limits.name_length) is not names or "" in names:
             return None
         if SEPARATOR in "".join(names) or not self._renamed.keys().isdisjoint(names):
             return None
-        return [name or EMPTY_SET for name in map(SEPARATOR.join, map(sorted, sets))]
+        deque(map(list.sort, column), maxlen=0)  # in place, since a copy of each is slower
+        return [name or EMPTY_SET for name in map(SEPARATOR.join, column)]
 
     def value(self, value: Any) -> Any:
         try:
@@ -97,6 +119,7 @@ class _Speller:
                 raise self._refusal(
                     value, f"is longer than limits.classes ({self._limits.classes:,})"
                 )
+            self._scored = None
             items = self._items(value)
             names = [name_of(item, self._field, self._limits.name_length) for item in items]
             if SEPARATOR in "".join(names):
@@ -104,7 +127,12 @@ class _Speller:
         except Refused as refusal:
             return refusal.with_traceback(None)
         names = list(map(self._renamed.get, names, names))
-        return spelled(name for name in names if name and name not in self._dropped)
+        spelling = spelled(name for name in names if name and name not in self._dropped)
+        if not self._scored:
+            return spelling
+        scored = _Scored(spelling)
+        scored.names, scored.scores = self._scored
+        return scored
 
     def _items(self, value: Any) -> list[Any]:
         if type(value) is dict:
@@ -130,6 +158,7 @@ class _Speller:
         if not set(map(type, scores)) <= _NUMBERS or any(score != score for score in scores):
             raise self._refusal(scores, "has a score that is not a number")
         if self._threshold is not None:
+            self._scored = tuple(names), tuple(scores)
             return [n for n, score in zip(names, scores, strict=True) if score >= self._threshold]
         if not set(scores) <= {0, 1}:
             hint = "; set `threshold`" if self._field == "prediction" else ""

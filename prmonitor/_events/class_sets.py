@@ -15,17 +15,19 @@ from prmonitor._events.columns import Coded, Column, code
 
 SEPARATOR = "\x1f"  # which no class of a set may hold
 EMPTY_SET = "[]"
-# Carried by an event's first row: its segment, and 1 if its two sets are equal, else 0.
+# Each row's segment; and on an event's first row, 1 if its two sets are equal, else 0.
 SET_OF, EXACT = "set_of", "exact"
+# Where a threshold chose the set: every class's score, their names, and the label's set.
+SET_SCORES, SET_CLASSES, SET_LABEL = "set_scores", "set_classes", "set_label"
 
 
 def spelled(classes: Iterable[str]) -> str:
-    """A set of one class is spelled as that class."""
-    return SEPARATOR.join(sorted(set(classes))) or EMPTY_SET
+    """A set of one class is spelled as that class. A repeat stays: it is slow to find here."""
+    return SEPARATOR.join(sorted(classes)) or EMPTY_SET
 
 
 def members(name: str) -> list[str]:
-    return [] if name == EMPTY_SET else name.split(SEPARATOR)
+    return [] if name == EMPTY_SET else list(dict.fromkeys(name.split(SEPARATOR)))
 
 
 def without_empty_predictions(batch: Batch) -> Batch:
@@ -49,7 +51,8 @@ def expanded(batch: Batch, position: int) -> Batch:
     # Sorted, a hit is a key of the predicted side with the same key of the actual side after it.
     keys = np.concatenate([2 * predicted, 2 * actual + 1])
     keys.sort(kind="stable")
-    keys, is_actual = np.divmod(keys, 2)
+    keys = keys[np.append(True, keys[1:] != keys[:-1])]
+    keys, is_actual = keys >> 1, keys & 1
     hit = keys[1:] == keys[:-1]
     first = np.flatnonzero(np.append(True, ~hit))
     event, name = np.divmod(keys[first], width)
@@ -68,6 +71,9 @@ def expanded(batch: Batch, position: int) -> Batch:
         SET_OF: Coded(batch.segments, rows.segment),
         EXACT: np.where(opens, exact, np.nan),
     }
+    if SET_SCORES in batch.carried:
+        labels = np.where(opens, rows.actual, NO_CLASS) % (len(batch.classes) + 1)
+        totals[SET_LABEL] = Coded([*batch.classes, None], labels)
     return dataclasses.replace(
         rows,
         classes=classes,

@@ -31,6 +31,9 @@ class Sets:
             return None
         exact: Any = rows.carried[EXACT]
         segments, codes = rows.carried[SET_OF]
+        if len(segments) == 1:
+            events, right = (int(rows.events @ chosen) for chosen in (exact >= 0, exact == 1))
+            return cls({segments[0]: Matches(events, right)})
         sums = np.zeros((2, len(segments)), np.int64)
         for row, chosen in zip(sums, (exact >= 0, exact == 1), strict=True):
             np.add.at(row, codes[chosen], rows.events[chosen])

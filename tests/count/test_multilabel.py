@@ -7,7 +7,8 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score, multilabel_confusion_matrix
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from prmonitor._events.class_sets import members
+from prmonitor._events.class_sets import SET_CLASSES, SET_LABEL, SET_SCORES, expanded, members
+from prmonitor._events.columns import spelled_out
 from tests.decode.reading import read
 from tests.state.test_store import Saved
 from tests.support.core import T0, Core
@@ -19,7 +20,7 @@ SETS = {"multilabel": True}
 
 def pairs(seed, size):
     choose = random.Random(seed)
-    sides = [choose.sample(TAGS, choose.randrange(4)) for _ in range(2 * size)]
+    sides = [choose.choices(TAGS, k=choose.randrange(4)) for _ in range(2 * size)]
     return [([], []), *zip(sides[: size - 1], sides[size:], strict=False)]
 
 
@@ -98,6 +99,17 @@ def test_how_a_set_may_be_written(value, settings, classes):
 )
 def test_what_is_no_set_is_rejected(value, settings, problem):
     assert problem in read(SETS | settings, {"prediction": value, "label": "a"}).rejects[0].detail
+
+
+def test_every_classs_score_is_kept_once_for_each_event():
+    settings = SETS | {"threshold": 0.5, "class_names": ["a", "b", "c"]}
+    event = {"prediction": [[0.9, 0.6, 0.1], [0.1, 0.2, 0.3]], "label": [["a", "c"], []]}
+    rows = expanded(read(settings, event).batch, 0)
+    columns = (spelled_out(rows.carried[name]) for name in (SET_SCORES, SET_CLASSES, SET_LABEL))
+    assert [(s, n, members(y)) for s, n, y in zip(*columns, strict=True) if y] == [
+        ((0.9, 0.6, 0.1), ("a", "b", "c"), ["a", "c"]),
+        ((0.1, 0.2, 0.3), ("a", "b", "c"), []),
+    ]
 
 
 def test_an_empty_cell_among_separated_names_is_the_empty_set(tmp_path):
