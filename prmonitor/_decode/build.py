@@ -58,7 +58,7 @@ def build_batch(
     if events.missing:
         table = without_missing(table, events.missing, vector_fields(events))
     if events.multilabel:
-        rows = Rows(spell_sets(table, events, limits, seen), limits, events)
+        rows = Rows(table := spell_sets(table, events, limits, seen), limits, events)
     elif scored_fields(events):
         rows = Rows(table := choose_classes(table, events, limits, seen), limits, events)
     elif (rows := Rows(table, limits, events)).has_lists():
