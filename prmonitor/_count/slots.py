@@ -139,10 +139,15 @@ class Slots:
         present, inverse = distinct(pairs, len(batch.segments) * width)
         segments, classes = (part.tolist() for part in np.divmod(present, width))
         tables = {code: self._index.get(batch.segments[code], {}) for code in set(segments)}
-        found = [
-            tables[segment].get(batch.classes[code - 1]) if code else NO_CLASS
-            for segment, code in zip(segments, classes, strict=True)
-        ]
+        found: list[int | None]
+        if len(tables) == 1 and classes[0]:  # the usual case, at C speed
+            names = map(["", *batch.classes].__getitem__, classes)
+            found = list(map(tables[segments[0]].get, names))
+        else:
+            found = [
+                tables[segment].get(batch.classes[code - 1]) if code else NO_CLASS
+                for segment, code in zip(segments, classes, strict=True)
+            ]
         if None in found:
             # In order of arrival, so that who gets the last slot does not depend on batching.
             arrival = np.full(len(present), 2 * size)

@@ -3,12 +3,13 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
 import numpy as np
 
+from prmonitor._decode.lines import Lines
 from prmonitor._sources.pieces import PIECE
 
 HEAD = 2**16
@@ -17,7 +18,7 @@ _TEXT, _LINE_END, _NO_ESCAPE = re.compile(rb"\S"), re.compile(rb"\n|\r\n?"), re.
 _DEPTH_CHANGE = np.zeros(256, np.int8)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 
-Bodies = list[bytes | None]
+Bodies = Sequence[bytes | None]
 
 
 def plainly_not_events(head: bytes | bytearray) -> bool:
@@ -70,12 +71,9 @@ def _items(body: bytes) -> Bodies | None:
 
 
 def _lines(body: bytes) -> Bodies:
-    lines = body.splitlines() if b"\r" in body else body.split(b"\n")
-    if lines and not lines[-1]:
-        lines.pop()
-    if min(lines, default=b"") >= b"!":  # none is empty, or starts with white space
-        return list(lines)
-    return [line if line.strip() else None for line in lines]
+    if len(body) > HEAD and (whole := Lines.of(body)):
+        return whole
+    return [line if line.strip() else None for line in body.splitlines()]
 
 
 def _cuts(body: bytes | bytearray, start: int) -> list[int] | None:

@@ -61,22 +61,22 @@ class Ingest:
             headers = {"Retry-After": "1" if reason == "busy" else "5"} if status == 503 else None
             return web.Response(status=status, text=f"{why}\n", headers=headers)
         finally:
-            self._room += _BYTES_EACH + len(post.body)
+            self._room += _BYTES_EACH + post.size
             if not (answer and answer.cancelled()):
                 post.body = b""  # a traceback may hold the post for long
 
     async def _read(self, request: web.Request, post: Post) -> None:
         """Room is taken as bytes come, so a sender that stalls holds only what it has sent."""
-        body, stated = post.body, request.content_length or 0
+        stated = request.content_length or 0
         self._admit(stated, stated)
         try:
             async with asyncio.timeout(None if request.content.is_eof() else _READ_WITHIN):
                 while chunk := await request.content.readany():
-                    self._admit(len(body) + len(chunk), len(chunk))
-                    body += chunk
-                    self._room -= len(chunk)
-                    if len(body) - len(chunk) < HEAD <= len(body):
-                        self._look_at(body[:HEAD])
+                    self._admit(post.size + len(chunk), len(chunk))
+                    post.body += chunk
+                    post.size, self._room = len(post.body), self._room - len(chunk)
+                    if post.size - len(chunk) < HEAD <= post.size:
+                        self._look_at(post.body[:HEAD])
         except TimeoutError:
             raise _Refused(408, "timeout", f"the body took over {_READ_WITHIN} s") from None
         except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
@@ -130,10 +130,10 @@ class Ingest:
     def _next_group(self) -> list[tuple[Post, "asyncio.Future[Any]"]]:
         """A repeat of a key waits for the next group, and so finds the first one's answer."""
         group = [self._queue.popleft()]
-        size, keys = len(group[0][0].body), {group[0][0].key}
+        size, keys = group[0][0].size, {group[0][0].key}
         while self._queue:
             post = self._queue[0][0]
-            size += len(post.body)
+            size += post.size
             if size > PIECE or (post.key and post.key in keys):
                 break
             keys.add(post.key)

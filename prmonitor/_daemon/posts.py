@@ -27,6 +27,7 @@ _UNPACKED_ROWS = 100_000  # past that, what waits to be counted is kept compress
 @dataclass
 class Post:
     body: bytes | bytearray
+    size: int = 0  # of the body, which is let go once it is decoded
     key: bytes | None = None  # a digest of its Idempotency-Key
     digest: bytes = b""  # of its body, if it has a key
     accepted: int = 0
@@ -72,6 +73,8 @@ class Group:
                     self._pieces.append(_Piece(*kept, shown))
                 del decoded, pieces  # or they would last through the next piece's decoding
             done += len(bodies)
+        for post in posts:
+            post.body = b""
 
     def __len__(self) -> int:
         return len(self._pieces)
@@ -99,7 +102,7 @@ class Group:
         self._blame(reject for reject, _ in refused)
 
     def _bodies(self) -> Iterator[Bodies]:
-        gathered: Bodies = []
+        gathered: list[bytes | None] = []
         for post in self._posts:
             self._starts.append(len(gathered))
             for bodies in split_in_pieces(post.body):

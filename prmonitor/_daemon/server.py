@@ -28,7 +28,7 @@ def make_app(daemon: Running, host: str) -> web.Application:
 
 
 def _add_routes(app: web.Application, daemon: Running) -> None:
-    scrapes, reports = asyncio.Semaphore(4), asyncio.Semaphore(1)
+    scrapes, reports = asyncio.Semaphore(2), asyncio.Semaphore(1)
 
     async def metrics(request: web.Request) -> web.StreamResponse:
         async with scrapes:

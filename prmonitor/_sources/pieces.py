@@ -10,6 +10,7 @@ import numpy as np
 
 from prmonitor._decode.build import Decoded
 from prmonitor._decode.decoder import Decoder
+from prmonitor._decode.lines import Lines
 from prmonitor._decode.messages import Messages, Unavailable
 from prmonitor._events.batch import Batch
 from prmonitor._events.rejects import Reject
@@ -64,7 +65,12 @@ def decode_in_pieces(
 
 def cuts_by_size(messages: Messages) -> list[int]:
     """Tiny messages and long ones count for more: they make the most objects for their bytes."""
-    sizes = np.fromiter(map(length_hint, messages.values), np.int64, len(messages.values))
+    values = messages.values
+    sizes = (
+        values.sizes
+        if isinstance(values, Lines)
+        else np.fromiter(map(length_hint, values), np.int64, len(values))
+    )
     sizes = np.where(sizes > _LONG, 4 * sizes, np.maximum(sizes, _TINY))
     return [int(at) + 1 for at in np.flatnonzero(np.diff((sizes.cumsum() - sizes) // PIECE))]
 

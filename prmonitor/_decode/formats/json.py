@@ -3,6 +3,7 @@
 import codecs
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import compress
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmonitor._config.limits import Limits
+from prmonitor._decode.lines import Lines
 from prmonitor._decode.messages import Body, Parsed, Refused, map_or
 from prmonitor._events.arrays import Ints
 from prmonitor._events.rejects import Reject
@@ -31,6 +33,14 @@ def parse_bodies(
 
     `first_try` is a quicker decoder that may refuse messages which `decoder` takes.
     """
+    if isinstance(bodies, Lines):  # saves a tenth of a large post's time
+        if bodies.sizes.max() <= _harmless(limits) or not _past_limits(list(bodies), limits):
+            with suppress(ValueError, RecursionError):
+                if len(documents := (first_try or decoder).decode_lines(bodies.text)) == len(
+                    bodies
+                ):
+                    return documents, np.arange(len(bodies)), []
+        bodies = list(bodies)
     refusals = _past_limits(bodies, limits)
     if refusals:
         bodies = [None if index in refusals else body for index, body in enumerate(bodies)]
@@ -100,8 +110,13 @@ def _parse_loosely(body: bytes, decoder: "msgspec.json.Decoder[Any]", error: Exc
     raise Refused("malformed", str(error) if body.strip() else "the message is empty")
 
 
+def _harmless(limits: Limits) -> int:
+    """A size too small to break either limit."""
+    return min(2 * limits.nesting, limits.message_bytes)
+
+
 def _past_limits(bodies: Sequence[Body], limits: Limits) -> dict[int, tuple[str, str]]:
-    harmless = min(2 * limits.nesting, limits.message_bytes)  # too short to break either limit
+    harmless = _harmless(limits)
     if max(set(map(len, filter(None, bodies))), default=0) <= harmless:
         return {}
     texts = [body if type(body) is bytes else b"" for body in bodies]
