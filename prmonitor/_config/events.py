@@ -69,9 +69,19 @@ class Registry(Section, frozen=True):
             raise ValueError("give both `username` and `password`, or neither")
 
 
+class Protobuf(Section, frozen=True):
+    message: Text
+    descriptor_set: Text | None = None
+
+    def __post_init__(self) -> None:
+        if not self.descriptor_set and self.message != "inference.ModelInferResponse":
+            raise ValueError("give descriptor_set, the file that protoc --descriptor_set_out wrote")
+
+
 class Events(Section, frozen=True):
     preset: Text | None = None  # already laid under the other keys by the loader
     registry: Registry | None = None
+    protobuf: Protobuf | None = None
     root: Text | None = None
     where: Text | None = None
     fields: dict[str, Text] = {}

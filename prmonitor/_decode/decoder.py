@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from types import NoneType
 
@@ -16,8 +17,10 @@ from prmonitor._decode.framing import Framing, with_framing_hint
 from prmonitor._decode.mapping import Expressions
 from prmonitor._decode.messages import Messages, Parsed, Table
 from prmonitor._decode.paths import DottedPaths, is_plain
+from prmonitor._decode.unframed import Unframed
 from prmonitor._events.columns import spelled_out
 from prmonitor._events.fields import numeric
+from prmonitor._events.rejects import Reject
 
 
 class Decoder:
@@ -30,7 +33,15 @@ class Decoder:
         if not root and not where and all(map(is_plain, fields.values())):
             self._mapping = DottedPaths(fields, config.limits, rfc3339=not events.time.format)
         topic = events.name if isinstance(events, Topic) else None
-        self._framing = Framing(events.registry, config.limits, topic) if events.registry else None
+        # Protobuf sends no zeros, and these cannot have meant one.
+        unset = (fields[name] for name in ("timestamp", "count", "weight") if name in fields)
+        never_zero = {field.routes[0][-1] for field in unset if field.routes}
+        self._unwrappers: list[Callable[[Messages], tuple[Messages, list[Reject]]]] = []
+        if events.registry:
+            framing = Framing(events.registry, config.limits, topic, never_zero)
+            self._unwrappers.append(framing.unframe)
+        if events.protobuf and topic:  # only a record says where such a message ends
+            self._unwrappers.append(Unframed(events.protobuf, config.limits, never_zero).parse)
         self._config = config
         self._numbers = [f.name for f in events.carried() if f.name in numeric()]
         label, prediction = fields["label"], fields["prediction"]
@@ -40,20 +51,28 @@ class Decoder:
 
     def decode(self, messages: Messages, now: int | None = None) -> Decoded:
         """Rows and rejects carry their message's index as their origin. May raise `Unavailable`."""
-        messages, unframed = self._framing.unframe(messages) if self._framing else (messages, [])
-        # Only JSON text can be read in part. Without framing, messages are all of one kind.
-        kinds = set(map(type, messages.values if self._framing else messages.values[:1]))
-        table = (self._general if Parsed in kinds else self._mapping).extract(messages)
+        unframed: list[Reject] = []
+        for unwrap in self._unwrappers:
+            messages, rejects = unwrap(messages)
+            unframed += rejects
+        table = self._extract(messages)
         table.rejects = self._general.wanted(table.rejects + unframed, messages)
         if self._numbers:
             self._restore_nans(table, messages)
-        if table.rejects and not self._framing:
+        if table.rejects and not self._events.registry:
             table.rejects = with_framing_hint(table.rejects, messages)
         seen: Counter[str] = Counter()
         decoded = build_batch(table, self._config, self._events, now, messages.times, seen)
         if seen:
             self.seen = self.seen + seen
         return decoded
+
+    def _extract(self, messages: Messages) -> Table:
+        # Only JSON text can be read in part. Without framing, messages are all of one kind.
+        if Parsed not in map(type, messages.values if self._unwrappers else messages.values[:1]):
+            return self._mapping.extract(messages)
+        paths = self._mapping if isinstance(self._mapping, DottedPaths) else None
+        return (paths and paths.from_objects(messages)) or self._general.extract(messages)
 
     def _restore_nans(self, table: Table, messages: Messages) -> None:
         """NaN is read as null, but in a field of numbers it is a fault, and is to be counted."""

@@ -1,6 +1,6 @@
-"""Confluent's framing: a schema's id, before the Avro or JSON or in a Kafka header."""
+"""Confluent's framing: a schema's id, before the Avro, Protobuf or JSON, or in a Kafka header."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
@@ -12,11 +12,13 @@ from prmonitor._config.events import Registry
 from prmonitor._config.limits import Limits
 from prmonitor._decode.formats.json import parse_json, too_large
 from prmonitor._decode.messages import Headers, Messages, Parsed, Refused
+from prmonitor._decode.unframed import NO_PROTOBUF, has_protobuf
 from prmonitor._errors import InputError
 from prmonitor._events.rejects import Reject
 
 _ID, _GUID = 5, 17  # bytes, with the first, which is 0 before an id and 1 before a GUID
 _HEADERS = {"value": "__value_schema_id", "key": "__key_schema_id"}
+_NO_AVRO = 'Avro needs its extra; in a clone of prmonitor, run: pip install ".[avro]"'
 _Reader = Callable[[bytes], bytes | Parsed]
 _Missing = dict[tuple[str, bytes], Refused]  # schemas to ask for again with the next batch
 
@@ -24,18 +26,18 @@ _Missing = dict[tuple[str, bytes], Refused]  # schemas to ask for again with the
 class Framing:
     """A message without the framing is left as it is, so a topic can change over."""
 
-    def __init__(self, settings: Registry, limits: Limits, topic: str | None = None) -> None:
-        if not find_spec("fastavro"):
-            raise InputError(
-                '`registry` needs fastavro; in a clone of prmonitor, run: pip install ".[avro]"'
-            )
+    def __init__(
+        self, settings: Registry, limits: Limits, topic: str | None, never_zero: Collection[str]
+    ) -> None:
+        if not find_spec("fastavro") and not has_protobuf():
+            raise InputError(f'`registry`: {_NO_AVRO}, or ".[protobuf]"')
         from prmonitor._decode.registry import RegistryClient  # HTTP and TLS are slow to import
 
         self._registry = RegistryClient(settings)
         self._subjects = {side: topic and f"{topic}-{side}" for side in _HEADERS}
         self._subjects["value"] = settings.subject or self._subjects["value"]
         self._readers: dict[tuple[str, bytes], _Reader] = {}
-        self._limits = limits
+        self._limits, self._never_zero = limits, never_zero
 
     def unframe(self, messages: Messages) -> tuple[Messages, list[Reject]]:
         missing: _Missing = {}
@@ -70,7 +72,7 @@ class Framing:
     def _unframed(
         self, body: bytes, side: str, headers: Headers | None, missing: _Missing
     ) -> bytes | Parsed:
-        name = _in_header(headers, side)
+        name = headers and _in_header(headers, side)
         if not name and not body.startswith(b"\0"):
             return body
         if len(body) > self._limits.message_bytes:
@@ -78,18 +80,17 @@ class Framing:
         if not name:
             name, body = body[:_ID], body[_ID:]
         schema = side, name
-        if schema not in self._readers and schema not in missing:
+        if not (read := self._readers.get(schema)):
+            if schema in missing:
+                raise Refused(*missing[schema].args)
             try:
-                self._readers[schema] = self._reader(name, self._subjects[side])
+                read = self._readers[schema] = self._reader(name, self._subjects[side])
             except Refused as refusal:
                 missing[schema] = refusal
-        if schema in missing:
-            raise Refused(*missing[schema].args)
-        return self._readers[schema](body)
+                raise
+        return read(body)
 
     def _reader(self, name: bytes, subject: str | None) -> _Reader:
-        from prmonitor._decode.formats.avro import avro_reader
-
         number: int | UUID
         if name[0] == 1 and len(name) >= _GUID:
             schema = self._registry.by_guid(number := UUID(bytes=name[1:_GUID]))
@@ -101,10 +102,23 @@ class Framing:
             schema = self._registry.by_id(number, subject)
         if schema.schema_type == "JSON":
             return bytes
+        arguments = str(number), schema, self._registry.by_reference, self._limits
+        if schema.schema_type == "PROTOBUF":
+            if not has_protobuf():
+                raise Refused("malformed", NO_PROTOBUF)
+            from prmonitor._decode.formats.descriptors import registered_reader
+
+            read = registered_reader(*arguments, self._never_zero)
+            indexes = name[_GUID if name[0] else _ID :]  # in a header, they follow the id there
+            return (lambda body: read(indexes + body)) if indexes else read
         if schema.schema_type not in (None, "AVRO"):
-            detail = f"schema {number} is {schema.schema_type}; only Avro and JSON can be read"
+            detail = f"schema {number} is {schema.schema_type}, and not Avro, Protobuf or JSON"
             raise Refused("malformed", detail)
-        return avro_reader(str(number), schema, self._registry.by_reference, self._limits)
+        if not find_spec("fastavro"):
+            raise Refused("malformed", _NO_AVRO)
+        from prmonitor._decode.formats.avro import avro_reader
+
+        return avro_reader(*arguments)
 
 
 def with_framing_hint(rejects: list[Reject], messages: Messages) -> list[Reject]:

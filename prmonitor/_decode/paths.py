@@ -11,7 +11,7 @@ import numpy as np
 from prmonitor._config.expressions import Expression, Route
 from prmonitor._config.limits import Limits
 from prmonitor._decode.formats.json import parse_bodies, too_many_events
-from prmonitor._decode.messages import Messages, Table
+from prmonitor._decode.messages import Messages, Parsed, Table
 from prmonitor._decode.vocabulary import Vocabulary
 from prmonitor._events.arrays import Ints
 from prmonitor._events.columns import Coded
@@ -39,6 +39,7 @@ class DottedPaths:
         self._getters = {key: _column_getter(name) for key, name in self._attributes.items()}
         self._limits = limits
         self._decoder = self._decoder_for({})
+        self._objects = list[self._struct((), {})]  # type: ignore[misc]
         alone = {
             name: own[0]
             for name, own in self._routes.items()
@@ -62,6 +63,16 @@ class DottedPaths:
         if self._vocabulary.learn(len(rows), lambda route: self._follow(route, rows)):
             self._first_try = self._decoder_for(self._typed | self._vocabulary.types())
         return Table(columns, origin, rejects)
+
+    def from_objects(self, messages: Messages) -> Table | None:
+        """For Avro and Protobuf, if every message is one object. The general way is far slower."""
+        bodies = messages.values
+        objects = [b.value for b in bodies if type(b) is Parsed and type(b.value) is dict]
+        if len(objects) == len(bodies):
+            origin = np.arange(len(bodies))
+        elif len(origin := np.flatnonzero([b is not None for b in bodies])) != len(objects):
+            return None
+        return Table(self._columns(msgspec.convert(objects, self._objects)), origin)
 
     def _columns(self, rows: list[Any]) -> dict[str, list[Any] | Coded]:
         columns: dict[str, list[Any] | Coded] = {}

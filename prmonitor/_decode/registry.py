@@ -23,6 +23,7 @@ _NOT_FOUND = (40401, 40402, 40403)  # subject, version, schema
 class Reference(msgspec.Struct, frozen=True):
     subject: str
     version: int
+    name: str = ""  # as a Protobuf schema imports it
 
 
 class Schema(msgspec.Struct, rename="camel"):
@@ -65,6 +66,13 @@ class RegistryClient:
         return self._get(path, f"version {version} of {subject}")
 
     def _get(self, path: str, what: str) -> Schema:
+        """Protobuf is asked for again, compiled. Some registries refuse that format for Avro."""
+        schema = self._ask(path, what)
+        if schema.schema_type != "PROTOBUF":
+            return schema
+        return self._ask(f"{path}{'&' if '?' in path else '?'}format=serialized", what)
+
+    def _ask(self, path: str, what: str) -> Schema:
         url, username = self._settings.url.rstrip("/"), self._settings.username
         failure = Unavailable
         request = Request(f"{url}/{path}")
@@ -94,7 +102,7 @@ def _in_context(schema: Schema) -> Schema:
         schema.references = [
             each
             if each.subject.startswith(":.")
-            else Reference(context[0] + each.subject, each.version)
+            else Reference(context[0] + each.subject, each.version, each.name)
             for each in schema.references or ()
         ]
     return schema

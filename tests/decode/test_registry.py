@@ -191,7 +191,8 @@ def test_a_bad_url_is_refused_without_being_quoted(url):
         (PAIR, {}, b"\x02", "not valid Avro"),
         (PAIR, {}, b"\x02a\0extra", "longer than"),
         (PAIR, {}, b"\xfe" * 8 + b"\x7f", "not valid Avro"),
-        ("syntax", {"schemaType": "PROTOBUF"}, b"", "only Avro and JSON"),
+        ("syntax", {"schemaType": "PROTOBUF"}, b"", "format=serialized"),
+        ("syntax", {"schemaType": "XML"}, b"", "not Avro, Protobuf or JSON"),
         ({"type": "nonsense"}, {}, b"", "cannot be used"),
         (record("Chain", next=["null", "Chain"]), {}, b"\x02" * 500_000, "contains itself"),
         ({"type": "array", "items": record("Empty")}, {}, b"\xfe" * 7 + b"\x7f", "hold nothing"),
@@ -207,6 +208,7 @@ def test_what_cannot_be_read_is_rejected(registry, schema, more, body, problem):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(framing, "find_spec", lambda _: None)
+    monkeypatch.setattr(framing, "has_protobuf", bool)
     with pytest.raises(InputError, match=r'pip install "\.\[avro\]"'):
         decoder({"registry": {"url": "http://127.0.0.1:1"}})
 

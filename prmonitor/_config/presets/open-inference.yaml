@@ -1,4 +1,5 @@
-# Responses of the Open Inference Protocol v2, in its JSON form: KServe, Triton, MLServer.
+# Responses of the Open Inference Protocol v2: KServe, Triton, MLServer, Seldon Core 2.
+protobuf: {message: inference.ModelInferResponse}
 where: "!inputs" # requests
 fields:
   model: model_name

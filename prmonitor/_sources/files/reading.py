@@ -43,7 +43,8 @@ class Reading:
         events = max(named, key=lambda topic: len(topic.name)) if named else config.events
         attributes = {name: name for name in options.attributes if name not in PLAIN_FIELDS}
         groups = {_group_name(column): column for column in options.group_by}
-        events = replace(events, registry=None, group_by=tuple(groups) or events.group_by)
+        group_by = tuple(groups) or events.group_by
+        events = replace(events, registry=None, protobuf=None, group_by=group_by)
         options = dataclasses.replace(options, columns={**attributes, **options.columns, **groups})
         events = replace(events, missing=(*events.missing, *options.missing))
         if options.side and events.preset and not _gives(events, options.side):
