@@ -28,8 +28,8 @@ def pages(traffic, seed, settings="", **shape):
     return [alert for alert in alerts if alert.severity != "info"]
 
 
-def days_until_page(traffic, seed, falls, name="2", **shape):
-    start = labels.START + falls * DAY
+def days_until_page(traffic, seed, day, name="2", **shape):
+    start = labels.START + day * DAY
     found = pages(traffic, seed, broken=True, **shape)
     times = (a.started_at for a in found if (a.class_name, a.metric) == (name, "recall"))
     return min(((time - start) / DAY for time in times if time > start), default=np.inf)

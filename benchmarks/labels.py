@@ -102,11 +102,13 @@ def payments(random, days, a_day, fraud, recall, false_positives):
     return time, label, flagged.astype(np.int64)
 
 
-def chargebacks(random, days=120, broken=False):
+def chargebacks(
+    random, days=120, broken=False, a_day=3000, fraud=0.005, falls=FALLS["chargebacks"]
+):
     def recall(time):
-        return np.where(broken & (time >= FALLS["chargebacks"] * DAY), 0.42, 0.8)
+        return np.where(broken & (time >= falls * DAY), 0.42, 0.8)
 
-    time, label, flagged = payments(random, days, 3000, 0.005, recall, 0.002)
+    time, label, flagged = payments(random, days, a_day, fraud, recall, 0.002)
     reviewed, size = (flagged == 1) | (random.random(len(time)) < 0.01), len(time)
     late = np.where(label, random.uniform(3 * DAY, 25 * DAY, size), np.inf)
     delay = np.where(reviewed, random.uniform(0, 4 * HOUR, size), late)

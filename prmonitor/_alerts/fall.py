@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from prmonitor._alerts import baseline
 from prmonitor._alerts.alert import Finding
 from prmonitor._alerts.baseline import BaselineState
-from prmonitor._alerts.diagnosis import LABELLING, MIX, diagnose
+from prmonitor._alerts.diagnosis import LABELLING, MIX, UNCLEAR, diagnose
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.sentence import describe, which_predictions
 from prmonitor._alerts.steps import Steps, Stream
@@ -65,6 +65,8 @@ def describe_fall(
     )
     if state.by_mix[stream]:
         diagnosis = diagnosis._replace(finding=LABELLING if metric == ACTUAL else MIX)
+    elif diagnosis.finding == MIX:  # it is not all of the cause, or this would be that rule
+        diagnosis = diagnosis._replace(finding=UNCLEAR)
     # A block of the history may begin before the class or the version did.
     since = last.since if last else max(start, int(state.born[stream]) - steps.length)
     claim = "fell from {expected}{source} to {now} since {since}"

@@ -1,10 +1,12 @@
 """Tells a fall that lasts from one that is only the order of a batch."""
 
+from collections import Counter
+
 import numpy as np
 
 from prmonitor._alerts.steps import Steps, Stream
 from prmonitor._events.time import DAY
-from prmonitor._measures.confusion import HITS
+from prmonitor._measures.confusion import HITS, widen
 
 _LONGEST_BATCH = 8 * DAY  # from one to the next
 
@@ -12,22 +14,24 @@ _LONGEST_BATCH = 8 * DAY  # from one to the next
 def is_sorted(steps: Steps, stream: Stream) -> bool:
     """Whether the other side has lately been all one class, for far longer than chance allows."""
     side, columns = 1 - stream[0], steps.layout.columns[steps.layout.owner(stream[1])[0]]
-    blocks = [steps.sum([block.tally])[side, columns] for block in steps.history[-12:]]
-    blocks = [counts for counts in blocks if counts.any()]
-    totals = steps.totals[side, columns]
-    for end in range(len(blocks), max(len(blocks) - 3, 0), -1):
-        top, run = int(blocks[end - 1].argmax()), 0
-        for counts in reversed(blocks[:end]):
-            if counts[top] < counts.sum():
-                break
-            run += int(counts[top])
-        # Against the more modest of its usual share and, early on, an equal one.
-        share = (totals[top] - run + 1) / (
-            totals.sum() - run + np.count_nonzero(steps.totals[:HITS, columns].any(axis=0))
-        )
-        if share**run < 1e-3:
-            return True
-    return False
+    totals = steps.totals[:, columns]
+    classes, events = np.count_nonzero(totals.any(axis=0)), totals[side].sum()
+    sides = (
+        widen(block.tally.counts, len(steps.layout))[side] for block in reversed(steps.history)
+    )
+    blocks = (counts for counts in (each[columns] for each in sides) if counts.any())
+    # The newest blocks may hold the change from one class to the next.
+    runs: Counter[int] = Counter()
+    for age, counts in enumerate(blocks):
+        top = int(counts.argmax())
+        if counts[top] == counts.sum() and (age < 3 or top == next(reversed(runs), None)):
+            runs[top] += int(counts[top])
+        elif age >= 2:
+            break
+    return any(
+        ((totals[side, top] - n + 1) / (events - n + classes)) ** n < 1e-3
+        for top, n in runs.items()
+    )
 
 
 def lasts(steps: Steps, stream: Stream, since: int, healthy: float) -> bool:

@@ -136,3 +136,16 @@ def test_a_nightly_batch_is_judged_that_night(seconds, trickle):
             core.send(traffic(night * 86_400 + 100, 80_000, HEALTHY, 1 / 800))
         core.send(traffic((night + 1) * 86_400 - 5, seconds, recalls, 5000 / seconds))
     assert A_RECALL in core.firing()
+
+
+def test_an_alert_holds_until_the_class_is_nearer_its_baseline_than_its_fallen_level():
+    levels = [(0, 1200, 0.74), (1200, 1200, 0.5), (2400, 600, 0.6)]
+    core = Core().send(e for at, span, a in levels for e in traffic(at, span, HEALTHY | {"a": a}))
+    assert A_RECALL in core.firing() and ("a", "recall") not in outcomes(core)
+    assert A_RECALL not in core.send(traffic(3000, 900, HEALTHY | {"a": 0.74})).firing()
+
+
+def test_a_fall_that_ended_last_week_pages_nobody():
+    core = Core().send(traffic(7 * 86_400, 1200, HEALTHY)).send(traffic(0, 1200, BROKEN))
+    assert not core.send(traffic(7 * 86_400 + 1200, 60, HEALTHY)).firing() and not outcomes(core)
+    assert core.scrape().value("events_total") == 7380

@@ -67,3 +67,10 @@ def test_a_healthy_model_trips_only_a_plain_threshold(confidence, alerts):
     core = floored(value=0.8, confidence=confidence)
     core.send(gzip.decompress(shared_data("news20.jsonl.gz").read_bytes()).splitlines())
     assert bool(core.firing() or core.monitor.take_ended()) is alerts
+
+
+def test_lowering_a_floor_ends_its_alert_as_reconfigured():
+    core = floored().send(traffic(0, 300, BROKEN))
+    core.monitor.configure(floored(value=0.2).config, {})
+    assert not core.firing()
+    assert {alert.outcome for alert in core.monitor.take_ended()} == {"reconfigured"}

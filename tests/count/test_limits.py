@@ -102,3 +102,29 @@ def test_idle_groups_make_room_with_or_without_rules(config):
 def test_a_long_id_is_not_copied_for_a_huge_list():
     event = {"id": "x" * 1000, "prediction": [1] * 60_000}
     assert Core({"join": {}}).send([event]).reasons == ["too_large"]
+
+
+@pytest.mark.parametrize("config", [{}, {"join": {}}, {"windows": ["1h", "99 events"]}])
+@pytest.mark.parametrize(("days", "reasons"), [(6, ["limit"]), (8, [])])
+def test_a_full_table_of_groups_makes_room_by_the_time_of_the_new_event(config, days, reasons):
+    core = Core({"limits": {"groups": 2}, "alerts": {"floor": 0.9}, **config})
+    old = [pairs("a", "b", version=n, timestamp=T0, count=99)[0] for n in (1, 2)]
+    core.send(old + pairs("a", "a", version=3, timestamp=T0 + days * 86_400))
+    assert core.reasons == reasons
+    assert {entry["version"] for entry in core.report()} == ({"1", "2"} if reasons else {"3"})
+    assert {alert.outcome for alert in core.monitor.take_ended()} <= {"retired"}
+
+
+def test_the_alerts_of_a_dropped_model_are_kept():
+    core = Core({"limits": {"models": 1}, "windows": ["1m"], "alerts": {"floor": 0.7}})
+    wrong = pairs("a", "b", model="old", timestamp=T0, count=99)
+    right = pairs("a b", "a b", model="old", timestamp=T0 + 600, count=99)
+    core.send(wrong + right + pairs("a", "a", model="new", timestamp=T0 + 8 * 86_400))
+    assert [entry["model"] for entry in core.report()] == ["new"]
+    assert [alert.segment.model for alert in core.monitor.take_ended()] == ["old", "old"]
+
+
+def test_declared_classes_have_counters_before_the_first_event():
+    seen = Core({"models": {"fruit": {"classes": ["a", "b"]}}}).scrape()
+    assert seen.by_class("actual_total", model="fruit") == {"a": 0, "b": 0}
+    assert Core({"classes": ["a"]}).scrape().by_class("predicted_total") == {"a": 0}

@@ -151,3 +151,11 @@ def test_ids_that_wait_from_one_second_or_an_extreme_one_all_find_a_place(tmp_pa
     with Saved(tmp_path, {"join": {}}) as core:
         core.send({"id": f"{run}{n}", "label": "a"} for run in range(3) for n in range(4))
         assert core.scrape().value("events_total") == 12
+
+
+def test_a_limit_that_predictions_reached_stays_counted_after_a_restart(tmp_path):
+    config = {"join": {}, "limits": {"models": 1}}
+    with Saved(tmp_path, config) as core:
+        core.send({"id": name, "model": name, "prediction": "a"} for name in "mn")
+    with Saved(tmp_path, config) as core:
+        assert core.scrape().value("limit_exceeded_total", limit="models") == 1

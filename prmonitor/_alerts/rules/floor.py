@@ -136,17 +136,17 @@ class FloorRule(Rule):
 
     def _by_order(self, state: FloorState, steps: Steps, stream: Stream, floor: float) -> bool:
         """Whether a sorted batch is passing, with no more errors than usual for its classes."""
-        (metric, slot), history = stream, steps.history
-        if steps.whole or len(history) < 2 or not self._settings.confidence:
+        (metric, slot), history, below_since = stream, steps.history, int(state.below_since[stream])
+        if len(history) < 2 or not self._settings.confidence or steps.end - below_since > DAY:
             return False
-        if steps.end - state.below_since[stream] > DAY or not is_sorted(steps, stream):
+        if not is_sorted(steps, stream):
             return False
-        since = max(
-            steps.counts().windows[self._window].start, history[-min(len(history), 9)].start
-        )
-        before = steps.before(min(since, steps.end - DAY)).counts[:, slot]
-        if before[HITS] < floor * before[metric] and before[HITS] >= 100:
-            return False
+        start = steps.counts().windows[self._window].start
+        if steps.whole or history[0].start < steps.end - DAY:  # so whole batches have been seen
+            usual = steps.totals if steps.whole else steps.before(min(start, below_since)).counts
+            if usual[HITS, slot] < floor * usual[metric, slot]:
+                return False
+        since = max(start, history[-min(len(history), 9)].start)
         dispersion = steps.memory.dispersion.learned
         return second_view(steps, stream, since, 0, self._reference, dispersion).lacking > 0
 
