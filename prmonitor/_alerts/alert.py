@@ -6,9 +6,18 @@ import msgspec
 
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import rfc3339
+from prmonitor._measures.examples import Example
 
 Outcome = Literal["recovered", "retired", "reconfigured", "withdrawn"]
 Identity = tuple[Segment, str, str, str]
+Clue = tuple[str, str, str]  # its kind, an attribute or nothing, and a class or a value
+MOST_EXAMPLES = 10
+
+
+class Cause(msgspec.Struct, frozen=True):
+    clues: tuple[Clue, ...] = ()
+    where: tuple[str, str] | None = None  # an attribute or a group, and its value
+    examples: tuple[Example, ...] = ()
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -24,6 +33,7 @@ class Finding(msgspec.Struct, frozen=True):
     diagnosis: str
     message: str
     counters_before: tuple[int, ...] = ()  # the class's lifetime counts at `since`
+    cause: Cause = Cause()
 
 
 class Alert(msgspec.Struct, frozen=True):
@@ -36,6 +46,7 @@ class Alert(msgspec.Struct, frozen=True):
     severity: str
     resolved_at: int | None = None
     outcome: Outcome | None = None
+    incident: str = ""
 
     @property
     def identity(self) -> Identity:
@@ -74,4 +85,5 @@ class Alert(msgspec.Struct, frozen=True):
             "drift_ratio": finding.drift_ratio,
             "diagnosis": finding.diagnosis,
             "message": finding.message,
+            "incident": self.incident,
         }

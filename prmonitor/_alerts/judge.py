@@ -4,7 +4,7 @@ Steps fall into epochs of at most 256, and what is learned takes effect only whe
 an epoch, a rule's arithmetic is then a scan, and gives the same result wherever a batch cuts it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +13,9 @@ from msgspec.structs import replace
 
 from prmonitor._alerts.alert import Alert, Identity
 from prmonitor._alerts.arrivals import Arrivals
+from prmonitor._alerts.causes import Causes
 from prmonitor._alerts.history import extended
+from prmonitor._alerts.incidents import assigned
 from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.outcomes import Outcomes
 from prmonitor._alerts.rule import Rule
@@ -41,6 +43,7 @@ class Judge:
     watched: Bools
     labels: Labels
     known: Callable[[Identity, int], bool]  # whether a fall at that time is another age's alert
+    others: Callable[[], Iterable[Alert]]  # those that fire at other ages
     length: int  # of a step
     delay: int = 0  # from a step's end until it is judged
     whole: bool = False
@@ -122,21 +125,25 @@ class Judge:
         memory.presence.update(steps.arrived, steps.gaps, self.layout, self.settings)
         memory.dispersion.observe(steps.timely)
         earlier, memory.firing = memory.firing, {}
+        causes, new = Causes(steps, self.limits), []
         for rule, state in self._states:
             rule.judge(state, steps)
-            for (segment, name, metric), stream in rule.firing(state, steps).items():
-                identity = segment, rule.name, name, metric
+            for subject, stream in rule.firing(state, steps).items():
+                identity = subject[0], rule.name, *subject[1:]
                 explain = partial(rule.explain, state, steps, stream)
                 if alert := earlier.pop(identity, None):
                     age = memory.steps - memory.began.get(identity, -_LONGEST_EPOCH)
-                    if not _until_rewrite(age) or (steps.opens_epoch and age > _LONGEST_EPOCH):
-                        alert = replace(alert, finding=explain(alert.finding))
+                    due = not _until_rewrite(age) or (steps.opens_epoch and age > _LONGEST_EPOCH)
+                    if due and (finding := explain(alert.finding)) is not alert.finding:
+                        alert = replace(alert, finding=causes.added_to(finding, subject))
                     memory.firing[identity] = replace(alert, severity=rule.severity)
                 elif not self.known(identity, steps.end):
                     started_at, memory.began[identity] = steps.end + self.delay, memory.steps
-                    memory.firing[identity] = Alert(
-                        *identity, started_at, explain(None), rule.severity
-                    )
+                    finding = causes.added_to(explain(None), subject)
+                    new.append(Alert(*identity, started_at, finding, rule.severity))
+        if new:
+            firing = *memory.firing.values(), *earlier.values(), *self.others()
+            memory.firing |= {a.identity: a for a in assigned(new, firing, self.delay)}
         self._end(earlier, steps)
 
     def _end(self, alerts: dict[Identity, Alert], steps: Steps) -> None:

@@ -156,6 +156,7 @@ class Watch:
             self._watched(),
             self._labels(age),
             known,
+            lambda: [x for a, m in self.memories.items() if a != age for x in m.firing.values()],
             length,
             age,
             whole,

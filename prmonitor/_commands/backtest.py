@@ -13,6 +13,7 @@ from prmonitor._offline.references import load_references
 from prmonitor._offline.replay import backtest, outlying, totals, unpaired
 from prmonitor._offline.report import PAGE_CONFUSIONS, totals_report
 from prmonitor._offline.span import count_over_span
+from prmonitor._views.incidents import incidents_json
 from prmonitor._views.report import Json
 from prmonitor._views.terminal import backtest_lines, count, reading_lines, show
 
@@ -39,6 +40,7 @@ def run(arguments: Namespace) -> int:
     reading = files.how_read(inputs, replayed.snapshot)
     result: Json = {
         "alerts": [alert.to_json() for alert in replayed.alerts],
+        "incidents": incidents_json(replayed.alerts, config),
         "accepted": replayed.accepted,
         "rejected": inputs.rejected + replayed.refused,
         "unpaired": unpaired(replayed.snapshot),

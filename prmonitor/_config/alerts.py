@@ -1,5 +1,6 @@
 """The `alerts` section."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -53,6 +54,8 @@ class Alerts(Section, frozen=True):
     drop: Drop | None = Drop()
     mix: Mix | None = Mix()
     ceiling: Ceiling | None = None
+    notify: Literal["alerts", "incidents"] = "alerts"
+    example_url: Text | None = None
     ignore: tuple[Text, ...] = ()
     step: Duration = Duration(10 * SECOND)
     late_after: Duration = Duration(DAY)
@@ -64,5 +67,7 @@ class Alerts(Section, frozen=True):
             raise ValueError("step must be between 1s and 1d")
         if min(self.retire_after, self.retire_version_after) < self.step:
             raise ValueError("retire_after and retire_version_after must be at least one step")
+        if self.example_url and not re.match(r"https?://[^/{]+/.*\{id\}", self.example_url):
+            raise ValueError("example_url must look like https://tickets.example.com/{id}")
         if self.ceiling and not self.floor:
             raise ValueError("the ceiling rule needs a floor to compare with")

@@ -16,6 +16,7 @@ from prmonitor._daemon.running import Running
 from prmonitor._daemon.scrape import scrape
 from prmonitor._daemon.streaming import stream
 from prmonitor._views.exposition import CONTENT_TYPE
+from prmonitor._views.incidents import incidents_json
 from prmonitor._views.report import Json, models_report, worst_first
 
 
@@ -97,10 +98,13 @@ def _report(state: Published, query: dict[str, str]) -> Iterator[bytes]:
 
 def _alerts(state: Published) -> web.Response:
     firing = sorted(state.firing, key=lambda alert: (alert.finding.value, alert.identity))
+    newest = incidents_json((*firing, *state.resolved), state.snapshot.config)[::-1]
     return _json(
         {
             "alerts": [alert.to_json() for alert in firing],
             "resolved": [alert.to_json() for alert in reversed(state.resolved)],
+            "incidents": [each for each in newest if not each["resolved_at"]],
+            "resolved_incidents": [each for each in newest if each["resolved_at"]],
             "backlog": state.backlog,
         }
     )

@@ -5,13 +5,15 @@ from typing import Any, TypeVar
 
 from prmonitor._config.limits import Limits
 from prmonitor._events.arrays import Ints
+from prmonitor._measures.attributes import Attributes
 from prmonitor._measures.confusion import NO_COUNTS, Cells, Confusion, merged_cells
+from prmonitor._measures.examples import Examples
 from prmonitor._measures.measure import Measure, Rows
 from prmonitor._measures.predictions import Predictions
 from prmonitor._measures.sets import Sets
 from prmonitor._measures.times import Times
 
-MEASURES: list[type[Measure]] = [Confusion, Times, Predictions, Sets]
+MEASURES: list[type[Measure]] = [Confusion, Times, Predictions, Sets, Attributes, Examples]
 
 _M = TypeVar("_M", bound=Measure)
 

@@ -3,10 +3,20 @@
 from collections.abc import Iterable
 
 import msgspec
+from msgspec.structs import replace
 
 from prmonitor._alerts.alert import Alert, Outcome
+from prmonitor._alerts.incidents import incident_id
 
 SegmentRecord = tuple[str, str, tuple[tuple[str, str], ...]]  # model, version, groups
+# time, id, label, prediction, version, score, attributes
+ExampleRecord = tuple[int, str, str, str, str, float | None, tuple[tuple[str, str], ...]]
+
+
+class CauseRecord(msgspec.Struct, frozen=True):
+    clues: tuple[tuple[str, str, str], ...] = ()
+    where: tuple[str, str] | None = None
+    examples: tuple[ExampleRecord, ...] = ()
 
 
 class FindingRecord(msgspec.Struct):
@@ -20,6 +30,7 @@ class FindingRecord(msgspec.Struct):
     diagnosis: str
     message: str
     counters_before: tuple[int, ...]
+    cause: CauseRecord = CauseRecord()
 
 
 class AlertRecord(msgspec.Struct):
@@ -32,6 +43,7 @@ class AlertRecord(msgspec.Struct):
     severity: str
     resolved_at: int | None
     outcome: Outcome | None
+    incident: str = ""  # none from format 1, where each alert stood alone
 
 
 def alert_records(alerts: Iterable[Alert]) -> list[AlertRecord]:
@@ -39,4 +51,7 @@ def alert_records(alerts: Iterable[Alert]) -> list[AlertRecord]:
 
 
 def restored_alerts(records: list[AlertRecord]) -> list[Alert]:
-    return msgspec.convert(records, list[Alert], from_attributes=True)
+    return [
+        replace(alert, incident=alert.incident or incident_id(alert.identity, alert.started_at))
+        for alert in msgspec.convert(records, list[Alert], from_attributes=True)
+    ]

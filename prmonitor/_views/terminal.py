@@ -62,6 +62,12 @@ def backtest_lines(backtest: Json) -> Iterator[Text]:
         )
         yield Text(plain(alert["message"]))
         yield Text()
+    for incident in backtest["incidents"]:
+        yield Text.assemble((f"Incident {incident['id']}", "bold"), f"  {incident['severity']}")
+        yield Text(plain(incident["message"]))
+        for each in incident["examples"][:3]:
+            yield Text(plain("  {id}: {label}, predicted as {prediction}".format_map(each)))
+        yield Text()
     found = count(len(backtest["alerts"]), "alert") if backtest["alerts"] else "No alerts"
     span = f"{_moment(backtest['first_event_at'])} to {_moment(backtest['last_event_at'])}"
     yield Text(f"{found} from {span} UTC.", "bold")

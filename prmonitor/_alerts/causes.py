@@ -1,0 +1,198 @@
+"""What lies behind an alert, as clues. Alerts that share a clue are one incident."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from prmonitor._alerts.alert import MOST_EXAMPLES, Cause, Clue, Finding
+from prmonitor._alerts.rule import Subject
+from prmonitor._alerts.steps import Steps
+from prmonitor._alerts.where import CONVINCING, Where, evidence, locate, with_prior
+from prmonitor._config.limits import Limits
+from prmonitor._events.arrays import Bools, Floats, Ints
+from prmonitor._events.segment import Segment
+from prmonitor._measures.attributes import Attributes
+from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED
+from prmonitor._measures.examples import Example, Examples
+from prmonitor._measures.tally import total
+
+# The kinds of clue. Each of the first two names a class, and the last two a value.
+MISSED, TAKES, SPREAD, VERSION, VALUE = "missed", "takes", "spread", "version", "value"
+_SIDES = {ACTUAL: MISSED, PREDICTED: TAKES}
+_ENOUGH_BEFORE = 30
+
+
+class Causes:
+    """For the alerts of one step, which share its sums."""
+
+    def __init__(self, steps: Steps, limits: Limits) -> None:
+        self._steps, self._limits = steps, limits
+        self._periods: dict[int, Periods] = {}
+
+    def added_to(self, finding: Finding, subject: Subject) -> Finding:
+        """A subject that is no class's precision or recall is the whole model's accuracy."""
+        (segment, name, metric), steps = subject, self._steps
+        slot = steps.layout.slots.get(segment, {}).get(name) if metric in METRICS else None
+        row = METRICS.index(metric) if slot is not None else ACTUAL
+        start = finding.since if slot is None else self._start(row, slot, finding.support)
+        if start not in self._periods:
+            self._periods[start] = Periods(steps, start, self._limits)
+        fall = Fall(self._periods[start], row, slot)
+        clues = list(fall.labels(segment))
+        where = finding.cause.where or fall.attribute_value()
+        clues += [(VALUE, *where)] if where else []
+        where = where or next((clue[1:] for clue in clues if clue[0] == VALUE), None)
+        clues += [(SPREAD, "", "")] * (not clues and fall.is_spread())
+        clues += fall.classes() if slot is not None else []
+        examples = fall.examples(min(finding.since, steps.end - steps.length), where)
+        return replace(finding, cause=Cause(tuple(clues), where, examples))
+
+    def _start(self, metric: int, slot: int, trials: int) -> int:
+        """Of the blocks that hold the labels that a finding rests on."""
+        start = self._steps.end
+        for start, _, tally in reversed(self._steps.history):
+            trials -= tally.counts[metric, slot] if slot < tally.counts.shape[1] else 0
+            if trials <= 0:
+                return start
+        return start
+
+
+class Periods:
+    """The time since an onset, and the time before it."""
+
+    def __init__(self, steps: Steps, start: int, limits: Limits) -> None:
+        self.steps, self.now, self.before = steps, steps.since(start), steps.before(start)
+        history, self._limits = steps.history, limits
+        self.blocks = [block for block in history if block.start >= start] or history[-1:]
+        self._earlier = history[: sum(block.start <= start for block in history[1:])]
+
+    @cached_property
+    def attributes(self) -> tuple[Attributes, Attributes]:
+        now, before = (
+            total(Attributes, (block.tally for block in blocks), self._limits) or Attributes({})
+            for blocks in (self.blocks, self._earlier)
+        )
+        return now, before
+
+    @cached_property
+    def names(self) -> Any:
+        return np.array(self.steps.layout.names, object)
+
+
+class Fall:
+    """Of one metric in one slot, or with no slot in all."""
+
+    def __init__(self, periods: Periods, metric: int, slot: int | None) -> None:
+        self._periods, self._metric, self._slot = periods, metric, slot
+        self._layout = layout = periods.steps.layout
+        self._dispersion = periods.steps.memory.dispersion.learned
+        self._now, self._before = (
+            trials_and_errors(span.counts, metric) for span in (periods.now, periods.before)
+        )
+        self._own = self._past = self._namesakes = layout.owned
+        if slot is not None:
+            self._own = self._past = np.arange(len(layout)) == slot
+            self._namesakes = periods.names == layout.names[slot]
+            if self._before[0, slot] < _ENOUGH_BEFORE:  # a new version's past is the others'
+                self._past = layout.class_index == layout.class_index[slot]
+
+    def attribute_value(self) -> Where | None:
+        totals = self._now @ self._own, self._before @ self._past
+        slots = self._own, self._past
+        return locate(self._periods.attributes, totals, self._metric, slots, self._dispersion)
+
+    def labels(self, segment: Segment) -> Iterator[Clue]:
+        """The version or groups that it fell in, while it held in those that differ only there."""
+        layout = self._layout
+        segments = [(("", s.version), *s.groups) for s in layout.slots]
+        own = ("", segment.version), *segment.groups
+        for name in dict.fromkeys(name for labels in segments[1:] for name, _ in labels):
+            values = np.array([dict(labels).get(name, "") for labels in segments], object)
+            peers, value = self._namesakes, dict(own).get(name, "")
+            if self._slot is not None:
+                alike = [all(p in own or p[0] == name for p in labels) for labels in segments]
+                peers = peers & np.array(alike)[layout.segment_index]
+            for candidate in sorted(set(values)) if self._slot is None else [value]:
+                here = peers & (values == candidate)[layout.segment_index]
+                if candidate and self._stands_out(here, peers, replaces=not name):
+                    yield (VALUE, name, candidate) if name else (VERSION, "", candidate)
+
+    def is_spread(self) -> bool:
+        """Whether the other classes fell too, and by enough to be part of the same fall."""
+        if self._slot is None:
+            return True
+        now, before = (
+            np.array([np.bincount(self._layout.class_index, row) for row in counts], float)
+            for counts in (self._now, self._before)
+        )
+        excess, variance = excess_errors(now, before)
+        own = self._layout.class_index[self._slot]
+        # A swap, or a second fault, is no spread.
+        others = np.setdiff1d(excess.argsort(kind="stable")[:-2], [own])
+        sure = excess[others].sum() > 3 * np.sqrt(variance[others].sum())
+        if len(others) < 2 or not sure or not now[0, own]:
+            return False
+        return bool(excess[others].sum() / now[0, others].sum() > excess[own] / now[0, own] / 6)
+
+    def classes(self) -> list[Clue]:
+        """Its own class, and those on the other side of many of its extra errors."""
+        assert self._slot is not None
+        trials, earlier = self._now[0] @ self._own, self._before[0] @ self._past
+        now = self._partners(self._periods.now.cells, self._own, self._metric)
+        extra = now - self._partners(self._periods.before.cells, self._past, self._metric) * (
+            trials / max(earlier, 1)
+        )
+        if extra.sum() < 2 * np.sqrt(now.sum()):  # it was always this low
+            extra = now
+        major = np.flatnonzero((extra >= 0.3 * extra.sum()) & (extra >= 3))
+        name = self._layout.names[self._slot]
+        names = [self._layout.names[np.argmax(self._layout.class_index == at)] for at in major]
+        clues = [(_SIDES[self._metric], "", name)]
+        clues += [(_SIDES[1 - self._metric], "", other) for other in names]
+        # In a swap, as many errors go the other way.
+        back = self._partners(self._periods.now.cells, self._own, 1 - self._metric)
+        if any(back[at] - (now - extra)[at] > max(0.4 * extra[at], 3) for at in major):
+            clues += [(_SIDES[1 - self._metric], "", name)]
+        return clues
+
+    def examples(self, since: int, where: Where | None) -> tuple[Example, ...]:
+        found: list[Example] = []
+        for block in reversed(self._periods.blocks):
+            if (held := block.tally.get(Examples)) and len(found) < MOST_EXAMPLES:
+                times, *sides = held.errors
+                slots = sides[self._metric == PREDICTED]
+                chosen = self._own[slots] & (slots >= 0) & (times >= since)
+                named = held.named(chosen, self._layout.owners)
+                found += [each for each in named if not where or where in each.attributes]
+        return tuple(sorted(found, key=lambda each: each[:2], reverse=True)[:MOST_EXAMPLES])
+
+    def _stands_out(self, here: Bools, peers: Bools, *, replaces: bool) -> bool:
+        now, before, all_now, all_before = (
+            counts @ slots for slots in (here, peers) for counts in (self._now, self._before)
+        )
+        if replaces and before[0] < now[0] > all_now[0] / 2 and all_before[0] > 2 * before[0]:
+            return True  # it fell as it took over
+        prior = with_prior(before, all_before)
+        odds = evidence(now, before + prior, all_now, all_before + prior)
+        return bool(all_before[0] and odds > CONVINCING * self._dispersion)
+
+    def _partners(self, cells: Any, slots: Bools, metric: int) -> Floats:
+        """The errors of those slots, by the class on their other side."""
+        own, other = cells[:2] if metric == ACTUAL else cells[1::-1]
+        index = self._layout.class_index
+        return np.bincount(index[other], cells.events * slots[own], index.max() + 1).astype(float)
+
+
+def trials_and_errors(counts: Ints, metric: int) -> Floats:
+    return np.array([counts[metric], counts[metric] - counts[HITS]], float)
+
+
+def excess_errors(now: Floats, before: Floats) -> tuple[Floats, Floats]:
+    """For each class, the errors beyond its earlier rate, and their variance."""
+    rate = (before[1] + 0.5) / (before[0] + 1)
+    known = before[0] > 0
+    variance = now[0] * rate * (1 - rate) * (1 + now[0] / (before[0] + 1))
+    return (now[1] - now[0] * rate) * known, variance * known

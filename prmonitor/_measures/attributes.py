@@ -1,0 +1,119 @@
+"""Each class's trials and errors for each value of each attribute, which no series shows."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from prmonitor._config.limits import Limits
+from prmonitor._events.arrays import Bools, Floats, Ints, distinct
+from prmonitor._events.columns import Coded
+from prmonitor._events.fields import ATTRIBUTE
+from prmonitor._measures.confusion import ACTUAL, PREDICTED
+from prmonitor._measures.measure import Rows
+
+MOST_VALUES, MOST_CELLS = 256, 30_000
+_MISS, _FALSE_POSITIVE, _HIT = ACTUAL, PREDICTED, 2
+_LOW_BITS = 30  # of a key, under the value's checksum: 4 * slot + outcome
+
+
+class Split(NamedTuple):
+    """One attribute. Values go by checksum, so that two splits add up with no recoding."""
+
+    names: dict[int, str]
+    keys: Ints  # in order
+    events: Ints
+
+    def cells(self, metric: int) -> tuple[Ints, Ints, Ints, Ints]:
+        """Each cell's checksum and slot, and its trials and errors for that metric."""
+        outcome, slot = self.keys & 3, self.keys % (1 << _LOW_BITS) >> 2
+        errors = self.events * (outcome == metric)
+        return self.keys >> _LOW_BITS, slot, errors + self.events * (outcome == _HIT), errors
+
+    def by_value(self, values: Ints, metric: int, slots: Bools) -> Floats:
+        """The trials and errors in those slots, for each of some sorted checksums that hold its."""
+        value, slot, *counts = self.cells(metric)
+        places = values.searchsorted(value)
+        return np.array([np.bincount(places, n * slots[slot], len(values)) for n in counts], float)
+
+
+NO_SPLIT = Split({}, np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
+@dataclass(slots=True)
+class Attributes:
+    name: ClassVar[str] = "attributes"
+    # None past a limit. Dropping only some values would make the rest depend on batching.
+    splits: dict[str, Split | None]
+
+    @classmethod
+    def of(cls, rows: Rows, slots: int) -> "Attributes | None":
+        columns: dict[str, Any] = {
+            name.removeprefix(ATTRIBUTE): column
+            for name, column in rows.carried.items()
+            if name.startswith(ATTRIBUTE)
+        }
+        if not columns:
+            return None
+        wrong = np.flatnonzero(~rows.hit)
+        row = np.concatenate([np.arange(len(rows.hit)), wrong])
+        by_label = 4 * rows.actual + np.where(rows.hit, _HIT, _MISS)
+        low = np.concatenate([by_label, 4 * rows.predicted[wrong] + _FALSE_POSITIVE])
+        row, low = row[low >= 0], low[low >= 0]
+        events = rows.events[row]
+        return cls(
+            {
+                name: _split(Coded(values, codes[row]), low, events, 4 * slots)
+                for name, (values, codes) in columns.items()
+            }
+        )
+
+    def plus(self, other: "Attributes", limits: Limits) -> "Attributes":
+        both = dict(other.splits)
+        for name, own in self.splits.items():
+            if own is None or (theirs := both.get(name, NO_SPLIT)) is None:
+                both[name] = None
+            else:
+                keys, events = map(np.concatenate, zip(own[1:], theirs[1:], strict=True))
+                both[name] = _merged(own.names | theirs.names, keys, events)
+        return Attributes(both)
+
+    def without(self, slots: Ints) -> "Attributes":
+        def rest(split: Split) -> Split:
+            kept = ~np.isin(split.cells(ACTUAL)[1], slots)
+            return Split(split.names, split.keys[kept], split.events[kept])
+
+        return Attributes({name: split and rest(split) for name, split in self.splits.items()})
+
+    def stored(self) -> dict[str, Any]:
+        return dict(self.splits)
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> "Attributes":
+        return cls({name: split and Split(*split) for name, split in stored.items()})
+
+
+def _split(column: Coded, low: Ints, events: Ints, width: int) -> Split | None:
+    used, codes = distinct(column.codes, len(column.values))
+    values = [column.values[code] for code in used.tolist()]
+    if len(set(values) - {None}) > MOST_VALUES:
+        return None
+    sums = [-1 if v is None else zlib.crc32(v.encode(errors="surrogatepass")) for v in values]
+    cells, cell = distinct(codes * width + low, len(values) * width)
+    totals = np.zeros(len(cells), np.int64)
+    np.add.at(totals, cell, events)
+    keys = np.array(sums, np.int64)[cells // width] << _LOW_BITS | cells % width
+    names = {key: value for key, value in zip(sums, values, strict=True) if key >= 0}
+    return _merged(names, keys[keys >= 0], totals[keys >= 0])
+
+
+def _merged(names: dict[int, str], keys: Ints, events: Ints) -> Split | None:
+    if not len(keys):
+        return NO_SPLIT
+    order = keys.argsort(kind="stable")
+    keys = keys[order]
+    starts = np.append(0, (keys[1:] != keys[:-1]).nonzero()[0] + 1)
+    if len(names) > MOST_VALUES or len(starts) > MOST_CELLS:
+        return None
+    return Split(names, keys[starts], np.add.reduceat(events[order], starts))

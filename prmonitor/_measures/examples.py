@@ -1,0 +1,110 @@
+"""A few recent errors, by id, shared evenly among the true classes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from prmonitor._config.limits import Limits
+from prmonitor._events.arrays import Bools, Ints
+from prmonitor._events.columns import spelled_out, take
+from prmonitor._events.fields import ATTRIBUTE
+from prmonitor._events.segment import Segment
+from prmonitor._measures.measure import Rows
+
+_MOST = 64
+_ID = "example_id"
+
+
+class Example(NamedTuple):
+    time: int
+    id: str
+    label: str  # this or the next is empty where an error has no class on that side
+    prediction: str
+    version: str
+    score: float | None
+    attributes: tuple[tuple[str, str], ...]  # groups too
+
+
+@dataclass(slots=True)
+class Examples:
+    name: ClassVar[str] = "examples"
+    errors: Ints  # the rows are time, actual slot and predicted slot; in order of arrival
+    details: dict[str, list[Any]]  # by carried column
+    withdrawn: frozenset[str] = frozenset()  # ids that a correction takes out of earlier ones
+
+    @classmethod
+    def of(cls, rows: Rows, slots: int) -> "Examples | None":
+        if _ID not in rows.carried:
+            return None
+        wrong = np.flatnonzero(~rows.hit)
+        ids = spelled_out(take(rows.carried[_ID], wrong))
+        withdrawn: dict[str, int] = {}
+        if None in ids or (rows.events[wrong] < 0).any():
+            named = list(zip(ids, wrong.tolist(), strict=True))
+            withdrawn = {id_: row for id_, row in named if rows.events[row] < 0}
+            wrong = wrong[[id_ is not None and row > withdrawn.get(id_, -1) for id_, row in named]]
+        errors = np.array([rows.time[wrong], rows.actual[wrong], rows.predicted[wrong]])
+        kept = _newest(errors)
+        details = {
+            name: spelled_out(take(column, wrong[kept]))
+            for name, column in rows.carried.items()
+            if name in (_ID, "score") or name.startswith(ATTRIBUTE)
+        }
+        return cls(errors[:, kept], details, frozenset(withdrawn))
+
+    def plus(self, other: "Examples", limits: Limits) -> "Examples":
+        own = self
+        if other.withdrawn:
+            own = self._take(np.flatnonzero([i not in other.withdrawn for i in self.details[_ID]]))
+        details = {n: own._column(n) + other._column(n) for n in own.details | other.details}
+        both = Examples(np.concatenate([own.errors, other.errors], axis=1), details)
+        return both._take(_newest(both.errors))
+
+    def without(self, slots: Ints) -> "Examples":
+        return self._take(np.flatnonzero(~np.isin(self.errors[1:], slots).any(axis=0)))
+
+    def stored(self) -> dict[str, Any]:
+        return {"errors": self.errors, "details": self.details}
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> "Examples":
+        return cls(stored["errors"], stored["details"])
+
+    def named(self, chosen: Bools, owners: Sequence[Any]) -> Iterator[Example]:
+        """Given each slot's segment and class."""
+        for row in np.flatnonzero(chosen).tolist():
+            time, actual, predicted = self.errors[:, row].tolist()
+            known = {n: c[row] for n, c in sorted(self.details.items()) if c[row] is not None}
+            id_, score = known.pop(_ID), known.pop("score", math.nan)
+            segment: Segment = owners[max(actual, predicted)][0]
+            label, prediction = (
+                owners[slot][1] if slot >= 0 else "" for slot in (actual, predicted)
+            )
+            yield Example(
+                *(time, id_, label, prediction, segment.version),
+                score if math.isfinite(score) else None,
+                (*segment.groups, *((n.removeprefix(ATTRIBUTE), v) for n, v in known.items())),
+            )
+
+    def _column(self, name: str) -> list[Any]:
+        return self.details.get(name) or [None] * self.errors.shape[1]
+
+    def _take(self, rows: Ints) -> "Examples":
+        places = rows.tolist()
+        details = {name: [column[at] for at in places] for name, column in self.details.items()}
+        return Examples(self.errors[:, rows], details)
+
+
+def _newest(errors: Ints) -> Ints:
+    """Each class's newest, then each one's next. What a part drops, the whole would drop too."""
+    size = errors.shape[1]
+    if size <= _MOST:
+        return np.arange(size)
+    by_age = errors[0].argsort(kind="stable")[::-1]
+    actual = errors[1, by_age]
+    order = actual.argsort(kind="stable")
+    rank = np.arange(size) - actual[order].searchsorted(actual[order])
+    return np.sort(by_age[np.partition(rank * size + order, _MOST)[:_MOST] % size])
