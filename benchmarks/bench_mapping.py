@@ -39,7 +39,8 @@ def nested(index):
 
 
 def scores():
-    return [round(random.random(), 6) for _ in NAMES]
+    shares = [random.random() + 0.01 for _ in NAMES]
+    return [round(share / sum(shares), 6) for share in shares]
 
 
 def open_inference(index):

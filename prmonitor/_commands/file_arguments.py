@@ -55,7 +55,10 @@ def add_file_arguments(parser: ArgumentParser) -> None:
     )
     classes = parser.add_argument_group("classes and scores")
     classes.add_argument(
-        "--threshold", metavar="X", help="the prediction is a score, and positive from X up"
+        "--threshold",
+        type=float,
+        metavar="X",
+        help="the prediction is a score, and positive from X up",
     )
     classes.add_argument("--positive-class", metavar="CLASS", help="the class that scores are of")
     classes.add_argument(
@@ -112,7 +115,7 @@ def open_inputs(arguments: Namespace, *, timed: bool) -> Iterator[Inputs]:
     if len(sides) == 1 or bool(sides) == bool(arguments.files):
         raise InputError("give either FILE, or both --predictions FILE and --labels FILE")
     columns = {field: name for field in flags() if (name := getattr(arguments, field)) is not None}
-    if arguments.threshold and arguments.score:
+    if arguments.threshold is not None and arguments.score:
         columns.setdefault("prediction", arguments.score)
     options = Options(
         columns,
@@ -141,7 +144,7 @@ def _as_config(arguments: Namespace, columns: dict[str, str]) -> dict[str, Any]:
     events = {
         "fields": {f: json.dumps(c) if c else None for f, c in (attributes | carried).items()},
         "attributes": arguments.attribute,
-        "threshold": arguments.threshold,
+        "threshold": arguments.threshold is not None and str(arguments.threshold),
         "positive_class": arguments.positive_class,
         "argmax": arguments.argmax,
         "preset": arguments.preset,

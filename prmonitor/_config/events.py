@@ -7,9 +7,8 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 from prmonitor._config.section import Section, Text, check_url
-from prmonitor._events import fields as event_fields
+from prmonitor._events.fields import CLASS_FIELDS, FIELDS, PLAIN_FIELDS, Field
 
-FIELDS = event_fields.PLAIN_FIELDS
 _RESERVED_LABELS = {
     *("model", "version", "class", "window", "metric", "rule", "actual", "predicted", "bound"),
     *("le", "job", "instance", "alertname", "severity", "replica", "diagnosis", "message"),
@@ -125,7 +124,7 @@ class Events(Section, frozen=True):
             raise ValueError("with a threshold, positive_class must be the second of class_names")
         if positive and names and positive not in (*names, *self.aliases.values()):
             raise ValueError(f"positive_class {positive!r} is not in class_names")
-        for name in {*event_fields.CLASS_FIELDS, "class_names"}.intersection(self.attributes):
+        for name in {*CLASS_FIELDS, "class_names"}.intersection(self.attributes):
             raise ValueError(f"{name} cannot be one of the attributes")
         labels = [label_name(field) for field in self.group_by]
         for field, label in zip(self.group_by, labels, strict=True):
@@ -135,19 +134,21 @@ class Events(Section, frozen=True):
                     f"name, and point that name at {field!r} under `fields`"
                 )
 
-    def carried(self) -> list[event_fields.Field]:
+    def carried(self) -> list[Field]:
         """The mapped fields that only measures read. A name in `group_by` is only a group."""
         mapped = self.fields.keys() - self.group_by
         if self.multilabel:  # whose scores are the prediction's own
             mapped.discard("score")
-        return [field for field in event_fields.FIELDS if field.name in mapped and field.carried]
+        return [field for field in FIELDS if field.name in mapped and field.carried]
 
     def attribute_names(self) -> list[str]:
         return [name for name in dict.fromkeys(self.attributes) if name not in self.group_by]
 
     def expressions(self) -> dict[str, str]:
         """Where each field is read from. One that is not mapped is read under its own name."""
-        return {name: name for name in (*FIELDS, *self.group_by, *self.attributes)} | self.fields
+        return {
+            name: name for name in (*PLAIN_FIELDS, *self.group_by, *self.attributes)
+        } | self.fields
 
 
 class Topic(Events, frozen=True, kw_only=True):

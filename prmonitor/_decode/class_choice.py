@@ -96,7 +96,8 @@ class _Chooser:
             return column
         if preset := self._preset:
             column = [
-                (type(v) is list and v and two_readings(v, self._field, preset)) or v
+                (type(v) is list and v and two_readings(v, self._field, preset, len(self._names)))
+                or v
                 for v in column
             ]
         return [

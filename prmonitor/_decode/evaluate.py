@@ -18,7 +18,6 @@ from prmonitor._decode.functions import FUNCTIONS, Record
 Evaluate = Callable[[Any, Record], Any]
 
 _NUMBERS = (int, float)
-_NULL: Node = {"type": "literal", "value": None, "children": []}
 
 
 def compile_trees(*trees: Node) -> Callable[[Any, Record], list[Any]]:
@@ -76,11 +75,13 @@ class _Writer:
                 return f"(not is_true({next(each)}))"
             case "comparator":
                 left, right = each
-                to_text = children[1]["type"] == "literal" and type(children[1]["value"]) is str
-                if to_text and own in ("eq", "ne"):
-                    return f"({left} {'==' if own == 'eq' else '!='} {right})"
-                if children[1] == _NULL and own in ("eq", "ne"):
-                    return f"({left} {'is' if own == 'eq' else 'is not'} None)"
+                if children[1]["type"] == "literal" and own in ("eq", "ne"):
+                    constant, found = children[1]["value"], next(self._variables)
+                    if constant is None or type(constant) is str:
+                        return f"({left} {'==' if own == 'eq' else '!='} {right})"
+                    if type(constant) in _NUMBERS:  # which no boolean equals
+                        same = f"type({found} := {left}) in NUMBERS and {found} == {right}"
+                        return f"({same})" if own == "eq" else f"(not ({same}))"
                 return self._call(partial(_compare, node["value"]), left, right)
             case "multi_select_list":
                 return f"(None if {value} is None else [{', '.join(each)}])"

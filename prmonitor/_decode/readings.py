@@ -9,8 +9,11 @@ _NUMBERS = {int, float}
 _OUTPUTS = {"sagemaker": "output", "kserve": "predictions", "seldon": "data.ndarray"}
 
 
-def two_readings(rows: list[Any], field: str, preset: str) -> Refused | None:
-    """Why a preset will not take these rows of a tensor for one vector of scores each."""
+def two_readings(rows: list[Any], field: str, preset: str, classes: int) -> Refused | None:
+    """Why a preset will not take these rows of a tensor for one vector of scores each.
+
+    `classes` is the number of `class_names`.
+    """
     row = rows[0]
     if type(row) is not list or (len(rows) == 1 and len(row) < 2):
         return None
@@ -26,7 +29,7 @@ def two_readings(rows: list[Any], field: str, preset: str) -> Refused | None:
         problem = f"is not only scores; choose the class's column, as in `{field}: {path}[*][0]`"
     else:
         readings = []
-        if preset == "sagemaker" and len(rows) == 1 and _may_be_batch(row):
+        if preset == "sagemaker" and len(rows) == 1 and _may_be_batch(row, classes):
             readings.append(f"may be {len(row)} events: set `{field}: {path}[0]`")
         if field == "prediction" and any(map(_class_and_probability, rows)):
             readings.append(f"may be a class beside its probability: set `{field}: {path}[*][0]`")
@@ -61,8 +64,9 @@ def _class_and_probability(row: list[Any]) -> bool:
         return False
 
 
-def _may_be_batch(row: list[Any]) -> bool:
+def _may_be_batch(row: list[Any], classes: int) -> bool:
     """Some containers answer a batch on one line: its classes, or one probability for each."""
     if not row[0] % 1 and not any(value % 1 for value in row):
         return True
-    return bool(0 <= min(row) <= max(row) <= 1 and abs(sum(row) - 1) > 0.02)
+    named = len(row) == classes > 2  # two names may be those of a threshold
+    return not named and bool(0 <= min(row) <= max(row) <= 1 and abs(sum(row) - 1) > 0.02)

@@ -64,7 +64,8 @@ def test_what_cannot_mean_what_it_seems_stops_with_a_way_forward(file, text, wor
 @pytest.mark.parametrize(
     ("text", "flags", "expected"),
     [
-        ("y_true,y_pred / 1,0.91 / 0,0.12 / 1,0.4", "--threshold 0.5", 2 / 3),
+        ("y_true,y_pred / 1,0.91 / 0,0.12 / 1,0.4", "--threshold .5", 2 / 3),
+        ("y_true,margin / 1,0.2 / 0,-3 / 1,-0.1", "--score margin --threshold 0", 2 / 3),
         (ONE_HOT, "--argmax label --argmax prediction", 0),
         ("cat,dog / cat,cat / dog,dog", "--no-header", 2 / 3),
         ("cat,dog / cat,cat / dog,dog", "--no-header --label cat --prediction dog", 2 / 3),

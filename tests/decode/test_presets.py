@@ -284,6 +284,7 @@ def test_sagemaker_rejects_a_row_with_two_readings_until_told(data, advice, path
 def test_argmax_says_that_a_doubtful_row_is_a_vector():
     assert read("sagemaker", capture("0.1,0.9,0.8")).reasons == [(0, "bad_field")]
     assert read("sagemaker", capture("0.1,0.9,0.8"), argmax="prediction").predictions == ["1"]
+    assert read("sagemaker", capture("0.1,0.9,0.8"), class_names=NAMES).predictions == ["lemon"]
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def no_column(field: str, names: Sequence[str], chosen: Mapping[str, str]) -> In
     advice = " If they look wrong, set --encoding." if garbled else ""
     if len(names) == 1 and " " in names[0]:
         advice += " That is one column: separate cells with commas, semicolons, tabs or bars."
-    elif field in CLASS_FIELDS and len(names) == 1:
+    elif field in CLASS_FIELDS and len(names) <= 2:
         advice += " For a file of each, give --predictions FILE --labels FILE."
     if field in CLASS_FIELDS and len(names) <= 2 and list(names) != ["1", "2"][: len(names)]:
         advice += " If the first row is an event, add --no-header."
