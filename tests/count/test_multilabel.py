@@ -146,3 +146,12 @@ def test_in_a_join_a_message_with_only_an_id_is_a_miss(tmp_path):
     labels = save(tmp_path, "id,label\n1,a\n2,a\n3,\n", "labels")
     result = report("--predictions", predictions, "--labels", labels, "--no-prediction", "miss")
     assert (result.counts, result.json["rejected"]) == ({"a": (1, 1, 2)}, 1)
+
+
+def test_posted_sets_outlive_a_kill(daemon):
+    sets = pairs(3, 50)
+    running = daemon({"events": SETS, "windows": ["1h"]}, state=True).start()
+    running.post([{"prediction": p, "label": y} for p, y in sets])
+    running.kill()
+    [entry] = running.start().get("/api/v1/report")["models"]
+    assert_as_scikit_learn(entry, sets)
