@@ -19,8 +19,9 @@ from prmonitor._measures.predictions import Predictions
 from prmonitor._measures.tally import Tally
 
 PROMPT = 0  # the age of labels that are judged as they come
-_AGES = [HOUR, 4 * HOUR, 12 * HOUR, *(2**n * DAY for n in range(12))]
-_STRETCHES = [5 * MINUTE, 20 * MINUTE, HOUR, 2 * HOUR, 4 * HOUR, 8 * HOUR, DAY // 2, DAY]
+_DAYS = [1, 2, 4, *(days * 2**n for n in range(9) for days in (8, 12))]
+_AGES = [HOUR, 4 * HOUR, 12 * HOUR, *(days * DAY for days in _DAYS)]
+_STRETCHES = [5 * MINUTE, 20 * MINUTE, HOUR, 2 * HOUR, 4 * HOUR, 12 * HOUR]
 TICK = _STRETCHES[0]
 
 

@@ -58,8 +58,8 @@ def test_less_review_of_one_predicted_class_pages_nobody():
 
 
 def test_late_misses_are_named_with_the_predictions_that_they_are_about():
-    shape = {"days": 45, "a_day": 200, "fraud": 0.15, "falls": 25}
+    shape = {"days": 50, "a_day": 200, "fraud": 0.15, "falls": 25}
     found = pages(labels.chargebacks, SEED, broken=True, **shape)
     [alert] = [a for a in found if (a.class_name, a.metric) == ("1", "recall")]
-    assert 25 < (alert.started_at - labels.START) / labels.DAY < 45
+    assert 25 < (alert.started_at - labels.START) / labels.DAY < 50
     assert "This is about predictions up to 2026-0" in alert.finding.message

@@ -18,7 +18,7 @@ from prmonitor._config.schema import Config
 from prmonitor._count.slots import Layout
 from prmonitor._events.arrays import Floats
 from prmonitor._events.time import DAY, HOUR
-from prmonitor._measures.confusion import ACTUAL
+from prmonitor._measures.confusion import ACTUAL, HITS
 from prmonitor._measures.metrics import ratio
 
 _NO_REFERENCE = Reference()
@@ -160,28 +160,33 @@ class DropRule(Rule):
         metric, slot = stream
         since = onset(state, steps, stream)
         view = self._second_view(state, steps, stream, since)
-        by_mix = False
-        if view.lacking:
-            if (
-                not view.excess
-                and state.born[stream] > steps.end - DAY
-                and is_sorted(steps, stream)
-            ):
-                _take_as_healthy(state, steps, stream)
-                return
-            by_mix = metric != ACTUAL or labelling_changed(steps, slot, since)
-            unsure = by_mix and (view.excess or steps.end - since < HOUR)
-            if unsure or not lasts(steps, stream, since, healthy):
-                state.stakes[:, metric, slot] *= np.exp(-2 * view.lacking)
-                return
-        counts = steps.since(since).counts[:, slot]
-        state.pending_trials[stream], state.pending_errors[stream] = (
-            counts[metric],
-            counts[metric] - counts[2],
-        )
+        learning = state.born[stream] > steps.end - DAY
+        if view.lacking and not view.excess and learning and is_sorted(steps, stream):
+            _take_as_healthy(state, steps, stream)
+            return
+        by_mix = bool(view.lacking) and self._mix_could_explain(state, steps, stream, since)
+        unsure = by_mix and (view.excess or steps.end - since < HOUR)
+        if view.lacking and (unsure or not lasts(steps, stream, since, healthy)):
+            # With no excess at all, there is no point in asking again soon.
+            state.stakes[:, metric, slot] *= np.exp(-2 * view.lacking * (not view.excess))
+            return
+        if by_mix and not steps.labels.representative:
+            state.stakes[:, metric, slot] = 0  # these labels say nothing of the class mix
+            return
+        trials, hits = steps.since(since).counts[[metric, HITS], slot]
+        state.pending_trials[stream], state.pending_errors[stream] = trials, trials - hits
         state.firing[stream], state.by_mix[stream] = 1, by_mix
         state.pending_since[stream], state.stakes[:, metric, slot] = since, 0
         _set_recovery(state, stream, self._settings.tolerance)
+
+    def _mix_could_explain(
+        self, state: DropState, steps: Steps, stream: Stream, since: int
+    ) -> bool:
+        """Precision also falls when the class's own recall does, and that is the model's doing."""
+        metric, slot = stream
+        if metric == ACTUAL:
+            return labelling_changed(steps, slot, since)
+        return not state.firing[ACTUAL, slot] or bool(state.by_mix[ACTUAL, slot])
 
     def _second_view(
         self, state: DropState, steps: Steps, stream: Stream, since: int
