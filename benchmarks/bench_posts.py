@@ -3,16 +3,15 @@
 import asyncio
 import os
 import tempfile
-import uuid
 from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.bench_daemon import events_in, usage
 from benchmarks.harness import released, show
-from benchmarks.streams import messages
+from benchmarks.streams import batches, messages
 from tests.support.daemon import Daemon
 
-ROUNDS = 3
+TURNS = 20
 
 
 async def post_all(address, bodies, clients):
@@ -29,30 +28,33 @@ async def post_all(address, bodies, clients):
     await asyncio.gather(*(client() for _ in range(clients)))
 
 
-def cpu_seconds(code, folder, bodies, clients):
-    daemon = Daemon(Path(folder) / uuid.uuid4().hex, {"alerts": {"floor": 0.7}}, state=True)
-    with patch.dict(os.environ, PYTHONPATH=str(code)):
-        daemon.start(python=("-P", "-m", "prmonitor"))
-    try:
-        before = usage(daemon)[0]
-        asyncio.run(post_all(daemon.address, bodies, clients))
-        spent = usage(daemon)[0] - before
-        assert events_in(daemon) == sum(body.count(b"\n") + 1 for body in bodies)
-    finally:
-        daemon.stop()
-    return spent
+def cpu_seconds(bodies, clients):
+    """Ours, and the released commit's. They take turns, so that a busy spell hits both alike."""
+    with tempfile.TemporaryDirectory() as folder:
+        config = {"alerts": {"floor": 0.7}}
+        daemons = [Daemon(f"{folder}/{number}", config, state=True) for number in range(2)]
+        try:
+            for daemon, code in zip(daemons, (Path(__file__).parents[1], released()), strict=True):
+                with patch.dict(os.environ, PYTHONPATH=str(code)):
+                    daemon.start(python=("-P", "-m", "prmonitor"))
+            before = [usage(daemon)[0] for daemon in daemons]
+            for part in batches(bodies, len(bodies) // TURNS):
+                for daemon in daemons:
+                    asyncio.run(post_all(daemon.address, part, clients))
+            spent = [usage(daemon)[0] - at for daemon, at in zip(daemons, before, strict=True)]
+            assert set(map(events_in, daemons)) == {sum(body.count(b"\n") + 1 for body in bodies)}
+            return spent
+        finally:
+            for daemon in daemons:
+                daemon.kill()
 
 
 def main():
-    codes = Path(__file__).parents[1], released()
-    lines = list(messages(1_000_000, classes=1000))
-    large = [b"\n".join(lines[at : at + 5000]) for at in range(0, len(lines), 5000)]
-    for what, bodies, events, clients, target in (
-        ("single events from 16 clients", list(messages(3000)), 3000, 16, 4),
-        ("posts of 5,000 lines with 1,000 classes", large, len(lines), 1, 1.25),
+    large = [b"\n".join(messages(5000, classes=1000, first=5000 * n)) for n in range(600)]
+    for what, bodies, size, clients, target in (
+        ("single events from 16 clients", messages(6000), 1, 16, 4),
+        ("posts of 5,000 lines with 1,000 classes", large, 5000, 1, 1.25),
     ):
-        with tempfile.TemporaryDirectory() as folder:
-            runs = [[cpu_seconds(c, folder, bodies, clients) for c in codes] for _ in range(ROUNDS)]
-        ours, theirs = map(min, zip(*runs, strict=True))
-        show(what, events / ours, "per s")
+        ours, theirs = cpu_seconds(bodies, clients)
+        show(what, size * len(bodies) / ours, "per s")
         show("  against the released commit", theirs / ours, "times", at_least=target)

@@ -14,6 +14,7 @@ from tests.support.broker import QUIET, produce
 from tests.support.core import T0, decode, make_config
 from tests.support.examples import WORKED, five_fruits, pairs
 from tests.support.programs import shared_data, wait_for
+from tests.support.traffic import BROKEN, HEALTHY, traffic
 
 HIT = {"label": "a", "prediction": "a"}
 
@@ -143,6 +144,26 @@ def test_an_outage_inside_a_backlog_is_found_but_not_raised(kafka, following):
     assert ("a", "recall") in {(alert.class_name, alert.metric) for alert in expected}
     found = sorted(answer["resolved"], key=lambda alert: (alert["started_at"], alert["class"]))
     assert found == json.loads(json.dumps([alert.to_json() for alert in expected]))
+
+
+def test_a_replica_that_reads_live_and_one_that_starts_later_agree(kafka, daemon):
+    topic, producer = kafka.topic(3), kafka.producer()
+    source = {"brokers": [kafka.address], "topics": [topic], "merge_wait": "3s"}
+    live, late = (daemon({"kafka": source}) for _ in range(2))
+    live.start()
+    events = traffic(0, 900, HEALTHY) + traffic(900, 200, BROKEN) + traffic(1100, 600, HEALTHY)
+    for number in range(3):  # one after another, and all within the wait
+        for event in events[number::3]:
+            produce(producer, topic, event, partition=number)
+        assert producer.flush(60) == 0
+
+    def outcome(replica):
+        seen = replica.scrape_at(sum(event.get("count", 1) for event in events))
+        resolved = replica.wait_for(lambda: replica.get("/api/v1/alerts")["resolved"])
+        return seen.select("window_actual"), sorted(resolved, key=str)
+
+    first, second = outcome(live), outcome(late.start())
+    assert (sorted(map(str, first[0])), first[1]) == (sorted(map(str, second[0])), second[1])
 
 
 def test_a_firing_alert_survives_a_restart(kafka, following):
