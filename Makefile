@@ -3,6 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 INSTALL := $(PIP) install
 SPARK := 4.3.0
+BIOME := 2.6.9
 
 .PHONY: demo test lint soak bench image generate
 
@@ -17,6 +18,7 @@ lint: .venv/development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+	npx --yes --prefer-offline @biomejs/biome@$(BIOME) lint --error-on-warnings
 
 soak: .venv/spark
 	PRMONITOR_TEST_FULL=1 PRMONITOR_TEST_KILLS=200 $(BIN)/pytest tests/state/test_durability.py \

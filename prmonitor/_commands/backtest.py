@@ -58,6 +58,7 @@ def run(arguments: Namespace) -> int:
 
         counted = totals([events], config)
         report = totals_report(counted, inputs.rejected, inputs.rejects, PAGE_CONFUSIONS)
+        report["files"] = arguments.files or [arguments.predictions, arguments.labels]
         files.write_page(backtest_page(result, report, count_over_span(events, config)))
         show(reading_lines(result), sys.stderr)
     else:

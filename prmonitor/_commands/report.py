@@ -34,23 +34,27 @@ def run(arguments: Namespace) -> int:
     confusions = PAGE_CONFUSIONS if arguments.format == "html" else None
     report = totals_report(counted, inputs.rejected, inputs.rejects, confusions, reading)
     files.require_events(report, counted.snapshot)
+    breaches = _breaches(report, arguments.floor or 0)
+    share = _left_out(report, inputs.reasons["no_prediction"])
     if arguments.format == "json":
         files.write_json(report)
     elif arguments.format == "html":
         from prmonitor._views.html import report_page
 
-        files.write_page(report_page(_with_floors(report, arguments.floor, inputs.config)))
+        gate = {"floor": arguments.floor, "breaches": breaches, "left_out": share}
+        names = arguments.files or [arguments.predictions, arguments.labels]
+        about = {"files": names, "gate": gate if arguments.floor else None}
+        files.write_page(report_page(_with_floors(report, arguments.floor, inputs.config) | about))
         show(reading_lines(report), sys.stderr)
     else:
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
         show(report_lines(report, width, sys.stdout.encoding), sys.stdout)
     files.warn(report)
-    breaches = _breaches(report, arguments.floor or 0)
     for breach in breaches[:_BREACHES_SHOWN]:
         print(f"prmonitor: {breach}", file=sys.stderr)
     if len(breaches) > _BREACHES_SHOWN:
         print(f"prmonitor: {len(breaches) - _BREACHES_SHOWN:,} more are below it", file=sys.stderr)
-    if arguments.floor and (share := _left_out(report, inputs.reasons["no_prediction"])):
+    if arguments.floor and share:
         verdict = "failed" if breaches else "passed"
         print(f"prmonitor: {verdict} the floor of {arguments.floor:g}, {share}", file=sys.stderr)
     return 1 if breaches else 0

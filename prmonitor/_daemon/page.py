@@ -36,16 +36,20 @@ def add_routes(app: web.Application, daemon: Running) -> None:
 
     async def model(request: web.Request) -> web.Response:
         key, prefix = request.query.get("key", ""), request.query.get("class", "")
-        try:
-            onset = Instant.parse(request.query["onset"]) if "onset" in request.query else None
-        except ValueError as error:
-            raise web.HTTPBadRequest(text=f"onset: {error}\n") from None
-        view = partial(detail, key=key, prefix=prefix, onset=onset)
+        onset, until = _instant(request, "onset"), _instant(request, "until")
+        view = partial(detail, key=key, prefix=prefix, onset=onset, until=until)
         return await _answer(request, daemon.published.snapshot, view)
 
     app.router.add_get("/", page)
     app.router.add_get("/page/models", models)
     app.router.add_get("/page/model", model)
+
+
+def _instant(request: web.Request, name: str) -> int | None:
+    try:
+        return Instant.parse(request.query[name]) if name in request.query else None
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=f"{name}: {error}\n") from None
 
 
 async def _answer(

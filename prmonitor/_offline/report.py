@@ -3,7 +3,7 @@
 from prmonitor._offline.replay import EVERYTHING, Totals, unpaired
 from prmonitor._views.report import Json, models_report
 
-PAGE_CONFUSIONS = 2000
+PAGE_CONFUSIONS = 10**9  # all, from which the page picks each class's largest
 
 
 def totals_report(

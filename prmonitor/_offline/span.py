@@ -1,5 +1,7 @@
 """A file's events in one window, from which a backtest's page draws its charts."""
 
+import dataclasses
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -32,4 +34,4 @@ def count_over_span(events: Batch, config: Config) -> Snapshot:
         monitor.add(events.take(order[start : start + _ROWS_AT_ONCE]))
         monitor.flush()
     monitor.finish()
-    return monitor.snapshot()
+    return dataclasses.replace(monitor.snapshot(), config=config)  # whose floors are drawn

@@ -30,7 +30,8 @@ def class_history(window: Window, slot: int) -> Json | None:
     pools, starts = np.unique(np.array([*held]) // pooled, return_index=True)
     counts = np.add.reduceat(counts, starts, axis=1)
     trials, hits = counts[:HITS], counts[HITS]
-    values = np.stack([ratio(hits, trials), *wilson(hits, trials)], axis=-1).round(4).tolist()
+    # The value is not rounded, since the page would round it a second time.
+    values = np.stack([ratio(hits, trials), *np.round(wilson(hits, trials), 4)], axis=-1).tolist()
     return {
         "window": window.spec.name,
         "by_events": window.spec.by_events,

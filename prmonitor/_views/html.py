@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import json
+import re
+from collections import Counter
 from functools import cache
 from importlib.resources import files
 from string import Template
@@ -12,8 +14,8 @@ from prmonitor._events.segment import Segment
 from prmonitor._views.history import class_history
 from prmonitor._views.report import Json
 
-# They become one script, in this order.
-_SCRIPTS = ("dom", "words", "alerts", "classes", "history", "confusions", "views", "main")
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./(.+)";\n', re.MULTILINE)
+_LARGEST_CELLS, _CELLS_OF_CLASS = 2000, 5
 _MOST_HISTORIES = 500  # of about 8 kB each
 
 
@@ -22,14 +24,11 @@ def live_page() -> str:
 
 
 def report_page(report: Json) -> str:
-    return _page("prmonitor report", report | {"kind": "report"})
+    return _page("prmonitor report", report | {"kind": "report", "models": _drawn(report)})
 
 
 def backtest_page(backtest: Json, report: Json, span: Snapshot) -> str:
-    models = [
-        entry | {"classes": [each.copy() for each in entry["classes"]]}
-        for entry in report["models"]
-    ]
+    models = _drawn(report)
     alerted = {(_segment(alert), alert["class"]) for alert in backtest["alerts"]}
     queue = []
     for entry in models:
@@ -66,13 +65,47 @@ def _page(title: str, data: Json | None) -> str:
     )
 
 
+def _drawn(report: Json) -> list[Json]:
+    """A copy of its models, with only the confusions that the page would show."""
+    return [
+        entry
+        | {
+            "classes": [each.copy() for each in entry["classes"]],
+            "confusions": _telling(entry["confusions"]),
+        }
+        for entry in report["models"]
+    ]
+
+
+def _telling(cells: list[Json]) -> list[Json]:
+    """The largest cells, and each class's own largest, which are small if the class is rare."""
+    seen: Counter[tuple[str, str]] = Counter()
+    kept = []
+    for rank, cell in enumerate(cells):
+        lines = [(side, cell[side]) for side in ("actual", "predicted")]
+        seen.update(lines)
+        if rank < _LARGEST_CELLS or min(seen[line] for line in lines) <= _CELLS_OF_CLASS:
+            kept.append(cell)
+    return kept
+
+
 def _segment(entry: Json) -> Segment:
     return Segment(entry["model"], entry["version"] or "", tuple(entry["groups"].items()))
 
 
 @cache
 def _script() -> str:
-    return "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    """The modules as one, each after those that it imports. Their top-level names must differ."""
+    bodies: dict[str, str] = {}
+
+    def add(name: str) -> None:
+        if name not in bodies:
+            for needed in _IMPORT.findall(_asset(name)):
+                add(needed)
+            bodies[name] = _IMPORT.sub("", _asset(name)).replace("\nexport ", "\n")
+
+    add("main.js")
+    return "\n".join(bodies.values())
 
 
 @cache

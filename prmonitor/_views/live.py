@@ -1,6 +1,8 @@
 """What the live page polls: a line for every segment, and the report of just one."""
 
 import hashlib
+from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -13,14 +15,15 @@ from prmonitor._count.slots import Layout
 from prmonitor._count.window import Window
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import rfc3339
-from prmonitor._measures.confusion import Cells, widen
+from prmonitor._measures.confusion import Cells, add, widen
 from prmonitor._measures.metrics import ClassMetrics
 from prmonitor._measures.sets import matches_by_segment
-from prmonitor._measures.tally import cells_of
+from prmonitor._measures.tally import EMPTY, cells_of
 from prmonitor._views.history import class_history
+from prmonitor._views.label_state import class_coverage, label_state, stray_labels
 from prmonitor._views.report import Json, segment_entries, worst_first
 
-_DRAWN = ("class", "true_positives", "predicted", "actual", "floor")
+_DRAWN = ("class", "true_positives", "predicted", "actual", "f1", "floor")
 _DRAWN_RATIOS = ("precision", "recall", "drift_ratio")
 _CELLS = 400
 _CELLS_OF_CLASS = 40
@@ -28,73 +31,103 @@ _CELLS_OF_CLASS = 40
 
 def overview(snapshot: Snapshot, spec: WindowSpec, now: int, source: Json | None = None) -> Json:
     config = snapshot.config
-    lines = [line for model in snapshot.models.values() for line in _lines(model, spec, now)]
+    lines = dict(line for model in snapshot.models.values() for line in _lines(model, spec, now))
+    for segment, labels in label_state(snapshot):
+        lines.setdefault(segment, _unscored(segment))["labels"] = labels
+    others = config.kafka or config.sql or config.join or config.dedupe
     return {
+        "now": now,
         "window": spec.name,
+        "length": None if spec.by_events else spec.length,
         "windows": [window.name for window in config.windows],
-        "models": worst_first(lines),
+        "models": worst_first(lines.values()),
+        "stray_labels": stray_labels(snapshot),
         **{"kafka_down": False, "missing_topics": []} | (source or {}),
         # What the page needs to explain why there is nothing to show.
         "topics": [topic.name for topic in config.kafka.topics] if config.kafka else [],
         "ingest": config.http.ingest,
-        "plain": config.events == Events() and not (config.kafka or config.join or config.dedupe),
-        "waiting": sum(m.waiting for m in snapshot.join.models.values()) if snapshot.join else 0,
+        "plain": config.events == Events() and not others,
     }
 
 
 def detail(
-    snapshot: Snapshot, spec: WindowSpec, now: int, key: str, prefix: str, onset: int | None = None
+    snapshot: Snapshot,
+    spec: WindowSpec,
+    now: int,
+    key: str,
+    prefix: str,
+    onset: int | None = None,
+    until: int | None = None,
 ) -> Json | None:
     """A segment's entry in the report, with the history and errors of one class.
 
     That class is the first whose name has the prefix, since a whole name may not fit in a URL.
+    With `until`, the entry covers the time from `onset` to then, if a window still holds it.
     """
-    for model in snapshot.models.values():
-        layout = model.counts.layout
-        for segment, slots in layout.slots.items():
-            if _key(segment) != key:
-                continue
-            window = model.counts.window(spec, now)
-            [entry] = segment_entries(model, window, [segment], confusions=0)
-            chosen = next((n for n in slots if n.startswith(prefix)), entry["classes"][0]["class"])
-            history = {"history": class_history(_reaching(model, spec, now, onset), slots[chosen])}
-            return entry | {
-                "classes": [
-                    _drawn(each) | (history if each["class"] == chosen else {})
-                    for each in entry["classes"]
-                ],
-                "confusions": _confusions(window, layout, segment, slots[chosen]),
-            }
-    return None
+    models = (*snapshot.models.values(), *snapshot.intake.values())
+    segments = (segment for model in models for segment in model.counts.layout.slots)
+    if not (segment := next((each for each in segments if _key(each) == key), None)):
+        return None
+    model, coverage = snapshot.models.get(segment.model), class_coverage(snapshot, segment)
+    slots = model.counts.layout.slots.get(segment, {}) if model else {}
+    names = sorted({*slots, *(each["class"] for each in coverage)})
+    chosen = next((name for name in names if name.startswith(prefix)), None)
+    if not model or not slots:
+        return _unscored(segment) | {"coverage": coverage, "chosen": chosen or names[0]}
+    longer = _reaching(model, spec, now, onset)
+    past = None if onset is None or until is None else _between(longer, onset, until)
+    window = past or model.counts.window(spec, now)
+    [entry] = segment_entries(model, window, [segment], confusions=0)
+    chosen = chosen or entry["classes"][0]["class"]
+    slot = slots.get(chosen)
+    history = {"history": None if slot is None else class_history(longer, slot)}
+    if span := entry["span"]:  # the model's, and this segment may have stopped before the others
+        span = {end: min(time, _newest(model, segment)) for end, time in span.items()}
+    return entry | {
+        "span": span,
+        "period_held": past is not None,
+        "chosen": chosen,
+        "classes": [
+            _drawn(each) | (history if each["class"] == chosen else {}) for each in entry["classes"]
+        ],
+        "confusions": _confusions(window, model.counts.layout, segment, slot),
+        "coverage": coverage,
+    }
 
 
-def _lines(model: ModelView, spec: WindowSpec, now: int) -> list[Json]:
+def _lines(model: ModelView, spec: WindowSpec, now: int) -> Iterator[tuple[Segment, Json]]:
     layout = model.counts.layout
     window = model.counts.window(spec, now)
     counts, matches = widen(window.total, len(layout)), matches_by_segment(window.buckets.values())
-    lines = []
     for segment, columns in layout.columns.items():
         scores = ClassMetrics(counts[:, columns], matches.get(segment))
-        worst = scores.worst
-        lines.append(
-            {
-                "key": _key(segment),
-                "model": segment.model,
-                "version": segment.version or None,
-                "groups": dict(segment.groups),
+        line = _unscored(segment) | {"newest": _newest(model, segment)}
+        if worst := scores.worst:
+            name = layout.names[columns[worst.place]]
+            line |= {
                 "events": scores.events,
                 "accuracy": scores.accuracy,
                 **({"exact_match": scores.exact_match} if scores.matches else {}),
-                "worst": worst
-                and {
-                    "class": layout.names[columns[worst.place]],
-                    "metric": worst.metric,
-                    "value": worst.value,
-                },
-                "newest": rfc3339(int(model.counts.newest[columns].max())),
+                "worst": {"class": name, "metric": worst.metric, "value": worst.value},
+                "worst_upper_bound": scores.worst_upper_bound,
             }
-        )
-    return lines
+        yield segment, line
+
+
+def _unscored(segment: Segment) -> Json:
+    return {
+        "key": _key(segment),
+        "model": segment.model,
+        "version": segment.version or None,
+        "groups": dict(segment.groups),
+        "events": 0,
+        "accuracy": None,
+        "worst": None,
+    }
+
+
+def _newest(model: ModelView, segment: Segment) -> str:
+    return rfc3339(int(model.counts.newest[model.counts.layout.columns[segment]].max()))
 
 
 def _key(segment: Segment) -> str:
@@ -112,14 +145,24 @@ def _reaching(model: ModelView, spec: WindowSpec, now: int, onset: int | None) -
     return window
 
 
+def _between(window: Window, start: int, end: int) -> Window | None:
+    """The buckets that overlap a period, unless its start has left the window."""
+    if window.spec.by_events or start < window.start:
+        return None
+    part, wanted = window.copy(), range(window.bucket(start), window.bucket(end - 1) + 1)
+    part.buckets = {index: tally for index, tally in window.buckets.items() if index in wanted}
+    part.total = reduce(add, (tally.counts for tally in part.buckets.values()), EMPTY.counts)
+    return part if part.buckets else None
+
+
 def _drawn(each: Json) -> Json:
     """The rest of a class's entry, and the intervals' last digits, would be most of each poll."""
     ends = each["intervals"]
-    intervals = {n: ends[n] and [round(end, 4) for end in ends[n]] for n in _DRAWN_RATIOS}
+    intervals = {n: ends[n] and [round(end, 6) for end in ends[n]] for n in _DRAWN_RATIOS}
     return {name: each.get(name) for name in (*_DRAWN, *_DRAWN_RATIOS)} | {"intervals": intervals}
 
 
-def _confusions(window: Window, layout: Layout, segment: Segment, slot: int) -> list[Json]:
+def _confusions(window: Window, layout: Layout, segment: Segment, slot: int | None) -> list[Json]:
     """The segment's largest cells and the class's own, which are small if the class is rare."""
     cells = cells_of(window.buckets.values())
     found: set[ConfusedPair] = set()

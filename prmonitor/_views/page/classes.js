@@ -1,58 +1,20 @@
 // The two ranked charts: every precision and recall, and every drift ratio.
 
-const FIRST_ROWS = 10;
+import { heading, html, numberCell, panel, svg, table } from "./dom.js";
+import { findBox, matching } from "./find.js";
+import { topOf } from "./lists.js";
+import { axis, barCell, key, keyLine, upright } from "./marks.js";
+import { classRow, isFiring } from "./rows.js";
+import { count, fixed, outOf, range, score } from "./words.js";
 
-function axis(title, ticks) {
-  const anchor = (at) => (at === 0 ? "start" : at === 1 ? "end" : "middle");
-  return heading([hidden(title), svg("svg", { class: "axis", "aria-hidden": "true" },
-    ticks.map(([at, text]) =>
-      svg("text", { x: percent(at), y: 12, "text-anchor": anchor(at) }, text)))], "chart");
-}
-
-const upright = (at, kind, y1 = 0, y2 = "100%") =>
-  svg("line", { class: kind, x1: percent(at), x2: percent(at), y1, y2 });
-
-// A bar between two shares of the width, under the whiskers of its interval.
-function barCell({ from, to, interval, kind, grid, label }, ...marks) {
-  const [x, width] = [percent(Math.min(from, to)), percent(Math.abs(to - from))];
-  return html("td", { class: "chart" }, svg("svg", { role: "img" },
-    svg("title", {}, label),
-    grid.map((at) => upright(at, "grid")),
-    svg("rect", { class: `bar ${kind}`, x, width, y: 7, height: 14, rx: 2 }),
-    marks,
-    interval && [
-      svg("line", {
-        class: "whisker", x1: percent(interval[0]), x2: percent(interval[1]), y1: 14, y2: 14,
-      }),
-      interval.map((end) => upright(end, "whisker", 10, 18)),
-    ]));
-}
-
-const key = (shape, text) =>
-  html("span", { class: "key" }, svg("svg", { "aria-hidden": "true" }, shape), text);
-
-const keyLine = (kind) => svg("line", { class: kind, x1: 0, x2: 20, y1: 6, y2: 6 });
-
-const matching = (view) =>
-  view.entry.classes.filter((each) => each.class.toLowerCase().includes(view.find.toLowerCase()));
-
-function classRow(view, name, firing, place, ...cells) {
-  const kinds = [firing && "firing", name === view.name && "chosen"].filter(Boolean);
-  return html("tr", { class: kinds.join(" ") },
-    html("th", { scope: "row" },
-      html("div", {}, firing && warning(), classLink(view, name, place))),
-    cells);
-}
-
-function rankedScores(view) {
+export function rankedScores(view) {
   const { classes } = view.entry;
-  const streams = matching(view).flatMap((each) => [
-    { each, metric: "recall", value: each.recall, support: each.actual },
-    { each, metric: "precision", value: each.precision, support: each.predicted },
-  ]);
+  const streams = classes.flatMap((each) =>
+    [["recall", each.actual], ["precision", each.predicted]].map(([metric, support]) =>
+      ({ class: each.class, each, metric, value: each[metric], support })));
   streams.sort((one, other) =>
     (one.value ?? 2) - (other.value ?? 2) || other.support - one.support);
-  const [shown, more] = shortened("scores", streams, FIRST_ROWS,
+  const [shown, more] = topOf(view, "scores", matching(streams),
     ({ each, metric }) => isFiring(view, each.class, metric));
   const row = ({ each, metric, value, support }) => {
     const interval = each.intervals[metric];
@@ -67,7 +29,7 @@ function rankedScores(view) {
           from: 0, to: value, interval, kind: metric, grid: [0, 0.25, 0.5, 0.75, 1],
           label: `95% interval ${range(interval)}${floor}`,
         }, each.floor && upright(each.floor, "floor")),
-      numberCell(count(support), "support"));
+      numberCell(outOf(metric, support), "support out-of"));
   };
   const swatch = (kind) =>
     svg("rect", { class: `bar ${kind}`, y: 1, width: 19, height: 10, rx: 2 });
@@ -79,16 +41,14 @@ function rankedScores(view) {
         "95% interval"),
       classes.some((each) => each.floor) && key(upright(0.5, "floor"), "floor"),
     ],
-    html("div", {}, (view.find || 2 * classes.length > FIRST_ROWS) && html("input", {
-      id: "find", type: "search", "aria-label": "Find a class", "data-focus": "find",
-      placeholder: `Find among ${plural(classes.length, "class", "classes")}`,
-    })),
+    findBox(classes),
     table([
       heading("Class", "class"), heading("Metric", "metric"), heading("Value", "number value"),
-      axis("Interval", [[0, "0"], [0.5, "0.5"], [1, "1"]]), heading("Labels", "number support"),
+      axis("Interval", [[0, "0"], [0.5, "0.5"], [1, "1"]]),
+      heading("Out of", "number support out-of"),
     ], shown.map(row), { class: "ranked" }),
     more,
-    !streams.length && html("p", { class: "note" }, "No class matches."));
+    !shown.length && html("p", { class: "note" }, "No class matches."));
 }
 
 // The factor by which a class's ratio is surely off. By the ratio itself, the rarest would lead.
@@ -98,10 +58,10 @@ function sureDrift({ predicted, actual, intervals: { drift_ratio: interval } }) 
   return Math.max(interval[0], 1 / interval[1]);
 }
 
-function driftRatios(view) {
-  const classes = matching(view).filter((each) => each.predicted + each.actual);
+export function driftRatios(view) {
+  const classes = view.entry.classes.filter((each) => each.predicted + each.actual);
   classes.sort((one, other) => sureDrift(other) - sureDrift(one));
-  const [shown, more] = shortened("drift", classes, FIRST_ROWS,
+  const [shown, more] = topOf(view, "drift", matching(classes),
     (each) => isFiring(view, each.class));
   const far = shown.some(({ drift_ratio: ratio }) => ratio != null && (ratio < 0.5 || ratio > 2));
   const place = (ratio) => Math.min(1, Math.max(0, 0.5 + Math.log2(ratio) / (far ? 6 : 2)));
@@ -109,7 +69,7 @@ function driftRatios(view) {
   const row = (each) => {
     const interval = each.intervals.drift_ratio;
     return classRow(view, each.class, isFiring(view, each.class), "drift",
-      numberCell(each.drift_ratio?.toFixed(2) ?? NONE, "value"),
+      numberCell(fixed(each.drift_ratio), "value"),
       each.drift_ratio == null
         ? html("td", { class: "chart note" }, "never occurs")
         : barCell({

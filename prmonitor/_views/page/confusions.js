@@ -1,27 +1,60 @@
 // The confusion matrix, or with many classes the part of it around the chosen one.
 
+import { classLink } from "./address.js";
+import { heading, html, panel, table } from "./dom.js";
+import { classRow, isFiring } from "./rows.js";
+import { count, named, percentage } from "./words.js";
+
 const MOST_CLASSES = 10;
+const MOST_NAMED = 4; // on each side of the chosen class
 const SHADES = [0.01, 0.03, 0.06, 0.12, 0.25, 0.5]; // the least share that gets each shade
+const HEADING_ROOM = 45; // letters, across the narrowest screen
+
+const largest = (confusions, side, name, most) => confusions.filter((cell) => cell[side] === name)
+  .sort((one, other) => other.count - one.count).slice(0, most);
 
 // The chosen class and those that it is confused with, then likewise for the worst classes.
-function neighbourhood({ classes, confusions }, name) {
-  const ranked = classes.filter((each) => each.predicted + each.actual).map((each) => each.class);
-  if (ranked.length <= MOST_CLASSES) return ranked;
-  const cells = [...confusions].sort((one, other) => other.count - one.count);
-  const names = new Set();
-  for (const each of [name, ...ranked.slice(0, MOST_CLASSES)]) {
-    const own = cells.filter((cell) => cell.actual === each || cell.predicted === each);
-    names.add(each);
-    for (const cell of own.slice(0, each === name ? 6 : 1)) {
-      names.add(cell.actual).add(cell.predicted);
-    }
-  }
-  return [...names].slice(0, MOST_CLASSES);
+function neighbourhood({ confusions }, seen, name) {
+  if (seen.length <= MOST_CLASSES) return seen;
+  const names = [name, ...seen.slice(0, MOST_CLASSES)].flatMap((each) => {
+    const most = each === name ? MOST_NAMED : 1;
+    return [
+      each,
+      ...largest(confusions, "actual", each, most).map((cell) => cell.predicted),
+      ...largest(confusions, "predicted", each, most).map((cell) => cell.actual),
+    ];
+  });
+  return [...new Set(names)].filter((each) => seen.includes(each)).slice(0, MOST_CLASSES);
 }
 
-function heatMap(view) {
+function partners(view) {
+  const list = (lead, side, partner) => {
+    const cells = largest(view.entry.confusions, side, view.name, MOST_NAMED);
+    return cells.length > 0 && html("p", {}, lead, cells.map((cell, at) =>
+      [at ? ", " : "", classLink(view, cell[partner], side), ` (${count(cell.count)})`]), ".");
+  };
+  return html("div", { class: "partners" },
+    list([html("b", {}, named(view.name)), " is taken for "], "actual", "predicted"),
+    list(["Taken for ", html("b", {}, named(view.name)), ": "], "predicted", "actual"));
+}
+
+function heatCell({ name, actual }, events, guess) {
+  const share = events / actual;
+  const shade = `shade-${SHADES.filter((least) => share >= least).length}`;
+  const guessed = guess ?? "a class with no column here";
+  return html("td", {
+    class: guess === name ? "hit" : events > 0 && shade,
+    title: events > 0 && `${count(events)} of ${count(actual)} ${name} predicted as ${guessed}`,
+  }, events ? percentage(share) : "");
+}
+
+// East Asian characters take the room of two letters.
+export const widthOf = (name) => name.replace(/[\u2e80-\uffff]/g, "ww").length;
+
+export function heatMap(view) {
   const { classes, confusions } = view.entry;
-  const names = neighbourhood(view.entry, view.name);
+  const seen = classes.filter((each) => each.predicted + each.actual).map((each) => each.class);
+  const names = neighbourhood(view.entry, seen, view.name);
   const rows = names.map((name) => {
     const { actual, true_positives: hits } = classes.find((each) => each.class === name);
     const errors = confusions.filter((cell) => cell.actual === name);
@@ -30,28 +63,24 @@ function heatMap(view) {
     return { name, actual, cells, rest: Math.max(0, cells.reduce((left, n) => left - n, actual)) };
   });
   const partial = rows.some((row) => row.rest);
-  const cell = ({ name, actual }, events, guess) => {
-    const share = events / actual;
-    const shade = `shade-${SHADES.filter((least) => share >= least).length}`;
-    const whole = Math.round(100 * share);
-    const text = share < 0.01 ? "<1" : whole === 100 && share < 1 ? ">99" : `${whole}`;
-    return html("td", {
-      class: guess === name ? "hit" : events > 0 && shade,
-      title: events > 0 && `${count(events)} of ${count(actual)} ${name} predicted as ${guess}`,
-    }, events ? text : "");
-  };
-  const upended = names.some((name) => name.length * names.length > 45);
-  const scope = names.length < classes.filter((each) => each.predicted + each.actual).length
+  // Names that do not fit over their columns are neither cut nor turned: a letter stands for each.
+  const lettered = names.some((name) => widthOf(name) * names.length > HEADING_ROOM);
+  const letter = (at) =>
+    html("span", { class: "letter", title: names[at] }, String.fromCharCode(65 + at));
+  const scope = names.length < seen.length
     ? `${names.length} of ${count(classes.length)} classes. ` : "";
   return panel("confusions", "Confusions",
     `${scope}Percent of each true class (row) by what was predicted (column).`,
+    partners(view),
     table([
       html("td", { class: "class" }),
-      names.map((name) => heading(named(name))),
-      partial &&
-        heading(html("i", { class: "name", title: "Errors not in another column" }, "other")),
-    ], rows.map((row) => classRow(view, row.name, isFiring(view, row.name), "confusions",
-      row.cells.map((events, at) => cell(row, events, names[at])),
-      partial && cell(row, row.rest, "another class, or one too rare to list"),
-    )), { class: upended ? "heat upended" : "heat" }));
+      names.map((name, at) => heading(lettered ? letter(at) : named(name))),
+      partial && heading(html("span", { title: "All classes with no column here" }, "\u2026")),
+    ], rows.map((row, place) => {
+      const line = classRow(view, row.name, isFiring(view, row.name), "confusions",
+        row.cells.map((events, at) => heatCell(row, events, names[at])),
+        partial && heatCell(row, row.rest));
+      if (lettered) line.querySelector("div").prepend(letter(place));
+      return line;
+    }), { class: "heat" }));
 }

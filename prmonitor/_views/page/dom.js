@@ -8,45 +8,53 @@ function fill(element, attributes, children) {
   return element;
 }
 
-const html = (tag, attributes = {}, ...children) =>
+export const html = (tag, attributes = {}, ...children) =>
   fill(document.createElement(tag), attributes, children);
 
-const svg = (tag, attributes = {}, ...children) =>
+export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 // Charts are placed in percent, so that they follow their column's width with no script.
-const percent = (share) => `${(100 * share).toFixed(2)}%`;
+export const percent = (share) => `${(100 * share).toFixed(2)}%`;
 
-const hidden = (text) => html("span", { class: "hidden" }, text);
+export const hidden = (text) => html("span", { class: "hidden" }, text);
 
-const panel = (id, title, hint, ...body) =>
+export const panel = (id, title, hint, ...body) =>
   html("section", { id, class: "panel", "aria-labelledby": `${id}-title` },
     html("h2", { id: `${id}-title` }, title),
     html("p", { class: "hint" }, hint),
     body);
 
-const fact = (term, text, note) =>
-  html("div", {}, html("dt", {}, term), html("dd", {}, text), html("dd", { class: "note" }, note));
+export const note = (...text) => html("p", { class: "note" }, text);
 
-const table = (headings, rows, attributes = {}) =>
+export const fact = (term, text, aside) =>
+  html("div", {}, html("dt", {}, term), html("dd", {}, text), html("dd", { class: "note" }, aside));
+
+export const table = (headings, rows, attributes = {}) =>
   html("table", attributes, html("thead", {}, html("tr", {}, headings)), html("tbody", {}, rows));
 
-const heading = (text, kind) => html("th", { scope: "col", class: kind }, text);
+export const heading = (text, kind) => html("th", { scope: "col", class: kind }, text);
 
-const numberCell = (text, kind = "") => html("td", { class: `number ${kind}` }, text);
+export const numberCell = (text, kind = "") => html("td", { class: `number ${kind}` }, text);
 
 // Changes only what differs, which keeps scrolling, selected text and open menus across a poll.
-function patch(node, wanted) {
+export function patch(node, wanted) {
   if (node.nodeName !== wanted.nodeName) return node.replaceWith(wanted);
   if (node.isEqualNode(wanted)) return;
-  if (node.nodeType === Node.TEXT_NODE) return void (node.data = wanted.data);
+  if (node.nodeType === Node.TEXT_NODE) return node.replaceData(0, node.length, wanted.data);
   for (const name of node.getAttributeNames()) {
-    if (!wanted.hasAttribute(name) && name !== "open") node.removeAttribute(name);
+    if (!wanted.hasAttribute(name)) node.removeAttribute(name);
   }
   for (const { name, value } of wanted.attributes) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   }
   const [old, fresh] = [[...node.childNodes], [...wanted.childNodes]];
-  fresh.forEach((child, at) => (old[at] ? patch(old[at], child) : node.append(child)));
-  old.slice(fresh.length).forEach((child) => child.remove());
+  for (const [at, child] of fresh.entries()) {
+    if (old[at]) patch(old[at], child);
+    else node.append(child);
+  }
+  for (const child of old.slice(fresh.length)) child.remove();
 }
+
+// For a table that may be wider than a phone.
+export const wide = (content) => html("div", { class: "wide", tabindex: 0 }, content);

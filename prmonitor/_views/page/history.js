@@ -1,5 +1,11 @@
 // The chosen class's precision and recall over time, with its alerts marked.
 
+import { setting } from "./address.js";
+import { heading, html, numberCell, panel, percent, svg, table } from "./dom.js";
+import { key, keyLine, upright } from "./marks.js";
+import { alertsOn } from "./rows.js";
+import { count, DAY, HOUR, METRICS, MINUTE, moment, named, outOf, period, score } from "./words.js";
+
 const TICK_STEPS = [
   ...[2, 5, 10, 15, 30].map((seconds) => seconds * 1000),
   ...[1, 2, 5, 10, 15, 30].map((minutes) => minutes * MINUTE),
@@ -69,13 +75,16 @@ function historyChart(history, floor, alerts) {
   const reading = (point) => [
     placeOf(history, point),
     ...METRICS.map((metric, at) =>
-      `${metric} ${score(point[metric]?.[0])} (${plural(point.support[at], "label")})`),
+      `${metric} ${score(point[metric]?.[0])} (${outOf(metric, point.support[at])})`),
   ].join("\n");
 
   return svg("svg", { class: "plot", role: "img", "aria-label": "The numbers follow as a table" },
     svg("g", {}, episodes(alerts).filter(([from, to]) => to >= start && from <= end)
-      .map(([from, to]) =>
-        [stripe(from, to, "episode"), from >= start && upright(x(from), "onset")])),
+      .map(([from, to]) => [
+        stripe(from, to, "episode"),
+        from >= start && upright(x(from), "onset"),
+        to <= end && upright(x(to), "ending"),
+      ])),
     [0, 1, 2, 3, 4].map((step) => bottom + (step * (1 - bottom)) / 4).map((value) => [
       level(value, "grid"),
       svg("text", { x: -8, y: percent(y(value)), dy: 4, "text-anchor": "end" }, value.toFixed(2)),
@@ -95,18 +104,20 @@ function historyTable(history) {
     html("th", { scope: "row" }, placeOf(history, point)),
     METRICS.map((metric, at) =>
       [numberCell(score(point[metric]?.[0])), numberCell(count(point.support[at]))]));
+  const open = setting("points");
   const columns = ["Precision", "Predicted", "Recall", "Actual"];
-  return html("details", {}, html("summary", {}, "As a table"),
+  return html("details", { open: Boolean(open) },
+    html("summary", { "data-set": "points", "data-to": !open && "open" }, "As a table"),
     html("div", { class: "scroll", tabindex: 0 },
       table([heading("From"), columns.map((text) => heading(text, "number"))],
         history.points.map(row).reverse())));
 }
 
-function classHistory(view) {
-  const { history, floor } = view.entry.classes.find((each) => each.class === view.name);
+export function classHistory(view) {
+  const { history, floor } = view.entry.classes.find((each) => each.class === view.name) ?? {};
   const title = ["History of ", named(view.name)];
   if (!history) {
-    return panel("history", title, history === null
+    return panel("history", title, history === null || view.live
       ? "This class has no events here."
       : "To keep this file small, only alerted and low-scoring classes have a history.");
   }
@@ -118,10 +129,14 @@ function classHistory(view) {
       key(swatch("precision"), "precision"),
       floor && key(keyLine("floor"), "floor"),
       alerts.length > 0 &&
-        key([svg("rect", { class: "episode", width: 20, height: 12 }), upright(0, "onset")],
-          "alert"),
+        key([
+          svg("rect", { class: "episode", width: 20, height: 12 }),
+          upright(0, "onset"), upright(1, "ending"),
+        ], "alert, from onset to end"),
       html("span", { class: "key" },
-        view.live ? `last ${history.window}` : `to ${moment(history.end).slice(0, 16)} UTC`),
+        view.live && (history.by_events || history.end > view.now - MINUTE)
+          ? `last ${history.window}`
+          : !history.by_events && period(history.start, history.end)),
     ],
     html("div", { class: "frame" }, historyChart(history, floor, alerts)),
     historyTable(history));

@@ -1,81 +1,33 @@
-// Gets the data, from the file itself or from the daemon, and answers the reader.
+// Keeps the page current, and answers the reader.
+
+import { address, PRESENT, setting } from "./address.js";
+import { incidents } from "./alerts.js";
+import { gone } from "./choice.js";
+import { ask, failureOf, fromDaemon, fromFile } from "./data.js";
+import { patch } from "./dom.js";
+import { page } from "./views.js";
+import { DOT, segmentId } from "./words.js";
 
 const POLL_EVERY = 2000;
 const POLL_AT_LEAST_EVERY = 30e3;
-const LONGEST_NAME = 500; // characters of a class that surely fit in a request
+// After this long with no answer the daemon is asked for a sign of life, and gets as long again.
+const QUIET = 4000;
 
 const embedded = JSON.parse(document.getElementById("data").textContent);
 const plainTitle = document.title;
-let view = { live: !embedded, kind: "live", models: [], alerts: [], find: "", ...embedded };
+let view = { live: !embedded, kind: "live", models: [], alerts: [], ...embedded };
 let round = 0;
 let timer;
+let pulse;
 
-// What the address names; failing that, the gravest alert's class; failing that, the worst.
-function choose(models, alerts) {
-  const { class: name, window, ...labels } = chosen();
-  const firing = alerts.filter((alert) => !alert.resolved_at);
-  const leads = incidents(view.live || firing.length ? firing : alerts).map(([alert]) => alert);
-  const asked = Object.entries(labels);
-  const fitting = models.filter((model) =>
-    asked.every(([label, value]) => labelsOf(model)[label] === value));
-  const exact = fitting.find((model) => Object.keys(labelsOf(model)).length === asked.length);
-  const pool = exact ? [exact] : fitting.length ? fitting : models;
-  const byId = new Map(pool.map((model) => [segmentId(model), model]));
-  const lead = leads.find((alert) => byId.has(segmentId(alert)));
-  // Healthy models trade places by chance, which must not take one from under the reader.
-  const held = view.hash === location.hash && view.entry?.worst && view.entry;
-  const wanted = lead ?? held;
-  const segment = (wanted && byId.get(segmentId(wanted))) || pool[0];
-  return { segment, name: name ?? lead?.class ?? segment?.worst?.class ?? "" };
-}
-
-function fromFile() {
-  const { segment, name } = choose(view.models, view.alerts);
-  const known = segment?.classes.some((each) => each.class === name);
-  return { entry: segment, name: known ? name : segment?.worst?.class };
-}
-
-// Relative, for a proxy's path prefix, and without the address's password, which fetch refuses.
-const endpoint = (path) => new URL(path, location.origin + location.pathname);
-
-async function get(path, query = {}) {
-  const url = Object.assign(endpoint(path), { search: new URLSearchParams(query) });
-  const response = await fetch(url, { signal: AbortSignal.timeout(POLL_AT_LEAST_EVERY) });
-  if (!response.ok) throw new Error(`HTTP ${response.status}`);
-  return response.json();
-}
-
-async function fromDaemon() {
-  const [overview, { alerts: firing, resolved, backlog }, lastRejects] = await Promise.all([
-    get("page/models", { window: chosen().window ?? "" }),
-    get("api/v1/alerts"),
-    get("api/v1/rejects"),
-  ]);
-  const alerts = [...firing, ...resolved];
-  const { segment, name } = choose(overview.models, alerts);
-  const [onset] = firing
-    .filter((alert) => segment && alert.class === name && segmentId(alert) === segmentId(segment))
-    .map((alert) => alert.since).sort();
-  const entry = segment && await get("page/model", {
-    key: segment.key, window: overview.window, class: [...name].slice(0, LONGEST_NAME).join(""),
-    // Unless the reader has chosen a window, the history goes back far enough to show the fall.
-    ...(onset && !chosen().window && { onset }),
-  });
-  return {
-    ...overview, alerts, backlog, lastRejects, segment, entry,
-    name: entry?.classes.find((each) => "history" in each).class,
-    loadedAt: Date.now(),
-    failure: null,
-  };
-}
-
-function render() {
+function render(news = {}) {
+  view = { ...view, ...news };
   const focus = document.activeElement.dataset?.focus;
   patch(document.getElementById("page"), page(view));
   // These two hold state that attributes do not.
-  const [menu, find] = ["model", "find"].map((id) => document.getElementById(id));
-  if (menu && menu.value !== address(view.entry)) menu.value = address(view.entry);
-  if (find && find.value !== view.find) find.value = view.find;
+  const [menu, box] = ["model", "find"].map((id) => document.getElementById(id));
+  if (menu && menu.value !== segmentId(view.entry)) menu.value = segmentId(view.entry);
+  if (box && box.value !== (setting("find") ?? "")) box.value = setting("find");
   if (focus && document.activeElement.dataset.focus !== focus) {
     document.querySelector(`[data-focus="${CSS.escape(focus)}"]`)?.focus({ preventScroll: true });
   }
@@ -83,45 +35,82 @@ function render() {
   document.title = alert ? `\u25b2 ${alert.class} ${alert.metric}${DOT}${plainTitle}` : plainTitle;
 }
 
+// A large poll may rightly be slow or rare, so whether the daemon lives is asked apart from it.
+function watchPulse() {
+  clearTimeout(pulse);
+  if (document.hidden) return;
+  const mine = setTimeout(async () => {
+    const failure = await ask("-/healthy", {}, QUIET).then(() => null, failureOf);
+    if (pulse !== mine) return; // a poll has been answered meanwhile
+    watchPulse();
+    if (failure) render({ failure });
+    else if (view.failure) refresh();
+  }, QUIET);
+  pulse = mine;
+}
+
 async function refresh() {
   clearTimeout(timer);
   const [mine, began] = [++round, performance.now()];
   const news = embedded
-    ? fromFile()
-    : await fromDaemon().catch((error) => ({ failure: error.message }));
+    ? fromFile(view)
+    : await fromDaemon(view).catch((error) => ({ failure: failureOf(error) }));
   if (mine !== round) return; // the reader has chosen something else meanwhile
   if (view.live && !document.hidden) {
     // Slow answers mean a large or busy daemon, of whose time a page should take a tenth at most.
-    const pause = Math.min(10 * (performance.now() - began), POLL_AT_LEAST_EVERY);
-    timer = setTimeout(refresh, Math.max(pause, POLL_EVERY));
+    const pause = view.failure ? 0 : 10 * (performance.now() - began);
+    timer = setTimeout(refresh, Math.max(Math.min(pause, POLL_AT_LEAST_EVERY), POLL_EVERY));
+    watchPulse();
   }
-  view = { ...view, ...news, hash: location.hash };
-  const id = view.entry && segmentId(view.entry);
-  const own = view.alerts.filter((alert) => segmentId(alert) === id);
-  view.alertsByClass = Map.groupBy(own, (alert) => alert.class);
+  if (news.failure) return render(news);
+  const id = news.entry && segmentId(news.entry);
+  const own = (news.alerts ?? view.alerts).filter((alert) => segmentId(alert) === id);
+  const alertsByClass = Map.groupBy(own, (alert) => alert.class);
+  render({ ...news, alertsByClass, gone: gone(news), hash: location.hash });
+}
+
+// Also names the model and class on show, which until then may have followed the alerts.
+function amend(changes) {
+  history.replaceState(null, "", new URL(address(view.entry, view.name, changes), location.href));
   render();
 }
 
+async function openModel(id) {
+  const href = address(view.models.find((model) => segmentId(model) === id), null, PRESENT);
+  history.pushState(null, "", new URL(href, location.href));
+  await refresh();
+  if (view.entry && segmentId(view.entry) === id) amend();
+}
+
+const reveal = (selector) => document.querySelector(selector)?.scrollIntoView({ block: "nearest" });
+
+function click(event) {
+  const { target } = event;
+  const [button, link] = [target.closest("[data-set]"), target.closest('a[href^="#"]')];
+  if (button) {
+    event.preventDefault();
+    amend({ [button.dataset.set]: button.dataset.to });
+  } else if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    // In a notebook's frame, the browser would take the link as one into the page around it.
+    event.preventDefault();
+    location.hash = link.getAttribute("href");
+    // What these links change may be out of sight.
+    if (link.closest("#models, #log")) reveal("#notices:not(:empty), #tiles, #empty");
+    else if (link.closest(".charts, #classes")) reveal("#history, .report #confusions");
+  }
+}
+
+addEventListener("click", click);
 addEventListener("hashchange", refresh);
 addEventListener("visibilitychange", () => document.hidden || refresh());
-addEventListener("change", ({ target }) => {
-  if (target.id === "model") location.hash = target.value;
+addEventListener("beforeprint", () => render({ printing: true }));
+addEventListener("afterprint", () => render({ printing: false }));
+addEventListener("change", ({ target }) => target.id === "model" && openModel(target.value));
+addEventListener("input", ({ target }) =>
+  target.id === "find" && amend({ find: target.value || null }));
+addEventListener("keydown", ({ target, key: pressed, isComposing }) => {
+  if (target.id !== "find" || pressed !== "Enter" || isComposing) return;
+  document.querySelector("#scores tbody a")?.click();
 });
-addEventListener("input", ({ target }) => {
-  if (target.id !== "find") return;
-  view.find = target.value;
-  render();
-});
-addEventListener("click", ({ target }) => {
-  if (target.dataset?.list) {
-    lengths.set(target.dataset.list, Number(target.dataset.length));
-    render();
-  }
-  // What these links change may be out of sight.
-  if (target.closest("#models a, #log a")) {
-    document.querySelector("#tiles, #empty")?.scrollIntoView({ block: "nearest" });
-  } else if (target.closest(".charts a")) {
-    document.getElementById("history")?.scrollIntoView({ block: "nearest" });
-  }
-});
+if (view.live) watchPulse();
 refresh();

@@ -1,0 +1,35 @@
+// What the page says when there is nothing to chart.
+
+import { endpoint } from "./address.js";
+import { html, panel } from "./dom.js";
+import { ago, moment, named, plural, segmentName } from "./words.js";
+
+export function nothingYet(view) {
+  if (!view.live) return panel("empty", "No labelled events", "The files held nothing to score.");
+  const example = `curl ${endpoint("api/v1/events")} \\
+  -H 'Content-Type: application/json' \\
+  -d '{"model": "fruit", "prediction": "apple", "label": "lemon"}'`;
+  return panel("empty", "Waiting for the first labelled event",
+    "This page fills in by itself as soon as one arrives.",
+    html("div", {},
+      view.stray_labels > 0 && html("p", {},
+        `${plural(view.stray_labels, "label has", "labels have")} found no prediction.`),
+      view.topics.length > 0 &&
+        html("p", {}, "Reading from Kafka: ", html("code", {}, view.topics.join(", "))),
+      view.ingest && (view.plain
+        ? [html("p", {}, "Send one over HTTP:"), html("pre", { tabindex: 0 }, example)]
+        : html("p", {}, "Taking posts at ", html("code", {}, endpoint("api/v1/events").href)))),
+    html("p", {}, "To see how your messages would be read, run ",
+      html("code", {}, "prmonitor check -c FILE SAMPLE"), ". To watch a class break, run ",
+      html("code", {}, "prmonitor demo"), "."));
+}
+
+export function silence(view) {
+  if (!view.live) return nothingYet(view);
+  const { newest } = view.entry;
+  const name = named(segmentName(view.entry));
+  if (!newest) return panel("empty", "No labels yet", [name, " has only predictions so far."]);
+  return panel("empty", `No labelled events in the last ${view.window}`,
+    [name, ` has none newer than ${moment(newest)} UTC, ${ago(view, newest)}. `,
+      "Try a longer window, or check what sends its events."]);
+}

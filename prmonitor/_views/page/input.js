@@ -1,0 +1,30 @@
+// Where the numbers come from, and what was left out.
+
+import { html, note, panel } from "./dom.js";
+import { shortened } from "./lists.js";
+import { count, DOT, moment, plural } from "./words.js";
+
+export function rejectList(view) {
+  const [shown, more] = shortened(view, "rejects", view.rejects ?? [], 3);
+  const place = ({ at, source, file, line }) =>
+    view.live ? `${moment(at)} UTC${DOT}${source}` : `${file}, line ${line}`;
+  const some = view.rejected > view.rejects?.length ? `The first ${view.rejects.length}.` : "";
+  return shown.length > 0 && panel("rejects", "Rejected", view.live ? "Newest first." : some,
+    html("ol", {}, shown.map((each) => html("li", {},
+      note(place(each), each.reason && DOT, each.reason), html("p", {}, each.detail)))),
+    more);
+}
+
+export function provenance(view) {
+  const { files, columns, notes, unpaired } = view;
+  const line = (term, text) => text && [html("dt", {}, term), html("dd", {}, text)];
+  const taken = Object.entries(columns ?? {}).map(([field, column]) => `${field} = ${column}`);
+  return html("dl", { id: "input", class: "panel" },
+    line("Read from", files?.map((name) => (name === "-" ? "standard input" : name)).join(", ")),
+    line("Events", `${count(view.accepted)} read, ${plural(view.rejected, "row")} rejected`),
+    line("Unpaired", unpaired &&
+      `${plural(unpaired.predictions, "prediction")} and ${plural(unpaired.labels, "label")}, ` +
+      "which no figure here counts"),
+    line("Columns", taken.join("; ")),
+    line("Notes", notes?.join(" ")));
+}

@@ -1,0 +1,54 @@
+// Every model, version and group, ranked by the evidence that something is wrong with it.
+
+import { address, PRESENT } from "./address.js";
+import { heading, html, numberCell, panel, table } from "./dom.js";
+import { coverage } from "./labels.js";
+import { FIRST_ROWS, shortened } from "./lists.js";
+import { warning } from "./marks.js";
+import { count, named, NONE, score, segmentId, segmentName } from "./words.js";
+
+const FEW_EVENTS = 30;
+
+// Where an event has a set of classes, accuracy and confusions have no meaning.
+export const multilabel = (model) => "exact_match" in model;
+
+// By the bound that some metric is surely below. Over a handful of events even that says little.
+export function byEvidence(models) {
+  const tier = ({ events }) => (events ? Number(events < FEW_EVENTS) : 2);
+  return models.toSorted((one, other) =>
+    tier(one) - tier(other) || one.worst_upper_bound - other.worst_upper_bound);
+}
+
+export function modelTable(view) {
+  const firing = new Set(view.alerts
+    .filter((alert) => !alert.resolved_at && alert.severity !== "info").map(segmentId));
+  const [shown, more] = shortened(view, "models", view.models, FIRST_ROWS,
+    (model) => firing.has(segmentId(model)));
+  const joined = view.models.some((model) => model.labels);
+  const row = (model) => {
+    const { worst, labels } = model;
+    const [id, href] = [segmentId(model), address(model, null, PRESENT)];
+    const current = id === segmentId(view.entry);
+    return html("tr", { class: `${firing.has(id) ? "firing" : ""} ${current ? "chosen" : ""}` },
+      html("th", { scope: "row" }, html("div", {}, firing.has(id) && warning(),
+        html("a", { href, "aria-current": current && "true", "data-focus": `model${id}` },
+          named(segmentName(model))))),
+      html("td", {}, worst
+        ? html("div", {}, named(worst.class), html("span", { class: "note" }, worst.metric,
+          model.events < FEW_EVENTS && ", few events"))
+        : html("span", { class: "note" }, labels && !labels.labelled ? "no labels yet" : "silent")),
+      numberCell(score(worst?.value), "value"),
+      numberCell(score(model.accuracy ?? model.exact_match), "accuracy"),
+      numberCell(count(model.events), "support"),
+      joined && numberCell(labels ? coverage(labels) : NONE, "support"));
+  };
+  return view.models.length > 1 && panel("models", "Models, most surely bad first",
+    "Each version and group is counted apart. A low value from few events ranks lower.",
+    table([
+      heading("Model"), heading("Worst metric"), heading("Value", "number value"),
+      heading(view.models.some(multilabel) ? "Exact match" : "Accuracy", "number accuracy"),
+      heading("Events", "number support"),
+      joined && heading("Coverage", "number support"),
+    ], shown.map(row), { class: "ranked" }),
+    more);
+}

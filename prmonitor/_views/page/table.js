@@ -1,0 +1,57 @@
+// One row for each class, sorted by any column.
+
+import { setter, setting } from "./address.js";
+import { html, numberCell, panel, table, wide } from "./dom.js";
+import { matching } from "./find.js";
+import { shortened } from "./lists.js";
+import { classRow, isFiring } from "./rows.js";
+import { count, fixed, METRICS, range, score } from "./words.js";
+
+const lowest = (each) => Math.min(each.precision ?? 2, each.recall ?? 2);
+
+function withInterval(each, metric) {
+  const interval = each.intervals[metric];
+  return [score(each[metric]), interval && html("small", {}, range(interval))];
+}
+
+// The key, the heading, and the cell. A column with no value in any row is left out.
+const COLUMNS = [
+  ["precision", "Precision", (each) => withInterval(each, "precision")],
+  ["recall", "Recall", (each) => withInterval(each, "recall")],
+  ["f1", "F1", (each) => score(each.f1)],
+  ["roc_auc", "ROC AUC", (each) => score(each.roc_auc)],
+  ["average_precision", "Avg. precision", (each) => score(each.average_precision)],
+  ["drift_ratio", "Drift ratio", (each) => fixed(each.drift_ratio)],
+  ["predicted", "Predictions", (each) => count(each.predicted)],
+  ["actual", "Labels", (each) => count(each.actual)],
+];
+
+// Undefined values come last either way.
+function sorted(classes, by, sign) {
+  const value = (each) => (by ? each[by] : lowest(each));
+  return classes.toSorted(by === "class"
+    ? (one, other) => sign * one.class.localeCompare(other.class, "en", { numeric: true })
+    : (one, other) =>
+      (value(one) == null) - (value(other) == null) || sign * (value(one) - value(other)));
+}
+
+export function classTable(view, id = "classes", title = "Every class") {
+  const { classes } = view.entry;
+  const order = setting("sort") ?? "";
+  const [by, sign] = order.startsWith("-") ? [order.slice(1), -1] : [order, 1];
+  const all = sorted(classes, by, sign);
+  const [shown, more] = shortened(view, "classes", view.printing ? all : matching(all), 20);
+  const columns = COLUMNS.filter(([name]) => classes.some((each) => each[name] != null));
+  const sorter = ([name, text]) => html("th", {
+    scope: "col", class: name !== "class" && "number",
+    "aria-sort": name === by && (sign > 0 ? "ascending" : "descending"),
+  }, setter("sort", order === name ? `-${name}` : name, text, `sort ${name}`));
+  const row = (each) => classRow(view, each.class, isFiring(view, each.class), "classes",
+    columns.map(([name, , cell]) =>
+      numberCell(cell(each), METRICS.includes(name) && each[name] != null &&
+        each[name] < each.floor ? "below" : "")));
+  const floors = classes.some((each) => each.floor) ? " \u25bc is below its floor." : "";
+  return panel(id, title, `Small figures are 95% intervals.${floors}`,
+    wide(table([["class", "Class"], ...columns].map(sorter), shown.map(row), { class: "listing" })),
+    more);
+}

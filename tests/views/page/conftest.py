@@ -1,0 +1,55 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.programs import program
+
+QUIET = "gpu quic background-networking component-update sync"
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    # Not for the whole session: while it lasts, this thread can run no other event loop.
+    path = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=path, args=[f"--disable-{part}" for part in QUIET.split()]
+        )
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on anything left in `complaints`, which takes in breaches of the policy."""
+    page = browser.new_page(viewport={"width": 1280, "height": 800})
+    page.complaints = []
+    page.on("console", lambda message: page.complaints.append(message.text))
+    page.on("pageerror", lambda error: page.complaints.append(error.stack))
+    yield page
+    complaints = list(page.complaints)
+    page.close()
+    assert complaints == []
+
+
+@pytest.fixture
+def written(page, tmp_path):
+    """Opens what a command writes for these events, and checks that it asks for nothing else."""
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+
+    def write(command, events, config=None, *flags, status=0):
+        source, settings, output = (tmp_path / name for name in ("e.jsonl", "c.yaml", "out.html"))
+        source.write_text("".join(json.dumps(event) + "\n" for event in events))
+        settings.write_text(json.dumps(config or {}))
+        call = [sys.executable, "-m", "prmonitor", command, source, "-c", settings]
+        done = subprocess.run([*call, *flags, "--format", "html"], capture_output=True)
+        assert done.returncode == status, done.stderr
+        output.write_bytes(done.stdout)
+        page.goto(output.as_uri())
+        expect(page.locator("#scores")).to_be_visible()
+
+    yield write
+    assert len(requests) == 1

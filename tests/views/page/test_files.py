@@ -1,0 +1,191 @@
+"""The files that commands write, in Chromium and on paper."""
+
+import re
+import subprocess
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.core import T0
+from tests.support.examples import FIVE_FRUITS, FRUITS, five_fruits, from_matrix, pairs
+from tests.support.programs import program
+from tests.views.page.reading import (
+    FLOOR,
+    assert_names_stay_text,
+    assert_rare_confusions_are_named,
+    hostile_events,
+    overflows,
+    rare_among_many,
+    rows,
+)
+
+
+def test_hostile_names_stay_text_in_a_file(page, written):
+    written("backtest", hostile_events(), FLOOR)
+    assert_names_stay_text(page)
+
+
+def test_a_report_file_shows_the_five_fruits_in_both_themes(page, written):
+    written("report", five_fruits())
+    assert rows(page, "scores")[0][:3] == ["apple", "recall", "0.50"]
+    expect(page.locator("#alerts")).to_contain_text("most misses go to grape and orange")
+    expect(page.locator("#tiles")).to_contain_text("Accuracy0.86")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(244, 245, 247)")
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(14, 17, 22)")
+
+
+def test_an_undefined_score_is_not_drawn_as_zero_nor_a_flawed_one_as_one(page, written):
+    written("report", [*pairs("a", "a", count=9999), *pairs("b", "a")])
+    assert [row[:3] for row in rows(page, "scores")] == [
+        ["b", "recall", "0.00"],
+        ["a", "precision", "0.999"],
+        ["a", "recall", "1.00"],
+        ["b", "precision", "–"],
+    ]
+
+
+def test_a_thousand_classes_start_short_and_can_be_searched(page, written):
+    names = [f"class {number}" for number in range(1000)]
+    written("report", pairs(names, names, count=20) + pairs(["class 617"], ["class 3"], count=30))
+    assert len(rows(page, "scores")) == len(rows(page, "confusions")) == 10
+    assert [[row[0][1:], *row[1:3]] for row in rows(page, "confusions")[:2]] == [
+        ["class 3", "100", ""],
+        ["class 617", "60", "40"],
+    ]
+    page.locator("#scores").get_by_role("button", name="Show more").click()
+    assert len(rows(page, "scores")) == 50
+    page.get_by_label("Find a class").press_sequentially("Class 999")
+    assert [row[0] for row in rows(page, "scores")] == ["class 999"] * 2
+
+
+def a_fall_and_recovery():
+    events = []
+    for minute in range(120):
+        apples = FIVE_FRUITS[0] if 60 <= minute < 80 else [170, 3, 2, 2, 3]
+        events += [
+            {**cell, "count": count, "timestamp": T0 + 60 * minute}
+            for cell, count in zip(
+                from_matrix(FRUITS, [[1] * 5] * 5),
+                (count for row in [apples, *FIVE_FRUITS[1:]] for count in row),
+                strict=True,
+            )
+        ]
+    return events
+
+
+def test_a_backtest_file_marks_its_alerts_on_the_history(page, written):
+    written("backtest", a_fall_and_recovery(), FLOOR)
+    expect(page.locator("#log")).to_contain_text("recall of apple fell from 0.94 to")
+    expect(page.locator("#history h2")).to_have_text("History of apple")
+    recall = {row[0][11:16]: row[3] for row in rows(page, "history")}
+    assert (recall["00:55"], recall["01:00"], recall["01:20"]) == ("0.94", "0.50", "0.94")
+    onset = page.locator(".plot .onset").get_attribute("x1")
+    assert float(onset.rstrip("%")) == pytest.approx(50, abs=1)
+    expect(page.locator(".plot .floor")).to_have_count(1)
+    assert 66 < float(page.locator(".plot .ending").get_attribute("x1").rstrip("%")) < 100
+    assert re.search(r"drop alert from \S+ 01:0\S+ to 01:\S+ UTC", page.inner_text("#log"))
+    assert float(page.locator("#log .span rect").nth(1).get_attribute("x")[:-1]) > 49
+    assert re.search(r"All of the input, \S+ 00:00:00 to 01:59:00 UTC", page.inner_text("#tiles"))
+    page.goto(f"{page.url}#{urlencode({'class': 'melon'})}")
+    expect(page.locator("#history h2")).to_have_text("History of melon")
+
+
+def test_find_works_as_any_search_box(page, written):
+    names = ["pineapple", "apple pie", "apple", "b", "c", "d"]
+    written("report", pairs(names, names, count=9) + pairs(names[:2], "b c", count=5))
+    box = page.get_by_label("Find a class")
+    box.press_sequentially("Apple ")
+    assert [row[0] for row in rows(page, "classes")] == ["apple", "apple pie", "pineapple"]
+    expect(box).to_have_value("Apple ")
+    box.press("Enter")
+    expect(page.locator("#classes .chosen th")).to_have_text("apple")
+
+
+def test_names_are_whole_upright_and_distinct(page, written):
+    stem = "electronics/computers/accessories/cables/usb-"
+    names = ["返金の依頼", "配送の遅れ", f"{stem}a", f"{stem}c", "other", *"vwxyz", "rest"]
+    written("report", pairs(names, names, count=9) + pairs(names, names[1:] + names[:1]))
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert not overflows(page)
+    assert page.locator("main .name").evaluate_all(
+        """names => names.every((name) => {
+          const cell = name.closest("th, td, p, dd, h2"), style = getComputedStyle(name);
+          return name.getBoundingClientRect().right <= cell.getBoundingClientRect().right + 1 &&
+            name.scrollWidth <= name.clientWidth + 1 && style.writingMode === "horizontal-tb";
+        })"""
+    )
+    assert page.locator("#confusions thead th").all_inner_texts() == [*"ABCDEFGHIJ", "…"]
+    assert [row[0][0] for row in rows(page, "confusions")] == [*"ABCDEFGHIJ"]
+
+
+def test_a_rare_class_has_its_largest_confusions_by_name(page, written):
+    written("report", rare_among_many())
+    assert_rare_confusions_are_named(page)
+
+
+def test_each_class_has_a_row_that_sorts(page, written):
+    written("report", five_fruits())
+    apple = ["apple", "0.900.83 to 0.94", "0.500.43 to 0.57", "0.64", "0.56", "100", "180"]
+    assert rows(page, "classes")[0] == apple
+    out_of = {row[1]: row[4] for row in rows(page, "scores") if row[0] == "apple"}
+    assert out_of == {"recall": "180 labels", "precision": "100 predictions"}
+    for descending in (False, True):
+        page.get_by_role("button", name="F1").click()
+        column = [row[3] for row in rows(page, "classes")]
+        assert column == sorted(column, reverse=descending)
+
+
+def test_a_report_says_what_it_read_and_left_out_and_that_it_failed(page, written):
+    events = [
+        {"id": n, **event}
+        for n, event in enumerate(five_fruits() + pairs("Apple", "Apple", model="fruit"))
+    ]
+    events += [{"id": "a", "prediction": "apple"}, {"id": "b", "prediction": "x", "count": -1}]
+    written("report", events, {"join": {"wait": "1h"}}, "--floor", "0.7", status=1)
+    text = page.inner_text("main")
+    for said in (
+        "e.jsonl",
+        "1 row rejected",
+        "e.jsonl, line 903",
+        "1 prediction and 0 labels",
+        "look alike",
+        "Failed the floor of 0.7",
+        "recall of apple is 0.5, below the floor of 0.7",
+    ):
+        assert said in text
+
+
+def test_the_evidence_takes_the_headline_and_a_value_prints_one_way(page, written):
+    events = pairs("a a", "b b", site="tiny") + pairs("b", "b", site="large", count=9000)
+    events += pairs("a", "a", site="large", count=500) + pairs("a", "b", site="large", count=300)
+    written("report", events, {}, "--group-by", "site")
+    assert [row[0] for row in rows(page, "models")] == [
+        "default (site large)",
+        "default (site tiny)",
+    ]
+    expect(page.locator("#alerts")).to_contain_text("recall of a, at 0.62")
+    expect(page.locator("#tiles")).to_contain_text("Worst metric0.62")
+    assert "0.63" not in page.inner_text("main")
+
+
+def test_paper_has_every_row_and_whole_charts(page, written, tmp_path):
+    names = [f"kind{number:03}" for number in range(70)]
+    events = a_fall_and_recovery() + pairs(names, names, model="many", timestamp=T0)
+    written("backtest", events + pairs(names[:30], names[:30], timestamp=T0), FLOOR)
+    page.pdf(path=tmp_path / "out.pdf", format="A4")
+    command = [program("pdftotext"), "-layout", tmp_path / "out.pdf", "-"]
+    sheets = subprocess.check_output(command, text=True).split("\f")
+    listed = "".join(sheets).split("Every class")[1:]
+    assert [len(set(re.findall(r"kind\d+", part))) for part in listed] == [30, 70]
+    for first, last in (("History of apple", "01:30"), ("Drift ratio, clearest", "1/2")):
+        [sheet] = [sheet for sheet in sheets if first in sheet]
+        assert last in sheet.split(first)[1]
+    expect(page.locator("#classes tbody tr")).to_have_count(20)
+
+
+def test_sets_of_classes_have_an_exact_match_and_no_confusions(page, written):
+    written("report", pairs([["a", "b"], ["a"]], [["a"], ["a"]]), {}, "--multilabel")
+    expect(page.locator("#tiles")).to_contain_text("Exact match0.50")
+    assert "Accuracy" not in page.inner_text("main") and "Confusions" not in page.inner_text("main")
