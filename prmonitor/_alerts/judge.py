@@ -18,7 +18,7 @@ from prmonitor._alerts.history import extended
 from prmonitor._alerts.incidents import assigned
 from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.outcomes import Outcomes
-from prmonitor._alerts.rule import Rule
+from prmonitor._alerts.rule import Rule, RuleState
 from prmonitor._alerts.steps import Labels, Steps
 from prmonitor._config.alerts import Alerts
 from prmonitor._config.limits import Limits
@@ -67,27 +67,23 @@ class Judge:
         self._record()
 
     def _next(self, most: int) -> Steps:
+        """The longest run that can be judged at once."""
         first, number = self._judged, self.memory.steps
         epoch = min(max(2 ** number.bit_length() // 16, 1), _LONGEST_EPOCH)
-        if number % epoch == 0 or self._opens_day[first]:
-            return self._steps(1, opens_epoch=True)
-        if len(self._gaps) - first > 1:
+        opens_epoch = bool(number % epoch == 0 or self._opens_day[first])
+        size = 1 if opens_epoch else min(most, -number % epoch, len(self._gaps) - first)
+        if size > 1:
             today = int(self._days.searchsorted(self._days[first], "right"))
             rewrites = (_until_rewrite(number + 1 - n) + 1 for n in self.memory.began.values())
-            stop = min(today, self._arrivals.reach(first))
-            size = min(most, stop - first, -number % epoch, *rewrites)
-            if size > 1:
-                steps = self._steps(size)
-                return (
-                    self._steps(size, steps)
-                    if (size := self._look_ahead(steps)) < len(steps.ends)
-                    else steps
-                )
-        return self._steps(1)
+            size = min(size, today - first, self._arrivals.reach(first) - first, *rewrites)
+        timely, arrived = self._arrivals.outcomes(first, first + size, len(self.layout))
+        if size > 1 and (quiet := self._look_ahead(self._steps(size, timely, arrived))) < size:
+            size, timely, arrived = quiet, timely.before(quiet), arrived.before(quiet)
+        return self._steps(size, timely, arrived, opens_epoch)
 
     def _look_ahead(self, steps: Steps) -> int:
         size = len(steps.ends)
-        firing = [state.firing > 0 for _, state in self._states if hasattr(state, "firing")]
+        firing = [state.firing > 0 for _, state in self._states if isinstance(state, RuleState)]
         if firing and (streams := np.logical_or.reduce(firing)).any():
             lasts = self.memory.presence.lasts
             size = min(size, lasts(streams, steps.arrived, steps.gaps, self.layout, self.settings))
@@ -95,17 +91,14 @@ class Judge:
             size = min(size, rule.look_ahead(state, steps)) if size > 1 else 1
         return size
 
-    def _steps(self, size: int, longer: Steps | None = None, opens_epoch: bool = False) -> Steps:
+    def _steps(
+        self, size: int, timely: Outcomes, arrived: Outcomes, opens_epoch: bool = False
+    ) -> Steps:
         span = slice(self._judged, self._judged + size)
-        outcomes: tuple[Outcomes, Outcomes]
-        if longer:
-            outcomes = longer.timely.before(size), longer.arrived.before(size)
-        else:
-            outcomes = self._arrivals.outcomes(span.start, span.stop, len(self.layout))
         return Steps(
             *(self._arrivals.ends[span], self._gaps[span]),
             self.length,
-            *outcomes,
+            *(timely, arrived),
             *(self.layout, self.watched),
             self.labels,
             opens_epoch,

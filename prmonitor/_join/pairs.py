@@ -18,6 +18,7 @@ from prmonitor._join.matcher import Matched
 from prmonitor._join.rows import PairRow, Row, pairs_batch, to_batch
 from prmonitor._join.totals import DELAY_BOUNDS, JoinTotals, ModelTotals
 
+_MOST_UNPAIRED = 20_000  # names for each model: sets of classes have no end
 _RECENT = 0.01  # the weight of each label in the recent delay
 
 
@@ -44,7 +45,9 @@ class Pairs:
         self._predictions.append((segment, name, None, prediction.carried, count, prediction.time))
         totals, _ = self._models.get(segment) or self._model(segment)
         totals.waiting += count
-        totals.unpaired[segment, name] = totals.unpaired.get((segment, name), 0) + count
+        unpaired = totals.unpaired.get((segment, name), 0)
+        if unpaired or len(totals.unpaired) < _MOST_UNPAIRED:
+            totals.unpaired[segment, name] = unpaired + count
 
     def labelled(
         self, prediction: Prediction, label: Label, sign: int = 1, real: bool = True

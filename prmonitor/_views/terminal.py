@@ -42,6 +42,8 @@ def report_lines(report: Json, width: int = 100, encoding: str = "utf-8") -> Ite
         elif model["events"]:
             totals += f", accuracy {model['accuracy']:.3f}, macro F1 {model['macro_f1']:.3f}"
         yield Text.assemble((title, "bold"), f": {totals}")
+        if span := model.get("span"):
+            yield Text(f"From {_moment(span['from'])} to {_moment(span['to'])} UTC")
         yield Text()
         yield from _table(model["classes"], width, encoding)
         yield Text()

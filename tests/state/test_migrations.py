@@ -9,7 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from prmonitor._events.time import DAY, HOUR
+from prmonitor._join.totals import DELAY_BOUNDS
 from prmonitor._state.codec import decode
+from prmonitor._state.migrations import from_1_monitor
 from tests.support.core import T0
 from tests.support.daemon import Scrape
 
@@ -77,3 +80,11 @@ def test_a_kill_in_the_middle_of_a_migration_loses_nothing(upgraded):
     assert upgraded.process.wait(60) == -signal.SIGKILL
     assert (upgraded.state_dir / "prmonitor.db-journal").exists()
     assert_whole(upgraded.start(python=STILL))
+
+
+@pytest.mark.parametrize(("days", "hours"), [(None, None), (2, 48)])
+def test_labels_as_late_as_those_behind_a_stored_baseline_stay_prompt(days, hours):
+    delays = [50] + [0] * 13
+    delays[DELAY_BOUNDS.index(days * DAY) if days else 1] = 50
+    ladder = from_1_monitor._ladder(delays)
+    assert (ladder and ladder["prompt"] // HOUR) == hours

@@ -10,13 +10,18 @@ from prmonitor._state.migrations.from_1_monitor import alerts, model_parts, moni
 
 
 def migrate(database: sqlite3.Connection, reference_of: Callable[[str], Reference]) -> None:
+    query = "SELECT value FROM parts WHERE owner = 'daemon' AND name = 'join'"
+    joined = {
+        m: t for (v,) in database.execute(query) for m, t in decode(v)["totals"]["models"].items()
+    }
     for (owner,) in database.execute("SELECT DISTINCT owner FROM parts").fetchall():
         rows = database.execute("SELECT name, value FROM parts WHERE owner = ?", [owner])
         old = {name: decode(value) for name, value in rows}
         if owner == "daemon":
             new = {"daemon": _daemon(old), "monitor": monitor_parts(old)}
         else:
-            new = {owner: model_parts(old, reference_of(owner.partition("/")[2]))}
+            model = owner.partition("/")[2]
+            new = {owner: model_parts(old, reference_of(model), joined.get(model))}
         database.execute("DELETE FROM parts WHERE owner = ?", [owner])
         values = ((o, name, encode(part)) for o in new for name, part in new[o].items())
         database.executemany("INSERT INTO parts VALUES (?, ?, ?)", values)

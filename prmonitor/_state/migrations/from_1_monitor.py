@@ -1,6 +1,8 @@
 """Format 1 to 2: the monitor, its models and their alerts."""
 
 import zlib
+from bisect import bisect_left
+from itertools import accumulate
 from typing import Any
 
 from prmonitor._alerts.reference import Reference, fingerprint
@@ -11,6 +13,7 @@ _COUNTS = (
     *("windows", "counters", "newest", "seen", "forgotten"),
     *("clock", "moved_at", "position", "late", "fed_at"),
 )
+_DELAY_HOURS = (0, 0, 0, 0, 1, 6, *(24 * days for days in (1, 2, 3, 7, 14, 30, 90)))
 _FLOOR_ROWS = ("firing", "below_since", "streak")
 _DROP_ROWS_FROM_5 = (
     *("spent", "calm", "pending_trials", "pending_errors", "pending_since"),
@@ -38,7 +41,7 @@ def monitor_parts(daemon: Parts) -> Parts:
     }
 
 
-def model_parts(old: Parts, reference: Reference) -> Parts:
+def model_parts(old: Parts, reference: Reference, joined: Parts | None) -> Parts:
     model, slots = old.pop("model"), old.pop("slots")
     counts = {name: model[name] for name in _COUNTS}
     tallies = {
@@ -48,7 +51,7 @@ def model_parts(old: Parts, reference: Reference) -> Parts:
     watch: Parts = {
         "open_until": model["open_until"],
         "open_untimely": None,
-        "ladder": None,
+        "ladder": _ladder(joined["delays"]) if joined else None,
         "over": [],
     }
     return tallies | {
@@ -56,6 +59,15 @@ def model_parts(old: Parts, reference: Reference) -> Parts:
         "counts": counts,
         "watch": watch | {"memories": [_memory(model, reference)]},
     }
+
+
+def _ladder(delays: list[int]) -> Parts | None:
+    """Baselines were learned from all labels as they came, so nine in ten stay prompt."""
+    bound = _DELAY_HOURS[bisect_left(list(accumulate(delays[:-1])), 0.9 * sum(delays[:-1]))]
+    if not bound:
+        return None
+    times = {"prompt": bound * 3_600_000, "clock": _NEVER, "began": _NEVER}
+    return times | {"rungs": [], "coverage": [0, 0], "mature": True, "judged": [0], "fair_from": 0}
 
 
 def _memory(model: Parts, reference: Reference) -> dict[str, Any]:
