@@ -1,12 +1,14 @@
 """`prmonitor backtest`: the alerts that files of events would have raised."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from prmonitor._commands import file_arguments as files
+from prmonitor._commands.outcome import Outcome, deliver, file_names
+from prmonitor._config.schema import Config
 from prmonitor._events.batch import Batch, concatenate
 from prmonitor._events.time import rfc3339
 from prmonitor._offline.references import load_references
@@ -15,7 +17,7 @@ from prmonitor._offline.report import PAGE_CONFUSIONS, totals_report
 from prmonitor._offline.span import count_over_span
 from prmonitor._views.incidents import incidents_json
 from prmonitor._views.report import Json
-from prmonitor._views.terminal import backtest_lines, count, reading_lines, show
+from prmonitor._views.terminal import backtest_lines, count
 
 _EARLIEST_LIKELY = 10**11  # 1973, before which epoch numbers are not told apart by size
 
@@ -25,6 +27,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    return deliver(outcome(arguments), arguments.format)
+
+
+def outcome(arguments: Namespace) -> Outcome:
     with (
         files.open_inputs(arguments, timed=True) as inputs,
         files.progress_bar("Reading", inputs.size) as advance,
@@ -51,20 +57,19 @@ def run(arguments: Namespace) -> int:
         "warnings": [*warnings, *reading["warnings"]],
     }
     files.require_events(result, replayed.snapshot)
-    if arguments.format == "json":
-        files.write_json(result)
-    elif arguments.format == "html":
+    whole = partial(_whole_report, events, config, inputs.rejected, inputs.rejects)
+    about = {"files": file_names(arguments)}
+
+    def page() -> str:
         from prmonitor._views.html import backtest_page
 
-        counted = totals([events], config)
-        report = totals_report(counted, inputs.rejected, inputs.rejects, PAGE_CONFUSIONS)
-        report["files"] = arguments.files or [arguments.predictions, arguments.labels]
-        files.write_page(backtest_page(result, report, count_over_span(events, config)))
-        show(reading_lines(result), sys.stderr)
-    else:
-        show(backtest_lines(result), sys.stdout)
-    files.warn(result)
-    return 0
+        return backtest_page(result, whole() | about, count_over_span(events, config))
+
+    return Outcome(result, lambda *_: backtest_lines(result), page, lambda: whole()["models"])
+
+
+def _whole_report(events: Batch, config: Config, rejected: int, rejects: list[Json]) -> Json:
+    return totals_report(totals([events], config), rejected, rejects, PAGE_CONFUSIONS)
 
 
 def _time_warnings(named: list[tuple[str, Batch]], events: Batch) -> Iterator[str]:

@@ -1,15 +1,15 @@
 """`prmonitor report`: the metrics of whole files."""
 
-import shutil
-import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from functools import partial
 
 from prmonitor._commands import file_arguments as files
+from prmonitor._commands.outcome import Outcome, deliver, file_names
 from prmonitor._config.schema import Config
 from prmonitor._offline.replay import totals
 from prmonitor._offline.report import PAGE_CONFUSIONS, totals_report
 from prmonitor._views.report import Json
-from prmonitor._views.terminal import count, plain, reading_lines, report_lines, segment_name, show
+from prmonitor._views.terminal import count, plain, report_lines, segment_name
 
 _BREACHES_SHOWN = 10
 
@@ -25,39 +25,36 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    return deliver(outcome(arguments), arguments.format)
+
+
+def outcome(arguments: Namespace) -> Outcome:
     with (
         files.open_inputs(arguments, timed=False) as inputs,
         files.progress_bar("Reading", inputs.size) as advance,
     ):
         counted = totals(inputs.batches(advance), inputs.config)
         reading = files.how_read(inputs, counted.snapshot)
-    confusions = PAGE_CONFUSIONS if arguments.format == "html" else None
-    report = totals_report(counted, inputs.rejected, inputs.rejects, confusions, reading)
+    reported = partial(totals_report, counted, inputs.rejected, inputs.rejects, reading=reading)
+    report, config, floor = reported(), inputs.config, arguments.floor
     files.require_events(report, counted.snapshot)
-    breaches = _breaches(report, arguments.floor or 0)
+    breaches = _breaches(report, floor or 0)
     share = _left_out(report, inputs.reasons["no_prediction"])
-    if arguments.format == "json":
-        files.write_json(report)
-    elif arguments.format == "html":
+    gate = {"floor": floor, "breaches": breaches, "left_out": share}
+    about = {"files": file_names(arguments), "gate": gate if floor else None}
+
+    def page() -> str:
         from prmonitor._views.html import report_page
 
-        gate = {"floor": arguments.floor, "breaches": breaches, "left_out": share}
-        names = arguments.files or [arguments.predictions, arguments.labels]
-        about = {"files": names, "gate": gate if arguments.floor else None}
-        files.write_page(report_page(_with_floors(report, arguments.floor, inputs.config) | about))
-        show(reading_lines(report), sys.stderr)
-    else:
-        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
-        show(report_lines(report, width, sys.stdout.encoding), sys.stdout)
-    files.warn(report)
-    for breach in breaches[:_BREACHES_SHOWN]:
-        print(f"prmonitor: {breach}", file=sys.stderr)
+        return report_page(_with_floors(reported(PAGE_CONFUSIONS), floor, config) | about)
+
+    verdict = breaches[:_BREACHES_SHOWN]
     if len(breaches) > _BREACHES_SHOWN:
-        print(f"prmonitor: {len(breaches) - _BREACHES_SHOWN:,} more are below it", file=sys.stderr)
-    if arguments.floor and share:
-        verdict = "failed" if breaches else "passed"
-        print(f"prmonitor: {verdict} the floor of {arguments.floor:g}, {share}", file=sys.stderr)
-    return 1 if breaches else 0
+        verdict.append(f"{len(breaches) - _BREACHES_SHOWN:,} more are below it")
+    if floor and share:
+        verdict.append(f"{'failed' if breaches else 'passed'} the floor of {floor:g}, {share}")
+    lines = partial(report_lines, report)
+    return Outcome(report, lines, page, lambda: report["models"], verdict, not breaches)
 
 
 def _left_out(report: Json, unpredicted: int) -> str | None:

@@ -1,8 +1,9 @@
 """A config file as a checked `Config`."""
 
 import difflib
+import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,14 @@ _WORDS = {"`object`": "a mapping", "`object | null`": "a mapping", "`array`": "a
 _WORDS |= {"`str`": "text", "`int`": "a whole number", "`float`": "a number", "`null`": "nothing"}
 
 
-def load_config(path: str | Path | None, flags: dict[str, Any] | None = None) -> Config:
+def load_config(
+    path: str | Path | Mapping[str, Any] | None, flags: dict[str, Any] | None = None
+) -> Config:
     """`flags` are sections of a config, which lie over the file's, bar its own `join`."""
     if path is None:
         return parse_config("", flags) if flags else Config()
+    if isinstance(path, Mapping):  # the config itself, from Python
+        return parse_config(json.dumps(dict(path), ensure_ascii=False, default=str), flags)
     try:
         return parse_config(Path(path).read_bytes(), flags)
     except OSError as error:

@@ -17,6 +17,7 @@ from prmonitor._errors import InputError
 from prmonitor._sources.files.content import Content, Options
 from prmonitor._sources.files.delimited import read_delimited
 from prmonitor._sources.files.documents import is_json, read_documents
+from prmonitor._sources.files.frames import Frame
 from prmonitor._sources.files.text import Text
 
 # By first bytes: the reader's module, which is also the name of the extra that it needs.
@@ -48,6 +49,9 @@ def open_content(
     path: str, options: Options, chosen: Mapping[str, str], limits: Limits
 ) -> Iterator[tuple[Content, Callable[[], int]]]:
     """The content, and a way to ask how many of the file's bytes have been read."""
+    if isinstance(path, Frame):
+        yield path.grid, int
+        return
     with ExitStack() as stack:
         raw = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
         head, stream = _peek(raw)

@@ -26,20 +26,27 @@ def read_grid(stream: IO[bytes], options: Options, chosen: Mapping[str, str]) ->
             for batch in file.iter_batches(
                 _ROWS_AT_ONCE, columns=[*set(wanted)], use_threads=False
             ):
-                columns = [_column(batch.column(name)) for name in wanted]
+                columns = [from_arrow(batch.column(name)) for name in wanted]
                 yield Rows(columns, np.arange(len(batch)) + done + 1, [])
                 done += len(batch)
 
     return Grid(names, read, "row", typed=True)
 
 
-def _column(array: Any) -> list[Any] | Coded:
+def from_arrow(array: Any) -> list[Any] | Coded:
     if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
+        values = array.dictionary  # pyarrow cannot take from the views that polars makes
+        values = values.cast(pa.string()) if pa.types.is_string_view(values.type) else values
+        array = values.take(array.indices)
     kind = array.type
     if pa.types.is_nested(kind) or pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
         return [str(v) if hasattr(v, "urn") else v for v in array.to_pylist()]  # UUIDs as text
-    if pa.types.is_decimal(kind) and kind.scale:
+    if kind in (
+        pa.float16(),
+        pa.float32(),
+    ):  # 0.7, and not 0.69999999, which a threshold would miss
+        array = array.cast(pa.string()).cast(pa.float64())
+    elif pa.types.is_decimal(kind) and kind.scale:
         array = array.cast(pa.float64())
     elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
         array = array.cast(pa.string())  # times come out as ISO 8601

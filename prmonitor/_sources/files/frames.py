@@ -1,0 +1,93 @@
+"""A table in memory, read as the Parquet file that it would be saved as."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+
+from prmonitor._errors import InputError
+from prmonitor._events.columns import Coded
+from prmonitor._sources.files.content import Grid, Rows
+
+_ROWS_AT_ONCE = 250_000
+_PLAIN = {str, int, float, bool, type(None)}
+
+
+class Frame(str):
+    """It goes wherever a path does, as its name. Rows are numbered from 0, as in `iloc`."""
+
+    grid: Grid
+
+    @classmethod
+    def of(cls, table: Any, name: str) -> Self:
+        names, columns = _columns(table, name)
+        if len(lengths := {len(column) for column in columns}) > 1:
+            raise InputError(f"{name}: the columns differ in length")
+
+        def read(places: Sequence[int]) -> Iterator[Rows]:
+            for start in range(0, size := max(lengths, default=0), _ROWS_AT_ONCE):
+                rows = slice(start, min(start + _ROWS_AT_ONCE, size))
+                parts = [getattr(columns[at], "iloc", columns[at])[rows] for at in places]
+                yield Rows(list(map(_column, parts)), np.arange(rows.start, rows.stop), [])
+
+        frame = cls(name)
+        frame.grid = Grid(list(map(str, names)), read, "row", typed=True, start=-1)
+        return frame
+
+
+def _columns(table: Any, name: str) -> tuple[list[Any], list[Any]]:
+    """No library is imported, since the caller has whichever made the table."""
+    kind = type(table)  # a pandas table also answers to its columns' names
+    if isinstance(table, Mapping):
+        return list(table), list(table.values())
+    if hasattr(kind, "iloc") and table.ndim == 2:  # pandas
+        index, names = table.index, list(table.columns)
+        columns = [table.iloc[:, at] for at in range(len(names))]
+        for level, own in enumerate(index.names):
+            own = own or (index.dtype.kind == "M" and "timestamp")
+            if own and own not in names:
+                names.append(own)
+                columns.append(index.get_level_values(level))
+        return names, columns
+    if hasattr(kind, "collect_schema"):  # polars
+        table = table.lazy().collect()
+        return table.columns, table.get_columns()
+    if hasattr(kind, "column_names"):  # Arrow, and Hugging Face's data sets
+        return table.column_names, [table[column] for column in table.column_names]
+    raise InputError(
+        f"{name} must be a DataFrame, an Arrow table, a dict of columns or a path, "
+        f"and not {kind.__name__}"
+    )
+
+
+def _column(values: Any) -> list[Any] | Coded:
+    """Arrow is several times quicker, but may be absent, and holds only one type in a column."""
+    with suppress(ImportError, ValueError, TypeError, NotImplementedError, OverflowError):
+        import pyarrow as pa
+
+        from prmonitor._sources.files.parquet import from_arrow
+
+        if not isinstance(values, pa.Array | pa.ChunkedArray):
+            is_polars = hasattr(type(values), "to_arrow")
+            values = values.to_arrow() if is_polars else pa.array(values, from_pandas=True)
+        return from_arrow(
+            pa.chunked_array(values if hasattr(values, "chunks") else [values]).combine_chunks()
+        )
+    is_narrow = str(getattr(values, "dtype", "")).lower() == "float32"  # iterating would widen it
+    items = list(np.asarray(values) if is_narrow else values)
+    return items if set(map(type, items)) <= _PLAIN else list(map(_plain, items))
+
+
+def _plain(item: Any) -> Any:
+    if type(item).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(item, np.float32 | np.datetime64):
+        return float(str(item)) if isinstance(item, np.float32) else str(item).replace("NaT", "")
+    if isinstance(item, np.generic):
+        return item.item()
+    if isinstance(item, dict):
+        return {str(key): _plain(value) for key, value in item.items()}
+    if hasattr(item, "__len__") and not isinstance(item, str | bytes):
+        return list(map(_plain, item))
+    return item if type(item) in _PLAIN else str(item)  # times come out as ISO 8601
