@@ -8,9 +8,11 @@ from prmonitor._events.segment import Segment
 from prmonitor._events.time import rfc3339
 from prmonitor._measures.examples import Example
 
-Outcome = Literal["recovered", "retired", "reconfigured", "withdrawn"]
+Outcome = Literal["recovered", "retired", "reconfigured", "withdrawn", "accepted"]
 Identity = tuple[Segment, str, str, str]
 Clue = tuple[str, str, str]  # its kind, an attribute or nothing, and a class or a value
+# The kinds. Each of the first two names a class, and each of the last two a value.
+MISSED, TAKES, SPREAD, VERSION, VALUE = "missed", "takes", "spread", "version", "value"
 MOST_EXAMPLES = 10
 
 
@@ -18,6 +20,11 @@ class Cause(msgspec.Struct, frozen=True):
     clues: tuple[Clue, ...] = ()
     where: tuple[str, str] | None = None  # an attribute or a group, and its value
     examples: tuple[Example, ...] = ()
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it may lower any class."""
+        return any(kind not in (MISSED, TAKES) for kind, _, _ in self.clues)
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -54,7 +61,9 @@ class Alert(msgspec.Struct, frozen=True):
 
     @property
     def summary(self) -> str:
-        return f"The {self.metric} of a class is low."
+        return (
+            f"The {self.metric} of a {'segment' if self.metric == 'accuracy' else 'class'} is low."
+        )
 
     def labels(self) -> dict[str, str]:
         own = {"rule": self.rule, "class": self.class_name, "metric": self.metric}

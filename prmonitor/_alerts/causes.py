@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from prmonitor._alerts.alert import MOST_EXAMPLES, Cause, Clue, Finding
+from prmonitor._alerts.alert import (
+    MISSED,
+    MOST_EXAMPLES,
+    SPREAD,
+    TAKES,
+    VALUE,
+    VERSION,
+    Cause,
+    Clue,
+    Finding,
+)
 from prmonitor._alerts.rule import Subject
 from prmonitor._alerts.steps import Steps
 from prmonitor._alerts.where import CONVINCING, Where, evidence, locate, with_prior
@@ -19,8 +29,6 @@ from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED
 from prmonitor._measures.examples import Example, Examples
 from prmonitor._measures.tally import total
 
-# The kinds of clue. Each of the first two names a class, and the last two a value.
-MISSED, TAKES, SPREAD, VERSION, VALUE = "missed", "takes", "spread", "version", "value"
 _SIDES = {ACTUAL: MISSED, PREDICTED: TAKES}
 _ENOUGH_BEFORE = 30
 
@@ -77,6 +85,10 @@ class Periods:
         )
         return now, before
 
+    def by_class(self, counts: Floats) -> Floats:
+        """Versions are added together."""
+        return np.array([np.bincount(self.steps.layout.class_index, row) for row in counts], float)
+
     @cached_property
     def names(self) -> Any:
         return np.array(self.steps.layout.names, object)
@@ -124,10 +136,7 @@ class Fall:
         """Whether the other classes fell too, and by enough to be part of the same fall."""
         if self._slot is None:
             return True
-        now, before = (
-            np.array([np.bincount(self._layout.class_index, row) for row in counts], float)
-            for counts in (self._now, self._before)
-        )
+        now, before = map(self._periods.by_class, (self._now, self._before))
         excess, variance = excess_errors(now, before)
         own = self._layout.class_index[self._slot]
         # A swap, or a second fault, is no spread.

@@ -3,20 +3,29 @@
 import base64
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from prmonitor._alerts.alert import MOST_EXAMPLES, Alert, Clue
-from prmonitor._alerts.causes import MISSED, SPREAD, TAKES, VALUE, VERSION
+from prmonitor._alerts.alert import (
+    MISSED,
+    MOST_EXAMPLES,
+    SPREAD,
+    TAKES,
+    VALUE,
+    VERSION,
+    Alert,
+    Clue,
+)
 from prmonitor._alerts.sentence import digits_apart, moment
 from prmonitor._alerts.where import Where
 from prmonitor._measures.confusion import METRICS
 from prmonitor._measures.examples import Example
 
 SEVERITIES = ("info", "warning", "critical")
+SUMMARY = "A model is making more errors than it should."
 
 
 def incident_id(*origin: object) -> str:
@@ -105,6 +114,9 @@ class Incident:
             f"{found.expected:.{digits}f} since {moment(found.since)} ({lead.rule}{more})."
         )
 
+    def labels(self) -> dict[str, str]:
+        return {"model": self.model, "incident": self.id, "severity": self.severity}
+
     def _cause(self) -> str:
         clues = self.lead.finding.cause.clues
         named = {kind: [n for k, _, n in clues if k == kind] for kind, _, _ in clues}
@@ -132,6 +144,11 @@ def incidents(alerts: Iterable[Alert]) -> list[Incident]:
     for alert in sorted(alerts, key=_order):
         members[alert.incident].append(alert)
     return [Incident(*each) for each in members.items()]
+
+
+def open_incidents(firing: Collection[Alert], ended: Iterable[Alert]) -> list[Incident]:
+    ids = {alert.incident for alert in firing}
+    return incidents([*firing, *(alert for alert in ended if alert.incident in ids)])
 
 
 def _order(alert: Alert) -> tuple[object, ...]:

@@ -1,22 +1,32 @@
 """What a rule is."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from prmonitor._alerts.alert import Alert, Finding, Outcome
+from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.state import State
 from prmonitor._alerts.steps import Steps, Stream
 from prmonitor._config.alerts import Alerts
 from prmonitor._config.schema import Config
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Floats
+from prmonitor._events.arrays import Bools, Floats
 from prmonitor._events.segment import Segment
 from prmonitor._measures.confusion import METRICS
 
 Subject = tuple[Segment, str, str]  # of an alert: with its class and its metric
+
+
+class Acceptance(NamedTuple):
+    """An incident whose levels are to be the new normal."""
+
+    alerts: list[Alert]
+    streams: Bools  # all that its cause has lowered
+    since: int
+    until: int  # the labels of an age that trails show those levels only once it gets here
 
 
 class RuleState(State):
@@ -34,6 +44,7 @@ class Rule:
     families: ClassVar[Mapping[str, str]] = {}  # its gauges, and their help
     state: ClassVar[type[State]] = RuleState
     by_age: ClassVar[bool] = False  # whether it also judges late labels, apart for each age
+    acceptable: ClassVar[bool] = False  # whether `accept` ends its alerts
     severity = "warning"
 
     @classmethod
@@ -68,6 +79,9 @@ class Rule:
         if not steps.watched[stream[1]]:
             return "reconfigured"
         return "recovered" if steps.live[stream] else "retired"
+
+    def accept(self, state: Any, memory: Memory, accepted: Acceptance) -> None:
+        """Stops firing for those alerts, and does not start again at those levels."""
 
     def gauges(self, state: Any, layout: Layout) -> dict[str, Floats]:
         """What it holds each stream to, or each slot; NaN where that is nothing."""

@@ -16,6 +16,7 @@ _COMMANDS = {
     "demo": "watch one class break, on an embedded broker",
     "report": "show the metrics of whole files, worst class first",
     "backtest": "show the alerts that files of events would have raised",
+    "accept": "make an incident's levels the new normal",
     "check": "validate a config, and show how sample messages are read",
     "generate": "write Prometheus rules or a Grafana dashboard",
 }

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import UNSET, Meta, UnsetType, field
 
 from prmonitor._config.section import Section, Share, Text
 from prmonitor._config.units import Duration, Instant, WindowSpec
@@ -45,6 +45,10 @@ class Mix(Section, frozen=True):
     severity: Literal["info", "warning", "critical"] = "info"
 
 
+class Segments(Section, frozen=True):
+    tolerance: Share = 0.03
+
+
 class Ceiling(Section, frozen=True):
     window: WindowSpec | None = None
 
@@ -53,6 +57,7 @@ class Alerts(Section, frozen=True):
     floor: Floor | None = None
     drop: Drop | None = Drop()
     mix: Mix | None = Mix()
+    segment: Segments | None | UnsetType = UNSET  # on if there are attributes
     ceiling: Ceiling | None = None
     notify: Literal["alerts", "incidents"] = "alerts"
     example_url: Text | None = None

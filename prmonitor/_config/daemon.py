@@ -42,6 +42,21 @@ class Http(Section, frozen=True):
     basic_auth: BasicAuth | None = None
     allow_unauthenticated_writes: bool = False
     ingest: bool = True
+    external_url: Text | None = None
+
+    def __post_init__(self) -> None:
+        if self.external_url and (
+            check_url(self.external_url).username or "{" in self.external_url
+        ):
+            raise ValueError("external_url goes into notifications: no credentials, and no braces")
+
+    def links(self, alert_name: str, incident: str | None = None) -> dict[str, str]:
+        """The annotations that lead from a notification back to the daemon."""
+        if not self.external_url:
+            return {}
+        base = self.external_url.rstrip("/")
+        page = {"incident_url": f"{base}/#incident={incident}"} if incident else {}
+        return page | {"runbook_url": f"{base}/runbook#{alert_name.lower()}"}
 
 
 class Metrics(Section, frozen=True):

@@ -33,7 +33,7 @@ class Instant(int):
     @classmethod
     def parse(cls, text: str) -> "Instant":
         try:
-            moment = datetime.fromisoformat(text)
+            moment = datetime.fromisoformat(text.removesuffix(" UTC"))  # as sentences give it
         except ValueError:
             raise ValueError(f"{text!r} is not a time such as 2026-01-05T09:00:00Z") from None
         return cls(epoch_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC)))

@@ -19,9 +19,8 @@ def forget_idle(counts: Counts, watch: Watch, before: int) -> None:
     idle = counts.idle(before, counts.clock) & ~counts.held_by_position()
     slots = counts.slots.layout.slots
     for alert in watch.firing.values():
-        idle[
-            slots[alert.segment].get(alert.class_name, counts.slots.layout.columns[alert.segment])
-        ] = False
+        if own := slots.get(alert.segment):  # one about a whole model has no slots
+            idle[own.get(alert.class_name, [*own.values()])] = False
     if len(freed := counts.forget(idle)):
         watch.forget(freed)
 

@@ -78,7 +78,7 @@ class Models:
 
 
 def without_rules(config: Config) -> Config:
-    quiet = Alerts(drop=None)
+    quiet = Alerts(segment=None, drop=None)
     models = {name: replace(model, alerts=quiet) for name, model in config.models.items()}
     return replace(config, alerts=quiet, models=models)
 

@@ -105,7 +105,8 @@ class Engine:
     def save_due(self, now: Now) -> bool:
         return self._checkpoints.due(now, self.state.pressed)
 
-    def save(self, now: Now) -> None:
+    def save(self, now: Now) -> bool:
+        """Says whether it could."""
         try:
             self.state.save()
         except sqlite3.OperationalError as error:
@@ -113,6 +114,7 @@ class Engine:
         else:
             self._checkpoints.succeeded(now)
         self.publisher.stale = True
+        return self._checkpoints.healthy
 
     def _journal(self, now: Now, entries: Iterable[bytes], answers: Mapping[bytes, Any]) -> None:
         if self.state.full and not self._checkpoints.healthy:

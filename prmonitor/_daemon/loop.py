@@ -49,7 +49,8 @@ class Loop:
                 self.engine.tend(self._now())
                 continue
             if taken is None:
-                return self.engine.save(self._now())
+                self.engine.save(self._now())
+                return
             job, future = taken
             if future.set_running_or_notify_cancel():
                 try:

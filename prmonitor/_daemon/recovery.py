@@ -16,7 +16,7 @@ from prmonitor._sources.pieces import set_aside
 from prmonitor._state.daemon_records import Command
 
 # By their stored names. Each takes its arguments and its time, and is run again after a crash.
-COMMANDS: dict[str, Callable[[Monitor, Any, int], Any]] = {}
+COMMANDS: dict[str, Callable[[Monitor, Any, int], Any]] = {"accept": Monitor.accept}
 _MOST_TRIES = 200  # each costs a load of the state, and finding one event takes up to 20
 
 

@@ -26,7 +26,7 @@ def scrape(daemon: Running, now: int) -> Iterator[bytes]:
     own = {name: Family(*family) for source in sources for name, family in source.families.items()}
     out = Exposition(FAMILIES | OWN_FAMILIES | own)
     write_snapshot(out, state.snapshot, now)
-    write_alerts(out, state.firing)
+    write_alerts(out, state.firing, state.resolved)
     for reason, count in state.rejected.items():
         out.add("events_rejected_total", label_text({"reason": reason}), count)
     for reason, count in dict(daemon.refusals.counts).items():

@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 
 from prmonitor._clock import wall_time
-from prmonitor._daemon import ingest, page
+from prmonitor._daemon import incidents, ingest, page
 from prmonitor._daemon.access import guard
 from prmonitor._daemon.published import Published
 from prmonitor._daemon.running import Running
@@ -24,6 +24,7 @@ def make_app(daemon: Running, host: str) -> web.Application:
     app = web.Application(middlewares=[guard(daemon.config.http, host)])
     _add_routes(app, daemon)
     ingest.add_routes(app, daemon)
+    incidents.add_routes(app, daemon)
     page.add_routes(app, daemon)
     return app
 

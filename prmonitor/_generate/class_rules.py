@@ -1,9 +1,11 @@
 """Rules about classes: the daemon's own alerts, and the recall ceiling."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from prmonitor._alerts.incidents import SUMMARY
 from prmonitor._alerts.reference import Reference
+from prmonitor._alerts.rule import Rule as Judged
 from prmonitor._alerts.rules import RULES
 from prmonitor._config.alerts import Alerts
 from prmonitor._config.schema import Config
@@ -18,65 +20,95 @@ def class_rules(config: Config, scope: Scope) -> Iterator[Rule]:
     labels = [*DEPLOYMENT.split(", "), "model", "version", *group_labels(config), "class"]
     labels = list(dict.fromkeys(labels))
     for rule in RULES:
-        name = (
-            f"Prmonitor{rule.name.capitalize()}"  # as in direct delivery, so that routes suit both
-        )
-        identity = [*labels, "rule", "metric"]
-        unheard = (
-            "{{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when "
-            "prmonitor last reported on it."
-        )
-        yield Rule(
-            name,
-            _relay(scope, name, rule.name, ", ".join(identity)),
-            rule.summary,
-            _info(identity, "message", unheard),
-            (rule.configured(config.alerts, config, Reference()) or rule).severity,
-            more=(("diagnosis", _info(identity, "diagnosis", "unclear")),),
-        )
+        yield from _alerts(config, scope, rule, [*labels, "rule", "metric"])
+    for notify, models in _by_models(config, lambda alerts: alerts.notify):
+        if notify == "incidents":
+            yield _incidents(config, scope, models)
     if breaches := list(_ceiling_breaches(config, scope)):
         yield _ceiling(scope, breaches, ", ".join(labels))
 
 
-def _relay(scope: Scope, name: str, rule: str, identity: str) -> str:
+def _alerts(
+    config: Config, scope: Scope, rule: type[Judged], identity: list[str]
+) -> Iterator[Rule]:
+    def severity(alerts: Alerts) -> str:
+        own = rule.configured(alerts, config, Reference()) or rule
+        return own.severity if alerts.notify == "alerts" else ""
+
+    name = f"Prmonitor{rule.name.capitalize()}"  # as in direct delivery, so that routes suit both
+    unheard = (
+        "{{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when "
+        "prmonitor last reported on it."
+    )
+    more = {"diagnosis": _info("alert_info", identity, "diagnosis", "unclear")}
+    more |= config.http.links(name, _info("alert_incident", identity, "incident", ""))
+    for level, models in _by_models(config, severity):
+        if level:
+            expr = _relay(scope, name, "alert", ", ".join(identity), f'rule="{rule.name}"', models)
+            description = _info("alert_info", identity, "message", unheard)
+            yield Rule(name, expr, rule.summary, description, level, more=tuple(more.items()))
+
+
+def _incidents(config: Config, scope: Scope, models: str) -> Rule:
+    name, identity = "PrmonitorIncident", f"{DEPLOYMENT}, model, incident, severity"
+    unheard = "{{ $labels.model }} had this incident when prmonitor last reported on it."
+    return Rule(
+        name,
+        _relay(scope, name, "incident", identity, 'severity!="info"', models),
+        SUMMARY,
+        _info("incident_info", identity.split(", "), "message", unheard),
+        severity="",
+        more=tuple(config.http.links(name, "{{ $labels.incident }}").items()),
+    )
+
+
+def _by_models(config: Config, setting: Callable[[Alerts], str]) -> Iterator[tuple[str, str]]:
+    """Each value of a setting, and a matcher for the models that have it."""
+    shared, own = setting(config.alerts), {n: setting(m.alerts) for n, m in config.models.items()}
+    differing = [name for name, value in own.items() if value != shared]
+    yield shared, f"model!~{any_of(differing)}" if differing else ""
+    for value in sorted(set(own.values()) - {shared}):
+        yield value, f"model=~{any_of(name for name in own if own[name] == value)}"
+
+
+def _relay(scope: Scope, name: str, series: str, identity: str, kind: str, models: str) -> str:
     """Fires and resolves with the daemon. A replica that falls silent is believed for 5 minutes."""
-    matcher = f'rule="{rule}"'
     return (
         f"max by ({identity}) (\n"
-        f"  {scope.metric('alert', matcher)}\n"
-        f"  or {_firing(scope, name)} and on ({identity}) (\n"
-        f"    {scope.last('alert', matcher)}\n"
+        f"  {scope.metric(series, kind, models)}\n"
+        f"  or {_firing(scope, name, models)} and on ({identity}) (\n"
+        f"    {scope.last(series, kind, models)}\n"
         f"    unless on ({REPLICA}) {scope.metric('backlog')} == 0\n"
         "  )\n"
-        f"  or {_held(scope, name)}\n"
+        f"  or {_held(scope, name, models)}\n"
         ")"
     )
 
 
-def _firing(scope: Scope, name: str) -> str:
-    return scope.select("ALERTS", f'alertname="{name}"', 'alertstate="firing"')
+def _firing(scope: Scope, name: str, models: str) -> str:
+    return scope.select("ALERTS", f'alertname="{name}"', 'alertstate="firing"', models)
 
 
-def _held(scope: Scope, name: str) -> str:
+def _held(scope: Scope, name: str, models: str = "") -> str:
     """The alerts that were firing, while no replica is up and caught up to say otherwise.
 
     Looking back over the series alone would revive an alert that had just resolved. The hold ends
     after a day, so that a deployment which was removed does not alert for ever.
     """
     return (
-        f"{_firing(scope, name)} and on ({DEPLOYMENT}) (\n"
+        f"{_firing(scope, name, models)} and on ({DEPLOYMENT}) (\n"
         f"    {scope.last('build_info', within='1d')}\n"
         f"    unless on ({DEPLOYMENT}) {scope.metric('backlog')} == 0\n"
         "  )"
     )
 
 
-def _info(identity: list[str], label: str, otherwise: str) -> str:
+def _info(series: str, identity: list[str], label: str, otherwise: str) -> str:
     """A template that looks the label up. Joined into `expr`, each new wording is a new alert."""
     matchers = ",".join(f"{name}=%+q" for name in identity)
     values = " ".join(f"$labels.{name}" for name in identity)
     return (
-        f'{{{{ $info := printf "prmonitor_alert_info{{{matchers}}}"\n  {values} -}}}}\n'
+        f'{{{{ $info := printf "prmonitor_{series}{{{matchers}}}"\n  {values} -}}}}\n'
         '{{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}\n'
         f'{{{{ . | first | label "{label}" }}}}\n'
         f"{{{{- else -}}}}\n{otherwise}\n{{{{- end }}}}"

@@ -17,7 +17,7 @@ class Rule(NamedTuple):
     expr: str
     summary: str
     description: str
-    severity: str = "warning"
+    severity: str = "warning"  # or none, if `expr` gives it
     lasting: int = 0  # milliseconds for which `expr` must hold
     more: tuple[tuple[str, str], ...] = ()  # further annotations
 
@@ -26,7 +26,7 @@ class Rule(NamedTuple):
             "alert": self.name,
             "expr": self.expr,
             **({"for": str(Duration(self.lasting))} if self.lasting else {}),
-            "labels": {"severity": self.severity},
+            **({"labels": {"severity": self.severity}} if self.severity else {}),
             "annotations": {
                 "summary": self.summary,
                 "description": self.description,

@@ -5,7 +5,7 @@ import yaml
 from prmonitor._config.schema import Config
 from prmonitor._generate.class_rules import class_rules
 from prmonitor._generate.monitor_rules import monitor_rules
-from prmonitor._generate.rule import Scope
+from prmonitor._generate.rule import Rule, Scope
 
 _HEADER = "# Written by `prmonitor generate rules`. docs/runbook.md explains each alert.\n"
 
@@ -23,8 +23,11 @@ _Dumper.add_representer(
 
 
 def rule_file(config: Config, job: str | None = None) -> str:
+    def linked(rule: Rule) -> Rule:
+        return rule._replace(more=(*rule.more, *config.http.links(rule.name).items()))
+
     groups = [
-        {"name": name, "rules": [rule.to_yaml() for rule in rules(config, Scope(job))]}
+        {"name": name, "rules": [linked(rule).to_yaml() for rule in rules(config, Scope(job))]}
         for name, rules in (("prmonitor-classes", class_rules), ("prmonitor-self", monitor_rules))
     ]
     return _HEADER + yaml.dump({"groups": groups}, Dumper=_Dumper, sort_keys=False, width=100)

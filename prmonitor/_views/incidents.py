@@ -1,14 +1,20 @@
 """Incidents and examples as JSON-ready values."""
 
+import heapq
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
+
 from prmonitor._alerts.alert import Alert
 from prmonitor._alerts.incidents import Incident, incidents
 from prmonitor._config.schema import Config
+from prmonitor._core.monitor import Snapshot
 from prmonitor._events.time import rfc3339
-from prmonitor._measures.examples import Example
+from prmonitor._measures.examples import Example, Examples
+
+_MOST_SHOWN = 100
 
 
 def incidents_json(alerts: Iterable[Alert], config: Config) -> list[dict[str, Any]]:
@@ -43,3 +49,21 @@ def example_json(example: Example, model: str, config: Config) -> dict[str, Any]
         "attributes": dict(example.attributes),
         "url": template and template.replace("{id}", quote(example.id, safe="")),
     }
+
+
+def recent_examples(
+    snapshot: Snapshot, model: str | None, class_name: str | None
+) -> list[dict[str, Any]]:
+    """The newest that any window holds, with that class on either side."""
+    found: set[tuple[Example, str]] = set()
+    for name, view in snapshot.models.items():
+        layout, windows = view.counts.layout, view.counts.windows.values()
+        wanted = np.array([*(class_name in (None, each) for each in layout.names), False])
+        tallies = (t for w in windows for t in w.buckets.values() if model in (None, name))
+        for held in (tally[Examples] for tally in tallies if Examples in tally):
+            slots = held.errors[1:]
+            alive = np.append(layout.owned, True)[slots].all(axis=0)
+            chosen = wanted[slots].any(axis=0) & alive
+            found |= {(each, name) for each in held.named(chosen, layout.owners)}
+    newest = heapq.nlargest(_MOST_SHOWN, found, key=lambda pair: (pair[0][:5], pair[1]))
+    return [{"model": name} | example_json(each, name, snapshot.config) for each, name in newest]

@@ -10,11 +10,13 @@ from prmonitor._core.monitor import Snapshot
 from prmonitor._count.slots import OVERFLOW
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS
+from prmonitor._measures.attributes import MOST_CELLS, MOST_VALUES, Attributes
 from prmonitor._measures.confusion import ACTUAL, PREDICTED
+from prmonitor._measures.tally import total
 
 KINDS = (
     *("same_column", "one_hot", "scores_as_classes", "no_shared_class"),
-    *("lists_as_classes", "missing_as_class", "lookalikes", "limit"),
+    *("lists_as_classes", "missing_as_class", "lookalikes", "limit", "attribute"),
 )
 _MAY_BE_MISSING = ("NA", "N/A", "n/a", "None", "none", "-", "?", "-100")
 _IDLE_MARKS = re.compile(r"(?<=\d)[,. ](?=\d{3}\b)|\.0*$")  # as in 1,000 and 1.00
@@ -109,9 +111,21 @@ def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
     segments = [s for model in snapshot.models.values() for s in model.counts.layout.slots]
     yield from _lookalikes(snapshot.models, "models")
     yield from _lookalikes(sorted({value for s in segments for _, value in s.groups}), "groups")
+    for name in _unsearched(snapshot):
+        text = (
+            f"the attribute {name} has over {MOST_VALUES} values, or over {MOST_CELLS:,} counts by "
+            "class and value, so it is not searched; list only attributes with few values"
+        )
+        yield Sign("attribute", text)
     for limit in snapshot.exceeded:
         text = f"limits.{limit} was reached, so some events are lumped together or left out"
         yield Sign("limit", text)
+
+
+def _unsearched(snapshot: Snapshot) -> list[str]:
+    windows = (w for model in snapshot.models.values() for w in model.counts.windows.values())
+    totals = (total(Attributes, w.buckets.values(), snapshot.config.limits) for w in windows)
+    return sorted({n for each in totals if each for n, split in each.splits.items() if not split})
 
 
 def class_signs(

@@ -8,9 +8,11 @@ from prmonitor._alerts import baseline, detector
 from prmonitor._alerts.alert import Alert, Finding, Outcome
 from prmonitor._alerts.baseline import BaselineState
 from prmonitor._alerts.fall import describe_fall, onset, usual_value
+from prmonitor._alerts.history import History
+from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.order import is_sorted, lasts
 from prmonitor._alerts.reference import Reference, fingerprint
-from prmonitor._alerts.rule import Rule, Subject, stream_of, subjects
+from prmonitor._alerts.rule import Acceptance, Rule, Subject, stream_of, subjects
 from prmonitor._alerts.second_view import SecondView, labelling_changed, second_view
 from prmonitor._alerts.steps import Steps, Stream
 from prmonitor._config.alerts import Alerts, Drop
@@ -18,7 +20,7 @@ from prmonitor._config.schema import Config
 from prmonitor._count.slots import Layout
 from prmonitor._events.arrays import Floats
 from prmonitor._events.time import DAY, HOUR
-from prmonitor._measures.confusion import ACTUAL, HITS
+from prmonitor._measures.confusion import ACTUAL, HITS, widen
 from prmonitor._measures.metrics import ratio
 
 _NO_REFERENCE = Reference()
@@ -28,6 +30,8 @@ _NO_FINGERPRINT = fingerprint(_NO_REFERENCE)
 class DropState(BaselineState):
     by_mix: Floats  # it fires, but as the rule `mix`
     calm_since: Floats
+    normal_since: Floats  # an accepted incident's levels lie between this and the next
+    normal_until: Floats
     streams: int = 1  # how many share the false alarms, in this epoch
     dispersion: float = 1
 
@@ -40,7 +44,7 @@ class DropRule(Rule):
         "drop_threshold": "The drop rule fires if the metric stays below this; 0 while it cannot.",
     }
     state = DropState
-    by_age = True
+    by_age = acceptable = True
 
     def __init__(self, settings: Drop, step: int, reference: Reference) -> None:
         self._settings, self._step = settings, step
@@ -77,7 +81,7 @@ class DropRule(Rule):
             stream = divmod(int(seen.stream[entry]), len(steps.layout))
             if course.recovers[entry]:
                 self._recover(state, steps, stream)
-            elif steps.watched[stream[1]]:
+            elif steps.watched[stream[1]] and not state.normal_until[stream]:
                 self._fire(state, steps, stream, float(terms.healthy[entry]))
             else:
                 state.stakes[:, stream[0], stream[1]] = 0
@@ -97,6 +101,12 @@ class DropRule(Rule):
     def outcome(self, state: DropState, steps: Steps, alert: Alert) -> Outcome:
         accepted = state.born[stream_of(alert, steps.layout)] == steps.end
         return "reconfigured" if accepted else super().outcome(state, steps, alert)
+
+    def accept(self, state: DropState, memory: Memory, accepted: Acceptance) -> None:
+        streams = accepted.streams & (state.born > 0)
+        state.normal_since[streams], state.normal_until[streams] = accepted.since, accepted.until
+        state.firing[streams] = state.by_mix[streams] = 0
+        _adopt(state, memory.history, memory.judged_until + self._step)
 
     def gauges(self, state: DropState, layout: Layout) -> dict[str, Floats]:
         baseline.learn(state, state.learned_at)
@@ -130,6 +140,8 @@ class DropRule(Rule):
 
     def _open_epoch(self, state: DropState, steps: Steps) -> None:
         baseline.learn(state, steps.end)
+        if np.count_nonzero(state.normal_until):
+            _adopt(state, steps.history, steps.end)
         state.spent = state.spent.clip(max=DAY / self._step)
         state.streams = max(int(np.count_nonzero(steps.live)), 1)
         state.dispersion = steps.memory.dispersion.cautious
@@ -200,6 +212,21 @@ class DropRule(Rule):
             _stop_firing(state, steps, stream)
         else:
             state.calm_needed[stream] *= 1.25  # so that it is not asked again at every step
+
+
+def _adopt(state: DropState, history: History, now: int) -> None:
+    """Takes accepted levels as the baselines, in the streams whose labels have shown them."""
+    due = (state.normal_until > 0) & (state.normal_until <= now)
+    since = state.normal_since.copy()
+    for name, array in state.arrays().items():
+        if name not in ("seeded", "accepted"):
+            array[..., due] = 0
+    for block in history:
+        counts, inside = widen(block.tally.counts, due.shape[1]), due & (since <= block.start)
+        state.own_trials += counts[:HITS] * inside
+        state.own_errors += (counts[:HITS] - counts[HITS]) * inside
+    state.born[due] = state.pending_since[due] = state.accepted[:, due.any(axis=0)] = now
+    state.settles_at[due] = now + DAY
 
 
 def _take_as_healthy(state: DropState, steps: Steps, stream: Stream) -> None:

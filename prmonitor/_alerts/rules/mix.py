@@ -19,7 +19,7 @@ class MixRule(Rule):
     name = "mix"
     summary = "A class is worse than it was, since the class mix has changed."
     state = State
-    by_age = True
+    by_age = acceptable = True
     severity = "info"
 
     def __init__(self, severity: str, drop: DropRule, reference: Reference) -> None:

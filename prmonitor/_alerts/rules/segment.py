@@ -1,0 +1,214 @@
+"""The segment rule: accuracy has fallen for one value of an attribute, or in most classes at once.
+
+Such a fall may be too thin in each class for the drop rule. When an epoch opens, each block of the
+history is tried as its onset.
+"""
+
+from collections.abc import Iterator
+from statistics import NormalDist
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from msgspec import UNSET
+
+from prmonitor._alerts.alert import Alert, Cause, Finding, Outcome
+from prmonitor._alerts.causes import Fall, Periods, excess_errors, trials_and_errors
+from prmonitor._alerts.memory import Memory
+from prmonitor._alerts.reference import Reference
+from prmonitor._alerts.rule import Acceptance, Rule, Subject
+from prmonitor._alerts.sentence import digits_apart, labels, moment, which_predictions
+from prmonitor._alerts.state import State
+from prmonitor._alerts.steps import Steps
+from prmonitor._alerts.where import Where, rise
+from prmonitor._config.alerts import Alerts, Drop, Segments
+from prmonitor._config.carried import carried
+from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Config
+from prmonitor._events.arrays import Floats
+from prmonitor._events.segment import Segment
+from prmonitor._events.time import MINUTE, NEVER
+from prmonitor._measures.attributes import MOST_VALUES, NO_SPLIT, Attributes
+from prmonitor._measures.confusion import ACTUAL, PREDICTED
+from prmonitor._measures.metrics import wilson
+
+_SHORTEST = 10 * MINUTE  # of a fall, and between two looks
+_SHARE = 0.1  # of the model's false alarms
+_WHOLE = ""
+
+
+class Stream(NamedTuple):
+    where: Where | None
+    since: Floats  # the trials and errors from each block on
+
+
+class SegmentState(State):
+    fallen: dict[str, Any] = {}  # by name: its `where`, onset, usual and fallen accuracy
+    ended: dict[str, Any] = {}  # by name: when, and the outcome
+    learns_from: int = NEVER
+    looked_at: int = NEVER
+
+
+class SegmentRule(Rule):
+    name = "segment"
+    summary = "Accuracy has fallen for one value of an attribute, or for the whole model."
+    state = SegmentState
+    by_age = acceptable = True
+
+    def __init__(self, settings: Alerts, limits: Limits) -> None:
+        self._tolerance = (settings.segment or Segments()).tolerance
+        self._drop, self._retire_after = settings.drop or Drop(), settings.retire_after
+        self._limits = limits
+
+    @classmethod
+    def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
+        on = carried(config).attributes if settings.segment is UNSET else settings.segment
+        return cls(settings, config.limits) if on else None
+
+    def look_ahead(self, state: SegmentState, steps: Steps) -> int:
+        return len(steps.ends)
+
+    def judge(self, state: SegmentState, steps: Steps) -> None:
+        if not steps.opens_epoch or steps.end < state.looked_at + _SHORTEST:
+            return
+        for entry in self._drop.accept:
+            if state.learns_from < entry.since <= steps.end and not entry.classes:
+                state.learns_from = int(entry.since)
+                for name in state.fallen:
+                    _end(state, name, steps.end, "reconfigured")
+        starts, streams = np.array([block.start for block in steps.history]), dict(_streams(steps))
+        share = min((steps.end - state.looked_at) / self._drop.false_alarm_every, 1) * _SHARE
+        chance = share * steps.labels.share / (len(streams) * len(starts))
+        needed = -NormalDist().inv_cdf(chance) * steps.memory.dispersion.cautious**0.5
+        state.looked_at = steps.end
+        state.ended = {name: end for name, end in state.ended.items() if name in streams}
+        for name in state.fallen:
+            if outcome := self._is_over(state.fallen[name], streams.get(name), starts, needed):
+                _end(state, name, steps.end, outcome)
+        first = int(starts.searchsorted(state.learns_from))
+        for name in sorted(streams.keys() - state.fallen.keys()) if first < len(starts) else ():
+            where, now = streams[name]
+            before = now[:, first, None] - now
+            able = (starts >= state.ended.get(name, [NEVER])[0]) & (starts <= steps.end - _SHORTEST)
+            at = self._onset(now, before, able & (before[0] > 0), needed)
+            if at and self._holds(Periods(steps, int(starts[at]), self._limits), where):
+                usual, value = (float(1 - n[1, at] / n[0, at]) for n in (before, now))
+                state.fallen = state.fallen | {name: (where, int(starts[at]), usual, value)}
+
+    def firing(self, state: SegmentState, steps: Steps) -> dict[Subject, str]:
+        model = next(iter(steps.layout.slots)).model if state.fallen else ""
+        return {(Segment(model), name, "accuracy"): name for name in state.fallen}
+
+    def explain(
+        self, state: SegmentState, steps: Steps, stream: str, last: Finding | None
+    ) -> Finding:
+        where, since, usual, fallen = state.fallen[stream]
+        found = dict(_streams(steps)).get(stream)
+        at = sum(block.start < since for block in steps.history[:-1])
+        trials, errors = found.since[:, at] if found else (0, 0)
+        if last and errors <= trials * (1 - (usual + fallen) / 2):  # healthy labels only dilute it
+            return last
+        value, worth = float(1 - errors / trials), trials / steps.memory.dispersion.learned
+        low, high = map(float, wilson(np.array(value * worth), np.array(worth)))
+        digits, model = digits_apart(value, usual), next(iter(steps.layout.slots)).model
+        message = (
+            f"{model}: accuracy {'where {} is {} '.format(*where) if where else ''}fell from "
+            f"{usual:.{digits}f} to {value:.{digits}f} ({low:.{digits}f} to {high:.{digits}f}, "
+            f"{labels(int(trials))}) since {moment(since)}"
+            f"{'' if where else ', with no class to blame'}.{which_predictions(steps)}"
+        )
+        numbers = usual, value, (low, high), int(trials), None
+        cause = Cause(where=where and (where[0], where[1]))
+        diagnosis = "one value" if where else "many classes"
+        return Finding(steps.end, since, *numbers, diagnosis, message, cause=cause)
+
+    def outcome(self, state: SegmentState, steps: Steps, alert: Alert) -> Outcome:
+        outcome: Outcome = state.ended[alert.class_name][1]
+        return outcome
+
+    def accept(self, state: SegmentState, memory: Memory, accepted: Acceptance) -> None:
+        own = {alert.class_name for alert in accepted.alerts if alert.rule == self.name}
+        state.fallen = {name: fall for name, fall in state.fallen.items() if name not in own}
+        if own or any(alert.finding.cause.is_wide for alert in accepted.alerts):
+            state.learns_from = max(state.learns_from, accepted.since)
+
+    def _onset(self, now: Floats, before: Floats, able: Any, needed: float) -> int | None:
+        """The likeliest block, if the fall from it is sure, and still there in its later half."""
+        healthy = np.array([before[0], before[1] + self._tolerance * before[0]])
+        change, variance = rise(now.clip(min=0), healthy.clip(min=0))
+        if not (able & (change > needed * np.sqrt(variance))).any():
+            return None
+        change, variance = rise(now.clip(min=0), before.clip(min=0))
+        at = int(np.argmax(able * change / np.sqrt(variance)))
+        later = int(np.flatnonzero(now[0] >= now[0, at] / 3)[-1])
+        midway = (now[1, at] / now[0, at] + healthy[1, at] / healthy[0, at]) / 2
+        return at if now[1, later] > midway * now[0, later] else None
+
+    def _holds(self, periods: Periods, where: Where | None) -> bool:
+        """Whether no other attribute explains it better, and no class or change of class mix."""
+        best = Fall(periods, ACTUAL, None).attribute_value()
+        if not where:
+            return not best and all(self._is_spread(periods, m) for m in (ACTUAL, PREDICTED))
+        if not best or best[0] != where[0]:
+            return False
+        slots = len(periods.steps.layout)
+        now, before = (_beyond_others(each, where, slots) for each in periods.attributes)
+        return now - before > self._tolerance
+
+    def _is_spread(self, periods: Periods, metric: int) -> bool:
+        """Asked of both metrics, since the order of a sorted batch can fake it in only one."""
+        now, before = (
+            periods.by_class(trials_and_errors(span.counts, metric) * periods.steps.watched)
+            for span in (periods.now, periods.before)
+        )
+        excess, variance = excess_errors(now, before)
+        rest = excess.argsort(kind="stable")[:-2]
+        least = self._tolerance * now[0, rest].sum(), 2 * variance[rest].sum() ** 0.5
+        return bool(excess[rest].sum() > max(*least, excess.sum() / 4))
+
+    def _is_over(
+        self, fall: Any, stream: Stream | None, starts: Any, needed: float
+    ) -> Outcome | None:
+        _, since, usual, fallen = fall
+        recent = max(int(starts.searchsorted(starts[-1] - self._retire_after, "right")) - 1, 0)
+        if stream is None or not stream.since[0, recent]:
+            return "retired"
+        trials, errors = stream.since
+        line = 1 - (usual + fallen) / 2
+        # Surely better than it fell to, and nearer to what it was.
+        change, variance = rise(stream.since, np.array([[1e9], [1e9 * (1 - fallen)]]))
+        healthy = (change < -needed * np.sqrt(variance)) & (errors < line * trials)
+        return "recovered" if (healthy & (starts > since)).any() else None
+
+
+def _end(state: SegmentState, name: str, time: int, outcome: Outcome) -> None:
+    state.fallen = {other: fall for other, fall in state.fallen.items() if other != name}
+    state.ended = state.ended | {name: (time, outcome)}
+
+
+def _streams(steps: Steps) -> Iterator[tuple[str, Stream]]:
+    def from_each(counts: list[Floats]) -> Floats:
+        return np.stack(counts[::-1], axis=-1).cumsum(axis=-1)[..., ::-1]
+
+    tallies, watched = [block.tally for block in steps.history], steps.watched
+    whole = [trials_and_errors(t.counts, ACTUAL) @ watched[: t.counts.shape[1]] for t in tallies]
+    yield _WHOLE, Stream(None, from_each(whole))
+    held = [tally[Attributes].splits if Attributes in tally else {} for tally in tallies]
+    for attribute in {name for splits in held for name in splits}:
+        splits = [each.get(attribute, NO_SPLIT) for each in held]
+        names = {k: v for split in splits if split for k, v in split.names.items()}
+        if all(splits) and len(names) <= MOST_VALUES:
+            values = np.array(sorted(names), np.int64)
+            counts = from_each([split.by_value(values, ACTUAL, watched) for split in splits])
+            for at, value in enumerate(names[key] for key in values.tolist()):
+                yield f"{attribute}={value}", Stream((attribute, value), counts[:, at])
+
+
+def _beyond_others(attributes: Attributes, where: Where, slots: int) -> float:
+    """A value's error rate, less what the other values have in the same classes."""
+    split = attributes.splits[where[0]]
+    assert split
+    value, slot, *counts = split.cells(ACTUAL)
+    here = np.isin(value, [key for key, name in split.names.items() if name == where[1]])
+    own, rest = (np.array([np.bincount(slot, n * m, slots) for n in counts]) for m in (here, ~here))
+    rates = (rest[1] + 2 * rest[1].sum() / max(rest[0].sum(), 1)) / (rest[0] + 2)
+    return float((own[1].sum() - own[0] @ rates) / max(own[0].sum(), 1))
