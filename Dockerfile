@@ -5,6 +5,7 @@ FROM ${BASE} AS build
 WORKDIR /source
 COPY pyproject.toml requirements-dev.txt README.md ./
 COPY prmonitor prmonitor
+COPY docs/runbook.md docs/
 # For example, --build-arg EXTRAS=avro
 ARG EXTRAS=""
 RUN python3 -m venv /opt/prmonitor \

@@ -12,10 +12,13 @@ events:
   fields:                       # where each field is, if not under its own name
     label: label                # for instance feedback.truth
   group_by: []                  # further fields that split the counts, such as [country]
+  # attributes: [language]      # searched for where a fall lies, with no series of their own
+  # examples: true              # keeps the ids of recent errors
 
 windows: [5m, 1h, 24h]          # also "10000 events"
 
 alerts:
+  notify: incidents             # one notification for each cause, and not for each class
   drop:                         # a class is worse than it was; on unless `drop: false`
     tolerance: 0.03             # how far it may wander from its baseline
     false_alarm_every: 30d      # for each model, on average, at most

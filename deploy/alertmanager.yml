@@ -1,7 +1,7 @@
-# One broken model is one notification, however many of its classes alert.
+# One notification for each incident or, without `alerts.notify: incidents`, for each model.
 route:
   receiver: on-call
-  group_by: [job, model]
+  group_by: [job, model, incident]
   group_wait: 30s
   group_interval: 5m
   repeat_interval: 4h

@@ -61,9 +61,8 @@ class Alert(msgspec.Struct, frozen=True):
 
     @property
     def summary(self) -> str:
-        return (
-            f"The {self.metric} of a {'segment' if self.metric == 'accuracy' else 'class'} is low."
-        )
+        subject = "segment" if self.metric == "accuracy" else "class"
+        return f"The {self.metric} of a {subject} is low."
 
     def labels(self) -> dict[str, str]:
         own = {"rule": self.rule, "class": self.class_name, "metric": self.metric}

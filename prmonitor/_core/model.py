@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from prmonitor._alerts.accepting import accept
 from prmonitor._alerts.alert import Alert
 from prmonitor._alerts.ladder import PROMPT
 from prmonitor._alerts.reference import Reference
@@ -96,10 +95,6 @@ class Model:
         )
         self.pauses.unjudged_since = None
         self._changed()
-
-    def accept(self, incident: str) -> None:
-        if accept(self.watch, self.counts.slots.layout, incident):
-            self._changed()
 
     def take_ended(self) -> list[Alert]:
         ended = self.watch.take_ended()

@@ -98,12 +98,6 @@ class Monitor:
     def firing(self) -> list[Alert]:
         return [a for model in self.scored.by_name.values() for a in model.watch.firing.values()]
 
-    def accept(self, incident: str, now: int) -> None:
-        if all(alert.incident != incident for alert in self.firing()):
-            self.preview(now)  # as after a restart, if it began in a step that is still open
-        for model in self.scored.by_name.values():
-            model.accept(incident)
-
     def take_ended(self) -> list[Alert]:
         """The alerts that have ended since the last call. One that a preview ended comes again."""
         return self.scored.take_ended()

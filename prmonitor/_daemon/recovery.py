@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from prmonitor._core.accepting import accept
 from prmonitor._core.monitor import Monitor
 from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import NO_CLASS, Batch
@@ -16,7 +17,7 @@ from prmonitor._sources.pieces import set_aside
 from prmonitor._state.daemon_records import Command
 
 # By their stored names. Each takes its arguments and its time, and is run again after a crash.
-COMMANDS: dict[str, Callable[[Monitor, Any, int], Any]] = {"accept": Monitor.accept}
+COMMANDS: dict[str, Callable[[Monitor, Any, int], Any]] = {"accept": accept}
 _MOST_TRIES = 200  # each costs a load of the state, and finding one event takes up to 20
 
 

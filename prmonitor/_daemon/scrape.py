@@ -9,10 +9,12 @@ from prmonitor._daemon.running import Running
 from prmonitor._events.time import SECOND
 from prmonitor._views.exposition import Exposition, Family, label_text
 from prmonitor._views.families import FAMILIES
+from prmonitor._views.incidents import INCIDENT_FAMILIES, write_incidents
 from prmonitor._views.input_warnings import KINDS
 from prmonitor._views.metrics import write_alerts, write_snapshot
 
 OWN_FAMILIES = {
+    **INCIDENT_FAMILIES,
     "input_warnings": Family("gauge", "1 while the input shows this sign of being misread."),
     "http_requests_refused_total": Family("counter", "Requests that were broken or turned away."),
 }
@@ -26,7 +28,8 @@ def scrape(daemon: Running, now: int) -> Iterator[bytes]:
     own = {name: Family(*family) for source in sources for name, family in source.families.items()}
     out = Exposition(FAMILIES | OWN_FAMILIES | own)
     write_snapshot(out, state.snapshot, now)
-    write_alerts(out, state.firing, state.resolved)
+    write_alerts(out, state.firing)
+    write_incidents(out, state.firing, state.resolved)
     for reason, count in state.rejected.items():
         out.add("events_rejected_total", label_text({"reason": reason}), count)
     for reason, count in dict(daemon.refusals.counts).items():

@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 
 from prmonitor._clock import wall_time
-from prmonitor._daemon import incidents, ingest, page
+from prmonitor._daemon import comparison, incidents, ingest, page
 from prmonitor._daemon.access import guard
 from prmonitor._daemon.published import Published
 from prmonitor._daemon.running import Running
@@ -25,6 +25,7 @@ def make_app(daemon: Running, host: str) -> web.Application:
     _add_routes(app, daemon)
     ingest.add_routes(app, daemon)
     incidents.add_routes(app, daemon)
+    comparison.add_routes(app, daemon)
     page.add_routes(app, daemon)
     return app
 

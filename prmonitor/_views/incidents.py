@@ -1,20 +1,34 @@
-"""Incidents and examples as JSON-ready values."""
+"""Incidents and examples as JSON-ready values, and as series."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 
 from prmonitor._alerts.alert import Alert
-from prmonitor._alerts.incidents import Incident, incidents
+from prmonitor._alerts.incidents import Incident, incidents, open_incidents
 from prmonitor._config.schema import Config
 from prmonitor._core.monitor import Snapshot
 from prmonitor._events.time import rfc3339
 from prmonitor._measures.examples import Example, Examples
+from prmonitor._views.exposition import Exposition, Family, label_text
 
+INCIDENT_FAMILIES = {
+    "incident": Family("gauge", "1 while any alert of the incident is firing."),
+    "incident_info": Family("gauge", "The sentence of an open incident."),
+    "alert_incident": Family("gauge", "The incident that a firing alert belongs to."),
+}
 _MOST_SHOWN = 100
+
+
+def write_incidents(out: Exposition, firing: Collection[Alert], ended: Iterable[Alert]) -> None:
+    for incident in open_incidents(firing, ended):
+        out.add("incident", label_text(incident.labels()), 1)
+        out.add("incident_info", label_text(incident.labels() | {"message": incident.message}), 1)
+    for alert in firing:
+        out.add("alert_incident", label_text(alert.labels() | {"incident": alert.incident}), 1)
 
 
 def incidents_json(alerts: Iterable[Alert], config: Config) -> list[dict[str, Any]]:

@@ -1,14 +1,13 @@
 """A snapshot and its alerts as Prometheus series."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from itertools import accumulate
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from prmonitor._alerts.alert import Alert
-from prmonitor._alerts.incidents import open_incidents
 from prmonitor._config.daemon import Metrics
 from prmonitor._core.model import ModelView
 from prmonitor._core.monitor import Snapshot
@@ -51,17 +50,13 @@ def write_snapshot(out: Exposition, snapshot: Snapshot, now: int) -> None:
         )
 
 
-def write_alerts(out: Exposition, alerts: Collection[Alert], ended: Iterable[Alert] = ()) -> None:
+def write_alerts(out: Exposition, alerts: Iterable[Alert]) -> None:
     for alert in alerts:
         labels = label_text(alert.labels())
         words = {"diagnosis": alert.finding.diagnosis, "message": alert.finding.message}
         out.add("alert", labels, 1)
         out.add("alert_info", labels + b"," + label_text(words), 1)
         out.add("alert_start_timestamp_seconds", labels, alert.started_at / SECOND)
-        out.add("alert_incident", labels + b"," + label_text({"incident": alert.incident}), 1)
-    for incident in open_incidents(alerts, ended):
-        out.add("incident", label_text(incident.labels()), 1)
-        out.add("incident_info", label_text(incident.labels() | {"message": incident.message}), 1)
 
 
 def _labelled(layout: Layout) -> _Labelled:

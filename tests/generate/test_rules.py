@@ -121,7 +121,7 @@ def expect(tmp_path):
             for name in {name for name, *_ in alerts}:
                 expected = [
                     {
-                        "exp_labels": labels | rules[name]["labels"],
+                        "exp_labels": rules[name].get("labels", {}) | labels,
                         "exp_annotations": rules[name]["annotations"] | words,
                     }
                     for other, labels, words in alerts
@@ -164,6 +164,7 @@ FAULTS = [
     (alert("floor", between(30, 120, 1)), relayed("floor")),
     (alert("drop", between(30, 120, 1)), relayed("drop")),
     (alert("mix", between(30, 120, 1)), relayed("mix")),
+    (alert("segment", between(30, 120, 1)), relayed("segment")),
     (ceiling(between(30, 120, 0.4, 0.9)), too_seldom(APPLE)),
     (
         series("events_total", stalled(30, 120), **FRUIT)
@@ -264,7 +265,7 @@ def test_every_rule_is_tested_and_has_a_section_in_the_runbook():
     rules = rules_of(rule_file(make_config(CONFIG)))
     assert set(rules) == {name for _, (name, *_) in FAULTS} | {DOWN[0], "PrmonitorReplicaDown"}
     sections = re.findall(r"^### (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
-    assert sorted(sections) == sorted(rules)
+    assert sorted(sections) == sorted([*rules, "PrmonitorIncident"])
     for name, rule in rules.items():
         assert rule["labels"]["severity"] in ("info", "warning", "critical")
         assert rule["annotations"]["description"] and "{{" not in rule["annotations"]["summary"]
@@ -276,6 +277,23 @@ def test_rules_read_only_metrics_that_are_exported():
     assert names - {*FAMILIES, *OWN_FAMILIES, *KafkaSource.families, *SqlSource.families} == {
         "label_delay_seconds_count"
     }
+
+
+def test_each_model_is_notified_in_its_own_way_and_at_its_own_severity(expect):
+    own = {"fruit": {"notify": "incidents"}, HOSTILE: {"mix": {"severity": "critical"}}}
+    config = {"models": {name: {"alerts": alerts} for name, alerts in own.items()}}
+    lasting, odd, plain = between(10, 20, 1), APPLE | {"model": HOSTILE}, APPLE | {"model": "m"}
+    incident = FRUIT | {"incident": "k3f9a2", "severity": "warning"}
+    changes = alert("drop", lasting) | alert("mix", lasting, odd) | alert("mix", lasting, plain)
+    changes |= series("incident", lasting, **incident)
+    changes |= series("incident_info", lasting, **incident, message="Why.")
+    changes |= series("incident", lasting, **FRUIT, incident="quiet", severity="info")
+    expected = [
+        firing("Incident", incident, "Why."),
+        relayed("mix", odd | {"severity": "critical"}),
+        relayed("mix", plain | {"severity": "info"}),
+    ]
+    expect(pair(changes, down=(15, 16)), {12: expected, 16: expected, 20: []}, config)
 
 
 def test_a_healthy_monitor_is_quiet_through_a_gap_and_a_burst_of_rejects(expect):

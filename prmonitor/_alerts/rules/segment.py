@@ -192,7 +192,7 @@ def _streams(steps: Steps) -> Iterator[tuple[str, Stream]]:
     tallies, watched = [block.tally for block in steps.history], steps.watched
     whole = [trials_and_errors(t.counts, ACTUAL) @ watched[: t.counts.shape[1]] for t in tallies]
     yield _WHOLE, Stream(None, from_each(whole))
-    held = [tally[Attributes].splits if Attributes in tally else {} for tally in tallies]
+    held = [tally.get(Attributes, Attributes({})).splits for tally in tallies]
     for attribute in {name for splits in held for name in splits}:
         splits = [each.get(attribute, NO_SPLIT) for each in held]
         names = {k: v for split in splits if split for k, v in split.names.items()}

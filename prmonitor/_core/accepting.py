@@ -6,6 +6,7 @@ from prmonitor._alerts.alert import VALUE, VERSION, Alert
 from prmonitor._alerts.ladder import PROMPT
 from prmonitor._alerts.rule import Acceptance, stream_of
 from prmonitor._alerts.watch import Watch
+from prmonitor._core.monitor import Monitor
 from prmonitor._count.slots import Layout
 from prmonitor._events.arrays import Bools
 from prmonitor._measures.confusion import ACTUAL, METRICS, PREDICTED, widen
@@ -14,13 +15,21 @@ from prmonitor._measures.tally import cells_of
 _TOUCHED = 0.02  # of a class's trials
 
 
-def accept(watch: Watch, layout: Layout, incident: str) -> int:
-    """Returns how many alerts that ends. A floor is a promise, and its alerts go on."""
+def accept(monitor: Monitor, incident: str, now: int) -> None:
+    for model in monitor.scored.by_name.values():
+        if not model.watch.provisional:  # as after a restart; it may have begun in the open step
+            model.preview(now)
+        if _accept(model.watch, model.counts.slots.layout, incident):
+            model.preview(now)
+
+
+def _accept(watch: Watch, layout: Layout, incident: str) -> bool:
+    """Says whether that ends any alert. A floor is a promise, and its alerts go on."""
     acceptable = {rule.name for rule in watch.rules if rule.acceptable}
     firing = [alert for alert in watch.firing.values() if alert.rule in acceptable]
     alerts = [alert for alert in firing if alert.incident == incident]
     if not alerts:
-        return 0
+        return False
     # The latest onset, since levels with healthy events in them would soon be fallen from again.
     since, until = max(a.finding.since for a in alerts), min(a.finding.at for a in alerts)
     others = _streams([alert for alert in firing if alert.incident != incident], layout)
@@ -34,7 +43,7 @@ def accept(watch: Watch, layout: Layout, incident: str) -> int:
             memory.began.pop(alert.identity, None)
     ended = (alert.ended(max(alert.started_at, watch.open_until), "accepted") for alert in alerts)
     watch.memories[PROMPT].ended += ended
-    return len(alerts)
+    return True
 
 
 def _touched(watch: Watch, layout: Layout, alerts: list[Alert], since: int) -> Bools:

@@ -1,0 +1,89 @@
+"""Two versions in whole files: on the events that both predicted, or over the period they share."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from prmonitor._config.carried import is_multilabel
+from prmonitor._config.schema import Config
+from prmonitor._core.monitor import Monitor
+from prmonitor._errors import InputError
+from prmonitor._events.arrays import Bools, Ints
+from prmonitor._events.batch import Batch, concatenate
+from prmonitor._events.class_sets import expanded, without_empty_predictions
+from prmonitor._events.columns import spelled_out
+from prmonitor._measures.confusion import Confusion
+from prmonitor._measures.measure import Rows
+from prmonitor._views.comparison import ByClass, comparison
+from prmonitor._views.report import Json
+
+
+def compare_files(
+    batches: Sequence[Batch], config: Config, versions: Sequence[str], margin: float
+) -> Json:
+    matcher = Monitor(config, in_order=False).matcher
+    timed = any(batch.timed.any() for batch in batches)
+    matched = [each for batch in batches if len(batch) for each in matcher.add(batch)]
+    events = concatenate([each[0] for each in (*matched, *matcher.finish(not timed))])
+    sides = [events.take(rows) for rows in _rows_of(events, versions)]
+    paired = None if is_multilabel(config) else _paired(sides)
+    if paired:
+        sides = paired[0]
+    elif timed:
+        first, last = max(side.time.min() for side in sides), min(side.time.max() for side in sides)
+        sides = [side.take((side.time >= first) & (side.time <= last)) for side in sides]
+    counts = {v: _by_class(side, config) for v, side in zip(versions, sides, strict=True)}
+    return comparison(counts, margin, paired[1] if paired else None)
+
+
+def _rows_of(events: Batch, versions: Sequence[str]) -> list[Bools]:
+    present = [events.segments[code] for code in np.unique(events.segment).tolist()]
+    if versions[0] == versions[1]:
+        raise InputError("--compare needs two different versions")
+    if missing := [v for v in versions if all(segment.version != v for segment in present)]:
+        known = ", ".join(sorted({segment.version for segment in present} - {""})[:20])
+        hint = f"there are {known}" if known else "name their column with --model-version"
+        raise InputError(f"--compare: no labelled event has the version {missing[0]!r}; {hint}")
+    models = {segment.model for segment in present if segment.version == versions[1]}
+    if len(models) > 1:
+        raise InputError(
+            f"--compare: {len(models)} models have that version; keep one with `events.where`"
+        )
+    return [
+        np.array([s.model in models and s.version == v for s in events.segments])[events.segment]
+        for v in versions
+    ]
+
+
+def _paired(sides: list[Batch]) -> tuple[list[Batch], Counter[str]] | None:
+    """The events that both predicted, if they are most of one side's, and the discordant ones."""
+    if "example_id" not in sides[0].carried:
+        return None
+    old, new = map(_row_by_id, sides)
+    rows = np.array([(old[id_], new[id_]) for id_ in old if id_ in new], np.int64).reshape(-1, 2)
+    rows = rows[sides[0].actual[rows[:, 0]] == sides[1].actual[rows[:, 1]]]
+    if 2 * len(rows) <= min(side.count.sum() for side in sides):
+        return None
+    one, other = sides[0].take(rows[:, 0]), sides[1].take(rows[:, 1])
+    unlike = one.actual[(one.predicted == one.actual) != (other.predicted == other.actual)]
+    return [one, other], Counter(one.classes[code] for code in unlike.tolist())
+
+
+def _row_by_id(side: Batch) -> dict[str, int]:
+    """Only ids that stand for one event, as it was last corrected."""
+    ids, events = spelled_out(side.carried["example_id"]), Counter[str]()
+    for id_, count in zip(ids, side.count.tolist(), strict=True):
+        events[id_] += count
+    return {id_: row for row, id_ in enumerate(ids) if id_ and events[id_] == 1 == side.count[row]}
+
+
+def _by_class(side: Batch, config: Config) -> ByClass:
+    if not len(side):
+        return {}
+    side = expanded(side, 0) if is_multilabel(config) else without_empty_predictions(side)
+    rows = Rows(
+        side.predicted, side.actual, side.predicted == side.actual, side.count, side.time, {}
+    )
+    counts: Ints = Confusion.of(rows, len(side.classes)).counts
+    return dict(zip(side.classes, counts.T, strict=True))
