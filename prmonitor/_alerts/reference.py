@@ -3,8 +3,12 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from functools import cached_property
 
 from prmonitor._count.counts import CountsView
+from prmonitor._count.samples import Samples
+from prmonitor._events.segment import Segment
+from prmonitor._measures.strata import Sample
 
 Groups = tuple[tuple[str, str], ...]
 
@@ -14,6 +18,18 @@ class Reference(dict[Groups, Mapping[str, tuple[int, int, int]]]):
 
     confusions: Mapping[Groups, Mapping[tuple[str, str], int]] = {}  # by actual and predicted
     counts: CountsView | None = None  # with every measure, in one window
+
+    def sample(self, segment: Segment) -> Sample:
+        """Of the segment's groups. Versions are added together."""
+        if not self.counts:
+            return Sample.empty()
+        return self._samples.of(self.counts.layout.versions.get(segment.groups, ()))
+
+    @cached_property
+    def _samples(self) -> Samples:
+        assert self.counts
+        [window] = self.counts.windows.values()
+        return Samples(window.buckets.values(), self.counts.layout, window.limits)
 
 
 def fingerprint(reference: Reference) -> str:

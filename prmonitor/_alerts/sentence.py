@@ -79,7 +79,7 @@ def labels(count: int) -> str:
     return f"{count:,} label{'s' if count != 1 else ''}"
 
 
-def how_often(predicted: int, actual: int) -> str:
+def how_often(predicted: float, actual: float) -> str:
     if not predicted:
         return "It is never predicted"
     if not actual:

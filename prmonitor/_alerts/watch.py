@@ -7,6 +7,7 @@ import numpy as np
 
 from prmonitor._alerts.alert import Alert, Identity
 from prmonitor._alerts.arrivals import Arrivals, ManySteps, OneStep
+from prmonitor._alerts.history import History
 from prmonitor._alerts.judge import Judge
 from prmonitor._alerts.ladder import PROMPT, Ladder
 from prmonitor._alerts.memory import Memory
@@ -134,6 +135,14 @@ class Watch:
             for rule, state in states
             for name, values in rule.gauges(state.copy(), layout).items()
         }
+
+    def settled(self) -> tuple[bool, History]:
+        """Whether young labels are like the rest for all that shows, and a history of such."""
+        ladder = self.ladder
+        fair = not ladder or not (ladder.defaulting or ladder.fair_from)
+        if ladder and ladder.defaulting:  # until then, no wait has ended
+            return fair, self.memories.get(ladder.rungs[-1].age, Memory()).history
+        return fair, self._labels(PROMPT).settled() if ladder else self.memories[PROMPT].history
 
     def _add_to_open(self, feed: Feed, span: slice) -> None:
         tally = feed.tally(span, feed.timely)

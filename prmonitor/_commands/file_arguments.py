@@ -218,7 +218,7 @@ def write_page(page: str) -> None:
 
 def require_events(result: Json, snapshot: Snapshot) -> None:
     """A gate must not pass for want of anything to judge."""
-    events = bool(snapshot.models)
+    events = bool(snapshot.models) or any(model.reference for model in snapshot.intake.values())
     if not events and (left := result["unpaired"]):
         halves = f"{count(left['predictions'], 'prediction')} and {count(left['labels'], 'label')}"
         raise InputError(f"no prediction shares an id with a label, among {halves}")

@@ -22,6 +22,7 @@ class Limits(Section, frozen=True):
     groups: Positive = 2000
     series: Positive = 100_000
     confusion_cells: Positive = 4096
+    score_cells: Annotated[int, Meta(ge=1024)] = 16_384
     forget_after: Duration = Duration(7 * DAY)
 
     @property

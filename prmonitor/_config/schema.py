@@ -44,6 +44,7 @@ class Config(Section, frozen=True):
     alertmanager: Alertmanager | None = None
     join: Join | None = None
     dedupe: Dedupe | None = None
+    unlabelled: Literal["reject", "keep"] = "reject"  # events, where there is no join
     models: dict[str, Model] = {}
     limits: Limits = Limits()
     http: Http = Http()
@@ -73,6 +74,15 @@ class Config(Section, frozen=True):
     def mappings(self) -> tuple[Events, ...]:
         """That of posts, and of each topic and table."""
         return self.events, *(self.kafka.topics if self.kafka else ()), *self.sql
+
+    @property
+    def counts_unlabelled(self) -> bool:
+        return bool(self.join) or self.unlabelled == "keep"
+
+    @property
+    def references(self) -> list[str]:
+        drops = (alerts.drop for alerts in (self.alerts, *(m.alerts for m in self.models.values())))
+        return list(dict.fromkeys(drop.reference for drop in drops if drop and drop.reference))
 
     @property
     def middle_window(self) -> WindowSpec:

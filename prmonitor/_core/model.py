@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from prmonitor._alerts.alert import Alert
+from prmonitor._alerts.history import History
 from prmonitor._alerts.ladder import PROMPT
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.timeliness import judge_batch
@@ -28,6 +29,8 @@ class ModelView:
     counts: CountsView
     gauges: Callable[[], dict[str, Floats]]
     reference: Reference
+    fair: bool = True  # whether young labels are like the rest
+    settled: History = ()  # of labels that are
 
     @cached_property
     def thresholds(self) -> dict[str, Floats]:
@@ -103,7 +106,10 @@ class Model:
 
     def view(self) -> ModelView:
         if self._view is None:
-            self._view = ModelView(self.counts.view(), self.watch.gauges(), self._reference)
+            watch = self.watch
+            self._view = ModelView(
+                self.counts.view(), watch.gauges(), self._reference, *watch.settled()
+            )
         return self._view
 
     def _by_class(self, batch: Batch) -> Batch:

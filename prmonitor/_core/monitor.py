@@ -16,6 +16,7 @@ from prmonitor._join.joiner import Joiner
 from prmonitor._join.ledger import Ledger
 from prmonitor._join.matcher import Matched, Matcher
 from prmonitor._join.totals import JoinTotals
+from prmonitor._join.unlabelled import split
 
 # The rows of the intake's counters, after all predictions. Each is by predicted class.
 LABELLED, SETTLED = 1, 2  # the last is those with a label or the default
@@ -39,17 +40,20 @@ class Monitor:
         ledger: Ledger | None = None,
         *,
         in_order: bool = True,
+        judged: bool = True,
     ) -> None:
         """Unless the input comes roughly `in_order` of time, no wait ends before it does."""
         self.config = config
         self.exceeded: Counter[str] = Counter()
-        self.scored = Models(config, references or {}, self.exceeded, judged=True)
+        self.scored = Models(config, references or {}, self.exceeded, judged=judged)
         self.intake = Models(config, references or {}, self.exceeded, judged=False)
         # The one place that asks whether ids are matched. Predictions ask for room as they come.
         self.ledger = ledger = ledger or Ledger.temporary()
-        self.matcher, self._gate = Matcher(ledger), self.scored
+        self.matcher = Matcher(ledger)
+        self._gate = self.intake if config.counts_unlabelled else self.scored
+        self._splitting = config.counts_unlabelled and not config.join
         if config.join:
-            self.matcher, self._gate = Joiner(config, ledger, self._position, in_order), self.intake
+            self.matcher = Joiner(config, ledger, self._position, in_order)
         elif config.dedupe:
             self.matcher = Deduplicator(config.dedupe, ledger, in_order)
 
@@ -107,12 +111,14 @@ class Monitor:
             self.config,
             self.scored.views(),
             self.intake.views(),
-            self.matcher.totals.view() if self._gate is self.intake else None,
+            self.matcher.totals.view() if self.config.join else None,
             None if type(self.matcher) is Matcher else self.matcher.totals.duplicates,
             dict(self.exceeded),
         )
 
     def _count(self, results: Iterable[Matched], now: int) -> None:
+        if self._splitting:
+            results = (split(result.pairs) for result in results)
         for pairs, predictions, labelled, defaulted in results:
             self.intake.add(predictions, now)
             for rows, batch in (([LABELLED, SETTLED], labelled), ([SETTLED], defaulted)):

@@ -52,6 +52,7 @@ class Counts:
         self.moved_at = 0  # the wall time at which the clock last moved
         self.position = 0  # how many events there have been
         self.late = 0
+        self._limits = config.limits
         self._by_time = [window for window in self.windows.values() if not window.spec.by_events]
         self._longest = max(self._by_time, key=lambda window: window.spec.length, default=None)
 
@@ -121,7 +122,8 @@ class Counts:
     def rows(self, batch: Batch) -> Rows:
         predicted, actual = self.slots.resolve(batch)
         hit = batch.predicted == batch.actual
-        return Rows(predicted, actual, hit, batch.count, batch.time, batch.carried)
+        context = batch.carried, self.slots.layout.owners, self._limits
+        return Rows(predicted, actual, hit, batch.count, batch.time, *context)
 
     def _fill_windows(
         self, batch: Batch, rows: Rows, tally: Tally, by_time: tuple[int, int]

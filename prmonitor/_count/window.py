@@ -21,7 +21,7 @@ class Window:
         self.born = born  # the position of the first event that it could have seen
         self.buckets: dict[int, Tally] = {}
         self.total = EMPTY.counts
-        self._limits = limits
+        self.limits = limits
         self._first = -(2**62)
 
     def bucket(self, place: int) -> int:
@@ -45,7 +45,7 @@ class Window:
     def put(self, index: int, tally: Tally) -> None:
         if index >= self._first:
             held = self.buckets.get(index)
-            self.buckets[index] = (held or EMPTY).plus(tally, self._limits)
+            self.buckets[index] = (held or EMPTY).plus(tally, self.limits)
             self.total = add(self.total, tally.counts)
 
     def scatter_by_time(self, rows: Rows, times: Ints, slots: int) -> None:

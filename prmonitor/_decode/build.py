@@ -79,7 +79,12 @@ def build_batch(
     )
     if events.no_prediction == "miss":
         batch = _with_abstentions(batch, halves=bool(config.join))
-    (_check_halves if config.join else _check_pairs)(rows, batch)
+    if config.join:
+        _check_halves(rows, batch)
+    else:
+        rows.refuse(batch.predicted == NO_CLASS, "no_prediction", "no prediction")
+        if not config.counts_unlabelled:
+            rows.refuse(batch.actual == NO_CLASS, "no_label", "no label")
     keep = rows.usable & (count > 0)
     return Decoded(batch if keep.all() else batch.take(keep), sorted(rows.rejects))
 
@@ -105,11 +110,6 @@ def _with_abstentions(batch: Batch, *, halves: bool) -> Batch:
     classes = batch.classes + [EMPTY_SET] * (EMPTY_SET not in batch.classes)
     predicted = np.where(absent, classes.index(EMPTY_SET), batch.predicted)
     return replace(batch, classes=classes, predicted=predicted) if absent.any() else batch
-
-
-def _check_pairs(rows: Rows, batch: Batch) -> None:
-    rows.refuse(batch.predicted == NO_CLASS, "no_prediction", "no prediction")
-    rows.refuse(batch.actual == NO_CLASS, "no_label", "no label")
 
 
 def _check_halves(rows: Rows, batch: Batch) -> None:

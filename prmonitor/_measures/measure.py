@@ -1,11 +1,12 @@
 """What a measure is, and the rows that it is made from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from prmonitor._config.limits import Limits
 from prmonitor._events.arrays import Bools, Ints
 from prmonitor._events.columns import Column, take
+from prmonitor._events.segment import Segment
 
 
 class Rows(NamedTuple):
@@ -17,11 +18,14 @@ class Rows(NamedTuple):
     events: Ints  # how many a row stands for; negative where a correction takes them back
     time: Ints
     carried: Mapping[str, Column]
+    owners: Sequence[tuple[Segment, str] | None]  # of the slots
+    limits: Limits
 
     def take(self, rows: slice | Ints | Bools) -> "Rows":
         carried = {name: take(column, rows) for name, column in self.carried.items()}
         predicted, actual, hit = self.predicted[rows], self.actual[rows], self.hit[rows]
-        return Rows(predicted, actual, hit, self.events[rows], self.time[rows], carried)
+        events, time = self.events[rows], self.time[rows]
+        return Rows(predicted, actual, hit, events, time, carried, self.owners, self.limits)
 
 
 class Measure(Protocol):

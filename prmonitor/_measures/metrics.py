@@ -45,10 +45,21 @@ class ClassMetrics:
 
     counts: Ints
     matches: Matches | None = None  # where an event has a set of classes
+    weights: Floats | None = None  # `Weights.sums`
+
+    @cached_property
+    def sums(self) -> Numbers:
+        """The counts, with each event at its weight."""
+        return self._powered(1)
+
+    @cached_property
+    def evidence(self) -> tuple[Numbers, Numbers]:
+        """The hits and trials of precision and recall, as unweighted events that say as much."""
+        return self._worth(self.sums[:HITS], self._powered(2)[:HITS])
 
     @cached_property
     def both(self) -> Floats:
-        return ratio(self.counts[HITS], self.counts[:HITS])
+        return ratio(self.sums[HITS], self.sums[:HITS]).clip(0, 1)
 
     @property
     def precision(self) -> Floats:
@@ -60,11 +71,19 @@ class ClassMetrics:
 
     @cached_property
     def f1(self) -> Floats:
-        return ratio(2 * self.counts[HITS], self.counts[PREDICTED] + self.counts[ACTUAL])
+        return ratio(2 * self.sums[HITS], self.sums[PREDICTED] + self.sums[ACTUAL])
 
     @property
     def drift_ratio(self) -> Floats:
-        return ratio(self.counts[PREDICTED], self.counts[ACTUAL])
+        return ratio(self.sums[PREDICTED], self.sums[ACTUAL])
+
+    @property
+    def specificity(self) -> Floats:
+        return ratio(self._true_negatives, self._others(ACTUAL))
+
+    @property
+    def negative_predictive_value(self) -> Floats:
+        return ratio(self._true_negatives, self._others(PREDICTED))
 
     @cached_property
     def min_metric(self) -> Floats:
@@ -82,9 +101,9 @@ class ClassMetrics:
 
     @property
     def accuracy(self) -> float | None:
-        return (
-            int(self.counts[HITS].sum()) / self.events if self.events and not self.matches else None
-        )
+        if self.matches or not self.events:
+            return None
+        return float(self.sums[HITS].sum() / self.sums[ACTUAL].sum())
 
     @property
     def exact_match(self) -> float | None:
@@ -93,13 +112,25 @@ class ClassMetrics:
     @property
     def micro(self) -> dict[str, float | None]:
         """The ratios of all classes' counts added up."""
-        pooled = ClassMetrics(self.counts.sum(axis=1, keepdims=True))
+        weights = None if self.weights is None else self.weights.sum(axis=2, keepdims=True)
+        pooled = ClassMetrics(self.counts.sum(axis=1, keepdims=True), None, weights)
         values = {name: float(getattr(pooled, name)[0]) for name in (*METRICS, "f1")}
         return {name: None if np.isnan(value) else value for name, value in values.items()}
 
     @property
     def macro_f1(self) -> float | None:
         return float(np.nanmean(self.f1)) if self.defined else None
+
+    @property
+    def weighted_average(self) -> dict[str, float | None]:
+        """By support. An undefined precision counts as 0, as in scikit-learn."""
+        support = self.sums[ACTUAL]
+        return {
+            name: float(np.nansum(getattr(self, name) * support) / support.sum())
+            if support.any()
+            else None
+            for name in (*METRICS, "f1")
+        }
 
     @cached_property
     def order(self) -> Ints:
@@ -120,19 +151,61 @@ class ClassMetrics:
         if not self.defined:
             return None
         z = shared_z(int(np.count_nonzero(self.counts[:HITS])))
-        return float(np.nanmin(wilson(self.counts[HITS], self.counts[:HITS], z)[1]))
+        return float(np.nanmin(wilson(*self.evidence, z)[1]))
 
     def intervals(self) -> dict[str, tuple[Floats, Floats]]:
         """The low and high ends of 95% intervals."""
-        predicted, actual, hits = self.counts
+        (predicted, actual, hits), squares = self.sums, self._powered(2)
         union = predicted + actual - hits
-        low, high = wilson(hits, union)
+        low, high = wilson(*self._worth(union, squares[:HITS].sum(axis=0) - squares[HITS]))
         # The two counts share their hits, so only the errors add to the ratio's variance.
-        spread = np.sqrt(ratio(union - hits + 1, predicted.astype(np.float64) * actual))
+        errors = squares[:HITS].sum(axis=0) - 2 * squares[HITS] + self._usual_weight**2
+        spread = np.sqrt(ratio(errors, predicted.astype(np.float64) * actual))
         factor = np.exp(2 * np.arcsinh(Z95 / 2 * spread))
+        lows, highs = wilson(*self.evidence)
         return {
-            "precision": wilson(hits, predicted),
-            "recall": wilson(hits, actual),
+            "precision": (lows[PREDICTED], highs[PREDICTED]),
+            "recall": (lows[ACTUAL], highs[ACTUAL]),
             "f1": (2 * low / (1 + low), 2 * high / (1 + high)),
             "drift_ratio": (self.drift_ratio / factor, self.drift_ratio * factor),
         }
+
+    def _powered(self, power: int) -> Numbers:
+        """An event with no weight has one of 1."""
+        if self.weights is None:
+            return self.counts
+        sums: Floats = (self.counts - self.weights[0] + self.weights[power]).clip(min=0)
+        return sums * (self.counts > 0)  # a correction leaves rounding behind
+
+    @cached_property
+    def _usual_weight(self) -> float:
+        """That of the event behind a random unit of weight."""
+        total = self.sums[:HITS].sum()
+        return float(self._powered(2)[:HITS].sum() / total) if total else 1
+
+    def _worth(self, trials: Numbers, squares: Numbers) -> tuple[Numbers, Numbers]:
+        """Hits and errors each vary by their own weights. Kish's size would pool the two, and
+        hide that a few audited misses carry most of the weight."""
+        hits, hit_squares = self.sums[HITS], self._powered(2)[HITS]
+        if self.weights is None:
+            return hits, trials
+        rate = np.nan_to_num(ratio(hits, trials)).clip(0, 1)
+        of_hit, of_error = (
+            np.where(weight > 1e-9 * trials, ratio(squared, weight), self._usual_weight)
+            for squared, weight in ((hit_squares, hits), (squares - hit_squares, trials - hits))
+        )
+        worth = np.nan_to_num(ratio(trials, (1 - rate) * of_hit + rate * of_error))
+        return rate * worth, worth
+
+    def _others(self, side: int) -> Floats:
+        """The events that are not of each class, on that side."""
+        total = float(self.sums[ACTUAL].sum())
+        if self.matches:  # whose events are counted with no weights
+            total = self.events if self.weights is None else np.nan
+        others: Floats = total - self.sums[side]
+        return others
+
+    @property
+    def _true_negatives(self) -> Floats:
+        rest: Floats = self._others(ACTUAL) - self.sums[PREDICTED] + self.sums[HITS]
+        return rest.clip(min=0)

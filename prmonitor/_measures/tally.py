@@ -10,10 +10,13 @@ from prmonitor._measures.confusion import NO_COUNTS, Cells, Confusion, merged_ce
 from prmonitor._measures.examples import Examples
 from prmonitor._measures.measure import Measure, Rows
 from prmonitor._measures.predictions import Predictions
+from prmonitor._measures.scores import ClassScores, Confidence
 from prmonitor._measures.sets import Sets
 from prmonitor._measures.times import Times
+from prmonitor._measures.weights import Weights
 
 MEASURES: list[type[Measure]] = [Confusion, Times, Predictions, Sets, Attributes, Examples]
+MEASURES += [Confidence, ClassScores, Weights]
 
 _M = TypeVar("_M", bound=Measure)
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from prmonitor._config.carried import carried as carried_by
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Config
-from prmonitor._core.models import References
+from prmonitor._core.models import References, without_rules
 from prmonitor._core.monitor import Snapshot
 from prmonitor._core.references import references_of
 from prmonitor._errors import InputError
@@ -34,8 +34,7 @@ _KEPT_WHEN_PLAIN = (
 
 
 def load_references(config: Config, flags: "Options | None" = None) -> References:
-    drops = (alerts.drop for alerts in (config.alerts, *(m.alerts for m in config.models.values())))
-    paths = dict.fromkeys(drop.reference for drop in drops if drop and drop.reference)
+    paths = config.references
     return {path: references_of(_count(*read_reference(path, config, flags))) for path in paths}
 
 
@@ -55,7 +54,7 @@ def read_reference(
     extras = {*carried, *carried_by(config).attributes, *flags.columns} - {*CLASS_FIELDS}
     common = Options(group_by=flags.group_by, encoding=flags.encoding, missing=flags.missing)
     common = dataclasses.replace(common, optional=frozenset(extras))
-    mapped = replace(config, join=None, dedupe=None)
+    mapped = replace(without_rules(config), join=None, dedupe=None, unlabelled="reject")
     kept = {key: getattr(events, key) for key in _KEPT_WHEN_PLAIN}
     plain = replace(mapped, kafka=None, events=Events(fields={n: n for n in carried}, **kept))
     errors = []

@@ -7,9 +7,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from prmonitor._alerts.alert import Alert
+from prmonitor._config.alerts import Alerts
+from prmonitor._config.limits import Limits
 from prmonitor._config.schema import Config
 from prmonitor._config.units import WindowSpec
-from prmonitor._core.models import References, without_rules
+from prmonitor._core.models import References
 from prmonitor._core.monitor import Monitor, Snapshot
 from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import Batch
@@ -32,12 +34,13 @@ class Backtest(NamedTuple):
     snapshot: Snapshot
 
 
-def totals(batches: Iterable[Batch], config: Config) -> Totals:
+def totals(
+    batches: Iterable[Batch], config: Config, references: References | None = None
+) -> Totals:
     """Waits end only with the input, so the order of the files does not matter."""
     limits = replace(config.limits, confusion_cells=max(config.limits.confusion_cells, 500_000))
-    monitor = Monitor(
-        replace(without_rules(config), windows=(EVERYTHING,), limits=limits), in_order=False
-    )
+    limits = replace(limits, score_cells=max(limits.score_cells, 2**19))
+    monitor = Monitor(_in_one_window(config, limits), references, in_order=False, judged=False)
     accepted = refused = 0
     timed = False
     for batch in batches:
@@ -82,6 +85,17 @@ def unpaired(snapshot: Snapshot) -> dict[str, int] | None:
         "predictions": sum(m.waiting + m.expired for m in snapshot.join.models.values()),
         "labels": snapshot.join.labels_waiting + snapshot.join.labels_unmatched,
     }
+
+
+def _in_one_window(config: Config, limits: Limits) -> Config:
+    def settings(alerts: Alerts) -> Alerts:
+        floor = alerts.floor and replace(alerts.floor, window=None)
+        return replace(alerts, floor=floor, ceiling=None)
+
+    models = {name: replace(m, alerts=settings(m.alerts)) for name, m in config.models.items()}
+    return replace(
+        config, windows=(EVERYTHING,), limits=limits, alerts=settings(config.alerts), models=models
+    )
 
 
 def outlying(times: Ints) -> Ints:

@@ -71,7 +71,7 @@ def restore_monitor(monitor: Monitor, owners: dict[str, Parts]) -> list[str]:
     notes: list[str] = []
     for owner, parts in owners.items():
         role, _, name = owner.partition("/")
-        if role == "scored" or (role == "intake" and monitor.config.join):
+        if role == "scored" or (role == "intake" and monitor.config.counts_unlabelled):
             notes += restore_model(getattr(monitor, role).create(name), parts)
     if MONITOR in owners:
         saved, matcher = msgspec.convert(owners[MONITOR]["record"], MonitorRecord), monitor.matcher

@@ -13,17 +13,18 @@ from prmonitor._core.model import ModelView
 from prmonitor._core.monitor import Snapshot
 from prmonitor._count.ceiling import recall_ceiling, true_classes
 from prmonitor._count.confusions import top_confusions
+from prmonitor._count.segments import metrics_by_segment
 from prmonitor._count.slots import Layout
 from prmonitor._events.arrays import Ints
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import SECOND
 from prmonitor._join.totals import DELAY_BOUNDS, JoinTotals
-from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED, widen
-from prmonitor._measures.metrics import ClassMetrics, ratio
-from prmonitor._measures.sets import matches_by_segment
+from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED
+from prmonitor._measures.metrics import ratio
 from prmonitor._measures.tally import cells_of
 from prmonitor._views.exposition import Exposition, class_labels, label_text
 from prmonitor._views.report import RATIOS
+from prmonitor._views.score_metrics import write_estimates, write_scores
 
 _Labelled = list[tuple[Segment, Ints, bytes, list[bytes]]]
 _LABELS: WeakKeyDictionary[Layout, _Labelled] = WeakKeyDictionary()
@@ -34,10 +35,12 @@ def write_snapshot(out: Exposition, snapshot: Snapshot, now: int) -> None:
     for name, model in snapshot.models.items():
         _write_windows(out, model, snapshot.config.metrics, now)
         _write_lifetime(out, model)
+        write_scores(out, model, now)
         out.add("events_late_total", label_text({"model": name}), model.counts.late)
     for name, intake in snapshot.intake.items():
         scored = snapshot.models.get(name)
         _write_intake(out, intake, scored, now)
+        write_estimates(out, snapshot, name, now)
         lag = max(intake.counts.clock - scored.counts.clock, 0) / SECOND if scored else None
         out.add("window_lag_seconds", label_text({"model": name}), lag)
     _write_declared(out, snapshot)
@@ -72,14 +75,10 @@ def _write_windows(out: Exposition, model: ModelView, settings: Metrics, now: in
     layout = model.counts.layout
     for spec in model.counts.windows:
         window = model.counts.window(spec, now)
-        counts = widen(window.total, len(layout))
         confused = top_confusions(cells_of(window.buckets.values()), layout, settings.confusions)
-        matches = matches_by_segment(window.buckets.values())
-        for segment, columns, own, classes in _labelled(layout):
-            labels, scores = (
-                own + b"," + label_text({"window": spec.name}),
-                ClassMetrics(counts[:, columns], matches.get(segment)),
-            )
+        metrics = metrics_by_segment(window, layout)
+        for segment, _, own, classes in _labelled(layout):
+            labels, scores = own + b"," + label_text({"window": spec.name}), metrics(segment)
             for name, row in _COUNTS.items():
                 out.add_each(f"window_{name}", labels, classes, scores.counts[row])
             if not scores.worst:

@@ -13,6 +13,13 @@ from prmonitor._views.report import Json
 
 _LONGEST_NAME = 48
 _BAR = 10
+_SCORE_COLUMNS = {
+    "roc_auc": "ROC AUC",
+    "average_precision": "average precision",
+    "confidence_auc": "confidence AUC",
+    "calibration_error": "calibration error",
+    "log_loss": "log loss",
+}
 _Cell = tuple[str, str]  # text and style
 
 
@@ -41,12 +48,17 @@ def report_lines(report: Json, width: int = 100, encoding: str = "utf-8") -> Ite
             totals += f", macro F1 {_number(model['macro_f1'])[0]}"
         elif model["events"]:
             totals += f", accuracy {model['accuracy']:.3f}, macro F1 {model['macro_f1']:.3f}"
+        if "weight" in model:
+            totals += f", weighted to stand for {model['weight']:,.0f}"
         yield Text.assemble((title, "bold"), f": {totals}")
         if span := model.get("span"):
             yield Text(f"From {_moment(span['from'])} to {_moment(span['to'])} UTC")
         yield Text()
-        yield from _table(model["classes"], width, encoding)
-        yield Text()
+        if model["events"] or "estimated" not in model:
+            yield from _table(model["classes"], width, encoding)
+            yield Text()
+        yield from _score_lines(model, encoding)
+        yield from _estimate_lines(model, encoding)
         if model["summary"]:
             yield Text(plain(model["summary"]), "bold")
             yield Text()
@@ -87,6 +99,44 @@ def reading_lines(result: Json) -> Iterator[Text]:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _score_lines(model: Json, encoding: str) -> Iterator[Text]:
+    if "scores" in model:
+        rows = [row for row in model["classes"] if "roc_auc" in row]
+        keys = [key for key in _SCORE_COLUMNS if any(row.get(key) is not None for row in rows)]
+        figures = {row["class"]: [_number(row.get(key))[0] for key in keys] for row in rows}
+        yield from _plain_table([_SCORE_COLUMNS[key] for key in keys], figures, encoding)
+        advice = (each["message"] for row in rows for each in row.get("advice", ()))
+        yield from (Text(plain(note)) for note in (model["scores"]["note"], *advice) if note)
+        yield Text()
+
+
+def _estimate_lines(model: Json, encoding: str) -> Iterator[Text]:
+    def cells(own: Json) -> Iterator[str]:
+        for metric in ("precision", "recall"):
+            ends = own[f"{metric}_interval"]
+            yield from (_number(own[metric])[0], f"{ends[0]:.2f}-{ends[1]:.2f}" if ends else "")
+        yield from (f"{own['predictions']:,}", f"{own['labelled']:,}")
+
+    overall = model.get("estimated")
+    if overall and overall["labelled"] < overall["predictions"]:
+        header = ["estimated precision", "95%", "recall", "95%", "predictions", "labelled"]
+        rows = [row for row in model["classes"] if "estimated" in row]
+        yield from _plain_table(
+            header, {r["class"]: [*cells(r["estimated"])] for r in rows}, encoding
+        )
+        yield Text(plain(overall["note"]))
+        yield Text()
+
+
+def _plain_table(header: list[str], rows: dict[str, list[str]], encoding: str) -> Iterator[Text]:
+    lines = [["class", *header], *([_encodable(plain(n), encoding), *rows[n]] for n in rows)]
+    first, *widths = (max(map(cell_len, column)) for column in zip(*lines, strict=True))
+    for at, (name, *cells) in enumerate(lines if header else ()):
+        name += " " * (min(first, _LONGEST_NAME) - cell_len(name))
+        text = "  ".join([name, *map(str.rjust, cells, widths)])
+        yield Text(text, "" if at else "bold", no_wrap=True)
 
 
 def _table(classes: list[Json], width: int, encoding: str) -> Iterator[Text]:

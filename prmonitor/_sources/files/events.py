@@ -144,6 +144,8 @@ def _described(reading: Reading, columns: dict[str, str]) -> dict[str, str]:
 def _require_columns(grid: Grid, reading: Reading, present: set[str]) -> None:
     has = present.intersection(CLASS_FIELDS)
     needed = [*CLASS_FIELDS] if not (reading.config.join and has) else ["id"] * (len(has) == 1)
+    if reading.config.unlabelled == "keep" and not reading.config.join:
+        needed = ["prediction"]
     if "prediction" in has:  # a file of labels need not say how its predictions are split
         needed += [f for f in reading.fields if reading.chosen.get(f) and f not in CLASS_FIELDS]
     for field in needed:

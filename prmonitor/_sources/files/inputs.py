@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from prmonitor._config.carried import is_multilabel
+from prmonitor._config.carried import carried, is_multilabel
 from prmonitor._config.limits import Limits
 from prmonitor._config.schema import Config, Join
 from prmonitor._config.units import Duration
@@ -70,10 +70,13 @@ class Inputs:
             if self._sides:
                 self.config = replace(self.config, join=self.config.join or Join(FOR_EVER))
                 self._choose_sides(stack)
-            elif len(self._paths) > 1 and not self.config.join:
+            elif not self.config.join and (len(self._paths) > 1 or self.config.references):
                 kinds = [self._halves(at, stack) for at in range(len(self._paths))]
+                estimable = {"prediction"} in kinds or carried(self.config).mapped_scores
                 if all({field} in kinds for field in CLASS_FIELDS):
                     self.config = replace(self.config, join=Join(FOR_EVER))
+                elif self.config.references and estimable:
+                    self.config = replace(self.config, unlabelled="keep")
             self._stack = stack.pop_all()
         return self
 

@@ -1,0 +1,188 @@
+"""The metrics of all predictions, labelled or not.
+
+    estimate = labels in hand + unlabelled predictions × the error rate of their class and stratum
+
+The rates come from a reference or from earlier labels, and the labels in hand correct them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from prmonitor._events.arrays import Bools, Floats
+from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED
+from prmonitor._measures.metrics import Z95, Worst, ratio, wilson
+from prmonitor._measures.strata import Sample, missed
+
+# How far an error rate is taken to have moved since it was learned, as a share of itself.
+_DRIFT_GIVEN_SCORE, _DRIFT = 0.1, 0.5
+_MOSTLY_BLIND = 0.1  # the share of all predictions whose errors may be guessed
+# Times unlabelled predictions over hits, the audit that gives ±0.05 at the hardest recall, 0.75.
+_AUDIT = (Z95 / 0.05) ** 2 * 0.75**3 * 0.25
+
+_Formula = Callable[[Floats, Floats, Floats], Floats]  # of predictions, hits and misses
+_FORMULAS: dict[str, _Formula] = {
+    "precision": lambda predicted, hits, misses: ratio(hits, predicted),
+    "recall": lambda predicted, hits, misses: ratio(hits, hits + misses),
+    "f1": lambda predicted, hits, misses: ratio(2 * hits, predicted + hits + misses),
+    "drift_ratio": lambda predicted, hits, misses: ratio(predicted, hits + misses),
+}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Arrays have an entry for each of the names. NaN stands for what cannot be known."""
+
+    names: list[str]
+    in_hand: Floats  # counts
+    unlabelled: Floats  # predictions
+    errors: Floats  # expected among those
+    misses: Floats  # the same errors, by their true class
+    worth: Floats  # the number of labels that the class's rate is as sure as
+    blind: Bools  # whether no label speaks for most of the class's predictions
+    uses_scores: bool
+    uses_earlier: bool
+
+    @cached_property
+    def counts(self) -> Floats:
+        hits = self.unlabelled - self.errors
+        counts: Floats = self.in_hand + np.array([self.unlabelled, hits + self.misses, hits])
+        return counts
+
+    @cached_property
+    def figures(self) -> dict[str, Floats]:
+        predicted, actual, hits = self.counts
+        unseen = self.unlabelled * self.blind
+        unknown = self.blind | (unseen.sum() > _MOSTLY_BLIND * predicted.sum())
+        return {
+            name: np.where(
+                self.blind if name == "precision" else unknown,
+                np.nan,
+                formula(predicted, hits, actual - hits),
+            )
+            for name, formula in _FORMULAS.items()
+        }
+
+    @cached_property
+    def both(self) -> Floats:
+        return np.array([self.figures[metric] for metric in METRICS])
+
+    @property
+    def worst(self) -> Worst | None:
+        if np.isnan(self.both).all():
+            return None
+        metric, place = divmod(int(np.nanargmin(self.both)), len(self.names))
+        return Worst(place, METRICS[metric], float(self.both[metric, place]))
+
+    @property
+    def audits_needed(self) -> Floats:
+        """Where recall is unknown: how many of the unseen predictions to label for ±0.05."""
+        unseen = (self.unlabelled * self.blind).sum()
+        needed = np.ceil(unseen / (1 + self.counts[HITS] / _AUDIT))
+        wanting = np.isnan(self.both[ACTUAL]) & ~self.blind & (self.counts[HITS] > 0)
+        return np.where(wanting, needed, np.nan)
+
+    def intervals(self, z: float = Z95) -> dict[str, tuple[Floats, Floats]]:
+        """Wilson's on each class's errors and on its misses, carried through and combined."""
+        predicted, actual, hits = self.counts
+        unlabelled, misses = self.unlabelled, actual - hits
+        variance = unlabelled**2 / self.worth.clip(min=0.5) + unlabelled
+        by_errors = _leeway(self.errors, unlabelled, variance, z)
+        others = unlabelled.sum() - unlabelled, variance.sum() - variance
+        by_misses = _leeway(self.misses, *others, z)
+        intervals = {}
+        for name, formula in _FORMULAS.items():
+            moved = [formula(predicted, hits - more, misses) for more in by_errors]
+            moved += [formula(predicted, hits, misses + more) for more in by_misses]
+            value = self.figures[name]
+            moves = np.nan_to_num(np.array(moved) - value)
+            down, up = (np.linalg.norm(m, axis=0) for m in (moves.clip(max=0), moves.clip(min=0)))
+            most = None if name == "drift_ratio" else 1
+            intervals[name] = (value - down).clip(min=0), (value + up).clip(max=most)
+        return intervals
+
+    def overrules(self, plain: Floats) -> Bools:
+        """Where to believe it over that precision and recall, which are NaN if there are none.
+
+        Without labels of its own it cannot see a model that is sure and wrong, so it then excuses
+        nothing that older labels show.
+        """
+        ends = self.intervals()
+        low, high = np.array([ends[metric] for metric in METRICS]).swapaxes(0, 1)
+        excused = (plain < low - 1e-9) & (self.in_hand[:HITS] > 0)
+        alone: Bools = np.isnan(plain) & ~np.isnan(self.both)
+        return alone | np.logical_or(plain > high + 1e-9, excused)
+
+
+def estimate(predictions: Sample, in_hand: Sample, earlier: Sample, *, fair: bool) -> Estimate:
+    """`in_hand` are those predictions' labels: `fair` unless what they say is why they came."""
+    samples = predictions, in_hand, earlier
+    names = sorted({name for sample in samples for name in sample.names})
+    strata = reduce(np.union1d, (sample.strata for sample in samples))
+    if not len(predictions.strata) or not len(in_hand.strata) + len(earlier.strata):
+        strata = strata[:0]
+    predictions, in_hand, earlier = (sample.over(names, strata) for sample in samples)
+    (labelled, wrong), known = in_hand.table(), earlier.table()[0]
+    left = (predictions.table()[0] - labelled).clip(min=0)
+    unlabelled = left.sum(axis=1)
+    mix = left / unlabelled.clip(min=1)[:, None]
+
+    pooled = (wrong.sum() + earlier.table()[1].sum()) / max(labelled.sum() + known.sum(), 1)
+    own = in_hand.error_rates(pooled)
+    rates = earlier.error_rates(own)
+    rate = (mix * rates).sum(axis=1)
+    drift = _DRIFT_GIVEN_SCORE if len(earlier.strata) and earlier.scored.any() else _DRIFT
+    worth = _worth(mix, known)
+    worth /= 1 + worth * drift**2 * np.minimum(rate, 1 - rate) / np.maximum(rate, 1 - rate)
+    if fair:
+        # A class that is labelled seldom, and only ever as wrong, gets complaints and no audit.
+        complaints = (in_hand.counts[HITS] == 0) & (wrong.sum(axis=1) >= 3)
+        labelled = labelled * ~complaints[:, None]
+        corrected = (mix * (wrong + rates) / (labelled + 1)).sum(axis=1)
+        fresh = _worth(mix, labelled)
+        trust = _trust(rate, worth, corrected, fresh)
+        errors = unlabelled * (rate + trust * (corrected - rate))
+        worth = np.where(fresh > 0, fresh / trust.clip(min=1e-300), worth)
+    else:
+        due = (predictions.table()[0] * rates).sum(axis=1) - wrong.sum(axis=1)
+        errors = np.where(worth > 0, due.clip(0, unlabelled), unlabelled * rate)
+        labelled, trust = 0 * labelled, 0 * rate
+    unseen = (left * (labelled + known == 0)).sum(axis=1)
+    return Estimate(
+        names,
+        in_hand.counts,
+        unlabelled,
+        errors,
+        missed(errors, [(in_hand, np.ones(len(names))), (earlier, 1 - trust)]),
+        worth,
+        unseen > predictions.counts[PREDICTED] / 2,
+        bool(len(strata) and left.any()),
+        bool((known.any(axis=1) & left.any(axis=1)).any()),
+    )
+
+
+def _worth(mix: Floats, labels: Floats) -> Floats:
+    """Kish's effective size of each class's labels, for predictions in that mix of strata."""
+    spread = (mix**2 / labels.clip(min=0.5)).sum(axis=1)
+    return np.where(labels.any(axis=1) & (spread > 0), 1 / spread.clip(min=1e-300), 0)
+
+
+def _trust(rate: Floats, worth: Floats, corrected: Floats, fresh: Floats) -> Floats:
+    """How far to follow the labels in hand: by their number, or as they stand out from noise."""
+    by_number: Floats = fresh / (fresh + worth).clip(min=1e-300)
+    if not (both := (fresh > 0) & (worth > 0)).any():
+        return by_number
+    pooled = (rate + by_number * (corrected - rate))[both].clip(1e-9, 1 - 1e-9)
+    squares = (corrected - rate)[both] ** 2 * fresh[both] / (pooled * (1 - pooled))
+    shown = 1 - 1.5 / max(squares.mean(), 1e-9)
+    by_number[both] = np.maximum(by_number[both], shown)
+    return by_number
+
+
+def _leeway(errors: Floats, among: Floats, variance: Floats, z: float) -> list[Floats]:
+    """How many fewer, and more, there may be. `variance` is that of the count at p(1 - p) = 1."""
+    trials = among**2 / variance.clip(min=1e-300)
+    ends = wilson((errors / among.clip(min=1e-300)).clip(0, 1) * trials, trials, z)
+    return [np.where(among > 0, end * among - errors, 0) for end in ends]

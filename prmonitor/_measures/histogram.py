@@ -1,0 +1,148 @@
+"""Sparse histograms of scores, many to a table, whose bins widen to keep the table small."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from prmonitor._events.arrays import Bools, Floats, Ints
+
+# The rows of a table's sums: events, those of the class, their scores, and their log loss.
+EVENTS, POSITIVES, SCORES, LOSS = range(4)
+WIDEST = 10  # the level at which bins stop widening: about a dozen lie between 0.5 and 0.999
+_BITS, _UNIT, _ONE = 24, 4096, 8
+_MIDDLE, _BINS = 1 << _BITS - 1, (1 << _BITS) - 1
+_ROUNDING = 1e-3  # how far outside 0 to 1 a probability may stray
+_TINY = np.finfo(np.float64).eps  # where scikit-learn clips for log loss
+_MOST_CHUNKS = 24
+
+
+class Bins(NamedTuple):
+    """Cells in order of line, and then of bin. Each bin is named by the lowest that it took in."""
+
+    line: Ints
+    bin: Ints
+    sums: Floats
+    level: int  # a bin is 2**level wide
+
+    def take(self, cells: Bools | slice) -> "Bins":
+        return Bins(self.line[cells], self.bin[cells], self.sums[:, cells], self.level)
+
+    @property
+    def unreadable(self) -> Bools:
+        return self.bin >= _MIDDLE // 2
+
+    def readable(self) -> "Bins":
+        return self.take(~self.unreadable)
+
+    @property
+    def are_probabilities(self) -> bool:
+        return bool(((self.bin >= -_ONE * _UNIT) & (self.bin < _ONE * _UNIT)).all())
+
+    def mirrored(self) -> "Bins":
+        """As the other of two classes sees them."""
+        events, positives, scores, loss = self.sums
+        sums = np.array([events, events - positives, events - scores, loss])
+        return Bins(self.line, -self.bin - (1 << self.level), sums, self.level)
+
+
+@dataclass(slots=True)
+class Histogram:
+    chunks: tuple[tuple[Ints, Floats], ...]  # keys and their sums; merged lazily
+    level: int = 0
+    size: int = 0
+
+    @classmethod
+    def of(
+        cls, line: Ints, score: Floats, positive: Bools, events: Floats, most: int
+    ) -> "Histogram":
+        """An infinite score is unreadable, and is counted in a bin of its own."""
+        share = score.clip(0, 1)
+        loss = -np.log(np.where(positive, share, 1 - share).clip(_TINY, 1 - _TINY))
+        sums = np.array([events, events * positive, events * share, events * loss])
+        made = cls(((line << _BITS | _bin(score, share) + _MIDDLE, sums),), 0, len(line))
+        return made._merged(most) if made.size > 2 * most else made
+
+    @classmethod
+    def joined(cls, parts: Iterable[Bins]) -> "Histogram":
+        parts = list(parts)
+        chunks = tuple((part.line << _BITS | part.bin + _MIDDLE, part.sums) for part in parts)
+        level = max((part.level for part in parts), default=0)
+        return cls(chunks, level, sum(len(part.line) for part in parts))
+
+    def plus(self, other: "Histogram", most: int) -> "Histogram":
+        level, size = max(self.level, other.level), self.size + other.size
+        both = Histogram(self.chunks + other.chunks, level, size)
+        untidy = size > 1.25 * len(both.chunks[0][0]) + 1024 or len(both.chunks) > _MOST_CHUNKS
+        return both._merged(most) if untidy else both
+
+    def without(self, lines: Ints) -> "Histogram":
+        keys, sums = _merge(self.chunks, self.level)
+        kept = ~np.isin(keys >> _BITS, lines)
+        return Histogram(((keys[kept], sums[:, kept]),), self.level, int(kept.sum()))
+
+    def bins(self, most: int, level: int = 0) -> Bins:
+        merged = Histogram(self.chunks, max(self.level, level))._merged(most)
+        keys, sums = merged.chunks[0]
+        held = sums[EVENTS] > 0
+        return Bins(keys >> _BITS, (keys & _BINS) - _MIDDLE, sums, merged.level).take(held)
+
+    def stored(self) -> dict[str, Any]:
+        return {"chunks": self.chunks, "level": self.level}
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> "Histogram":
+        chunks = tuple((keys, sums) for keys, sums in stored["chunks"])
+        return cls(chunks, stored["level"], sum(len(keys) for keys, _ in chunks))
+
+    def _merged(self, most: int) -> "Histogram":
+        """At the finest level that fits, which is the same however the events were batched."""
+        level = self.level
+        keys, sums = _merge(self.chunks, level)
+        bins = np.unique(keys & _BINS) if level < WIDEST and len(keys) > most // 32 else keys[:0]
+        while level < WIDEST and (
+            _distinct(bins >> level) > most // 32 or _distinct(keys >> level) > most
+        ):
+            level += 1
+        if level > self.level:
+            keys, sums = _add_runs(keys >> level << level, sums)
+        return Histogram(((keys, sums),), level, len(keys))
+
+
+def lowest_score(bins: Ints) -> Floats:
+    """Where each bin begins."""
+    place = bins / _UNIT
+    inside = np.exp(-np.logaddexp(0, -np.sinh(place.clip(-_ONE, _ONE))))
+    lowest: Floats = inside + np.sinh(place - place.clip(-_ONE, _ONE))
+    return lowest
+
+
+def _bin(score: Floats, share: Floats) -> Ints:
+    """Even in asinh(logit) for probabilities, and in asinh of the distance beyond 0 or 1."""
+    with np.errstate(divide="ignore"):
+        place = np.arcsinh(np.log(share / (1 - share))).clip(-_ONE, _ONE - 1 / _UNIT)
+    beyond = score - share
+    if (outside := np.abs(beyond) > _ROUNDING).any():
+        place[outside] += np.arcsinh(beyond[outside]).clip(max=2000)
+    bins: Ints = np.floor(place * _UNIT).astype(np.int64)
+    return bins
+
+
+def _merge(chunks: Iterable[tuple[Ints, Floats]], level: int) -> tuple[Ints, Floats]:
+    chunks = [(np.zeros(0, np.int64), np.zeros((4, 0))), *chunks]
+    keys = np.concatenate([keys for keys, _ in chunks]) >> level << level
+    order = keys.argsort()
+    return _add_runs(keys[order], np.hstack([sums for _, sums in chunks]).take(order, axis=1))
+
+
+def _add_runs(keys: Ints, sums: Floats) -> tuple[Ints, Floats]:
+    if not len(keys):
+        return keys, sums
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    sums = np.add.reduceat(sums, starts, axis=1)
+    return keys[starts], sums
+
+
+def _distinct(ordered: Ints) -> int:
+    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1

@@ -1,0 +1,110 @@
+"""What the scores say, as parts of the report."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from prmonitor._alerts.advice import advice
+from prmonitor._alerts.reference import Reference
+from prmonitor._config.alerts import Floor
+from prmonitor._count.curves import Curves
+from prmonitor._events.segment import Segment
+from prmonitor._measures.confusion import ACTUAL, HITS, METRICS
+from prmonitor._measures.curves import Curve
+from prmonitor._measures.histogram import EVENTS, POSITIVES, SCORES, lowest_score
+
+Json = dict[str, Any]
+FIGURES = ("roc_auc", "average_precision", "calibration_error", "log_loss")
+_BARS, _THRESHOLDS, _DRAWN_CLASSES = 20, 40, 50
+_TOP_ONLY = (
+    "Only the predicted class's score is known, so there is no ROC AUC or average precision, "
+    "and calibration is that of each class's own predictions."
+)
+_RANKS_ONLY = "The scores are not probabilities, so there is no calibration error or log loss."
+
+
+def add_scores(
+    entry: Json, curves: Curves, segment: Segment, floor: Floor | None, reference: Reference
+) -> None:
+    """To a segment's entry. Only its worst classes, and a positive one, get curves to draw."""
+    own, positive = curves.of(segment), curves.positive(segment)
+    if own or curves.unreadable(segment):
+        entry["scores"] = _overall(own, positive, curves.unreadable(segment))
+    for place, row in enumerate(entry["classes"]):
+        if curve := own.get(name := row["class"]):
+            row |= _of_class(curve, drawn=place < _DRAWN_CLASSES or name == positive)
+            if name == positive:
+                given = reference.get(segment.groups, {}).get(name)
+                targets = _missed_targets(row, floor.of(name) if floor else 0, given)
+                row["advice"] = [advice(curve, name, *target) for target in targets]
+
+
+def _missed_targets(
+    row: Json, floor: float, given: tuple[int, int, int] | None
+) -> Iterator[tuple[int, float]]:
+    """The floor if a metric is under it, or else the baseline if it is surely under that."""
+    for index, metric in enumerate(METRICS):
+        usual = given[HITS] / given[index] if given and given[index] else 0
+        usual = row.get("baseline", {}).get(metric) or usual
+        if row[metric] is not None and row[metric] < floor:
+            yield index, floor
+        elif row[metric] is not None and row["intervals"][metric][1] < usual:
+            yield index, usual
+
+
+def _overall(curves: Mapping[str, Curve], positive: str | None, unreadable: int) -> Json:
+    first = next(iter(curves.values()), None)
+    notes = [_TOP_ONLY] * bool(first and first.among == "predictions")
+    notes += [_RANKS_ONLY] * bool(first and not first.probabilities)
+    if unreadable:
+        notes.append(f"{unreadable:,} of the scores could not be read; their events still count.")
+    return {
+        "among": first and first.among,
+        "probabilities": first and first.probabilities,
+        "positive_class": positive,
+        "unreadable": unreadable,
+        "note": " ".join(notes) or None,
+    }
+
+
+def _of_class(curve: Curve, drawn: bool) -> Json:
+    figures = {name: getattr(curve, name) for name in FIGURES}
+    if curve.among == "predictions":
+        figures["confidence_auc"] = curve.separation
+    if drawn and curve.probabilities:
+        events, positives, scores = curve.tenths[: SCORES + 1].tolist()
+        figures["reliability"] = [
+            {"score": score / n, "observed": positive / n, "events": n}
+            for n, positive, score in zip(events, positives, scores, strict=True)
+        ]
+    if drawn:
+        figures["distribution"] = _distribution(curve)
+        if curve.average_precision is not None:
+            figures["thresholds"] = _thresholds(curve)
+    return figures
+
+
+def _distribution(curve: Curve) -> Json:
+    bins = curve.bins
+    if curve.probabilities:
+        scores, span = bins.sums[SCORES] / bins.sums[EVENTS], (0.0, 1.0)
+    else:
+        scores = lowest_score(bins.bin).clip(-1e300, 1e300)
+        span = scores[0], scores[-1] + 1e-9 * max(abs(scores[-1]), 1)
+    edges = np.linspace(*span, _BARS + 1)
+    bar = (edges.searchsorted(scores + 1e-9, "right") - 1).clip(0, _BARS - 1)
+    events, positives = (np.bincount(bar, row, _BARS) for row in bins.sums[: POSITIVES + 1])
+    return {
+        "edges": edges.round(12).tolist(),
+        "positives": positives.tolist(),
+        "negatives": (events - positives).clip(min=0).tolist(),
+    }
+
+
+def _thresholds(curve: Curve) -> list[Json]:
+    """Spread along the curve of precision against recall."""
+    length = np.abs(np.diff(curve.tradeoff, prepend=curve.tradeoff[:, :1])).sum(axis=0).cumsum()
+    places = np.unique(length.searchsorted(np.linspace(0, length[-1], _THRESHOLDS)))
+    places = places[curve.tradeoff[ACTUAL, places] > 0]
+    return [curve.threshold(at)._asdict() for at in places.tolist()]
