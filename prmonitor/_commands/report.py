@@ -2,12 +2,20 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from functools import partial
+from itertools import product
+
+from msgspec.structs import replace
 
 from prmonitor._commands import file_arguments as files
 from prmonitor._commands.outcome import Outcome, deliver, file_names
+from prmonitor._config.alerts import Floor
+from prmonitor._config.carried import carried
 from prmonitor._config.schema import Config
+from prmonitor._measures.confusion import METRICS
+from prmonitor._offline.references import load_references
 from prmonitor._offline.replay import totals
 from prmonitor._offline.report import PAGE_CONFUSIONS, totals_report
+from prmonitor._views.estimates import estimate_words, judged
 from prmonitor._views.report import Json
 from prmonitor._views.terminal import count, plain, report_lines, segment_name
 
@@ -33,7 +41,10 @@ def outcome(arguments: Namespace) -> Outcome:
         files.open_inputs(arguments, timed=False) as inputs,
         files.progress_bar("Reading", inputs.size) as advance,
     ):
-        counted = totals(inputs.batches(advance), inputs.config)
+        config = _with_floor(inputs.config, arguments.floor)
+        wanted = arguments.reference or config.unlabelled == "keep" or carried(config).mapped_scores
+        references = load_references(config, inputs.options) if wanted else None
+        counted = totals(inputs.batches(advance), config, references)
         reading = files.how_read(inputs, counted.snapshot)
     reported = partial(totals_report, counted, inputs.rejected, inputs.rejects, reading=reading)
     report, config, floor = reported(), inputs.config, arguments.floor
@@ -80,14 +91,38 @@ def _with_floors(report: Json, flag: float | None, config: Config) -> Json:
     return report
 
 
+def _with_floor(config: Config, value: float | None) -> Config:
+    """The flag is what a threshold is then advised to reach."""
+    if not value:
+        return config
+    floor = Floor(value)
+    models = {
+        n: replace(m, alerts=replace(m.alerts, floor=floor)) for n, m in config.models.items()
+    }
+    return replace(config, alerts=replace(config.alerts, floor=floor), models=models)
+
+
 def _breaches(report: Json, floor: float) -> list[str]:
+    breaches = []
+    for model in report["models"]:
+        for row, metric in product(model["classes"], METRICS):
+            value, estimated = judged(row, metric)
+            if value is not None and value < floor:
+                breaches.append(
+                    f"{segment_name(model)}: {metric} of {plain(row['class'])} is "
+                    f"{estimate_words(row, metric) if estimated else f'{value:.6g}'}, "
+                    f"below the floor of {floor:g}"
+                )
+    return breaches
+
+
+def _excused(report: Json, floor: float) -> list[str]:
     return [
-        f"{segment_name(model)}: {metric} of {plain(row['class'])} is {row[metric]:.6g}, "
-        f"below the floor of {floor:g}"
+        f"{segment_name(model)}: {metric} of {plain(row['class'])} meets the floor at "
+        f"{estimate_words(row, metric)}"
         for model in report["models"]
-        for row in model["classes"]
-        for metric in ("precision", "recall")
-        if row[metric] is not None and row[metric] < floor
+        for row, metric in product(model["classes"], METRICS)
+        if row[metric] is not None and row[metric] < floor <= (judged(row, metric)[0] or 0)
     ]
 
 
