@@ -2,13 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from prmonitor._commands import file_arguments as files
 from prmonitor._commands.outcome import Outcome, deliver, file_names
 from prmonitor._config.schema import Config
+from prmonitor._core.models import References
 from prmonitor._events.batch import Batch, concatenate
 from prmonitor._events.time import rfc3339
 from prmonitor._offline.references import load_references
@@ -57,7 +58,14 @@ def outcome(arguments: Namespace) -> Outcome:
         "warnings": [*warnings, *reading["warnings"]],
     }
     files.require_events(result, replayed.snapshot)
-    whole = partial(_whole_report, events, config, inputs.rejected, inputs.rejects)
+    whole = cache(
+        partial(_whole_report, events, config, references, inputs.rejected, inputs.rejects)
+    )
+    intakes, scored = replayed.snapshot.intake, replayed.snapshot.models
+    if any(
+        n not in scored or scored[n].counts.position < m.counts.position for n, m in intakes.items()
+    ):
+        result["models"] = whole()["models"]  # for their estimates
     about = {"files": file_names(arguments)}
 
     def page() -> str:
@@ -68,8 +76,10 @@ def outcome(arguments: Namespace) -> Outcome:
     return Outcome(result, lambda *_: backtest_lines(result), page, lambda: whole()["models"])
 
 
-def _whole_report(events: Batch, config: Config, rejected: int, rejects: list[Json]) -> Json:
-    return totals_report(totals([events], config), rejected, rejects, PAGE_CONFUSIONS)
+def _whole_report(
+    events: Batch, config: Config, references: References, rejected: int, rejects: list[Json]
+) -> Json:
+    return totals_report(totals([events], config, references), rejected, rejects, PAGE_CONFUSIONS)
 
 
 def _time_warnings(named: list[tuple[str, Batch]], events: Batch) -> Iterator[str]:

@@ -59,7 +59,7 @@ def outcome(arguments: Namespace) -> Outcome:
 
         return report_page(_with_floors(reported(PAGE_CONFUSIONS), floor, config) | about)
 
-    verdict = breaches[:_BREACHES_SHOWN]
+    verdict = (breaches or _excused(report, floor or 0))[:_BREACHES_SHOWN]
     if len(breaches) > _BREACHES_SHOWN:
         verdict.append(f"{len(breaches) - _BREACHES_SHOWN:,} more are below it")
     if floor and share:

@@ -74,6 +74,8 @@ class Models:
     def reference(self, name: str) -> Reference:
         drop = self._config.model(name).alerts.drop
         file = self._references.get(drop.reference, {}) if drop and drop.reference else {}
+        if name == "default" and len(file) == 1:  # events that name no model
+            [name] = file
         return file.get(name) or file.get("default") or Reference()
 
 

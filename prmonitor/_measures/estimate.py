@@ -112,8 +112,8 @@ class Estimate:
         ends = self.intervals()
         low, high = np.array([ends[metric] for metric in METRICS]).swapaxes(0, 1)
         excused = (plain < low - 1e-9) & (self.in_hand[:HITS] > 0)
-        alone: Bools = np.isnan(plain) & ~np.isnan(self.both)
-        return alone | np.logical_or(plain > high + 1e-9, excused)
+        believed: Bools = (np.isnan(plain) & ~np.isnan(self.both)) | (plain > high + 1e-9) | excused
+        return believed
 
 
 def estimate(predictions: Sample, in_hand: Sample, earlier: Sample, *, fair: bool) -> Estimate:

@@ -83,7 +83,14 @@ def _by_class(side: Batch, config: Config) -> ByClass:
         return {}
     side = expanded(side, 0) if is_multilabel(config) else without_empty_predictions(side)
     rows = Rows(
-        side.predicted, side.actual, side.predicted == side.actual, side.count, side.time, {}
+        side.predicted,
+        side.actual,
+        side.predicted == side.actual,
+        side.count,
+        side.time,
+        {},
+        (),
+        config.limits,
     )
     counts: Ints = Confusion.of(rows, len(side.classes)).counts
     return dict(zip(side.classes, counts.T, strict=True))

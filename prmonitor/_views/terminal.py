@@ -67,6 +67,9 @@ def report_lines(report: Json, width: int = 100, encoding: str = "utf-8") -> Ite
 
 
 def backtest_lines(backtest: Json) -> Iterator[Text]:
+    for model in backtest.get("models", ()):
+        if estimated := list(_estimate_lines(model, "utf-8")):
+            yield from (Text(f"{segment_name(model)}, over the whole input", "bold"), *estimated)
     for alert in backtest["alerts"]:
         end = alert["resolved_at"]
         until = f"{_moment(end)} ({alert['outcome']})" if end else "the end (still firing)"
