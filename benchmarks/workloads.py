@@ -6,6 +6,7 @@ import uuid
 
 from benchmarks.streams import batches, messages
 from prmonitor._config.load import parse_config
+from prmonitor._config.schema import Events
 from prmonitor._daemon.engine import tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
@@ -29,10 +30,21 @@ def halves(pairs):
                 yield f'{{"id":"{id_}","timestamp":{at},"{field}":"class-{own % 20}"}}'.encode()
 
 
+def with_attributes(stream):
+    """The released tree reads past these fields, and has no such settings."""
+    fields = b',"language":"l%d","channel":"c%d","region":"r%d"}'
+    return [each[:-1] + fields % (n % 7, n % 3, n % 4) for n, each in enumerate(stream)]
+
+
+SEARCHED = "events: {attributes: [language, channel, region], examples: true}"
 WORKLOADS = {
     "10 classes": ("", lambda: messages(1_000_000, 10)),
     "1,000 classes": ("", lambda: messages(1_000_000, 1000)),
     "100 models of 20 classes": ("", lambda: messages(1_000_000, 20, 100)),
+    "three attributes and examples": (
+        SEARCHED * hasattr(Events(), "examples"),
+        lambda: with_attributes(messages(1_000_000, 10)),
+    ),
     "the join": ("join: {}", lambda: list(halves(100_000))),
 }
 

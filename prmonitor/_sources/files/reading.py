@@ -60,6 +60,7 @@ class Reading:
     @cached_property
     def fields(self) -> list[str]:
         timed = self.timed or matches_ids(self.config) or "timestamp" in self.events.attributes
+        timed |= self.events.examples
         return [f for f in fields_read(self.config, self.events) if timed or f != "timestamp"]
 
     @cached_property
