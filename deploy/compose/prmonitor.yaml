@@ -1,5 +1,11 @@
 kafka:
   brokers: [kafka:9092]
   topics: [predictions]
+events:
+  argmax: [prediction]
+  class_names: [apple, lemon, grape, melon, orange]
+  attributes: [camera]
+  examples: true
+join: {wait: 1m}
 alerts:
   floor: {value: 0.7, window: 5m}

@@ -9,21 +9,28 @@ from contextlib import suppress
 
 from confluent_kafka import Producer
 
+from prmonitor._alerts.incidents import incidents
 from prmonitor._clock import wall_time
 from prmonitor._commands.run import add_listen
 from prmonitor._config.load import parse_config
 from prmonitor._config.units import Address
 from prmonitor._daemon.logs import set_up_logging
 from prmonitor._daemon.service import Service
-from prmonitor._sources.fruit import BREAKS_AT, fruit_stream
-from prmonitor._views.report import models_report
+from prmonitor._sources.fruit import BREAKS_AT, LABEL_DELAY, fruit_stream
+from prmonitor._views.report import Json, models_report
 
 _TOPIC = "predictions"
 # Shorter than the defaults, so that there is something to see within a minute.
 _CONFIG = """
 kafka: {{brokers: ["{broker}"], topics: [{topic}], start: earliest}}
-windows: [20s, 30s, 5m]
-alerts: {{step: 2s, floor: {{value: 0.7, window: 20s}}}}
+events:
+  argmax: [prediction]
+  class_names: [apple, lemon, grape, melon, orange]
+  attributes: [camera]
+  examples: true
+join: {{wait: 1m}}
+windows: [30s, 1m, 5m]
+alerts: {{step: 2s}}
 """
 
 
@@ -72,19 +79,34 @@ def _produce(producer: Producer, stop: threading.Event) -> None:
 
 async def _narrate(service: Service) -> None:
     print(
-        f"\nA healthy model sorts five fruits. In {BREAKS_AT} s it will miss half the apples.\n"
+        f"\nA model sorts five fruits, and learns the truth {LABEL_DELAY} s later.\n"
+        f"In {BREAKS_AT} s one of its cameras will get dirty. Version 2 runs in its shadow.\n"
         f"Watch it at {service.url}/ or scrape {service.url}/metrics. Ctrl-C stops.\n",
         flush=True,
     )
+    told = set()
     while True:
         await asyncio.sleep(3)
         state = service.daemon.published
         window = state.snapshot.config.windows[0]
         for model in models_report(state.snapshot, window, wall_time()):
-            if worst := model["worst"]:
+            if model["version"] == "1" and model["worst"]:
                 alerts = f"{len(state.firing)} firing" if state.firing else "no alert"
+                print(f"last {window.name}:  {_figures(model)}  {alerts}", flush=True)
+        for incident in incidents(state.firing):
+            if (incident.id, incident.where) not in told:
+                told.add((incident.id, incident.where))
                 print(
-                    f"last {window.name}:  accuracy {model['accuracy']:.2f}  worst "
-                    f"{worst['value']:.2f} ({worst['class']} {worst['metric']})  {alerts}",
+                    f"\n{incident.message}\n  See it:    {service.url}/#incident={incident.id}\n"
+                    f"  Accept it: prmonitor accept {incident.id} --url {service.url}\n",
                     flush=True,
                 )
+
+
+def _figures(model: Json) -> str:
+    worst = {"worst": model["worst"], "estimated": model.get("estimated", {}).get("worst")}
+    return f"accuracy {model['accuracy']:.2f}" + "".join(
+        "  {} {value:.2f} ({class} {metric})".format(name, **each)
+        for name, each in worst.items()
+        if each
+    )

@@ -1,38 +1,63 @@
-"""The demo's stream: a five-fruit model that now and then loses half of its apples."""
+"""The demo's stream: a fruit sorter whose north camera now and then takes apples for oranges.
+
+Version 2 runs in its shadow and is not fooled. Labels come late, and for only some of the fruit.
+"""
 
 import json
 import time
+from collections import deque
 from collections.abc import Iterator
 from itertools import count
+from typing import Any
 
 import numpy as np
 
+from prmonitor._events.arrays import Bools, Floats, Ints
 from prmonitor._events.time import rfc3339
 
 FRUITS = ("apple", "lemon", "grape", "melon", "orange")
-HEALTHY = np.array(
-    [
-        [170, 3, 2, 2, 3],
-        [2, 170, 1, 4, 3],
-        [1, 3, 173, 2, 1],
-        [4, 2, 4, 167, 3],
-        [3, 1, 3, 2, 171],
-    ]
-)
-BROKEN = np.array([[90, 20, 30, 10, 30], *HEALTHY[1:]])
-PER_SECOND = 50
-PAST, BREAKS_AT, BROKEN_FOR, PERIOD = 300, 10, 600, 900  # seconds
+CAMERAS = ("north", "south")
+PER_SECOND, LABELLED = 50, 0.7
+PAST, BREAKS_AT, BROKEN_FOR, PERIOD, LABEL_DELAY = 300, 10, 600, 900, 10  # seconds
+_CLARITY = 3.2  # how far a fruit stands out from the noise, which makes about 95% right
+_SMUDGED = np.array([0.3, 0, 0, 0, 0.7])  # what an apple then looks like
+
+Event = dict[str, Any]
 
 
 def fruit_stream() -> Iterator[list[bytes]]:
     """Each second's messages: at once for a healthy past, to learn from, and then as time goes."""
-    random, start = np.random.default_rng(), time.time()
-    for second in count(-PAST):
+    start = time.time()
+    for second, events in enumerate(fruit_events(start, np.random.default_rng()), -PAST):
         time.sleep(max(0, start + second - time.time()))
+        yield [json.dumps(event).encode() for event in events]
+
+
+def fruit_events(start: float, random: np.random.Generator) -> Iterator[list[Event]]:
+    unlabelled: deque[list[Event]] = deque([[]] * LABEL_DELAY)
+    for second in count(-PAST):
+        now = int((start + second) * 1000)
+        ids = [f"r-{now // 1000 % 10**6}-{number}" for number in range(PER_SECOND)]
+        truth, camera = (random.integers(len(kind), size=PER_SECOND) for kind in (FRUITS, CAMERAS))
         broken = second >= 0 and (second - BREAKS_AT) % PERIOD < BROKEN_FOR
-        matrix = BROKEN if broken else HEALTHY
-        cells = random.choice(matrix.size, PER_SECOND, p=matrix.ravel() / matrix.sum())
-        common = {"timestamp": rfc3339(int((start + second) * 1000)), "model": "fruit"}
-        pairs = (divmod(cell, len(FRUITS)) for cell in cells)
-        events = ({"label": FRUITS[truth], "prediction": FRUITS[guess]} for truth, guess in pairs)
-        yield [json.dumps(common | event).encode() for event in events]
+        smudged = (truth == 0) & (camera == 0) & broken
+        noise = random.normal(size=(PER_SECOND, len(FRUITS)))
+        events = unlabelled.popleft()
+        for version, fooled in (("1", smudged), ("2", smudged & False)):
+            rows = zip(ids, camera, _scores(truth, noise, fooled).tolist(), strict=True)
+            common = {"model": "fruit", "version": version}
+            events = events + [
+                common | {"id": id, "camera": CAMERAS[at], "prediction": scores}
+                for id, at, scores in rows
+            ]
+        checked = np.flatnonzero(random.random(PER_SECOND) < LABELLED)
+        unlabelled.append([{"id": ids[at], "label": FRUITS[truth[at]]} for at in checked])
+        yield [event | {"timestamp": rfc3339(now)} for event in events]
+
+
+def _scores(truth: Ints, noise: Floats, fooled: Bools) -> Floats:
+    """True probabilities, except where the model is fooled. There it is at least less sure."""
+    looks = np.where(fooled[:, None], _SMUDGED, np.eye(len(FRUITS))[truth])
+    odds = np.exp((_CLARITY * looks + noise) * np.where(fooled, 1, _CLARITY)[:, None])
+    shares: Floats = (odds / odds.sum(axis=1, keepdims=True)).round(4)
+    return shares

@@ -29,7 +29,7 @@ def git_url(_):
 
 @pytest.mark.parametrize(
     ("source", "sign"),
-    [(wheel, "alert firing (drop): fruit: recall of apple"), (git_url, "no alert")],
+    [(wheel, "errors have grown where camera is north"), (git_url, "no alert")],
 )
 def test_the_installed_demo_runs(tmp_path, source, sign):
     environment = tmp_path / "environment"
@@ -44,7 +44,7 @@ def test_the_installed_demo_runs(tmp_path, source, sign):
         command = [environment / "bin/prmonitor", "demo", "--listen", "127.0.0.1:0"]
         demo = subprocess.Popen(command, cwd=Path("/"), stdout=output, stderr=output)
     try:
-        wait_for(lambda: sign in log.read_text(), 60, log.read_text)
+        wait_for(lambda: sign in log.read_text(), 120, log.read_text)
         assert "no alert" in log.read_text().split("alert firing")[0]
         with urllib.request.urlopen(re.search(r"Watch it at (\S+)", log.read_text())[1]) as page:
             assert b"<title>" in page.read()

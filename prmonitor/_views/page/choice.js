@@ -1,30 +1,32 @@
 // Which model and class to show, and what the address asks for that is not there.
 
 import { chosen } from "./address.js";
-import { incidents } from "./alerts.js";
+import { gravestFirst, hasClass, leading } from "./alerts.js";
 import { labelsOf, named, segmentId, segmentName } from "./words.js";
 
 // What the address names; failing that, the gravest alert's class; failing that, the worst.
-export function choose(view, models, alerts) {
+export function choose(view, models, incidents) {
   const { name, labels } = chosen();
-  const firing = alerts.filter((alert) => !alert.resolved_at);
-  const leads = incidents(view.live || firing.length ? firing : alerts).map(([alert]) => alert);
+  const leads = gravestFirst(view, incidents).flatMap(leading);
   const asked = Object.entries(labels);
   const fitting = models.filter((model) =>
     asked.every(([label, value]) => labelsOf(model)[label] === value));
   const exact = fitting.find((model) => Object.keys(labelsOf(model)).length === asked.length);
   const pool = exact ? [exact] : fitting.length ? fitting : models;
   const byId = new Map(pool.map((model) => [segmentId(model), model]));
-  const lead = leads.find((alert) => byId.has(segmentId(alert)));
+  // An alert on a whole model names no class, version or group.
+  const home = (alert) => byId.get(segmentId(alert)) ??
+    (!hasClass(alert) && pool.find(({ model }) => model === alert.model));
+  const lead = leads.find(home);
   // Healthy models trade places by chance, which must not take one from under the reader.
   const held = view.hash === location.hash && view.entry?.worst && view.entry;
-  const wanted = lead ?? held;
-  const segment = (wanted && byId.get(segmentId(wanted))) || pool[0];
-  return { segment, name: name ?? lead?.class ?? segment?.worst?.class ?? "" };
+  const segment = (lead ? home(lead) : held && byId.get(segmentId(held))) || pool[0];
+  const blamed = lead && hasClass(lead) ? lead.class : null;
+  return { segment, name: name ?? blamed ?? (segment?.headline ?? segment?.worst)?.class ?? "" };
 }
 
-export function gone({ entry, name: shown, windows, window: shownWindow }) {
-  const { name, window, labels } = chosen();
+export function gone({ entry, name: shown, windows, window: shownWindow, incidents }) {
+  const { name, window, incident, labels } = chosen();
   const asked = Object.entries(labels);
   const instead = (what) => (what == null ? "" : [" This is ", named(what), " instead."]);
   const found = [];
@@ -33,6 +35,9 @@ export function gone({ entry, name: shown, windows, window: shownWindow }) {
     found.push(["There is no ", named(wanted), " here.", instead(entry && segmentName(entry))]);
   } else if (entry && name != null && name !== shown) {
     found.push([named(segmentName(entry)), " has no class ", named(name), ".", instead(shown)]);
+  }
+  if (incident != null && !incidents.some(({ id }) => id === incident)) {
+    found.push(["There is no incident ", named(incident), " here. It may be too old to be kept."]);
   }
   if (windows && window != null && window !== shownWindow) {
     found.push(["There is no window ", named(window), ".", instead(shownWindow)]);

@@ -1,9 +1,9 @@
 // The two ranked charts: every precision and recall, and every drift ratio.
 
-import { heading, html, numberCell, panel, svg, table } from "./dom.js";
+import { heading, html, numberCell, panel, table } from "./dom.js";
 import { findBox, matching } from "./find.js";
 import { topOf } from "./lists.js";
-import { axis, barCell, key, keyLine, upright } from "./marks.js";
+import { axis, barCell, key, keyLine, swatch, upright } from "./marks.js";
 import { classRow, isFiring } from "./rows.js";
 import { count, fixed, outOf, range, score } from "./words.js";
 
@@ -31,8 +31,6 @@ export function rankedScores(view) {
         }, each.floor && upright(each.floor, "floor")),
       numberCell(outOf(metric, support), "support out-of"));
   };
-  const swatch = (kind) =>
-    svg("rect", { class: `bar ${kind}`, y: 1, width: 19, height: 10, rx: 2 });
   return panel("scores", "Precision and recall, worst first",
     [
       key(swatch("recall"), "recall"),

@@ -3,16 +3,18 @@
 import { chosen, chosenPeriod, endpoint } from "./address.js";
 import { choose } from "./choice.js";
 import { byEvidence } from "./models.js";
+import { versionPair } from "./versions.js";
 import { segmentId } from "./words.js";
 
 const PATIENCE = 30e3;
+const COMPARE_EVERY = 10e3;
 const LONGEST_NAME = 500; // characters of a class that surely fit in a request
 
 export function fromFile(view) {
   const models = byEvidence(view.models);
-  const { segment, name } = choose(view, models, view.alerts);
+  const { segment, name } = choose(view, models, view.incidents);
   const known = segment?.classes.some((each) => each.class === name);
-  return { models, entry: segment, name: known ? name : segment?.worst?.class };
+  return { models, entry: segment, name: known ? name : segment?.classes[0]?.class };
 }
 
 export async function ask(path, query = {}, patience = PATIENCE) {
@@ -28,29 +30,44 @@ export const failureOf = (error) => error.name === "TimeoutError"
   ? { state: "Stale", reason: "it is stopped or very busy" }
   : { state: "Offline", reason: error.message };
 
+// A verdict changes slowly and may take in thousands of classes, so not every poll asks for it.
+async function compared(view, pair, now) {
+  const asked = JSON.stringify(pair);
+  if (view.comparison?.asked === asked && now < view.comparison.at + COMPARE_EVERY) {
+    return view.comparison;
+  }
+  // A version may have been forgotten since it was listed, which is no outage.
+  const answer = pair && await get("api/v1/compare", pair).catch(() => null);
+  return answer && { ...answer, asked, at: now };
+}
+
 export async function fromDaemon(view) {
-  const [overview, { alerts: firing, resolved, backlog }, rejects] = await Promise.all([
+  const [overview, raised, rejects] = await Promise.all([
     get("page/models", { window: chosen().window ?? "" }),
     get("api/v1/alerts"),
     get("api/v1/rejects"),
   ]);
-  const [alerts, models] = [[...firing, ...resolved], byEvidence(overview.models)];
-  const { segment, name } = choose(view, models, alerts);
-  const [onset] = firing
+  const incidents = [...raised.incidents, ...raised.resolved_incidents];
+  const models = byEvidence(overview.models);
+  const { segment, name } = choose(view, models, incidents);
+  const [onset] = raised.alerts
     .filter((alert) => segment && alert.class === name && segmentId(alert) === segmentId(segment))
     .map((alert) => alert.since).sort();
-  const past = chosenPeriod();
+  const ended = raised.resolved_incidents.find(({ id }) => id === chosen().incident);
+  const past = chosenPeriod() ?? (ended && { from: ended.since, to: ended.resolved_at });
   const detail = segment && await get("page/model", {
     key: segment.key, window: overview.window, class: [...name].slice(0, LONGEST_NAME).join(""),
     // Unless the reader has chosen a window, the history goes back far enough to show the fall.
     ...(past ? { onset: past.from, until: past.to } : onset && !chosen().window && { onset }),
   });
   return {
-    ...overview, models, alerts, backlog, period: past,
+    ...overview, models, incidents, period: past,
+    alerts: [...raised.alerts, ...raised.resolved], backlog: raised.backlog,
     rejects: rejects.last, rejectCounts: rejects.counts,
     warnings: rejects.warnings?.map((each) => each.message),
     entry: detail && { ...segment, ...detail },
     name: detail?.chosen,
+    comparison: segment && await compared(view, versionPair(models, segment), overview.now),
     failure: null,
   };
 }

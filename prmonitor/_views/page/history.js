@@ -2,7 +2,7 @@
 
 import { setting } from "./address.js";
 import { heading, html, numberCell, panel, percent, svg, table } from "./dom.js";
-import { key, keyLine, upright } from "./marks.js";
+import { key, keyLine, traceKey, upright } from "./marks.js";
 import { alertsOn } from "./rows.js";
 import { count, DAY, HOUR, METRICS, MINUTE, moment, named, outOf, period, score } from "./words.js";
 
@@ -122,11 +122,9 @@ export function classHistory(view) {
       : "To keep this file small, only alerted and low-scoring classes have a history.");
   }
   const alerts = history.by_events ? [] : alertsOn(view, view.name);
-  const swatch = (metric) => svg("g", { class: metric }, keyLine("trace"));
   return panel("history", title,
     [
-      key(swatch("recall"), "recall"),
-      key(swatch("precision"), "precision"),
+      ["recall", "precision"].map(traceKey),
       floor && key(keyLine("floor"), "floor"),
       alerts.length > 0 &&
         key([

@@ -13,7 +13,7 @@ export function labelState(view) {
   const { labels, coverage: classes } = view.entry;
   if (!labels) return null;
   const shared = view.models.filter(({ model }) => model === view.entry.model).length > 1;
-  const scope = shared ? ", in all versions and groups" : "";
+  const scope = shared ? ", whole model" : "";
   const share = (each) => (each.predictions ? each.labelled / each.predictions : 2);
   const ranked = classes.toSorted((one, other) =>
     share(one) - share(other) || other.predictions - one.predictions);
@@ -30,7 +30,9 @@ export function labelState(view) {
       fact("Delay", labels.delay == null ? NONE : span(labels.delay),
         labels.delay == null ? "no label yet" : "of recent labels"),
       fact("Never labelled", count(labels.expired + labels.defaulted),
-        labels.defaulted ? `${count(labels.defaulted)} got the default label` : `in time${scope}`)),
+        labels.defaulted
+          ? `${count(labels.defaulted)} got the default label`
+          : `within the wait${scope}`)),
     wide(table([
       heading("Predicted class"),
       ["Predictions", "Labelled", "Coverage"].map((text) => heading(text, "number")),

@@ -1,6 +1,6 @@
 // The alerts that have ended, or all those of a backtest, each with its span.
 
-import { alertLink, sentences } from "./alerts.js";
+import { alertLink, incidentLink } from "./alerts.js";
 import { html, panel, percent, svg } from "./dom.js";
 import { shortened } from "./lists.js";
 import { DOT, moment, period, plural, span } from "./words.js";
@@ -31,7 +31,8 @@ export function alertLog(view) {
         alertLink(alert, start + alert.rule),
         html("span", { class: "note" }, `${DOT}${alert.rule} alert from ${when}`)),
       !view.live && spanBar(view, alert),
-      sentences([alert]));
+      html("p", {}, alert.message, " ",
+        html("span", { class: "note" }, incidentLink({ id: alert.incident }, "Its incident"))));
   };
   const [title, hint] = view.live
     ? ["Recently ended alerts", "Newest first."]

@@ -1,7 +1,7 @@
 // Keeps the page current, and answers the reader.
 
 import { address, PRESENT, setting } from "./address.js";
-import { incidents } from "./alerts.js";
+import { gravestFirst, leading, subject } from "./alerts.js";
 import { gone } from "./choice.js";
 import { ask, failureOf, fromDaemon, fromFile } from "./data.js";
 import { patch } from "./dom.js";
@@ -15,7 +15,7 @@ const QUIET = 4000;
 
 const embedded = JSON.parse(document.getElementById("data").textContent);
 const plainTitle = document.title;
-let view = { live: !embedded, kind: "live", models: [], alerts: [], ...embedded };
+let view = { live: !embedded, kind: "live", models: [], alerts: [], incidents: [], ...embedded };
 let round = 0;
 let timer;
 let pulse;
@@ -24,15 +24,18 @@ function render(news = {}) {
   view = { ...view, ...news };
   const focus = document.activeElement.dataset?.focus;
   patch(document.getElementById("page"), page(view));
-  // These two hold state that attributes do not.
-  const [menu, box] = ["model", "find"].map((id) => document.getElementById(id));
-  if (menu && menu.value !== segmentId(view.entry)) menu.value = segmentId(view.entry);
+  // These hold state that attributes do not.
+  for (const menu of document.querySelectorAll("select")) {
+    if (menu.value !== menu.dataset.value) menu.value = menu.dataset.value;
+  }
+  const box = document.getElementById("find");
   if (box && box.value !== (setting("find") ?? "")) box.value = setting("find");
   if (focus && document.activeElement.dataset.focus !== focus) {
     document.querySelector(`[data-focus="${CSS.escape(focus)}"]`)?.focus({ preventScroll: true });
   }
-  const [[alert] = []] = incidents(view.alerts.filter((each) => view.live && !each.resolved_at));
-  document.title = alert ? `\u25b2 ${alert.class} ${alert.metric}${DOT}${plainTitle}` : plainTitle;
+  const [open] = gravestFirst(view, view.incidents)
+    .filter((each) => view.live && !each.resolved_at && each.severity !== "info");
+  document.title = open ? `\u25b2 ${subject(leading(open)[0])}${DOT}${plainTitle}` : plainTitle;
 }
 
 // A large poll may rightly be slow or rare, so whether the daemon lives is asked apart from it.
@@ -66,7 +69,7 @@ async function refresh() {
   const id = news.entry && segmentId(news.entry);
   const own = (news.alerts ?? view.alerts).filter((alert) => segmentId(alert) === id);
   const alertsByClass = Map.groupBy(own, (alert) => alert.class);
-  render({ ...news, alertsByClass, gone: gone(news), hash: location.hash });
+  render({ ...news, alertsByClass, gone: gone({ ...view, ...news }), hash: location.hash });
 }
 
 // Also names the model and class on show, which until then may have followed the alerts.
@@ -95,7 +98,8 @@ function click(event) {
     event.preventDefault();
     location.hash = link.getAttribute("href");
     // What these links change may be out of sight.
-    if (link.closest("#models, #log")) reveal("#notices:not(:empty), #tiles, #empty");
+    if (link.dataset.focus?.startsWith("incident")) reveal("header");
+    else if (link.closest("#models, #log")) reveal("#notices:not(:empty), #tiles, #empty");
     else if (link.closest(".charts, #classes")) reveal("#history, .report #confusions");
   }
 }
@@ -105,7 +109,10 @@ addEventListener("hashchange", refresh);
 addEventListener("visibilitychange", () => document.hidden || refresh());
 addEventListener("beforeprint", () => render({ printing: true }));
 addEventListener("afterprint", () => render({ printing: false }));
-addEventListener("change", ({ target }) => target.id === "model" && openModel(target.value));
+addEventListener("change", ({ target: { id, value, dataset } }) => {
+  if (id === "model") openModel(value);
+  else if (dataset.role) location.hash = address(view.entry, view.name, { [dataset.role]: value });
+});
 addEventListener("input", ({ target }) =>
   target.id === "find" && amend({ find: target.value || null }));
 addEventListener("keydown", ({ target, key: pressed, isComposing }) => {

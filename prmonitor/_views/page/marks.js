@@ -33,6 +33,11 @@ export const key = (shape, text) =>
 
 export const keyLine = (kind) => svg("line", { class: kind, x1: 0, x2: 20, y1: 6, y2: 6 });
 
+export const swatch = (kind) =>
+  svg("rect", { class: `bar ${kind}`, y: 1, width: 19, height: 10, rx: 2 });
+
+export const traceKey = (metric) => key(svg("g", { class: metric }, keyLine("trace")), metric);
+
 export const warning = () =>
   svg("svg", { class: "sign", viewBox: "0 0 16 16", role: "img", "aria-label": "Alert:" },
     svg("path", { d: "M8 1l7.5 13.5H.5zM7.2 6v4.5h1.6V6zm0 5.5V13h1.6v-1.5z" }));

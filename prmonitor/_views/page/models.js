@@ -36,7 +36,7 @@ export function modelTable(view) {
       html("td", {}, worst
         ? html("div", {}, named(worst.class), html("span", { class: "note" }, worst.metric,
           model.events < FEW_EVENTS && ", few events"))
-        : html("span", { class: "note" }, labels && !labels.labelled ? "no labels yet" : "silent")),
+        : html("span", { class: "note" }, labels?.labelled === 0 ? "no labels yet" : "silent")),
       numberCell(score(worst?.value), "value"),
       numberCell(score(model.accuracy ?? model.exact_match), "accuracy"),
       numberCell(count(model.events), "support"),

@@ -5,7 +5,7 @@ import { html, numberCell, panel, table, wide } from "./dom.js";
 import { matching } from "./find.js";
 import { shortened } from "./lists.js";
 import { classRow, isFiring } from "./rows.js";
-import { count, fixed, METRICS, range, score } from "./words.js";
+import { count, fixed, METRICS, naturally, range, score } from "./words.js";
 
 const lowest = (each) => Math.min(each.precision ?? 2, each.recall ?? 2);
 
@@ -30,7 +30,7 @@ const COLUMNS = [
 function sorted(classes, by, sign) {
   const value = (each) => (by ? each[by] : lowest(each));
   return classes.toSorted(by === "class"
-    ? (one, other) => sign * one.class.localeCompare(other.class, "en", { numeric: true })
+    ? (one, other) => sign * naturally(one.class, other.class)
     : (one, other) =>
       (value(one) == null) - (value(other) == null) || sign * (value(one) - value(other)));
 }

@@ -1,19 +1,24 @@
 // The page's frame, and the order of its parts.
 
 import { address, PRESENT } from "./address.js";
-import { firingAlerts } from "./alerts.js";
 import { driftRatios, rankedScores } from "./classes.js";
 import { heatMap, widthOf } from "./confusions.js";
 import { fact, html, note, svg } from "./dom.js";
 import { nothingYet, silence } from "./empty.js";
+import { estimatedWorst, estimateTable } from "./estimates.js";
 import { classHistory } from "./history.js";
+import { incidentList } from "./incidents.js";
 import { provenance, rejectList } from "./input.js";
 import { labelState } from "./labels.js";
 import { alertLog } from "./log.js";
 import { modelTable, multilabel } from "./models.js";
 import { isOld, notices, outage } from "./notices.js";
+import { scoreCharts } from "./scores.js";
 import { classTable } from "./table.js";
-import { ago, count, DOT, named, period, plural, score, segmentId, segmentName } from "./words.js";
+import { versionTable } from "./versions.js";
+import {
+  ago, count, DOT, named, naturally, period, plural, score, segmentId, segmentName,
+} from "./words.js";
 
 function state(view) {
   if (!view.live) return `${plural(view.accepted, "event")}${DOT}${count(view.rejected)} rejected`;
@@ -26,7 +31,7 @@ function header(view) {
   const { models, entry } = view;
   // In order of name, so that the list does not move under the pointer.
   const options = models.map((model) => [segmentName(model), model])
-    .sort(([one], [other]) => one.localeCompare(other, "en", { numeric: true }))
+    .sort(([one], [other]) => naturally(one, other))
     .map(([name, model]) => html("option", { value: segmentId(model) }, name));
   const windowLink = (window) => html("a", {
     href: address(entry, view.name, { ...PRESENT, window }),
@@ -40,7 +45,8 @@ function header(view) {
         svg("path", { d: "M1 6h12v4H1zM1 11h14v4H1z" })),
       "prmonitor", !view.live && html("span", {}, ` ${view.kind}`)),
     html("div", { class: "choices" },
-      entry && html("label", {}, "Model", html("select", { id: "model" }, options)),
+      entry && html("label", {}, "Model",
+        html("select", { id: "model", "data-value": segmentId(entry) }, options)),
       entry && view.live && html("nav", { "aria-label": "Window" },
         "Window", html("div", {}, view.windows.map(windowLink)))),
     html("p", { class: "state" }, state(view)));
@@ -52,6 +58,7 @@ function tiles(view) {
   return html("div", { id: "tiles" },
     html("dl", { class: "facts" },
       fact("Worst metric", score(worst.value), [named(worst.class), ` ${worst.metric}`]),
+      estimatedWorst(view),
       multilabel(view.entry)
         ? fact("Exact match", score(view.entry.exact_match), "every class right")
         : fact("Accuracy", score(accuracy), "of all events"),
@@ -70,7 +77,6 @@ function charts(view) {
     html("div", { class: `charts ${view.kind} ${wordy}` },
       rankedScores(view), view.kind !== "report" && classHistory(view),
       driftRatios(view), !multilabel(view.entry) && heatMap(view)),
-    classTable(view),
   ];
 }
 
@@ -84,8 +90,13 @@ const otherModels = (view) => view.models.filter((entry) => entry !== view.entry
 export function page(view) {
   const content = view.entry?.worst ? charts : view.entry ? silence : nothingYet;
   const places = [
+    !view.live && versionTable(view),
     !view.live && provenance(view),
     (!view.live || view.now) && content(view),
+    view.entry && estimateTable(view),
+    view.entry && scoreCharts(view),
+    view.live && versionTable(view),
+    view.entry?.worst && classTable(view),
     view.entry && labelState(view),
     !view.live && alertLog(view),
     view.entry && modelTable(view),
@@ -95,7 +106,7 @@ export function page(view) {
   return html("div", { id: "page", class: view.failure && "stale" },
     header(view),
     html("main", {},
-      outage(view), notices(view), firingAlerts(view), places.map((part) => html("div", {}, part))),
+      outage(view), notices(view), incidentList(view), places.map((part) => html("div", {}, part))),
     view.live && html("footer", {}, ["metrics", "api/v1/report", "api/v1/alerts"]
       .map((path) => html("a", { href: path }, `/${path}`))));
 }

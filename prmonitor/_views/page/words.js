@@ -58,6 +58,8 @@ export function span(length) {
 // By the daemon's clock, since the reader's may be wrong.
 export const ago = (view, time) => `${span(view.now - new Date(time))} ago`;
 
+export const naturally = (one, other) => one.localeCompare(other, "en", { numeric: true });
+
 // A segment is a model, or one version or group of it. Alerts name theirs by the same fields.
 export const labelsOf = ({ model, version, groups }) =>
   ({ model, ...(version && { version }), ...groups });

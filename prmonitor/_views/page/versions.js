@@ -1,0 +1,61 @@
+// Two versions side by side, with the verdict on the candidate.
+
+import { setting } from "./address.js";
+import { heading, html, numberCell, panel, table, wide } from "./dom.js";
+import { matching } from "./find.js";
+import { FIRST_ROWS, shortened } from "./lists.js";
+import { classRow } from "./rows.js";
+import { count, METRICS, named, naturally, plural, score } from "./words.js";
+
+const VERDICTS = { worse: "worse", no_worse: "no worse", undecided: "undecided" };
+
+const versionsOf = (models, { model: name }) =>
+  [...new Set(models.filter((each) => each.model === name && each.version && each.newest)
+    .map((each) => each.version))].sort(naturally);
+
+// What the address names; failing that, the version on show against its neighbour.
+export function versionPair(models, segment) {
+  const versions = versionsOf(models, segment);
+  if (versions.length < 2) return null;
+  const known = (role) => versions.find((version) => version === setting(role));
+  const candidate = known("candidate") ??
+    versions[versions.indexOf(segment.version) + 1] ?? versions.at(-1);
+  const others = versions.filter((version) => version !== candidate);
+  const baseline = others.find((version) => version === known("baseline")) ??
+    others[Math.max(0, versions.indexOf(candidate) - 1)];
+  return { model: segment.model, baseline, candidate };
+}
+
+function versionMenus(view) {
+  const versions = versionsOf(view.models, view.entry);
+  const menu = (role) => html("label", {}, role,
+    html("select", { "data-role": role, "data-value": view.comparison[role].version },
+      versions.map((version) => html("option", { value: version }, version))));
+  return html("div", { class: "choices" }, menu("baseline"), menu("candidate"));
+}
+
+export function versionTable(view) {
+  const { comparison } = view;
+  if (!comparison) return null;
+  const { baseline, candidate, verdict, classes, window, paired } = comparison;
+  const [shown, more] = shortened(view, "versions", matching(classes), FIRST_ROWS);
+  const row = (each) => classRow(view, each.class, each.verdict === "worse", "versions",
+    METRICS.map((metric) =>
+      [each.baseline, each.candidate].map((side) => numberCell(score(side[metric])))),
+    numberCell(count(each.candidate.actual), "support"),
+    numberCell(VERDICTS[each.verdict], each.verdict));
+  return panel("versions",
+    ["Version ", named(candidate.version), " against ", named(baseline.version)],
+    [paired ? "On the events that both predicted" : "While both were running",
+      window && `, in the last ${window}`,
+      `: ${plural(baseline.labels, "label")} and ${count(candidate.labels)}, of all groups.`],
+    view.live && versionMenus(view),
+    html("p", { class: `advice ${verdict}` }, comparison.message),
+    wide(table([
+      heading("Class"),
+      ["Precision", "Recall"].map((metric) => [baseline, candidate]
+        .map(({ version }) => heading([metric, html("br"), named(version)], "number"))),
+      heading("Labels", "number support"), heading("Verdict", "number"),
+    ], shown.map(row), { class: "listing" })),
+    more);
+}
