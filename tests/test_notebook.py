@@ -115,10 +115,25 @@ def test_values_of_any_type_are_read(either_way):
     assert [accuracy(table, **own) for table, own in zip(tables, options, strict=True)] == [1] * 5
 
 
+def test_pandas_own_types_and_dicts_of_scores_are_read_as_they_print(either_way):
+    frame = fruit(300)
+    days = frame.timestamp.dt.tz_localize(None).dt.to_period("D")
+    frame = frame.assign(
+        timestamp=days, band=pd.cut(frame.p, [-1, 0.5, 1]), y=frame.y.map(str.encode)
+    )
+    either_way()
+    result = prmonitor.backtest(frame, **COLUMNS, group_by="band")
+    assert result.to_dict()["first_event_at"] == "2026-01-05T00:00:00Z"
+    assert {row["band"] for row in result.to_rows()} == {"(-1.0, 0.5]", "(0.5, 1.0]"}
+    scores = {"label": ["a", "b"], "prediction": [{"a": 0.9, "b": 0.1}, {"b": 0.7}]}
+    assert prmonitor.evaluate(pd.DataFrame(scores), argmax="prediction").to_dict()["accepted"] == 2
+
+
 def test_a_table_will_do_for_any_file_and_a_dict_for_the_config():
     predictions = pd.DataFrame({"id": [1, 2, 3], "out": [0, 1, 1]})
     assert accuracy(predictions=predictions, labels={"id": [3, 1, 2], "y": [1, 0, 0]}) == 2 / 3
     assert accuracy(predictions=np.array([0, 1, 1, 2]), labels=pd.Series([0, 1, 2, 2])) == 3 / 4
+    assert accuracy(predictions=np.eye(2) * 0.9, labels=[0, 1], argmax="prediction") == 1
     aliases = {"events": {"aliases": {"é": "a"}}}
     assert accuracy({"label": ["a"], "prediction": ["é"]}, config=aliases) == 1
     frame = fruit()

@@ -7,6 +7,8 @@ from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace, _Appe
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from numpy import ndarray
+
 from prmonitor._errors import InputError
 from prmonitor._sources.files.frames import Frame
 
@@ -14,8 +16,6 @@ from prmonitor._sources.files.frames import Frame
 def as_arguments(parser: ArgumentParser, table: Any, options: Mapping[str, Any]) -> Namespace:
     arguments, actions = parser.parse_args([]), _actions(parser)
     tables = [] if table is None else table if isinstance(table, list | tuple) else [table]
-    if tables and isinstance(tables[0], Mapping) and not any(map(_is_many, tables[0].values())):
-        raise InputError("make a DataFrame of these rows first")
     arguments.files = [
         _source(each, f"table {at + 1}" if tables[1:] else "table")
         for at, each in enumerate(tables)
@@ -57,7 +57,9 @@ def _argument(action: Action, name: str, value: Any) -> Any:
     if action.dest == "config":
         return value if isinstance(value, Mapping) else os.fspath(value)
     if action.metavar == "FILE":
-        is_column = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
+        is_column = (
+            isinstance(value, list | tuple | ndarray) or len(getattr(value, "shape", ())) == 1
+        )
         return _source({name: value} if is_column else value, name)
     if action.metavar == "A,B" and _is_many(value):
         names = list(map(_text, value))

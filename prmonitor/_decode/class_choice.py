@@ -132,7 +132,7 @@ class _Chooser:
     def _shaped(self, value: Any) -> Any:
         if type(value) is str and value.startswith(("[", "{")):  # as a CSV cell holds them
             try:
-                value = parse_inner(value, self._limits)
+                value = parse_inner(_with_commas(value), self._limits)
             except Refused as refusal:
                 large = refusal.args[0] == "too_large"
                 return refusal if large else self._refusal(value, "is not a JSON list or object")[0]
@@ -226,3 +226,10 @@ def _all_largest(vectors: list[tuple[Any, ...]], names: _Names) -> tuple[Coded, 
 @lru_cache(16)
 def _indexes(width: int) -> _Names:
     return tuple(range(width))
+
+
+def _with_commas(text: str) -> str:
+    """numpy prints a vector as `[0.1 1. ]`, and pandas saves that. One cut short has `...`."""
+    if "..." in text or text.lstrip("[-+.e0123456789 \n") != "]":
+        return text
+    return f"[{','.join(n.rstrip('.').replace('.e', 'e') for n in text[1:-1].split())}]"

@@ -15,7 +15,7 @@ from prmonitor._measures.confusion import ACTUAL, PREDICTED
 from prmonitor._measures.tally import total
 
 KINDS = (
-    *("same_column", "one_hot", "scores_as_classes", "no_shared_class"),
+    *("same_column", "one_hot", "scores_as_classes", "no_shared_class", "numbering"),
     *("lists_as_classes", "missing_as_class", "lookalikes", "limit", "attribute"),
 )
 _MAY_BE_MISSING = ("NA", "N/A", "n/a", "None", "none", "-", "?", "-100")
@@ -39,7 +39,8 @@ _REMEDIES = {
         "compare them with a threshold first, as in scores >= 0.5",
     ),
     "names": (
-        "rename one side with `aliases` in a config, or name indexes with --class-names",
+        "rename one side with `aliases` in a config, name indexes with --class-names, or name the "
+        "class that a score is of with --positive-class",
         "set `class_names` or `aliases`",
         "rename one side, as `aliases` does in a config",
     ),
@@ -180,6 +181,20 @@ def _mismatch(sides: Sides, declared: Collection[str], style: int) -> Iterator[S
         sure = not declared and (alike or min(len(predicted), len(actual)) > 1)
         text = f"no prediction is among the labels: {shown}; {_REMEDIES['names'][style]}"
         yield Sign("no_shared_class", text, sure)
+    elif actual.total() >= (_ENOUGH_EVENTS if style == CONFIG else 1) and _numbered_apart(sides):
+        [unpredicted] = actual.keys() - predicted.keys()
+        text = (
+            f"{own[0]} is only ever a prediction, and {unpredicted} only a label, so the two may "
+            f"be numbered differently; if so, {_REMEDIES['names'][style]}"
+        )
+        yield Sign("numbering", text)
+
+
+def _numbered_apart(sides: Sides) -> bool:
+    """One side counts from 0, and the other from 1 as R does, or is -1 and 1 as for an SVM."""
+    size, names = len(sides.actual), [set(side) for side in sides]
+    others = [{str(number + 1) for number in range(size)}, *[{"-1", "1"}] * (size == 2)]
+    return set(map(str, range(size))) in names and any(other in names for other in others)
 
 
 def _one_hot(field: str, seen: Counter[str]) -> bool:

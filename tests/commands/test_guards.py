@@ -199,3 +199,23 @@ class TestTwoFiles:
             assert (
                 accuracy(report(*sides(json.dumps(log), labels), "--preset", "open-inference")) == 1
             )
+
+
+@pytest.mark.parametrize(
+    ("rows", "flag", "names"),
+    [
+        ("1,0.1 / 2,0.9", "--threshold=0.5", "1,2"),
+        ("-1,0.1 / 1,0.9", "--threshold=0.5", "-1,1"),
+        (
+            '1,"[0.8, 0.1, 0.1]" / 2,[0. 1. 0.] / 3,[1.e-05 0 9.e-01]',
+            "--argmax=prediction",
+            "1,2,3",
+        ),
+    ],
+)
+def test_classes_numbered_in_two_ways_are_warned_of(file, rows, flag, names):
+    events = file(f"label,prediction / {rows}")
+    [warning] = report(events, flag).json["warnings"]
+    assert "numbered differently" in warning and "--class-names" in warning
+    mended = report(events, flag, f"--class-names={names}")
+    assert (accuracy(mended), mended.json["warnings"]) == (1, [])

@@ -54,7 +54,7 @@ def test_scores_become_classes(events, value, classes):
         (ARGMAX, [0.1, 0.9], "has 2 scores for 3 class names"),
         (ARGMAX, [0.1, None, 0.2], "not a number"),
         (ARGMAX, [0.1, float("nan"), 0.2], "not a number"),
-        (ARGMAX, "[0.1 0.7 0.2]", "is not a JSON list"),
+        (ARGMAX, "[0.1 ... 0.2]", "is not a JSON list"),
         (ARGMAX, 0.3, "is a single score; set `threshold`"),
         (ARGMAX, {"class": 2, "score": 0.9}, "keys that are not in class_names"),
         (ARGMAX, [[[0.1, 0.9]]], "neither a class nor a score"),

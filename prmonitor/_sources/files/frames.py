@@ -40,6 +40,9 @@ def _columns(table: Any, name: str) -> tuple[list[Any], list[Any]]:
     """No library is imported, since the caller has whichever made the table."""
     kind = type(table)  # a pandas table also answers to its columns' names
     if isinstance(table, Mapping):
+        for key, column in table.items():
+            if isinstance(column, str | Mapping) or not hasattr(column, "__len__"):
+                raise InputError(f"{name}: {key!r} is no column; make a DataFrame of rows first")
         return list(table), list(table.values())
     if hasattr(kind, "iloc") and table.ndim == 2:  # pandas
         index, names = table.index, list(table.columns)
@@ -57,7 +60,7 @@ def _columns(table: Any, name: str) -> tuple[list[Any], list[Any]]:
         return table.column_names, [table[column] for column in table.column_names]
     raise InputError(
         f"{name} must be a DataFrame, an Arrow table, a dict of columns or a path, "
-        f"and not {kind.__name__}"
+        f"and not {kind.__name__}; give two arrays as --predictions and --labels"
     )
 
 
@@ -68,12 +71,14 @@ def _column(values: Any) -> list[Any] | Coded:
 
         from prmonitor._sources.files.parquet import from_arrow
 
-        if not isinstance(values, pa.Array | pa.ChunkedArray):
-            is_polars = hasattr(type(values), "to_arrow")
-            values = values.to_arrow() if is_polars else pa.array(values, from_pandas=True)
-        return from_arrow(
-            pa.chunked_array(values if hasattr(values, "chunks") else [values]).combine_chunks()
-        )
+        array = values.to_arrow() if hasattr(type(values), "to_arrow") else values
+        is_arrow = isinstance(array, pa.Array | pa.ChunkedArray)
+        array = array if is_arrow else pa.array(values, from_pandas=True)
+        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        # It would give dicts each other's keys, and make numbers of pandas' periods and intervals.
+        kind = getattr(array.type, "value_type", array.type)
+        if is_arrow or not isinstance(kind, pa.StructType | pa.BaseExtensionType):
+            return from_arrow(array)
     is_narrow = str(getattr(values, "dtype", "")).lower() == "float32"  # iterating would widen it
     items = list(np.asarray(values) if is_narrow else values)
     return items if set(map(type, items)) <= _PLAIN else list(map(_plain, items))
@@ -84,10 +89,12 @@ def _plain(item: Any) -> Any:
         return None
     if isinstance(item, np.float32 | np.datetime64):
         return float(str(item)) if isinstance(item, np.float32) else str(item).replace("NaT", "")
+    if isinstance(item, bytes):
+        return item.decode(errors="backslashreplace")
     if isinstance(item, np.generic):
         return item.item()
     if isinstance(item, dict):
         return {str(key): _plain(value) for key, value in item.items()}
-    if hasattr(item, "__len__") and not isinstance(item, str | bytes):
+    if hasattr(item, "__len__") and not isinstance(item, str):
         return list(map(_plain, item))
     return item if type(item) in _PLAIN else str(item)  # times come out as ISO 8601
