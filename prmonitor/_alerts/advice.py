@@ -1,9 +1,41 @@
 """Which threshold would restore a positive class's precision or recall."""
 
+from collections.abc import Collection
 from typing import Any
 
-from prmonitor._measures.confusion import METRICS
+from msgspec.structs import replace
+
+from prmonitor._alerts.alert import Finding
+from prmonitor._alerts.steps import Steps, Stream
+from prmonitor._count.curves import Curves
+from prmonitor._measures.confusion import METRICS, PREDICTED
 from prmonitor._measures.curves import Curve
+from prmonitor._measures.predictions import Predictions
+from prmonitor._measures.scores import ClassScores
+from prmonitor._measures.tally import Tally, total
+
+
+def advised(finding: Finding, steps: Steps, stream: Stream, tallies: Collection[Tally]) -> Finding:
+    """With advice at the end of its message, if the class has a threshold to move."""
+    if not any(ClassScores in tally for tally in tallies):
+        return finding
+    (segment, name), curves = (
+        steps.layout.owner(stream[1]),
+        Curves(tallies, steps.layout, steps.limits),
+    )
+    if curves.positive(segment) != name or _is_selective(steps, stream[1], tallies):
+        return finding
+    words = advice(curves.of(segment)[name], name, stream[0], finding.expected)["message"]
+    return replace(finding, message=f"{finding.message} {words}")
+
+
+def _is_selective(steps: Steps, slot: int, tallies: Collection[Tally]) -> bool:
+    """Whether the class's predictions get labels far more often than the rest."""
+    made, labelled = total(Predictions, tallies, steps.limits), steps.sum(tallies)[PREDICTED]
+    if not made or slot >= len(made.by_slot):
+        return False
+    others = made.by_slot.sum() - made.by_slot[slot], labelled.sum() - labelled[slot]
+    return bool(labelled[slot] * others[0] > 2 * made.by_slot[slot] * others[1])
 
 
 def advice(curve: Curve, name: str, metric: int, target: float) -> dict[str, Any]:

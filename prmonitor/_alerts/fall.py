@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from prmonitor._alerts import baseline
+from prmonitor._alerts.advice import advised
 from prmonitor._alerts.alert import Finding
 from prmonitor._alerts.baseline import BaselineState
 from prmonitor._alerts.diagnosis import LABELLING, MIX, UNCLEAR, diagnose
@@ -14,6 +15,7 @@ from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.sentence import describe, which_predictions
 from prmonitor._alerts.steps import Steps, Stream
 from prmonitor._measures.confusion import ACTUAL, HITS
+from prmonitor._measures.weights import Weights
 
 
 def onset(state: BaselineState, steps: Steps, stream: Stream) -> int:
@@ -72,9 +74,13 @@ def describe_fall(
     claim = "fell from {expected}{source} to {now} since {since}"
     source = _source(state, steps, stream, reference, expected)
     finding = describe(steps, stream, totals - earlier, since, expected, diagnosis, claim, **source)
-    return replace(
-        finding, counters_before=earlier, message=finding.message + which_predictions(steps)
-    )
+    tallies = [block.tally for block in steps.history if block.start >= start]
+    message = finding.message + which_predictions(steps)
+    if any(Weights in tally for tally in tallies):
+        message += " These figures count the sampled events, and leave their weights aside."
+        return replace(finding, counters_before=earlier, message=message)
+    finding = replace(finding, counters_before=earlier, message=message)
+    return advised(finding, steps, stream, tallies)
 
 
 def usual_value(state: BaselineState, stream: Stream) -> float:

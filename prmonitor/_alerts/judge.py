@@ -11,14 +11,14 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from prmonitor._alerts.alert import Alert, Identity
+from prmonitor._alerts.alert import Alert, Finding, Identity
 from prmonitor._alerts.arrivals import Arrivals
 from prmonitor._alerts.causes import Causes
 from prmonitor._alerts.history import extended
 from prmonitor._alerts.incidents import assigned
 from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.outcomes import Outcomes
-from prmonitor._alerts.rule import Rule, RuleState
+from prmonitor._alerts.rule import Rule, RuleState, Subject
 from prmonitor._alerts.steps import Labels, Steps
 from prmonitor._config.alerts import Alerts
 from prmonitor._config.limits import Limits
@@ -103,7 +103,8 @@ class Judge:
             self.labels,
             opens_epoch,
             self.whole,
-            self.memory,
+            *(self.memory, self.limits),
+            partial(self._arrivals.tally, span.start, span.stop),
             lambda: self._arrivals.counts(self._judged),
             self._record,
         )
@@ -124,15 +125,16 @@ class Judge:
             for subject, stream in rule.firing(state, steps).items():
                 identity = subject[0], rule.name, *subject[1:]
                 explain = partial(rule.explain, state, steps, stream)
+                with_cause = _as_it_is if rule.unlabelled else causes.added_to
                 if alert := earlier.pop(identity, None):
                     age = memory.steps - memory.began.get(identity, -_LONGEST_EPOCH)
                     due = not _until_rewrite(age) or (steps.opens_epoch and age > _LONGEST_EPOCH)
                     if due and (finding := explain(alert.finding)) is not alert.finding:
-                        alert = replace(alert, finding=causes.added_to(finding, subject))
+                        alert = replace(alert, finding=with_cause(finding, subject))
                     memory.firing[identity] = replace(alert, severity=rule.severity)
                 elif not self.known(identity, steps.end):
                     started_at, memory.began[identity] = steps.end + self.delay, memory.steps
-                    finding = causes.added_to(explain(None), subject)
+                    finding = with_cause(explain(None), subject)
                     new.append(Alert(*identity, started_at, finding, rule.severity))
         if new:
             firing = *memory.firing.values(), *earlier.values(), *self.others()
@@ -160,6 +162,11 @@ class Judge:
         if first < self._judged:
             starts, self._recorded = self._starts[first : self._judged].tolist(), self._judged
             memory.history = extended(memory.history, starts, tally_of, self.limits)
+
+
+def _as_it_is(finding: Finding, subject: Subject) -> Finding:
+    """Causes are found among errors, and without labels there are none to look at."""
+    return finding
 
 
 def _until_rewrite(age: int) -> int:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from prmonitor._alerts.alert import Alert, Finding, Outcome
+from prmonitor._alerts.briefing import Briefing
 from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.state import State
@@ -45,12 +46,17 @@ class Rule:
     state: ClassVar[type[State]] = RuleState
     by_age: ClassVar[bool] = False  # whether it also judges late labels, apart for each age
     acceptable: ClassVar[bool] = False  # whether `accept` ends its alerts
+    unlabelled: ClassVar[bool] = False  # whether it judges all predictions, in place of pairs
+    briefed: ClassVar[bool] = False
     severity = "warning"
 
     @classmethod
     def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
         """For one model; None if it is off."""
         raise NotImplementedError
+
+    def brief(self, state: Any, briefing: Briefing, layout: Layout) -> None:
+        """Between two steps, if it is `briefed` and predictions with no label are counted."""
 
     def look_ahead(self, state: Any, steps: Steps) -> int:
         """How many of the steps it can judge at once: none but the last may start or end an alert.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from prmonitor._alerts.history import History
 from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.outcomes import Outcomes
+from prmonitor._config.limits import Limits
 from prmonitor._config.units import WindowSpec
 from prmonitor._count.counts import Counts
 from prmonitor._count.slots import Layout
@@ -46,6 +47,8 @@ class Steps:
     opens_epoch: bool  # then it is one step. What is learned takes effect only at such a step.
     whole: bool  # whether the input is over, or has paused as it does between batches
     memory: Memory
+    limits: Limits
+    tally: Callable[[], Tally]  # of the timely events
     # These two are slow to ask for at every step. In a look ahead, they stand before the run.
     counts: Callable[[], Counts]
     record: Callable[[], None]

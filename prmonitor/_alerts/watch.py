@@ -7,6 +7,7 @@ import numpy as np
 
 from prmonitor._alerts.alert import Alert, Identity
 from prmonitor._alerts.arrivals import Arrivals, ManySteps, OneStep
+from prmonitor._alerts.briefing import Briefing
 from prmonitor._alerts.history import History
 from prmonitor._alerts.judge import Judge
 from prmonitor._alerts.ladder import PROMPT, Ladder
@@ -26,20 +27,28 @@ from prmonitor._measures.tally import EMPTY
 
 
 class Watch:
-    def __init__(self, model: str, config: Config, reference: Reference, counts: Counts) -> None:
+    def __init__(
+        self,
+        model: str,
+        config: Config,
+        reference: Reference,
+        counts: Counts,
+        unlabelled: bool = False,
+    ) -> None:
+        self._kinds = [rule for rule in RULES if rule.unlabelled == unlabelled]
         self.memories = {PROMPT: Memory()}  # by the age of labels
         self.provisional: Memory | None = None  # the prompt one, with the open step judged
         self.open = EMPTY  # the timely events of the step that the clock stands in
         self.open_untimely: Ints | None = None
         self.open_until = NEVER
-        self.ladder = Ladder.of(config.join) if config.join else None
+        self.ladder = Ladder.of(config.join) if config.join and not unlabelled else None
         self.over: dict[Identity, tuple[int, int]] = {}  # when each last ended, and at which age
         self._counts = counts
         self.configure(model, config, reference)
 
     def configure(self, model: str, config: Config, reference: Reference) -> None:
         self.settings = settings = config.model(model).alerts
-        rules = (rule.configured(settings, config, reference) for rule in RULES)
+        rules = (rule.configured(settings, config, reference) for rule in self._kinds)
         self.rules = [rule for rule in rules if rule]
         self.limits = config.limits
         self._watching = Layout(()), np.zeros(0, bool)
@@ -101,6 +110,12 @@ class Watch:
         self._judge(age, memory, length or self.settings.step).hear(arrivals)
         for alert in memory.ended[before:] if self.ladder else ():
             self.over[alert.identity] = (alert.resolved_at or 0) - age, age
+
+    def brief(self, briefing: Briefing) -> None:
+        layout, memory = self._counts.slots.layout, self.memories[PROMPT]
+        for rule in self.rules:
+            if rule.briefed:
+                rule.brief(memory.state(rule.name, rule.state, len(layout)), briefing, layout)
 
     def retire(self, segments: Collection[Segment], time: int) -> None:
         for memory in self.memories.values():

@@ -49,6 +49,10 @@ class Segments(Section, frozen=True):
     tolerance: Share = 0.03
 
 
+class Estimates(Section, frozen=True):
+    tolerance: Share = 0.03
+
+
 class Ceiling(Section, frozen=True):
     window: WindowSpec | None = None
 
@@ -59,6 +63,7 @@ class Alerts(Section, frozen=True):
     mix: Mix | None = Mix()
     segment: Segments | UnsetType | None = UNSET  # on if there are attributes
     ceiling: Ceiling | None = None
+    estimate: Estimates | UnsetType | None = UNSET  # on if `score` is mapped
     notify: Literal["alerts", "incidents"] = "alerts"
     example_url: Text | None = None
     ignore: tuple[Text, ...] = ()

@@ -16,7 +16,7 @@ _TOUCHED = 0.02  # of a class's trials
 
 
 def accept(monitor: Monitor, incident: str, now: int) -> None:
-    for model in monitor.scored.by_name.values():
+    for model in monitor.watched():
         if not model.watch.provisional:  # as after a restart; it may have begun in the open step
             model.preview(now)
         if _accept(model.watch, model.counts.slots.layout, incident):

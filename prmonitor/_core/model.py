@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from prmonitor._alerts.alert import Alert
+from prmonitor._alerts.briefing import Briefing
 from prmonitor._alerts.history import History
 from prmonitor._alerts.ladder import PROMPT
 from prmonitor._alerts.reference import Reference
@@ -39,10 +40,17 @@ class ModelView:
 
 
 class Model:
-    def __init__(self, name: str, config: Config, budget: Budget, reference: Reference) -> None:
+    def __init__(
+        self,
+        name: str,
+        config: Config,
+        budget: Budget,
+        reference: Reference,
+        unlabelled: bool = False,
+    ) -> None:
         self.name = name
         self.counts = Counts(name, config, budget)
-        self.watch = Watch(name, config, reference, self.counts)
+        self.watch = Watch(name, config, reference, self.counts, unlabelled)
         self.pauses = Pauses()
         self.revision = 0
         self._reference = reference
@@ -78,6 +86,10 @@ class Model:
 
     def add_to_counters(self, rows: list[int], batch: Batch) -> None:
         self.counts.add_to_counters(rows, self._by_class(batch))
+        self._changed()
+
+    def brief(self, briefing: Briefing) -> None:
+        self.watch.brief(briefing)
         self._changed()
 
     def make_room(self, time: int) -> bool:

@@ -22,12 +22,18 @@ References = Mapping[str, Mapping[str, Reference]]
 
 class Models:
     def __init__(
-        self, config: Config, references: References, exceeded: Counter[str], *, judged: bool
+        self,
+        config: Config,
+        references: References,
+        exceeded: Counter[str],
+        *,
+        judged: bool,
+        unlabelled: bool = False,
     ) -> None:
         self.by_name: dict[str, Model] = {}
         self.budget = Budget(config.limits, exceeded)
         self.ended: list[Alert] = []  # of models that have been dropped
-        self._judged = judged
+        self._judged, self._unlabelled = judged, unlabelled
         self.configure(config, references)
 
     def configure(self, config: Config, references: References) -> None:
@@ -37,7 +43,8 @@ class Models:
             model.configure(self._model_config, self.reference(model.name))
 
     def create(self, name: str) -> Model:
-        self.by_name[name] = Model(name, self._model_config, self.budget, self.reference(name))
+        config, reference = self._model_config, self.reference(name)
+        self.by_name[name] = Model(name, config, self.budget, reference, self._unlabelled)
         return self.by_name[name]
 
     def evict(self, time: int) -> bool:
@@ -80,7 +87,7 @@ class Models:
 
 
 def without_rules(config: Config) -> Config:
-    quiet = Alerts(segment=None, drop=None)
+    quiet = Alerts(segment=None, estimate=None, drop=None)
     models = {name: replace(model, alerts=quiet) for name, model in config.models.items()}
     return replace(config, alerts=quiet, models=models)
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from prmonitor._alerts.alert import Alert
 from prmonitor._config.schema import Config
 from prmonitor._core.admission import admit
-from prmonitor._core.model import ModelView
+from prmonitor._core.briefings import Schedule, brief, needs_briefings
+from prmonitor._core.model import Model, ModelView
 from prmonitor._core.models import Models, References, by_model
 from prmonitor._events.batch import Batch
 from prmonitor._events.rejects import Reject
@@ -46,7 +47,10 @@ class Monitor:
         self.config = config
         self.exceeded: Counter[str] = Counter()
         self.scored = Models(config, references or {}, self.exceeded, judged=judged)
-        self.intake = Models(config, references or {}, self.exceeded, judged=False)
+        self.intake = Models(
+            config, references or {}, self.exceeded, judged=judged, unlabelled=True
+        )
+        self.schedule, self._briefs = Schedule(), judged and needs_briefings(config)
         # The one place that asks whether ids are matched. Predictions ask for room as they come.
         self.ledger = ledger = ledger or Ledger.temporary()
         self.matcher = Matcher(ledger)
@@ -67,7 +71,7 @@ class Monitor:
 
     def configure(self, config: Config, references: References, now: int | None = None) -> None:
         """Takes new alert settings, and judges the open steps by them."""
-        self.config = config
+        self.config, self._briefs = config, needs_briefings(config)
         self.scored.configure(config, references)
         self.intake.configure(config, references)
         self.preview(now)
@@ -78,13 +82,16 @@ class Monitor:
         detail = "limits.models, groups or series leaves no room for {}".format
         for part, refused in admit(self._gate, batch, self._make_room):
             if refused is not None:
-                rows = zip(
+                where = zip(
                     part.origin[refused].tolist(), part.segment[refused].tolist(), strict=True
                 )
-                rejects += [Reject(at, "limit", detail(part.segments[code])) for at, code in rows]
+                rejects += [Reject(at, "limit", detail(part.segments[code])) for at, code in where]
                 part = part.take(~refused)
             events += int(part.count.sum())
-            self._count(self.matcher.add(part) if len(part) else (), now)
+            for rows, due in self.schedule.cut(part) if self._briefs else [(part, False)]:
+                self._count(self.matcher.add(rows) if len(rows) else (), now)
+                if due:
+                    self._brief()
         return events, rejects
 
     def finish(self, now: int = 0, *, everything: bool = False) -> None:
@@ -93,18 +100,22 @@ class Monitor:
 
     def preview(self, now: int | None = None, *, only_due: bool = False) -> bool:
         """Judges open steps as they stand. With no `now`, the input is over."""
-        models = self.scored.by_name.values()
-        due = [m for m in models if not only_due or now is None or m.preview_due(now)]
+        due = [m for m in self.watched() if not only_due or now is None or m.preview_due(now)]
         for model in due:
             model.preview(now)
         return bool(due)
 
     def firing(self) -> list[Alert]:
-        return [a for model in self.scored.by_name.values() for a in model.watch.firing.values()]
+        return [a for model in self.watched() for a in model.watch.firing.values()]
+
+    def watched(self) -> list[Model]:
+        """The models of pairs, and those of all predictions that a rule judges."""
+        intakes = (m for m in self.intake.by_name.values() if m.watch.rules or m.watch.firing)
+        return [*self.scored.by_name.values(), *intakes]
 
     def take_ended(self) -> list[Alert]:
         """The alerts that have ended since the last call. One that a preview ended comes again."""
-        return self.scored.take_ended()
+        return self.scored.take_ended() + self.intake.take_ended()
 
     def snapshot(self) -> Snapshot:
         return Snapshot(
@@ -126,6 +137,12 @@ class Monitor:
                     if name in self.intake.by_name:
                         self.intake.by_name[name].add_to_counters(rows, part)
             self.scored.add(pairs, now)
+
+    def _brief(self) -> None:
+        for name, intake in self.intake.by_name.items():
+            totals = self.matcher.totals.models.get(name)
+            lag = totals.recent_delay if totals else None
+            brief(self.config, intake, self.scored.by_name.get(name), lag or 0)
 
     def _make_room(self, name: str, time: int) -> None:
         gate, limits = self._gate, self.config.limits

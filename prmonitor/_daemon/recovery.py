@@ -49,7 +49,7 @@ def apply(monitor: Monitor, step: Step) -> Any:
 
 def rehearse(monitor: Monitor) -> None:
     """Judges the open steps that have news, and keeps no verdict."""
-    for model in monitor.scored.by_name.values():
+    for model in monitor.watched():
         if model.pauses.unjudged_since is not None:
             copy.copy(model.watch).preview(resolve=False, whole=False)
 

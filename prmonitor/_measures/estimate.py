@@ -103,14 +103,18 @@ class Estimate:
             intervals[name] = (value - down).clip(min=0), (value + up).clip(max=most)
         return intervals
 
+    def ends(self, z: float = Z95) -> Floats:
+        """The low and the high ends, each like `both`."""
+        intervals = self.intervals(z)
+        return np.array([intervals[metric] for metric in METRICS]).swapaxes(0, 1)
+
     def overrules(self, plain: Floats) -> Bools:
         """Where to believe it over that precision and recall, which are NaN if there are none.
 
         Without labels of its own it cannot see a model that is sure and wrong, so it then excuses
         nothing that older labels show.
         """
-        ends = self.intervals()
-        low, high = np.array([ends[metric] for metric in METRICS]).swapaxes(0, 1)
+        low, high = self.ends()
         excused = (plain < low - 1e-9) & (self.in_hand[:HITS] > 0)
         believed: Bools = (np.isnan(plain) & ~np.isnan(self.both)) | (plain > high + 1e-9) | excused
         return believed

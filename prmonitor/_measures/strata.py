@@ -37,6 +37,11 @@ class Sample(NamedTuple):
         cells = np.vstack([places[self.cells[:2]], self.cells[2]])
         return Sample(list(names), counts, strata, scored, cells)
 
+    def resized(self, predictions: Floats) -> "Sample":
+        """As predictions alone, of which each class has so many."""
+        scale = predictions / self.counts[PREDICTED].clip(min=1)
+        return self._replace(counts=self.counts * scale, scored=self.scored * scale[:, None])
+
     def table(self) -> tuple[Floats, Floats]:
         """Events and errors by class and stratum. A last stratum holds those with no score."""
         rest = self.counts[[PREDICTED, HITS]] - self.scored.sum(axis=2)

@@ -6,6 +6,7 @@ import msgspec
 
 from prmonitor._core.model import Model
 from prmonitor._core.monitor import Monitor
+from prmonitor._events.time import NEVER
 from prmonitor._join.totals import JoinTotals
 from prmonitor._join.watermark import Watermark
 from prmonitor._state.alert_records import AlertRecord, alert_records, restored_alerts
@@ -49,6 +50,7 @@ class MonitorRecord(msgspec.Struct):
     join: JoinTotalsRecord
     watermark: WatermarkRecord
     ended: list[AlertRecord]  # of models that have been dropped
+    briefed: tuple[int, int] = (NEVER, 0)  # when the last briefing was, and the rows since
 
 
 def models_by_owner(monitor: Monitor) -> Iterator[tuple[str, Model]]:
@@ -61,7 +63,8 @@ def monitor_parts(monitor: Monitor) -> Parts:
         dict(monitor.exceeded),
         msgspec.convert(monitor.matcher.totals, JoinTotalsRecord, from_attributes=True),
         msgspec.convert(monitor.matcher.watermark, WatermarkRecord, from_attributes=True),
-        alert_records(monitor.scored.ended),
+        alert_records(monitor.scored.ended + monitor.intake.ended),
+        (monitor.schedule.last, monitor.schedule.rows),
     )
     return {"record": record}
 
@@ -77,6 +80,7 @@ def restore_monitor(monitor: Monitor, owners: dict[str, Parts]) -> list[str]:
         saved, matcher = msgspec.convert(owners[MONITOR]["record"], MonitorRecord), monitor.matcher
         monitor.exceeded.update(saved.exceeded)
         monitor.scored.ended = restored_alerts(saved.ended)
+        monitor.schedule.last, monitor.schedule.rows = saved.briefed
         matcher.watermark = msgspec.convert(saved.watermark, Watermark, from_attributes=True)
         totals = msgspec.convert(saved.join, JoinTotals, from_attributes=True)
         for name in totals.__struct_fields__:  # in place, since the join shares them

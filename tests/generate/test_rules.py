@@ -164,6 +164,7 @@ FAULTS = [
     (alert("floor", between(30, 120, 1)), relayed("floor")),
     (alert("drop", between(30, 120, 1)), relayed("drop")),
     (alert("mix", between(30, 120, 1)), relayed("mix")),
+    (alert("estimate", between(30, 120, 1)), relayed("estimate")),
     (alert("segment", between(30, 120, 1)), relayed("segment")),
     (ceiling(between(30, 120, 0.4, 0.9)), too_seldom(APPLE)),
     (
