@@ -8,22 +8,25 @@ import numpy as np
 
 from prmonitor._config.events import Events
 from prmonitor._config.units import WindowSpec
+from prmonitor._core.estimates import estimator
 from prmonitor._core.model import ModelView
 from prmonitor._core.monitor import Snapshot
 from prmonitor._count.confusions import ConfusedPair, top_confusions
+from prmonitor._count.segments import metrics_by_segment
 from prmonitor._count.slots import Layout
 from prmonitor._count.window import Window
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import rfc3339
-from prmonitor._measures.confusion import Cells, add, widen
-from prmonitor._measures.metrics import ClassMetrics
-from prmonitor._measures.sets import matches_by_segment
+from prmonitor._measures.confusion import Cells, add
 from prmonitor._measures.tally import EMPTY, cells_of
 from prmonitor._views.history import class_history
 from prmonitor._views.label_state import class_coverage, label_state, stray_labels
-from prmonitor._views.report import Json, segment_entries, worst_first
+from prmonitor._views.report import Json, segment_entries, with_estimate, worst_first
 
-_DRAWN = ("class", "true_positives", "predicted", "actual", "f1", "floor")
+_DRAWN = {
+    *("class", "true_positives", "predicted", "actual", "precision", "recall", "f1", "drift_ratio"),
+    *("floor", "roc_auc", "average_precision", "estimated"),
+}
 _DRAWN_RATIOS = ("precision", "recall", "drift_ratio")
 _CELLS = 400
 _CELLS_OF_CLASS = 40
@@ -72,35 +75,38 @@ def detail(
     slots = model.counts.layout.slots.get(segment, {}) if model else {}
     names = sorted({*slots, *(each["class"] for each in coverage)})
     chosen = next((name for name in names if name.startswith(prefix)), None)
-    if not model or not slots:
-        return _unscored(segment) | {"coverage": coverage, "chosen": chosen or names[0]}
-    longer = _reaching(model, spec, now, onset)
-    past = None if onset is None or until is None else _between(longer, onset, until)
-    window = past or model.counts.window(spec, now)
-    [entry] = segment_entries(model, window, [segment], confusions=0)
-    chosen = chosen or entry["classes"][0]["class"]
-    slot = slots.get(chosen)
-    history = {"history": None if slot is None else class_history(longer, slot)}
-    if span := entry["span"]:  # the model's, and this segment may have stopped before the others
-        span = {end: min(time, _newest(model, segment)) for end, time in span.items()}
+    entry, past = None, None
+    if model and slots:
+        longer = _reaching(model, spec, now, onset)
+        past = None if onset is None or until is None else _between(longer, onset, until)
+        window = past or model.counts.window(spec, now)
+        floor = snapshot.config.model(segment.model).alerts.floor
+        [entry] = segment_entries(model, window, [segment], 0, floor, drawn=chosen)
+        chosen = chosen or entry["classes"][0]["class"]
+        entry["confusions"] = _confusions(window, model.counts.layout, segment, slots.get(chosen))
+        if span := entry["span"]:  # the model's, and this segment may have stopped sooner
+            entry["span"] = {end: min(time, _newest(model, segment)) for end, time in span.items()}
+        for each in entry["classes"]:
+            if each["class"] == chosen:
+                each["history"] = class_history(longer, slots[chosen])
+    if not past and (intake := snapshot.intake.get(segment.model)):
+        predicted = intake.counts.layout.slots.get(segment)
+        if predicted and (found := estimator(snapshot.config, model, intake, spec, now)(segment)):
+            entry = with_estimate(entry, segment, predicted, found)
+    entry = entry or _unscored(segment) | {"classes": []}
     return entry | {
-        "span": span,
         "period_held": past is not None,
-        "chosen": chosen,
-        "classes": [
-            _drawn(each) | (history if each["class"] == chosen else {}) for each in entry["classes"]
-        ],
-        "confusions": _confusions(window, model.counts.layout, segment, slot),
+        "chosen": chosen or names[0],
+        "classes": [_drawn(each) for each in entry["classes"]],
         "coverage": coverage,
     }
 
 
 def _lines(model: ModelView, spec: WindowSpec, now: int) -> Iterator[tuple[Segment, Json]]:
     layout = model.counts.layout
-    window = model.counts.window(spec, now)
-    counts, matches = widen(window.total, len(layout)), matches_by_segment(window.buckets.values())
+    metrics = metrics_by_segment(model.counts.window(spec, now), layout)
     for segment, columns in layout.columns.items():
-        scores = ClassMetrics(counts[:, columns], matches.get(segment))
+        scores = metrics(segment)
         line = _unscored(segment) | {"newest": _newest(model, segment)}
         if worst := scores.worst:
             name = layout.names[columns[worst.place]]
@@ -156,10 +162,12 @@ def _between(window: Window, start: int, end: int) -> Window | None:
 
 
 def _drawn(each: Json) -> Json:
-    """The rest of a class's entry, and the intervals' last digits, would be most of each poll."""
+    """Only a charted class is whole: the rest, and the last digits, would be most of each poll."""
+    if "history" in each or "distribution" in each:
+        return each
     ends = each["intervals"]
     intervals = {n: ends[n] and [round(end, 6) for end in ends[n]] for n in _DRAWN_RATIOS}
-    return {name: each.get(name) for name in (*_DRAWN, *_DRAWN_RATIOS)} | {"intervals": intervals}
+    return {name: each[name] for name in _DRAWN & each.keys()} | {"intervals": intervals}
 
 
 def _confusions(window: Window, layout: Layout, segment: Segment, slot: int | None) -> list[Json]:

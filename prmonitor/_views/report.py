@@ -72,6 +72,7 @@ def segment_entries(
     segments: Iterable[Segment],
     confusions: int,
     floor: Floor | None = None,
+    drawn: str | None = None,
 ) -> Iterator[Json]:
     layout, tallies = model.counts.layout, window.buckets.values()
     metrics, cells = metrics_by_segment(window, layout), cells_of(tallies)
@@ -84,7 +85,7 @@ def segment_entries(
         names = list(layout.slots[segment])
         entry = _entry(segment, scores, names, thresholds, confused.get(segment, []))
         if curves:
-            add_scores(entry, curves, segment, floor, model.reference)
+            add_scores(entry, curves, segment, floor, model.reference, drawn)
         entry["span"] = span if scores.events else None
         if worst := scores.worst:
             own = cells.actual if worst.metric == "recall" else cells.predicted
@@ -166,10 +167,17 @@ def _summary(worst: Json, metric: str, errors: list[ConfusedPair]) -> str:
     low, high = worst["intervals"][metric]
     often = (worst["drift_ratio"], 1) if worst["actual"] else (worst["predicted"], 0)
     return (
-        f"The worst is {metric} of {worst['class']}, at {worst[metric]:.2f} ({low:.2f} to "
-        f"{high:.2f}, {labels(support)}). {how_often(*often)}"
+        f"The worst is {metric} of {worst['class']}, at {_short(worst[metric])} ({_short(low)} to "
+        f"{_short(high)}, {labels(support)}). {how_often(*often)}"
         f"{where_errors_go(index, partners, partners)}."
     )
+
+
+def _short(value: float) -> str:
+    """As the page writes it: a class with errors never looks perfect, nor one with hits dead."""
+    if 0 < value < 0.005 or 0.995 <= value < 1:
+        return f"{min(max(value, 0.001), 0.999):.3f}"
+    return f"{value:.2f}"
 
 
 def _by_class(values: Floats) -> list[Any]:

@@ -25,15 +25,21 @@ _RANKS_ONLY = "The scores are not probabilities, so there is no calibration erro
 
 
 def add_scores(
-    entry: Json, curves: Curves, segment: Segment, floor: Floor | None, reference: Reference
+    entry: Json,
+    curves: Curves,
+    segment: Segment,
+    floor: Floor | None,
+    reference: Reference,
+    drawn: str | None,
 ) -> None:
-    """To a segment's entry. Only its worst classes, and a positive one, get curves to draw."""
+    """To a segment's entry. A positive class gets curves, and so does `drawn` or else the worst."""
     own, positive = curves.of(segment), curves.positive(segment)
     if own or curves.unreadable(segment):
         entry["scores"] = _overall(own, positive, curves.unreadable(segment))
     for place, row in enumerate(entry["classes"]):
         if curve := own.get(name := row["class"]):
-            row |= _of_class(curve, drawn=place < _DRAWN_CLASSES or name == positive)
+            wanted = place < _DRAWN_CLASSES if drawn is None else name == drawn
+            row |= _of_class(curve, drawn=wanted or name == positive)
             if name == positive:
                 given = reference.get(segment.groups, {}).get(name)
                 targets = _missed_targets(row, floor.of(name) if floor else 0, given)

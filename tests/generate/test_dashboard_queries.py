@@ -16,7 +16,11 @@ from tests.support.programs import wait_for
 from tests.support.prometheus import prometheus
 
 HOSTILE = 'a"b\\c\n{{ . }} <script>'
-CONFIG = {"events": {"group_by": ["country"]}, "join": True, "alerts": {"floor": 0.7}}
+CONFIG = {
+    "events": {"group_by": ["country"], "fields": {"score": "p"}, "positive_class": "apple"},
+    "join": True,
+    "alerts": {"floor": 0.7},
+}
 CHOSEN = {"job": "monitor", "model": "fruit", "window": "1h", "__rate_interval": "1m"}
 
 
@@ -34,7 +38,13 @@ def events():
 @pytest.fixture(scope="module")
 def server(kafka, tmp_path_factory):
     folder, topic = tmp_path_factory.mktemp("dashboard"), kafka.topic()
-    kafka.send(topic, [event | {"id": number} for number, event in enumerate(events())])
+    kafka.send(
+        topic,
+        [
+            event | {"id": number, "p": 0.9 if event.get("prediction") == "apple" else 0.1}
+            for number, event in enumerate(events())
+        ],
+    )
     config = CONFIG | {"kafka": {"brokers": [kafka.address], "topics": [topic]}}
     replicas = [Daemon(folder / name, config) for name in "ab"]
     with ExitStack() as stack:
@@ -133,6 +143,8 @@ def test_the_top_names_the_broken_class_and_counts_two_replicas_once(server):
     assert grafana.legends("Accuracy") == {"accuracy": 0.871}
     assert grafana.legends("Alerts firing") == {"alerts": 1}
     assert grafana.legends("Labelled events") == {"events": 1000}
+    [incident] = grafana.rows("Open incidents")
+    assert "recall of apple is 0.50" in incident["message"]
     [alert] = grafana.rows("Firing alerts")
     assert "recall of apple is 0.50" in alert["message"]
     assert alert["started"] / 1000 == approx(time.time(), abs=600)
@@ -145,8 +157,8 @@ def test_classes_come_worst_first_with_their_floors_drift_and_confusions(server)
     where = {"version": "1", "country": "se"}
     rows = grafana.rows("Precision and recall, worst first")
     assert len(rows) == 10
-    assert rows[0] == {"class": "apple", "metric": "recall", **where, "value": 0.5, "labels": 180}
-    assert (rows[1]["class"], rows[1]["value"], rows[1]["labels"]) == ("grape", 173 / 211, 211)
+    assert rows[0] == {"class": "apple", "metric": "recall", **where, "value": 0.5, "out of": 180}
+    assert (rows[1]["class"], rows[1]["value"], rows[1]["out of"]) == ("grape", 173 / 211, 211)
     worst = grafana.legends("Worst classes")
     assert (worst["apple 1 se"], worst["floor of apple"], len(worst)) == (0.5, 0.7, 10)
     assert grafana.legends("Drift ratio (w_a/w_t)")["apple 1 se"] == 100 / 180
@@ -178,6 +190,15 @@ def test_label_panels_show_what_is_still_unlabelled(server):
     lowest = grafana.rows("Recall ceiling")[0]
     assert (lowest["class"], lowest["ceiling"]) == ("apple", approx(100 / 180))
     assert grafana.legends("Waiting for the other half") == {"predictions": 60, "labels": 1}
+
+
+def test_estimates_and_scores_stand_beside_the_exact_figures(server):
+    grafana = Grafana(server, version="1")
+    worst = grafana.rows("Estimates, beside the exact figures")[0]
+    assert (worst["class"], worst["metric"], worst["labelled only"]) == ("apple", "recall", 0.5)
+    assert worst["at least"] <= worst["estimated"] == approx(0.5) and worst["at most"] >= 0.5
+    [apple] = grafana.rows("Scores")
+    assert apple["roc auc"] == approx((90 / 180 + 710 / 720) / 2)
 
 
 def test_health_shows_each_replica(server):

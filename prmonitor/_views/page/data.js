@@ -60,12 +60,14 @@ export async function fromDaemon(view) {
     // Unless the reader has chosen a window, the history goes back far enough to show the fall.
     ...(past ? { onset: past.from, until: past.to } : onset && !chosen().window && { onset }),
   });
+  const entry = detail && { ...segment, ...detail };
   return {
-    ...overview, models, incidents, period: past,
+    ...overview, entry, incidents, period: past,
     alerts: [...raised.alerts, ...raised.resolved], backlog: raised.backlog,
     rejects: rejects.last, rejectCounts: rejects.counts,
     warnings: rejects.warnings?.map((each) => each.message),
-    entry: detail && { ...segment, ...detail },
+    // The entry is a moment newer than its line, and one value must not be shown as two.
+    models: models.map((model) => (model === segment && !past && entry) || model),
     name: detail?.chosen,
     comparison: segment && await compared(view, versionPair(models, segment), overview.now),
     failure: null,

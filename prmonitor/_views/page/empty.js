@@ -25,7 +25,7 @@ export function nothingYet(view) {
 }
 
 export function silence(view) {
-  if (!view.live) return nothingYet(view);
+  if (!view.live && !view.entry.estimated) return nothingYet(view);
   const { newest } = view.entry;
   const name = named(segmentName(view.entry));
   if (!newest) return panel("empty", "No labels yet", [name, " has only predictions so far."]);

@@ -2,7 +2,7 @@
 
 import { html, note, panel, percent, svg } from "./dom.js";
 import { key, swatch, traceKey } from "./marks.js";
-import { count, DOT, fixed, METRICS, named, percentage, score } from "./words.js";
+import { count, DOT, METRICS, named, percentage, score } from "./words.js";
 
 const brief = (number) => `${Number(number.toPrecision(3))}`;
 
@@ -76,7 +76,7 @@ export function scoreCharts(view) {
   const figures = [
     ["ROC AUC", own.roc_auc], ["average precision", own.average_precision],
     ["log loss", own.log_loss],
-  ].filter(([, value]) => value != null).map(([term, value]) => `${term} ${fixed(value, 3)}`);
+  ].filter(([, value]) => value != null).map(([term, value]) => `${term} ${score(value)}`);
   const names = scores.among === "predictions" ? ["right", "wrong"] : ["of the class", "of others"];
   return panel("curves", ["Scores of ", named(name)],
     ["Labelled events only. ", figures.length > 0 && `${figures.join(DOT)}. `, scores.note],

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from prmonitor._sources.fruit import FRUITS, PAST, fruit_events
 from tests.support.core import T0
 from tests.support.examples import five_fruits, pairs
-from tests.views.page.reading import rows
+from tests.views.page.reading import FLOOR, rows
 
 SORTER = {
     "events": {
@@ -76,3 +76,32 @@ def test_two_versions_stand_side_by_side_with_the_verdict(page, daemon):
     page.get_by_label("candidate").select_option("9")
     expect(page.locator("#versions")).to_contain_text("No worse: on every class, version 9")
     expect(page.get_by_label("baseline")).to_have_value("10")
+
+
+def test_estimates_are_marked_beside_the_exact_figures_and_scores_are_drawn(page, daemon):
+    server = daemon(SORTER).start()
+    server.post(sorter(time.time()))
+    page.goto(f"{server.url}/#model=fruit&version=1&class=apple&window=5m")
+    [entry] = [e for e in server.get("/api/v1/report?window=5m")["models"] if e["version"] == "1"]
+    [apple] = [each for each in entry["classes"] if each["class"] == "apple"]
+    expect(page.locator("#estimates")).to_contain_text(entry["estimated"]["note"])
+    [row] = [row for row in rows(page, "estimates") if row[0] == "apple"]
+    assert row[3] == f"{apple['recall']:.2f}"
+    assert row[4].startswith(f"≈{apple['estimated']['recall']:.2f}")
+    expect(page.locator("#tiles")).to_contain_text("Estimated worst≈")
+    expect(page.locator("#curves")).to_contain_text(f"ROC AUC {apple['roc_auc']:.3f}")
+    marks = [
+        each.locator(".plot").locator("rect, circle").count()
+        for each in page.locator("figure").all()
+    ]
+    assert marks == [40, len(apple["reliability"]), 2 * len(apple["thresholds"])]
+
+
+def test_a_report_draws_a_positive_class_and_says_which_threshold_meets_the_floor(page, written):
+    cells = [("fraud", 0.9, 50), ("fraud", 0.3, 50), ("fine", 0.1, 900)]
+    events = [{"label": label, "prediction": score, "count": n} for label, score, n in cells]
+    flags = "--threshold", "0.5", "--positive-class", "fraud", "--class-names", "fine,fraud"
+    written("report", events, FLOOR, *flags)
+    expect(page.locator("#curves h2")).to_have_text("Scores of fraud")
+    expect(page.locator(".advice")).to_contain_text("would bring recall of fraud to 0.70")
+    expect(page.locator("#estimates")).to_have_count(0)
