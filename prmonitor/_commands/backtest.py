@@ -25,6 +25,9 @@ _EARLIEST_LIKELY = 10**11  # 1973, before which epoch numbers are not told apart
 
 def add_arguments(parser: ArgumentParser) -> None:
     files.add_file_arguments(parser)
+    parser.add_argument(
+        "--examples", action="store_true", help="give each incident the ids of some of its errors"
+    )
 
 
 def run(arguments: Namespace) -> int:

@@ -144,6 +144,7 @@ def _as_config(arguments: Namespace, columns: dict[str, str]) -> dict[str, Any]:
     events = {
         "fields": {f: json.dumps(c) if c else None for f, c in (attributes | carried).items()},
         "attributes": arguments.attribute,
+        "examples": arguments.examples,
         "threshold": arguments.threshold is not None and str(arguments.threshold),
         "positive_class": arguments.positive_class,
         "argmax": arguments.argmax,

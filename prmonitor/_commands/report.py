@@ -7,14 +7,17 @@ from itertools import product
 from msgspec.structs import replace
 
 from prmonitor._commands import file_arguments as files
+from prmonitor._commands.compare import with_comparison
 from prmonitor._commands.outcome import Outcome, deliver, file_names
 from prmonitor._config.alerts import Floor
 from prmonitor._config.carried import carried
 from prmonitor._config.schema import Config
 from prmonitor._measures.confusion import METRICS
+from prmonitor._offline.comparison import compare_files
 from prmonitor._offline.references import load_references
 from prmonitor._offline.replay import totals
 from prmonitor._offline.report import PAGE_CONFUSIONS, totals_report
+from prmonitor._views.comparison import MARGIN
 from prmonitor._views.estimates import estimate_words, judged
 from prmonitor._views.report import Json
 from prmonitor._views.terminal import count, plain, report_lines, segment_name
@@ -30,6 +33,19 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="X",
         help="exit with status 1 if any class's precision or recall is below X",
     )
+    parser.add_argument(
+        "--compare",
+        nargs=2,
+        metavar=("BASELINE", "CANDIDATE"),
+        help="judge one version against another; exit with status 1 if it is worse",
+    )
+    parser.add_argument(
+        "--margin",
+        type=_share,
+        default=MARGIN,
+        metavar="X",
+        help=f"how much lower a precision or recall may be, and be no worse (default: {MARGIN})",
+    )
 
 
 def run(arguments: Namespace) -> int:
@@ -37,6 +53,7 @@ def run(arguments: Namespace) -> int:
 
 
 def outcome(arguments: Namespace) -> Outcome:
+    arguments.examples = bool(arguments.compare)  # which has the ids and the times read
     with (
         files.open_inputs(arguments, timed=False) as inputs,
         files.progress_bar("Reading", inputs.size) as advance,
@@ -44,7 +61,8 @@ def outcome(arguments: Namespace) -> Outcome:
         config = _with_floor(inputs.config, arguments.floor)
         wanted = arguments.reference or config.unlabelled == "keep" or carried(config).mapped_scores
         references = load_references(config, inputs.options) if wanted else None
-        counted = totals(inputs.batches(advance), config, references)
+        batches = list(inputs.batches(advance)) if arguments.compare else inputs.batches(advance)
+        counted = totals(batches, config, references)
         reading = files.how_read(inputs, counted.snapshot)
     reported = partial(totals_report, counted, inputs.rejected, inputs.rejects, reading=reading)
     report, config, floor = reported(), inputs.config, arguments.floor
@@ -65,7 +83,11 @@ def outcome(arguments: Namespace) -> Outcome:
     if floor and share:
         verdict.append(f"{'failed' if breaches else 'passed'} the floor of {floor:g}, {share}")
     lines = partial(report_lines, report)
-    return Outcome(report, lines, page, lambda: report["models"], verdict, not breaches)
+    found = Outcome(report, lines, page, lambda: report["models"], verdict, not breaches)
+    if not arguments.compare:
+        return found
+    compared = compare_files(list(batches), config, arguments.compare, arguments.margin)
+    return with_comparison(found, compared)
 
 
 def _left_out(report: Json, unpredicted: int) -> str | None:

@@ -94,10 +94,12 @@ def plain_names(values: list[Any], longest: int) -> list[str] | None:
         values = [value or "" for value in values]
     elif kinds != {str}:
         return None
-    if max(set(map(len, values))) > longest or any(map(str.isspace, values)):
+    text = "".join(values)
+    spaced = text.split(maxsplit=1) != [text]
+    if max(set(map(len, values))) > longest or (spaced and any(map(str.isspace, values))):
         return None
     try:
-        "".join(values).encode()
+        text.encode()
     except UnicodeEncodeError:
         return None
     return values

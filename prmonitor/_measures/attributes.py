@@ -60,8 +60,9 @@ class Attributes:
         row = np.concatenate([np.arange(len(rows.hit)), wrong])
         by_label = 4 * rows.actual + np.where(rows.hit, _HIT, _MISS)
         low = np.concatenate([by_label, 4 * rows.predicted[wrong] + _FALSE_POSITIVE])
-        row, low = row[low >= 0], low[low >= 0]
-        events = rows.events[row]
+        if len(low) and low.min() < 0:
+            row, low = row[low >= 0], low[low >= 0]
+        events = rows.events[row].astype(np.float64)
         return cls(
             {
                 name: _split(Coded(values, codes[row]), low, events, 4 * slots)
@@ -94,16 +95,15 @@ class Attributes:
         return cls({name: split and Split(*split) for name, split in stored.items()})
 
 
-def _split(column: Coded, low: Ints, events: Ints, width: int) -> Split | None:
-    used, codes = distinct(column.codes, len(column.values))
+def _split(column: Coded, low: Ints, events: Floats, width: int) -> Split | None:
+    cells, cell = distinct(column.codes * width + low, len(column.values) * width)
+    used, codes = distinct(cells // width, len(column.values))
     values = [column.values[code] for code in used.tolist()]
     if len(set(values) - {None}) > MOST_VALUES:
         return None
     sums = [-1 if v is None else zlib.crc32(v.encode(errors="surrogatepass")) for v in values]
-    cells, cell = distinct(codes * width + low, len(values) * width)
-    totals = np.zeros(len(cells), np.int64)
-    np.add.at(totals, cell, events)
-    keys = np.array(sums, np.int64)[cells // width] << _LOW_BITS | cells % width
+    keys = np.array(sums, np.int64)[codes] << _LOW_BITS | cells % width
+    totals = np.bincount(cell, events).astype(np.int64)
     names = {key: value for key, value in zip(sums, values, strict=True) if key >= 0}
     return _merged(names, keys[keys >= 0], totals[keys >= 0])
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -40,12 +40,16 @@ class Examples:
         if _ID not in rows.carried:
             return None
         wrong = np.flatnonzero(~rows.hit)
-        ids = spelled_out(take(rows.carried[_ID], wrong))
-        withdrawn: dict[str, int] = {}
-        if None in ids or (rows.events[wrong] < 0).any():
-            named = list(zip(ids, wrong.tolist(), strict=True))
-            withdrawn = {id_: row for id_, row in named if rows.events[row] < 0}
-            wrong = wrong[[id_ is not None and row > withdrawn.get(id_, -1) for id_, row in named]]
+        found = cls._among(rows, wrong)
+        if None not in found.details[_ID] and rows.events[wrong].min(initial=0) >= 0:
+            return found
+        named = list(zip(spelled_out(take(rows.carried[_ID], wrong)), wrong.tolist(), strict=True))
+        withdrawn = {id_: row for id_, row in named if rows.events[row] < 0}
+        usable = [id_ is not None and row > withdrawn.get(id_, -1) for id_, row in named]
+        return replace(cls._among(rows, wrong[usable]), withdrawn=frozenset(withdrawn))
+
+    @classmethod
+    def _among(cls, rows: Rows, wrong: Ints) -> "Examples":
         errors = np.array([rows.time[wrong], rows.actual[wrong], rows.predicted[wrong]])
         kept = _newest(errors)
         details = {
@@ -53,7 +57,7 @@ class Examples:
             for name, column in rows.carried.items()
             if name in (_ID, "score") or name.startswith(ATTRIBUTE)
         }
-        return cls(errors[:, kept], details, frozenset(withdrawn))
+        return cls(errors[:, kept], details)
 
     def plus(self, other: "Examples", limits: Limits) -> "Examples":
         own = self

@@ -4,7 +4,7 @@ Such a fall may be too thin in each class for the drop rule. When an epoch opens
 history is tried as its onset.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
@@ -78,7 +78,8 @@ class SegmentRule(Rule):
         starts, streams = np.array([block.start for block in steps.history]), dict(_streams(steps))
         share = min((steps.end - state.looked_at) / self._drop.false_alarm_every, 1) * _SHARE
         chance = share * steps.labels.share / (len(streams) * len(starts))
-        needed = -NormalDist().inv_cdf(chance) * steps.memory.dispersion.cautious**0.5
+        dispersion = max(steps.memory.dispersion.cautious, _dispersion(streams.values()))
+        needed = -NormalDist().inv_cdf(chance) * dispersion**0.5
         state.looked_at = steps.end
         state.ended = {name: end for name, end in state.ended.items() if name in streams}
         for name in state.fallen:
@@ -144,18 +145,24 @@ class SegmentRule(Rule):
         return at if now[1, later] > midway * now[0, later] else None
 
     def _holds(self, periods: Periods, where: Where | None) -> bool:
-        """Whether no other attribute explains it better, and no class or change of class mix."""
+        """Whether no other attribute explains it better, and no class or change of class mix.
+
+        Classes are taken by label and by prediction, since a sorted batch can fake a fall in one.
+        """
         best = Fall(periods, ACTUAL, None).attribute_value()
         if not where:
             return not best and all(self._is_spread(periods, m) for m in (ACTUAL, PREDICTED))
         if not best or best[0] != where[0]:
             return False
         slots = len(periods.steps.layout)
-        now, before = (_beyond_others(each, where, slots) for each in periods.attributes)
-        return now - before > self._tolerance
+        now, before = periods.attributes
+        return all(
+            _beyond_others(now, where, m, slots) - _beyond_others(before, where, m, slots)
+            > self._tolerance
+            for m in (ACTUAL, PREDICTED)
+        )
 
     def _is_spread(self, periods: Periods, metric: int) -> bool:
-        """Asked of both metrics, since the order of a sorted batch can fake it in only one."""
         now, before = (
             periods.by_class(trials_and_errors(span.counts, metric) * periods.steps.watched)
             for span in (periods.now, periods.before)
@@ -203,11 +210,22 @@ def _streams(steps: Steps) -> Iterator[tuple[str, Stream]]:
                 yield f"{attribute}={value}", Stream((attribute, value), counts[:, at])
 
 
-def _beyond_others(attributes: Attributes, where: Where, slots: int) -> float:
+def _dispersion(streams: Iterable[Stream]) -> float:
+    """From the changes between blocks. Errors may cluster across classes, and in none alone."""
+    blocks = -np.diff(np.stack([stream.since for stream in streams], axis=1), append=0)
+    later, earlier = blocks[..., 1:], blocks[..., :-1]
+    change, variance = rise(later, earlier)
+    telling = np.minimum(later[0], earlier[0]) >= 30
+    # A real fall is one large change, and must not pass for dispersion.
+    squares = np.minimum(change**2 / (variance + 0.005**2), 12)[telling]
+    return float(2 * (squares.sum() + 4) / (len(squares) + 4) - 1)
+
+
+def _beyond_others(attributes: Attributes, where: Where, metric: int, slots: int) -> float:
     """A value's error rate, less what the other values have in the same classes."""
     split = attributes.splits[where[0]]
     assert split
-    value, slot, *counts = split.cells(ACTUAL)
+    value, slot, *counts = split.cells(metric)
     here = np.isin(value, [key for key, name in split.names.items() if name == where[1]])
     own, rest = (np.array([np.bincount(slot, n * m, slots) for n in counts]) for m in (here, ~here))
     rates = (rest[1] + 2 * rest[1].sum() / max(rest[0].sum(), 1)) / (rest[0] + 2)

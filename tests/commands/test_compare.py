@@ -1,0 +1,90 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+
+from prmonitor._commands.main import main
+from tests.support.core import T0
+
+
+def events(version, size, wrong=0.1, start=0, seed=0, ids=None):
+    """`wrong` is the error rate of class a. With one seed, the same events are the hard ones."""
+    random = np.random.default_rng(seed)
+    labels, luck = random.choice(list("abc"), size).tolist(), random.random(size)
+    return [
+        {"id": f"{ids or version}-{at}", "timestamp": T0 + start + at * 1000 // size}
+        | {"version": version, "label": label}
+        | {"prediction": other if luck[at] < (wrong if label == "a" else 0.1) else label}
+        for at, label in enumerate(labels)
+        for other in ["bca"["abc".index(label)]]
+    ]
+
+
+@pytest.fixture
+def compare(tmp_path, capsys):
+    def run(rows, *flags, without=()):
+        with (tmp_path / "events.csv").open("w") as file:
+            names = [name for name in rows[0] if name not in without]
+            writer = csv.DictWriter(file, names, extrasaction="ignore")
+            writer.writeheader()
+            writer.writerows(rows)
+        status = main(["report", file.name, "--compare", "1", "2", *flags])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def judged(compare, rows, **form):
+    status, out, _ = compare(rows, "--format", "json", **form)
+    assert status == (json.loads(out)["verdict"] == "worse")
+    return json.loads(out)
+
+
+def test_a_worse_class_is_named_and_fails_the_command(compare):
+    status, out, err = compare(events("1", 3000) + events("2", 900, 0.35, seed=1))
+    assert status == 1
+    assert [line[-1] for line in out.splitlines() if line.startswith("worse ")] == ["a", "b"]
+    assert "version 2 is worse than version 1 on a, b" in err
+
+
+def test_an_undecided_verdict_says_roughly_how_many_labels_would_settle_it(compare):
+    first = judged(compare, events("1", 900) + events("2", 900))
+    assert first["verdict"] == "undecided"
+    assert 2000 < first["labels_needed"] < 20_000
+    assert judged(compare, events("1", 9000) + events("2", 9000, seed=1))["verdict"] == "no_worse"
+
+
+def test_only_the_shared_period_counts_unless_there_are_no_times(compare):
+    rows = events("1", 9000, start=-2000) + events("1", 900, 0.4, seed=2, ids="later")
+    rows += events("2", 900, 0.4, seed=1)
+    assert judged(compare, rows)["verdict"] == "undecided"
+    assert judged(compare, rows, without=("timestamp", "id"))["verdict"] == "worse"
+
+
+def test_pairing_by_id_decides_with_fewer_labels(compare):
+    rows = events("1", 900, ids="same") + events("2", 900, 0.2, ids="same")
+    paired = judged(compare, rows)
+    assert (paired["paired"], paired["verdict"]) == (True, "worse")
+    assert judged(compare, rows, without=["id"])["verdict"] == "undecided"
+
+
+def test_an_unknown_version_is_refused_with_those_that_there_are(compare):
+    status, _, err = compare(events("1", 30) + events("3", 30))
+    assert (status, "the version '2'; there are 1, 3" in err) == (2, True)
+
+
+def test_the_daemon_gives_the_verdict_as_labels_come(daemon):
+    def ask(query=""):
+        return monitor.request(f"/api/v1/compare?model=default&baseline=1&candidate=2{query}")
+
+    monitor, canary = daemon().start(), events("2", 900, 0.35, seed=1)
+    assert ask()[0] == 404
+    monitor.post(events("1", 3000, 0.5, start=-9000) + events("1", 3000))
+    assert json.loads(ask()[1])["verdict"] == "undecided"
+    monitor.post(canary)
+    answer = json.loads(ask()[1])
+    assert answer["verdict"] == "worse"
+    assert (answer["baseline"]["labels"], answer["candidate"]["labels"]) == (3000, 900)
+    assert json.loads(ask("&margin=0.5")[1])["verdict"] == "no_worse"
+    assert ask("&margin=nan")[0] == 400
