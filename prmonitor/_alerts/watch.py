@@ -43,7 +43,7 @@ class Watch:
         self.open_until = NEVER
         self.ladder = Ladder.of(config.join) if config.join and not unlabelled else None
         self.over: dict[Identity, tuple[int, int]] = {}  # when each last ended, and at which age
-        self._counts = counts
+        self._counts, self._wait = counts, config.join.wait if config.join else 0
         self.configure(model, config, reference)
 
     def configure(self, model: str, config: Config, reference: Reference) -> None:
@@ -109,7 +109,9 @@ class Watch:
         before = len(memory.ended)
         self._judge(age, memory, length or self.settings.step).hear(arrivals)
         for alert in memory.ended[before:] if self.ladder else ():
-            self.over[alert.identity] = (alert.resolved_at or 0) - age, age
+            time, oldest = (alert.resolved_at or 0) - age, self._wait
+            self.over = {key: end for key, end in self.over.items() if end[0] > time - 2 * oldest}
+            self.over[alert.identity] = time, age
 
     def brief(self, briefing: Briefing) -> None:
         layout, memory = self._counts.slots.layout, self.memories[PROMPT]

@@ -16,6 +16,7 @@ from prmonitor._events.segment import Segment
 from prmonitor._events.time import NEVER
 from prmonitor._measures.confusion import ACTUAL, Confusion, add, widen
 from prmonitor._measures.measure import Rows
+from prmonitor._measures.sets import Sets
 from prmonitor._measures.tally import EMPTY, Tally
 from prmonitor._measures.times import Times
 
@@ -28,7 +29,8 @@ class CountsView:
     windows: dict[WindowSpec, Window]
     counters: Ints
     newest: Ints  # the highest among a segment's slots is the time of its newest event
-    forgotten: dict[Segment, int]  # events of classes that have since been forgotten
+    # Events, less the classes' counters: those lack forgotten classes, and count each tag of a set.
+    forgotten: dict[Segment, int]
     clock: int
     moved_at: int
     position: int
@@ -73,6 +75,8 @@ class Counts:
                 window.mend(buckets)
             tally = Tally.of(rows.take(~batch.correction), len(self.slots))
         self.counters = add(self.counters, tally.counts)
+        if Sets in tally:
+            self._count_sets(tally)
 
     def add_to_counters(self, rows: list[int], batch: Batch) -> None:
         """Adds events, by their `actual` class, to those rows of the counters and to no window."""
@@ -152,6 +156,12 @@ class Counts:
             if len(places):
                 scatter = window.scatter_by_position if by_events else window.scatter_by_time
                 scatter(part, places, len(self.slots))
+
+    def _count_sets(self, tally: Tally) -> None:
+        columns, self.forgotten = self.slots.layout.columns, dict(self.forgotten)
+        for segment, matches in tally[Sets].by_segment.items():
+            tags = int(tally.counts[ACTUAL, columns[segment]].sum()) if segment in columns else 0
+            self.forgotten[segment] = self.forgotten.get(segment, 0) + matches.events - tags
 
     def _count_late(self, batch: Batch, clocks: Ints, length: int) -> None:
         late = clocks * BUCKETS // length - batch.time * BUCKETS // length >= BUCKETS

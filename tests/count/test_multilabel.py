@@ -155,3 +155,8 @@ def test_posted_sets_outlive_a_kill(daemon):
     running.kill()
     [entry] = running.start().get("/api/v1/report")["models"]
     assert_as_scikit_learn(entry, sets)
+
+
+def test_the_event_counter_counts_events_and_not_their_classes():
+    events = [{"label": ["a", "b", "c"], "prediction": ["a"]}, {"label": [], "prediction": ["b"]}]
+    assert Core({"events": {"multilabel": True}}).send(events).scrape().value("events_total") == 2

@@ -67,7 +67,7 @@ class KafkaPythonClient:
         self._options = _options(settings) | ({} if commits else {"group_id": None})
         self._group_refused = False
         if self._options["sasl_mechanism"] == "AWS_MSK_IAM" and not find_spec("botocore"):
-            raise InputError("kafka: AWS_MSK_IAM needs botocore: pip install 'prmonitor[msk]'")
+            raise InputError("kafka: AWS_MSK_IAM needs botocore; in a clone: pip install '.[msk]'")
         self._positions: dict[Partition, int] = {}
         shared = {k: v for k, v in self._options.items() if k in KafkaAdminClient.DEFAULT_CONFIG}
         try:

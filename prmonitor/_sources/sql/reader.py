@@ -38,7 +38,7 @@ class SqlSource:
 
     def __init__(self, config: Config, settings: Sql) -> None:
         if not find_spec("sqlalchemy"):
-            raise InputError("sql needs SQLAlchemy: pip install 'prmonitor[sql]'")
+            raise InputError("sql needs SQLAlchemy; in a clone, run: pip install '.[sql]'")
         from prmonitor._sources.sql.table import Table
 
         self.name, self.settings = f"sql/{settings.name}", settings
