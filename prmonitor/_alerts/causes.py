@@ -136,15 +136,10 @@ class Fall:
         """Whether the other classes fell too, and by enough to be part of the same fall."""
         if self._slot is None:
             return True
-        now, before = map(self._periods.by_class, (self._now, self._before))
-        excess, variance = excess_errors(now, before)
         own = self._layout.class_index[self._slot]
-        # A swap, or a second fault, is no spread.
-        others = np.setdiff1d(excess.argsort(kind="stable")[:-2], [own])
-        sure = excess[others].sum() > 3 * np.sqrt(variance[others].sum())
-        if len(others) < 2 or not sure or not now[0, own]:
-            return False
-        return bool(excess[others].sum() / now[0, others].sum() > excess[own] / now[0, own] / 6)
+        now, before = map(self._periods.by_class, (self._now, self._before))
+        spread, each = spread_rise(now, before, own)
+        return bool(spread > max(each[own] / 6, 0))
 
     def classes(self) -> list[Clue]:
         """Its own class, and those on the other side of many of its extra errors."""
@@ -199,9 +194,17 @@ def trials_and_errors(counts: Ints, metric: int) -> Floats:
     return np.array([counts[metric], counts[metric] - counts[HITS]], float)
 
 
-def excess_errors(now: Floats, before: Floats) -> tuple[Floats, Floats]:
-    """For each class, the errors beyond its earlier rate, and their variance."""
-    rate = (before[1] + 0.5) / (before[0] + 1)
-    known = before[0] > 0
-    variance = now[0] * rate * (1 - rate) * (1 + now[0] / (before[0] + 1))
-    return (now[1] - now[0] * rate) * known, variance * known
+def spread_rise(now: Floats, before: Floats, *apart: int) -> tuple[float, Floats]:
+    """How much the error rate has surely risen in the classes at large, or 0; and in each.
+
+    A swap or a few faults are no spread, so the worst two are left out, and any that stand out.
+    """
+    rate, trials = (before[1] + 0.5) / (before[0] + 1), now[0] * (before[0] > 0)
+    variance = trials * rate * (1 - rate) * (1 + trials / (before[0] + 1))
+    excess = (now[1] - trials * rate) * (trials > 0)
+    rest = trials > 0
+    rest[[*excess.argsort(kind="stable")[-2:], *apart]] = False
+    usual = max(excess[rest].sum(), 0) / max(trials[rest].sum(), 1)
+    rest &= (excess - 2 * usual * trials < 2.5 * np.sqrt(variance)) | (excess < 4)
+    sure = rest.sum() > 1 and excess[rest].sum() > 2.5 * np.sqrt(variance[rest].sum())
+    return excess[rest].sum() / trials[rest].sum() if sure else 0, excess / trials.clip(min=1)

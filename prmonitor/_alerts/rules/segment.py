@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import UNSET
 
 from prmonitor._alerts.alert import Alert, Cause, Finding, Outcome
-from prmonitor._alerts.causes import Fall, Periods, excess_errors, trials_and_errors
+from prmonitor._alerts.causes import Fall, Periods, spread_rise, trials_and_errors
 from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.rule import Acceptance, Rule, Subject
@@ -167,10 +167,8 @@ class SegmentRule(Rule):
             periods.by_class(trials_and_errors(span.counts, metric) * periods.steps.watched)
             for span in (periods.now, periods.before)
         )
-        excess, variance = excess_errors(now, before)
-        rest = excess.argsort(kind="stable")[:-2]
-        least = self._tolerance * now[0, rest].sum(), 2 * variance[rest].sum() ** 0.5
-        return bool(excess[rest].sum() > max(*least, excess.sum() / 4))
+        spread, each = spread_rise(now, before)
+        return bool(spread > max(self._tolerance, each @ now[0] / max(now[0].sum(), 1) / 2))
 
     def _is_over(
         self, fall: Any, stream: Stream | None, starts: Any, needed: float
