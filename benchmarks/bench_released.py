@@ -29,7 +29,7 @@ def counting(names=workloads.WORKLOADS):
         compare(
             f"bytes to counts, {name}",
             lambda tree, name=name: float(child_cpu(tree, workloads.__file__, name)[1]),
-            0.75 if "attributes" in name else 0.95,
+            0.75 if "attributes" in name or "scores" in name else 0.95,
         )
 
 

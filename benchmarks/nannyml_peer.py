@@ -1,4 +1,4 @@
-"""Run in NannyML's own environment: `nannyml_peer.py NAME CHUNK` prints CBPE's estimates."""
+"""Run in NannyML's own environment: `nannyml_peer.py NAME CHUNK DATA` prints CBPE's estimates."""
 
 import json
 import os
@@ -36,7 +36,7 @@ def census():
 if __name__ == "__main__":
     reference, later, scores, kind = {"cards": cards, "census": census}[sys.argv[1]]()
     chunk = int(sys.argv[2])
-    later = later[: len(later) // chunk * chunk]
+    later = later[: len(later) // chunk * chunk].drop(columns="y_true", errors="ignore")
     began = time.process_time()
     estimator = nannyml.CBPE(
         metrics=METRICS,
@@ -46,6 +46,6 @@ if __name__ == "__main__":
         problem_type=kind,
         chunk_size=chunk,
     ).fit(reference)
-    found = estimator.estimate(later.drop(columns="y_true")).filter(period="analysis").to_df()
+    found = estimator.estimate(later).filter(period="analysis").to_df()
     seconds = time.process_time() - began
     print(json.dumps([seconds, [found[metric]["value"].tolist() for metric in METRICS]]))

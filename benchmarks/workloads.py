@@ -4,6 +4,8 @@ import sys
 import time
 import uuid
 
+import numpy as np
+
 from benchmarks.streams import batches, messages
 from prmonitor._config.load import parse_config
 from prmonitor._config.schema import Events
@@ -36,6 +38,12 @@ def with_attributes(stream):
     return [each[:-1] + fields % (n % 7, n % 3, n % 4) for n, each in enumerate(stream)]
 
 
+def with_scores(stream):
+    scores = np.random.default_rng(0).beta(8, 1, len(stream)).tolist()
+    return [b'%b,"score":%.4f}' % (each[:-1], s) for each, s in zip(stream, scores, strict=True)]
+
+
+SCORED = "events: {fields: {score: score}}" * hasattr(Events(), "positive_class")
 SEARCHED = "events: {attributes: [language, channel, region], examples: true}"
 WORKLOADS = {
     "10 classes": ("", lambda: messages(1_000_000, 10)),
@@ -45,6 +53,8 @@ WORKLOADS = {
         SEARCHED * hasattr(Events(), "examples"),
         lambda: with_attributes(messages(1_000_000, 10)),
     ),
+    "scores, 10 classes": (SCORED, lambda: with_scores(messages(1_000_000, 10))),
+    "scores, 1,000 classes": (SCORED, lambda: with_scores(messages(1_000_000, 1000))),
     "the join": ("join: {}", lambda: list(halves(100_000))),
 }
 

@@ -147,19 +147,22 @@ def estimate(predictions: Sample, in_hand: Sample, earlier: Sample, *, fair: boo
         corrected = (mix * (wrong + rates) / (labelled + 1)).sum(axis=1)
         fresh = _worth(mix, labelled)
         trust = _trust(rate, worth, corrected, fresh)
-        errors = unlabelled * (rate + trust * (corrected - rate))
-        worth = np.where(fresh > 0, fresh / trust.clip(min=1e-300), worth)
+        blend = rate + trust * (corrected - rate)
+        errors = unlabelled * blend
+        # What the labels said and was not followed may yet be true, and so adds to the doubt.
+        unheeded = (corrected - blend) ** 2 / (blend * (1 - blend)).clip(min=1e-12)
+        worth = np.where(fresh > 0, fresh / (trust + fresh * unheeded).clip(min=1e-300), worth)
     else:
         due = (predictions.table()[0] * rates).sum(axis=1) - wrong.sum(axis=1)
         errors = np.where(worth > 0, due.clip(0, unlabelled), unlabelled * rate)
-        labelled, trust = 0 * labelled, 0 * rate
+        labelled, trust, corrected = 0 * labelled, 0 * rate, rate
     unseen = (left * (labelled + known == 0)).sum(axis=1)
     return Estimate(
         names,
         in_hand.counts,
         unlabelled,
         errors,
-        missed(errors, [(in_hand, np.ones(len(names))), (earlier, 1 - trust)]),
+        missed(errors, [(in_hand, trust * corrected), (earlier, (1 - trust) * rate)]),
         worth,
         unseen > predictions.counts[PREDICTED] / 2,
         bool(len(strata) and left.any()),

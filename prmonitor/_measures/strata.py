@@ -63,15 +63,16 @@ class Sample(NamedTuple):
 def missed(errors: Floats, samples: Sequence[tuple[Sample, Floats]]) -> Floats:
     """Shares out each predicted class's errors among the true classes, as the samples' went.
 
-    Each sample comes with a weight for each class. What no cell accounts for goes by size.
+    Each sample comes with its say in each class. What no cell accounts for goes by size.
     """
     size = len(errors)
-    seen = sum((s.counts[PREDICTED] - s.counts[HITS]) * weight for s, weight in samples)
-    each = errors / np.maximum(seen, 1e-300)
+    seen = np.array([sample.counts[PREDICTED] - sample.counts[HITS] for sample, _ in samples])
+    says = (np.array([say for _, say in samples]) + 1e-9) * (seen > 0)
+    scales = errors * says / says.sum(axis=0).clip(min=1e-300) / seen.clip(min=1)
     found, rest = np.zeros(size), errors.copy()
-    for sample, weight in samples:
+    for (sample, _), scale in zip(samples, scales, strict=True):
         actual, predicted, events = sample.cells
-        shares = events * weight[predicted] * each[predicted]
+        shares = events * scale[predicted]
         found += np.bincount(actual, shares, size)
         rest -= np.bincount(predicted, shares, size)
     sizes = sum(sample.counts[ACTUAL] for sample, _ in samples) + np.ones(size)

@@ -12,7 +12,7 @@ from prmonitor._config.load import load_config
 from prmonitor._config.units import Duration
 from prmonitor._errors import InputError
 from prmonitor._spark.downstream import write_daemon_config
-from prmonitor._spark.options import Options, check, warnings
+from prmonitor._spark.options import Options, check, not_carried, warnings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,7 +47,7 @@ def _run(given: argparse.Namespace) -> int:
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     job.log.setLevel(config.log.level.upper())
-    for warning in warnings(config, given.lateness):
+    for warning in warnings(config, given.lateness) + not_carried(config):
         job.log.warning("%s", warning)
     options = Options(
         *(given.output, given.checkpoint, given.every, given.once, given.max_records),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from prmonitor._config.carried import carried
 from prmonitor._config.events import label_name
 from prmonitor._config.schema import Config, Join
 from prmonitor._config.sources import Kafka
@@ -59,6 +60,18 @@ def check(config: Config, output: str) -> Kafka:
         )
         if on
     ]
+    refusals += [
+        f"fields.{field.name} of {topic.name}: the counts do not carry it; let the daemon read it"
+        for topic in kafka.topics
+        for field in topic.carried()
+    ]
+    refusals += [
+        f"{path}alerts.estimate: the daemon is sent no prediction that lacks a label"
+        for path, alerts in sections.items()
+        if alerts.estimate and not (path and config.alerts.estimate)
+    ]
+    if config.unlabelled == "keep":
+        refusals.append("unlabelled: the daemon is sent no prediction that lacks a label")
     if kafka.options:
         refusals.append("kafka.options: Spark uses the Java client; give that --kafka-option")
     refusals += [
@@ -69,6 +82,19 @@ def check(config: Config, output: str) -> Kafka:
     if refusals:
         raise InputError("\n  ".join(["the Spark job cannot honour", *refusals]))
     return kafka
+
+
+def not_carried(config: Config) -> list[str]:
+    """What a single daemon would make of the config without being asked."""
+    lost = ["the counts carry no scores, so the daemon has no metrics of them"] * carried(
+        config
+    ).scores
+    if config.join:
+        lost.append(
+            "join: the counts carry neither unlabelled predictions nor the ages of labels, so the "
+            "daemon makes no estimates, and judges late labels as they come"
+        )
+    return lost
 
 
 def warnings(config: Config, lateness: int | None) -> list[str]:

@@ -42,6 +42,8 @@ def report_lines(report: Json, width: int = 100, encoding: str = "utf-8") -> Ite
     for model in report["models"]:
         title = segment_name(model)
         totals = count(model["events"], "event")
+        if "estimated" in model and not model["events"]:
+            totals = f"{count(model['estimated']['predictions'], 'prediction')}, none labelled"
         if model.get("micro") and model["events"]:
             totals += f", exact match {model['exact_match']:.3f}"
             totals += f", micro F1 {_number(model['micro']['f1'])[0]}"

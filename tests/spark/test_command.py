@@ -36,6 +36,10 @@ def call(tmp_path, capsys):
         ),
         ("kafka: {}\nevents: {group_by: [count]}", "group_by: count"),
         ("kafka: {topics: [{name: t, preset: debezium}]}\njoin: {}", "fields.deleted of t"),
+        ("kafka: {}\nevents: {fields: {score: s}}", "fields.score"),
+        ("kafka: {}\nevents: {fields: {weight: w}}", "fields.weight"),
+        ("kafka: {}\nalerts: {estimate: {}}", " alerts.estimate"),
+        ("kafka: {}\nunlabelled: keep", "unlabelled"),
         ("kafka: {}\nwindow: 1h", "did you mean windows?"),
     ],
 )
