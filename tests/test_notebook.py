@@ -129,6 +129,11 @@ def test_pandas_own_types_and_dicts_of_scores_are_read_as_they_print(either_way)
     assert prmonitor.evaluate(pd.DataFrame(scores), argmax="prediction").to_dict()["accepted"] == 2
 
 
+def test_an_option_may_be_a_path_into_a_struct():
+    table = pl.DataFrame({"y": [1, 0, 1], "out": [{"top": 1}, {"top": 0}, {"top": 0}]})
+    assert accuracy(table, label="y", prediction="out.top") == 2 / 3
+
+
 def test_a_table_will_do_for_any_file_and_a_dict_for_the_config():
     predictions = pd.DataFrame({"id": [1, 2, 3], "out": [0, 1, 1]})
     assert accuracy(predictions=predictions, labels={"id": [3, 1, 2], "y": [1, 0, 0]}) == 2 / 3

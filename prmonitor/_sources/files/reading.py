@@ -90,6 +90,10 @@ class Reading:
                     columns[field] = names[first.index(name)]
             if len(names) == 2 and not self.options.side and not self.chosen.keys() & CLASS_FIELDS:
                 columns |= dict(zip(CLASS_FIELDS, names, strict=True))
+        if isinstance(content, Grid) and content.typed:  # a flag may be a path into a struct
+            for field, name in list(columns.items()):
+                if "." in name and name not in names and name.partition(".")[0] in names:
+                    events = replace(events, fields=events.fields | {field: columns.pop(field)})
         # The halves of a join come from two systems, so a flag may suit only one of them.
         for field in ("id", "timestamp") if self.config.join else ():
             lacking = columns.get(field) and not find_columns(names, [field], columns)
