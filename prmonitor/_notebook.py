@@ -101,7 +101,7 @@ def _run(name: str, table: Any, options: dict[str, Any]) -> Result:
 
 
 def _flat(entry: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Each interval becomes two columns, as `recall_low` and `recall_high`."""
+    """Each interval becomes two columns, as `recall_low` and `recall_high`. Curves are left out."""
     row: dict[str, Any] = {}
     for key, value in entry.items():
         if key == "intervals":
@@ -111,6 +111,6 @@ def _flat(entry: dict[str, Any], prefix: str = "") -> dict[str, Any]:
             row[f"{name}low"], row[f"{name}high"] = value or (None, None)
         elif isinstance(value, dict):
             row |= _flat(value, f"{prefix}{key}_")
-        else:
+        elif not isinstance(value, list):
             row[prefix + key] = value
     return row

@@ -84,7 +84,8 @@ def test_the_table_of_classes_is_scikit_learns():
     expected = precision_recall_fscore_support(frame.y, frame.guess, labels=table.index)
     np.testing.assert_allclose(table[["precision", "recall", "f1", "actual"]].T, expected)
     assert (table.recall_low < table.recall).all() and (table.recall < table.recall_high).all()
-    split = prmonitor.evaluate(frame, **COLUMNS, group_by=["shop"]).to_rows()
+    split = prmonitor.evaluate(frame, **COLUMNS, group_by=["shop"], score="p").to_rows()
+    assert "log_loss" in split[0] and list not in map(type, split[0].values())
     assert len({(row["shop"], row["class"]) for row in split}) == len(split) == 6
 
 

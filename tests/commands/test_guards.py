@@ -219,3 +219,8 @@ def test_classes_numbered_in_two_ways_are_warned_of(file, rows, flag, names):
     assert "numbered differently" in warning and "--class-names" in warning
     mended = report(events, flag, f"--class-names={names}")
     assert (accuracy(mended), mended.json["warnings"]) == (1, [])
+
+
+def test_a_point_beside_decimal_commas_is_not_guessed_at(file):
+    result = report(file("label;prediction;w / a;a;1,5 / b;a;1.200"), "--weight=w")
+    assert result.status == 2 and "1.200 may separate thousands" in result.err

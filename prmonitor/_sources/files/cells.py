@@ -127,7 +127,14 @@ def _numbers(texts: list[str], missing: Collection[str]) -> list[Any]:
         with suppress(ValueError):
             return list(map(float, texts))
     absent = (_MISSING - {"NaN", "nan"}).union(missing)
-    stripped = (text.strip().removeprefix("\ufeff") for text in texts)
+    stripped = [text.strip().removeprefix("\ufeff") for text in texts]
+    if comma := next(filter(_DECIMAL_COMMA.match, stripped), None):
+        for text in filter(_GROUPED.fullmatch, stripped):
+            if "." in text:
+                raise InputError(
+                    f"beside {comma}, the point in {text} may separate thousands; save the "
+                    "numbers with no such separators"
+                )
     return [None if text in absent else _DECIMAL_COMMA.sub(r"\1.\2", text) for text in stripped]
 
 

@@ -67,7 +67,7 @@ function tiles(view) {
     note(named(segmentName(view.entry)), DOT, covered
       ? [scope, period(covered.from, covered.to),
         view.live && `${DOT}newest ${ago(view, covered.to)}`]
-      : "All of the input, which has no times",
+      : "All of the input",
     "weight" in view.entry && `${DOT}ratios are weighted, and counts are not`));
 }
 
