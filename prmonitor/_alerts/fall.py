@@ -1,7 +1,6 @@
 """Dates and describes a fall from a baseline."""
 
 import math
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,6 +10,7 @@ from prmonitor._alerts.advice import advised
 from prmonitor._alerts.alert import Finding
 from prmonitor._alerts.baseline import BaselineState
 from prmonitor._alerts.diagnosis import LABELLING, MIX, UNCLEAR, diagnose
+from prmonitor._alerts.drop_state import DropState
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.sentence import describe, which_predictions
 from prmonitor._alerts.steps import Steps, Stream
@@ -41,7 +41,7 @@ def onset(state: BaselineState, steps: Steps, stream: Stream) -> int:
 
 
 def describe_fall(
-    state: Any, steps: Steps, stream: Stream, last: Finding | None, reference: Reference
+    state: DropState, steps: Steps, stream: Stream, last: Finding | None, reference: Reference
 ) -> Finding:
     metric, slot = stream
     totals = steps.totals[:, slot]

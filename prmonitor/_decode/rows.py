@@ -124,7 +124,7 @@ class Rows:
         timed = time != ABSENT
         fallback, recorded = np.full(len(time), now or 0), None
         if record_times and (always or now is not None or not timed.all()):
-            recorded = np.array(record_times(), np.int64)[self.origin]
+            recorded = np.asarray(record_times(), np.int64)[self.origin]
             fallback = np.where(recorded >= 0, recorded, fallback)
         time = np.where(timed, time, fallback)
         if now is not None:

@@ -4,8 +4,6 @@ import re
 from functools import cache
 from importlib.resources import files
 
-from markdown_it import MarkdownIt
-
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>prmonitor runbook</title>
 <meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
 <style>body{font:16px/1.5 system-ui;max-width:50em;margin:auto;padding:1em}
@@ -15,6 +13,8 @@ td,th{text-align:left;padding:.2em .6em}:target{background:Mark;color:MarkText}<
 
 @cache
 def runbook_page() -> str:
+    from markdown_it import MarkdownIt  # slow to import, and seldom needed
+
     text = (files(__package__) / "runbook.md").read_text("utf-8")
     # The other pages of the manual are not served.
     text = re.sub(r"\[([^]]+)\]\((?!#|https?:)[^)]+\)", r"\1", text)

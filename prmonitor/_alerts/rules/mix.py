@@ -1,8 +1,9 @@
 """The mix rule: this class is lastingly worse, and a change in what comes explains it all."""
 
-from typing import Any, Self
+from typing import Self, cast
 
 from prmonitor._alerts.alert import Alert, Finding, Outcome
+from prmonitor._alerts.drop_state import DropState
 from prmonitor._alerts.fall import describe_fall
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.rule import Rule, Subject, stream_of, subjects
@@ -48,5 +49,5 @@ class MixRule(Rule):
         return self._drop.outcome(_falls(steps), steps, alert)
 
 
-def _falls(steps: Steps) -> Any:
-    return steps.memory.states[DropRule.name]
+def _falls(steps: Steps) -> DropState:
+    return cast(DropState, steps.memory.states[DropRule.name])

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -225,11 +226,16 @@ def _records(partition: Partition, messages: list[Any], end: int) -> Records:
         offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
     bodies = Messages(
         list(map(Message.value, messages)),
-        times=lambda: [message.timestamp()[1] for message in messages],
+        times=lambda: _times(messages),
         keys=lambda: [message.key() for message in messages],
         headers=lambda: [message.headers() for message in messages],
     )
     return Records(partition, bodies, offsets, max(last + 1, end))
+
+
+def _times(messages: list[Any]) -> Any:
+    stamps = map(itemgetter(1), map(Message.timestamp, messages))
+    return np.fromiter(stamps, np.int64, len(messages))
 
 
 def _with_offsets(offsets: Mapping[Partition, int]) -> list[TopicPartition]:
