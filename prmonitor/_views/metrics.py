@@ -139,6 +139,7 @@ def _write_declared(out: Exposition, snapshot: Snapshot) -> None:
 
 
 def _write_intake(out: Exposition, intake: ModelView, scored: ModelView | None, now: int) -> None:
+    occurred: dict[object, Counter[str]] = {}  # by group, or the cost is the square of the versions
     for segment, columns, labels, classes in _labelled(intake.counts.layout):
         predictions, labelled, settled = intake.counts.counters[:, columns]
         out.add_each("predictions_total", labels, classes, predictions)
@@ -148,7 +149,9 @@ def _write_intake(out: Exposition, intake: ModelView, scored: ModelView | None, 
         reference = intake.reference.get(segment.groups, {})
         usual = Counter({name: counts[ACTUAL] for name, counts in reference.items()})
         if scored and not usual:
-            usual = true_classes(scored.counts, segment)
+            if segment.groups not in occurred:
+                occurred[segment.groups] = true_classes(scored.counts, segment)
+            usual = occurred[segment.groups]
         for spec in intake.counts.windows:
             seen = recall_ceiling(intake.counts, segment, spec, now, usual)
             series = labels + b"," + label_text({"window": spec.name}), class_labels(seen.classes)
