@@ -22,7 +22,6 @@ from prmonitor._views.input_warnings import FLAGS, guarded, signs
 from prmonitor._views.report import Json
 from prmonitor._views.terminal import count, plain
 
-_REJECTS_SHOWN = 10
 _PATIENCE = 0.5  # seconds before a progress bar shows
 
 
@@ -195,26 +194,6 @@ def how_read(inputs: Inputs, snapshot: Snapshot) -> Json:
         )
     chosen = {**inputs.config.events.fields, **inputs.options.columns}
     return {"columns": taken.as_json(), "notes": list(taken.notes(chosen)), "warnings": warnings}
-
-
-def warn(result: Json) -> None:
-    """On standard error, so that it shows whatever the format."""
-    sys.stdout.flush()
-    shown = result["rejects"][:_REJECTS_SHOWN]
-    notes = [f"{each['file']}:{each['line']}: rejected: {each['detail']}" for each in shown]
-    if more := result["rejected"] - len(shown):
-        notes.append(f"{count(more, 'more row')} rejected")
-    for note in notes + result["warnings"]:
-        print(f"prmonitor: {plain(note)}", file=sys.stderr)
-
-
-def write_json(result: Json) -> None:
-    print(json.dumps(result, indent=2, allow_nan=False))
-
-
-def write_page(page: str) -> None:
-    """As the UTF-8 that the page declares, whatever the locale."""
-    sys.stdout.buffer.write(page.encode(errors="backslashreplace"))
 
 
 def require_events(result: Json, snapshot: Snapshot) -> None:
