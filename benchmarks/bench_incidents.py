@@ -34,13 +34,16 @@ def seeded(trials):
 
 
 def grouping(trials=10):
+    """A trial that raises no alert counts as wrong. The longer step only saves time."""
+
     def rate(causes, **form):
         right = 0
         for random in seeded(trials):
             tickets = faults.Tickets(random, days=6, classes=20)
             for cause in causes:
                 cause(tickets, random.uniform(3, 4))
-            right += len(incidents(backtest(*tickets.load(**form)).alerts)) == len(causes)
+            alerts = backtest(*tickets.load("alerts: {step: 1m}", **form)).alerts
+            right += len(incidents(alerts)) == len(causes)
         return 100 * right / trials
 
     for kind in KINDS:

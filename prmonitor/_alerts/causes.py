@@ -20,7 +20,7 @@ from prmonitor._alerts.alert import (
 )
 from prmonitor._alerts.rule import Subject
 from prmonitor._alerts.steps import Steps
-from prmonitor._alerts.where import CONVINCING, Where, evidence, locate, with_prior
+from prmonitor._alerts.where import CONVINCING, Where, evidence, locate, rise, with_prior
 from prmonitor._config.limits import Limits
 from prmonitor._events.arrays import Bools, Floats, Ints
 from prmonitor._events.segment import Segment
@@ -144,6 +144,8 @@ class Fall:
     def classes(self) -> list[Clue]:
         """Its own class, and those on the other side of many of its extra errors."""
         assert self._slot is not None
+        if self._metric == PREDICTED and self._lost_hits():
+            return Fall(self._periods, ACTUAL, self._slot).classes()
         trials, earlier = self._now[0] @ self._own, self._before[0] @ self._past
         now = self._partners(self._periods.now.cells, self._own, self._metric)
         extra = now - self._partners(self._periods.before.cells, self._past, self._metric) * (
@@ -172,6 +174,18 @@ class Fall:
                 named = held.named(chosen, self._layout.owners)
                 found += [each for each in named if not where or where in each.attributes]
         return tuple(sorted(found, key=lambda each: each[:2], reverse=True)[:MOST_EXAMPLES])
+
+    def _lost_hits(self) -> bool:
+        """Whether a precision fell with its class's recall, and with no more false positives."""
+        recalls, mistakes = [], []
+        for span, slots in ((self._periods.now, self._own), (self._periods.before, self._past)):
+            segments = self._layout.segment_index
+            beside = np.isin(segments, segments[slots]) & ~slots
+            predicted, _, hits = span.counts @ slots
+            recalls.append(trials_and_errors(span.counts, ACTUAL) @ slots)
+            mistakes.append(np.array([span.counts[ACTUAL] @ beside, predicted - hits], float))
+        missed, mistaken = (d / np.sqrt(v) for d, v in (rise(*recalls), rise(*mistakes)))
+        return bool(missed > 3 > mistaken)
 
     def _stands_out(self, here: Bools, peers: Bools, *, replaces: bool) -> bool:
         now, before, all_now, all_before = (

@@ -2,22 +2,26 @@ import numpy as np
 import pytest
 
 from benchmarks import faults
+from benchmarks.labels import START
 from prmonitor._alerts.incidents import incidents
+from prmonitor._alerts.sentence import moment
+from prmonitor._config.units import Instant
+from prmonitor._core.accepting import accept
 from prmonitor._core.monitor import Monitor
-from prmonitor._events.time import DAY
+from prmonitor._events.time import DAY, HOUR
 from prmonitor._offline.replay import backtest
 from prmonitor._views.incidents import incidents_json
 
 
 def tickets(*causes):
-    made = faults.Tickets(np.random.default_rng(1), days=5, classes=12, a_day=3000)
+    made = faults.Tickets(np.random.default_rng(1), days=4.2, classes=12, a_day=3000)
     for cause in causes:
         cause(made, 3)
     return made
 
 
 def found(made, settings="", **form):
-    batch, config = made.load(settings, **form)
+    batch, config = made.load(f"alerts: {{step: 1m, {settings}}}", **form)
     return incidents_json(backtest(batch, config).alerts, config)
 
 
@@ -32,7 +36,7 @@ def found(made, settings="", **form):
     ],
 )
 def test_one_cause_is_one_incident_whose_sentence_leads_with_it(fault, cause):
-    [incident] = found(tickets(fault))
+    [incident] = found(tickets(fault), attributes=fault is faults.everything)
     assert incident["message"].startswith(f"m: {cause}: ")
     assert len(incident["alerts"]) > 1
     assert incident["where"] is None
@@ -47,7 +51,10 @@ def test_unrelated_faults_that_start_together_stay_apart():
 
 
 def test_a_broken_group_is_one_incident():
-    [incident] = found(tickets(faults.language), grouped=True)
+    made = faults.Tickets(np.random.default_rng(1), days=6, classes=12, a_day=3000)
+    made.spoil(3, made.of("pt"), 0.9)
+    [incident] = found(made, grouped=True, attributes=False)
+    assert len(incident["alerts"]) > 4
     assert incident["where"] == {"attribute": "language", "value": "pt"}
 
 
@@ -55,7 +62,7 @@ def test_it_names_the_value_and_offers_its_own_errors():
     made = tickets()
     made.attributes["language"].codes[made.of("fr")] = 1
     made.spoil(3, (made.label == 0) & made.of("de"), 1, 7)
-    [incident] = found(made, "alerts: {example_url: 'https://t.example/?q={id}'}")
+    [incident] = found(made, "example_url: 'https://t.example/?q={id}'")
     assert incident["where"] == {"attribute": "language", "value": "de"}
     assert len(incident["examples"]) == 10
     for example in incident["examples"]:
@@ -74,11 +81,39 @@ def test_it_ends_with_its_last_alert():
 
 
 def test_incidents_do_not_depend_on_batching():
-    batch, config = tickets(faults.language, faults.swap).load()
+    batch, config = tickets(faults.language, faults.swap).load("alerts: {step: 1m}")
     seen = []
-    for size in (len(batch), 173):
+    for size in (len(batch), 373):
         monitor = Monitor(config)
         for start in range(0, len(batch), size):
             monitor.add(batch.take(slice(start, start + size)))
         seen.append(incidents(monitor.take_ended() + monitor.firing()))
     assert seen[0] == seen[1] != []
+
+
+def test_a_language_that_breaks_is_named_within_hours_until_it_is_mended():
+    made = tickets()
+    made.spoil(3, made.of("pt") & (made.time < 3.5 * DAY), 0.7)
+    batch, config = made.load("alerts: {step: 1m, drop: false}")
+    [alert] = backtest(batch, config).alerts
+    assert (alert.rule, alert.class_name, alert.outcome) == ("segment", "language=pt", "recovered")
+    assert 0 < alert.started_at - START - 3 * DAY < 10 * HOUR
+    assert Instant.parse(moment(alert.finding.since)) == alert.finding.since
+
+
+@pytest.mark.parametrize("fault", [faults.everything, faults.language])
+def test_accepting_covers_the_classes_that_have_yet_to_alert_but_not_a_further_fall(fault):
+    made = faults.Tickets(np.random.default_rng(1), days=6, classes=12, a_day=3000)
+    fault(made, 2)
+    made.spoil(5, made.label == 0, 0.8, 7)
+    batch, config = made.load("alerts: {step: 5m}")
+    monitor, early = Monitor(config), made.time < 3 * DAY
+    monitor.add(batch.take(early))
+    [incident] = incidents(monitor.firing())
+    accept(monitor, incident.id, 0)
+    assert not monitor.firing()
+    assert {alert.outcome for alert in monitor.take_ended()} == {"accepted"}
+    monitor.add(batch.take(~early))
+    [later] = incidents(monitor.take_ended() + monitor.firing())
+    assert later.started_at > START + 5 * DAY
+    assert later.message.startswith("m: 0 is being taken for 7")
