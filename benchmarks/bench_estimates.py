@@ -48,7 +48,7 @@ def main():
 
 
 def read(name):
-    with Inputs([str(DATA / name)], parse_config(SCORED), Options()) as inputs:
+    with Inputs([str(DATA / name)], parse_config(SCORED), Options(), timed="cards" in name) as inputs:
         return concatenate(list(inputs.batches()))
 
 

@@ -84,7 +84,11 @@ class Estimate:
         wanting = np.isnan(self.both[ACTUAL]) & ~self.blind & (self.counts[HITS] > 0)
         return np.where(wanting, needed, np.nan)
 
-    def intervals(self, z: float = Z95) -> dict[str, tuple[Floats, Floats]]:
+    @cached_property
+    def intervals(self) -> dict[str, tuple[Floats, Floats]]:
+        return self._intervals(Z95)
+
+    def _intervals(self, z: float) -> dict[str, tuple[Floats, Floats]]:
         """Wilson's on each class's errors and on its misses, carried through and combined."""
         predicted, actual, hits = self.counts
         unlabelled, misses = self.unlabelled, actual - hits
@@ -92,20 +96,22 @@ class Estimate:
         by_errors = _leeway(self.errors, unlabelled, variance, z)
         others = unlabelled.sum() - unlabelled, variance.sum() - variance
         by_misses = _leeway(self.misses, *others, z)
+        moved = (
+            np.array([hits - by_errors[0], hits - by_errors[1], hits, hits]),
+            np.array([misses, misses, misses + by_misses[0], misses + by_misses[1]]),
+        )
         intervals = {}
         for name, formula in _FORMULAS.items():
-            moved = [formula(predicted, hits - more, misses) for more in by_errors]
-            moved += [formula(predicted, hits, misses + more) for more in by_misses]
             value = self.figures[name]
-            moves = np.nan_to_num(np.array(moved) - value)
-            down, up = (np.linalg.norm(m, axis=0) for m in (moves.clip(max=0), moves.clip(min=0)))
+            moves = formula(predicted, *moved) - value
+            down, up = (np.hypot.reduce(side(moves, 0)) for side in (np.fmin, np.fmax))
             most = None if name == "drift_ratio" else 1
             intervals[name] = (value - down).clip(min=0), (value + up).clip(max=most)
         return intervals
 
     def ends(self, z: float = Z95) -> Floats:
         """The low and the high ends, each like `both`."""
-        intervals = self.intervals(z)
+        intervals = self.intervals if z == Z95 else self._intervals(z)
         return np.array([intervals[metric] for metric in METRICS]).swapaxes(0, 1)
 
     def overrules(self, plain: Floats) -> Bools:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from prmonitor._events.arrays import Bools, Floats, Ints
+from prmonitor._events.arrays import Bools, Floats, Ints, distinct
 
 # The rows of a table's sums: events, those of the class, their scores, and their log loss.
 EVENTS, POSITIVES, SCORES, LOSS = range(4)
@@ -15,7 +15,7 @@ _BITS, _UNIT, _ONE = 24, 4096, 8
 _MIDDLE, _BINS = 1 << _BITS - 1, (1 << _BITS) - 1
 _ROUNDING = 1e-3  # how far outside 0 to 1 a probability may stray
 _TINY = np.finfo(np.float64).eps  # where scikit-learn clips for log loss
-_MOST_CHUNKS = 24
+_MOST_CHUNKS, _UNTIDY = 24, 1024  # and cells, that may wait to be merged
 
 
 class Bins(NamedTuple):
@@ -62,7 +62,7 @@ class Histogram:
         loss = -np.log(np.where(positive, share, 1 - share).clip(_TINY, 1 - _TINY))
         sums = np.array([events, events * positive, events * share, events * loss])
         made = cls(((line << _BITS | _bin(score, share) + _MIDDLE, sums),), 0, len(line))
-        return made._merged(most) if made.size > 2 * most else made
+        return made._merged(most) if made.size > _UNTIDY else made
 
     @classmethod
     def joined(cls, parts: Iterable[Bins]) -> "Histogram":
@@ -74,16 +74,16 @@ class Histogram:
     def plus(self, other: "Histogram", most: int) -> "Histogram":
         level, size = max(self.level, other.level), self.size + other.size
         both = Histogram(self.chunks + other.chunks, level, size)
-        untidy = size > 1.25 * len(both.chunks[0][0]) + 1024 or len(both.chunks) > _MOST_CHUNKS
+        untidy = size > 1.25 * len(both.chunks[0][0]) + _UNTIDY or len(both.chunks) > _MOST_CHUNKS
         return both._merged(most) if untidy else both
 
     def without(self, lines: Ints) -> "Histogram":
-        keys, sums = _merge(self.chunks, self.level)
-        kept = ~np.isin(keys >> _BITS, lines)
-        return Histogram(((keys[kept], sums[:, kept]),), self.level, int(kept.sum()))
+        kept = [(keys, sums, ~np.isin(keys >> _BITS, lines)) for keys, sums in self.chunks]
+        chunks = tuple((keys[cells], sums[:, cells]) for keys, sums, cells in kept)
+        return Histogram(chunks, self.level, sum(len(keys) for keys, _ in chunks))
 
     def bins(self, most: int, level: int = 0) -> Bins:
-        merged = Histogram(self.chunks, max(self.level, level))._merged(most)
+        merged = Histogram(self.chunks, max(self.level, level), self.size)._merged(most)
         keys, sums = merged.chunks[0]
         held = sums[EVENTS] > 0
         return Bins(keys >> _BITS, (keys & _BINS) - _MIDDLE, sums, merged.level).take(held)
@@ -98,15 +98,27 @@ class Histogram:
 
     def _merged(self, most: int) -> "Histogram":
         """At the finest level that fits, which is the same however the events were batched."""
-        level = self.level
-        keys, sums = _merge(self.chunks, level)
-        bins = np.unique(keys & _BINS) if level < WIDEST and len(keys) > most // 32 else keys[:0]
-        while level < WIDEST and (
-            _distinct(bins >> level) > most // 32 or _distinct(keys >> level) > most
-        ):
+        if not self.size:
+            return Histogram(((np.zeros(0, np.int64), np.zeros((4, 0))),), self.level)
+        keys, sums = (np.concatenate(parts, axis=-1) for parts in zip(*self.chunks, strict=True))
+        level, lines, bins = self.level, keys >> _BITS, (keys & _BINS) >> self.level
+        lowest = bins.min()
+        present, place = distinct(bins - lowest, int(bins.max() - lowest) + 1)
+        present = present + lowest << level
+        while level < WIDEST and _count(present >> level) > most // 32:
             level += 1
-        if level > self.level:
-            keys, sums = _add_runs(keys >> level << level, sums)
+        # Counting into a dense table is twice as quick as sorting.
+        present, wider = np.unique(present >> level << level, return_inverse=True)
+        width = len(present)
+        cells, cell = distinct(lines * width + wider[place], int(lines.max() + 1) * width)
+        keys = cells // width << _BITS | present[cells % width]
+        fitting = level
+        while level < WIDEST and _count(keys >> level) > most:
+            level += 1
+        if level > fitting:
+            keys, wider = np.unique(keys >> level << level, return_inverse=True)
+            cell = wider[cell]
+        sums = np.array([np.bincount(cell, row) for row in sums])
         return Histogram(((keys, sums),), level, len(keys))
 
 
@@ -129,20 +141,6 @@ def _bin(score: Floats, share: Floats) -> Ints:
     return bins
 
 
-def _merge(chunks: Iterable[tuple[Ints, Floats]], level: int) -> tuple[Ints, Floats]:
-    chunks = [(np.zeros(0, np.int64), np.zeros((4, 0))), *chunks]
-    keys = np.concatenate([keys for keys, _ in chunks]) >> level << level
-    order = keys.argsort()
-    return _add_runs(keys[order], np.hstack([sums for _, sums in chunks]).take(order, axis=1))
-
-
-def _add_runs(keys: Ints, sums: Floats) -> tuple[Ints, Floats]:
-    if not len(keys):
-        return keys, sums
-    starts = np.flatnonzero(np.diff(keys, prepend=-1))
-    sums = np.add.reduceat(sums, starts, axis=1)
-    return keys[starts], sums
-
-
-def _distinct(ordered: Ints) -> int:
+def _count(ordered: Ints) -> int:
+    """Of distinct values."""
     return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1

@@ -18,7 +18,7 @@ def add_estimate(entry: Json, estimated: Estimated) -> None:
     estimate, rows = estimated.estimate, {row["class"]: row for row in entry["classes"]}
     listed = [rows.get(name, {}) for name in estimate.names]
     plain = np.array([[row.get(metric) for row in listed] for metric in METRICS], float)
-    believed, ends = estimate.overrules(plain).T.tolist(), estimate.intervals()
+    believed, ends = estimate.overrules(plain).T.tolist(), estimate.intervals
     audits = estimate.audits_needed
     for at, row in enumerate(listed):
         row["estimated"] = own = {

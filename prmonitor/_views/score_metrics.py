@@ -40,7 +40,7 @@ def write_estimates(out: Exposition, snapshot: Snapshot, model: str, now: int) -
             out.add("estimated_worst_metric", labels, worst.value)
             sources = label_text({"message": ", ".join(estimated.rests_on)})
             out.add("estimate_info", labels + b"," + sources, 1)
-            for name, (low, high) in estimate.intervals().items():
+            for name, (low, high) in estimate.intervals.items():
                 out.add_each(f"estimated_{name}", labels, classes, estimate.figures[name])
                 if name in METRICS or config.metrics.intervals:
                     bound = f"estimated_{name}_bound"

@@ -1,0 +1,34 @@
+"""The memory that scores take once every bucket of every window is full."""
+
+import resource
+
+import numpy as np
+
+from benchmarks.harness import cpu_seconds, show
+from benchmarks.labels import events, predict
+from prmonitor._config.load import parse_config
+from prmonitor._core.monitor import Monitor
+from prmonitor._events.time import DAY, HOUR, MINUTE
+from prmonitor._views.exposition import Exposition
+from prmonitor._views.families import FAMILIES
+from prmonitor._views.metrics import write_snapshot
+
+CLASSES, EVENTS = 1000, 50_000  # a bucket
+
+
+def main():
+    monitor = Monitor(parse_config("events: {fields: {score: score}}"))
+    random = np.random.default_rng(0)
+    times = (np.linspace(DAY - span, DAY, 60, endpoint=False) for span in (DAY, HOUR, 5 * MINUTE))
+    for time in np.sort(np.concatenate([*times])):
+        label, score = random.integers(CLASSES, size=EVENTS), random.beta(4, 0.6, EVENTS)
+        prediction = predict(random, label, 1 - score, CLASSES)
+        monitor.add(events(np.full(EVENTS, time), label, prediction, carried={"score": score}))
+
+    def scrape():
+        write_snapshot(out := Exposition(FAMILIES), monitor.snapshot(), 0)
+        return out.render()
+
+    show("1,000 classes with scores: a scrape", cpu_seconds({"": scrape}, 1)[""], "s")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    show("1,000 classes with scores: peak memory", peak, "MB", at_most=400)
