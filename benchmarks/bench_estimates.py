@@ -48,7 +48,9 @@ def main():
 
 
 def read(name):
-    with Inputs([str(DATA / name)], parse_config(SCORED), Options(), timed="cards" in name) as inputs:
+    with Inputs(
+        [str(DATA / name)], parse_config(SCORED), Options(), timed="cards" in name
+    ) as inputs:
         return concatenate(list(inputs.batches()))
 
 

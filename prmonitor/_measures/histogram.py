@@ -100,7 +100,9 @@ class Histogram:
         """At the finest level that fits, which is the same however the events were batched."""
         if not self.size:
             return Histogram(((np.zeros(0, np.int64), np.zeros((4, 0))),), self.level)
-        keys, sums = (np.concatenate(parts, axis=-1) for parts in zip(*self.chunks, strict=True))
+        keys, sums = self.chunks[0]
+        if len(self.chunks) > 1:
+            keys, sums = (np.hstack(parts) for parts in zip(*self.chunks, strict=True))
         level, lines, bins = self.level, keys >> _BITS, (keys & _BINS) >> self.level
         lowest = bins.min()
         present, place = distinct(bins - lowest, int(bins.max() - lowest) + 1)
@@ -108,15 +110,16 @@ class Histogram:
         while level < WIDEST and _count(present >> level) > most // 32:
             level += 1
         # Counting into a dense table is twice as quick as sorting.
-        present, wider = np.unique(present >> level << level, return_inverse=True)
+        present, wider = _widened(present, level)
         width = len(present)
         cells, cell = distinct(lines * width + wider[place], int(lines.max() + 1) * width)
-        keys = cells // width << _BITS | present[cells % width]
+        line = cells // width
+        keys = line << _BITS | present[cells - line * width]
         fitting = level
         while level < WIDEST and _count(keys >> level) > most:
             level += 1
         if level > fitting:
-            keys, wider = np.unique(keys >> level << level, return_inverse=True)
+            keys, wider = _widened(keys, level)
             cell = wider[cell]
         sums = np.array([np.bincount(cell, row) for row in sums])
         return Histogram(((keys, sums),), level, len(keys))
@@ -139,6 +142,13 @@ def _bin(score: Floats, share: Floats) -> Ints:
         place[outside] += np.arcsinh(beyond[outside]).clip(max=2000)
     bins: Ints = np.floor(place * _UNIT).astype(np.int64)
     return bins
+
+
+def _widened(ordered: Ints, level: int) -> tuple[Ints, Ints]:
+    """The distinct bins at that level, and each one's place among them."""
+    wide = ordered >> level << level
+    first = np.append(True, wide[1:] != wide[:-1])
+    return wide[first], first.cumsum() - 1
 
 
 def _count(ordered: Ints) -> int:

@@ -3,6 +3,7 @@
 The drop rule's detector is fed expected errors. They vary less than real ones, so its bound holds.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -29,7 +30,7 @@ from prmonitor._events.segment import Segment
 from prmonitor._events.time import HOUR, NEVER
 from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED, Confusion
 from prmonitor._measures.estimate import estimate
-from prmonitor._measures.metrics import ratio, wilson
+from prmonitor._measures.metrics import Z95, ratio, wilson
 from prmonitor._measures.scores import Confidence
 from prmonitor._measures.strata import Sample
 from prmonitor._measures.tally import Tally
@@ -43,7 +44,7 @@ class EstimateState(DetectorState):
     unjudged: Floats  # predictions since the last look
     usual: Floats  # the error rate that was expected
     accepted: Floats  # likewise
-    width: Floats  # of the estimate's interval, to either side
+    width: Floats  # of the estimate's interval, to either side, were the predictions without number
     scores: dict[str, Any] | None = None  # of the unjudged, as stored
     looked_at: int = NEVER
     # Without a reference: each segment, its settled labels, and the predictions of their time.
@@ -107,7 +108,7 @@ class EstimateRule(Rule):
             return last
         segment, name = steps.layout.owner(stream[1])
         since, digits = int(state.pending_since[stream]), digits_apart(value, expected)
-        width = float(state.width[stream])
+        width = math.hypot(state.width[stream], Z95 * math.sqrt(abs(value * (1 - value)) / trials))
         low, high = max(value - width, 0), min(value + width, 1)
         source = (
             "the reference" if len(self._reference.sample(segment).strata) else "earlier labels"
@@ -139,16 +140,17 @@ class EstimateRule(Rule):
             names = sorted({*sample.names, *labels.names, *usual.names})
             sample, usual = (each.over(names, each.strata) for each in (sample, usual))
             # With today's mix of predicted classes, which alone moves a rare class's recall.
-            now, before, mixed = (
+            made = sample.counts[PREDICTED]
+            now, many, before, mixed = (
                 estimate(each, _NO_LABELS, labels, fair=True)
-                for each in (sample, usual, usual.resized(sample.counts[PREDICTED]))
+                for each in (sample, sample.resized(made * 1e6), usual, usual.resized(made))
             )
             places = np.searchsorted(np.array(names, object), np.array([*slots], object))
             columns, rates = steps.layout.columns[segment], 1 - before.both
             size = before.counts[:HITS]
             bound = wilson(rates * size, size, 3)[1] + np.fmax(1 - mixed.both - rates, 0)
             known = ~np.isnan(bound)
-            width = np.ptp(now.ends(), axis=0) / 2
+            width = np.ptp(many.ends(), axis=0) / 2
             for array, values in (
                 (trials, now.counts[:HITS] * known),
                 (errors, (now.counts[:HITS] - now.counts[HITS]) * known),
