@@ -184,3 +184,12 @@ def test_an_unknown_option_is_a_type_error():
 def test_the_functions_load_no_library_until_called():
     program = "import sys; from prmonitor import *; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_two_versions_are_compared_as_by_the_command(command):
+    frame = fruit().assign(version=[1] * 4000 + [2] * 2000).drop(columns="timestamp")
+    result = prmonitor.evaluate(frame, **COLUMNS, compare=(1, 2))
+    assert result.to_dict() == command("report", frame, "--compare", "1", "2")
+    assert not result.passed and "worse" in repr(result) and "worse" in result.to_html()
+    assert {row["version"] for row in result.to_rows()} == {"1", "2"}
+    assert prmonitor.evaluate(frame, **COLUMNS, compare=(2, 1)).passed
