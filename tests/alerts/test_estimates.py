@@ -113,7 +113,7 @@ def test_the_rule_fires_days_before_the_labels_and_not_without_cause(given):
     alerts = backtest(drifting(0, 14), config, reference()).alerts
     assert {alert.rule for alert in alerts} == {"estimate"}
     assert 0 < alerts[0].started_at - labels.START - 12 * DAY < DAY
-    assert all(alert.finding.interval[0] < 0.75 < alert.finding.interval[1] for alert in alerts)
+    assert np.mean([alert.finding.value for alert in alerts]) == pytest.approx(0.75, abs=0.05)
     assert not backtest(drifting(1, 14, falls=99), config, reference()).alerts
 
 

@@ -138,6 +138,40 @@ groups:
         unclear
         {{- end }}
       runbook: docs/runbook.md#prmonitorsegment
+  - alert: PrmonitorEstimate
+    expr: |-
+      max by (job, namespace, model, version, class, rule, metric) (
+        prmonitor_alert{job="JOB", rule="estimate"}
+        or ALERTS{job="JOB", alertname="PrmonitorEstimate", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric) (
+          last_over_time(prmonitor_alert{job="JOB", rule="estimate"}[5m])
+          unless on (job, namespace, instance) prmonitor_backlog{job="JOB"} == 0
+        )
+        or ALERTS{job="JOB", alertname="PrmonitorEstimate", alertstate="firing"} and on (job, namespace) (
+          last_over_time(prmonitor_build_info{job="JOB"}[1d])
+          unless on (job, namespace) prmonitor_backlog{job="JOB"} == 0
+        )
+      )
+    labels:
+      severity: warning
+    annotations:
+      summary: By its scores, a class is worse than it was.
+      description: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "message" }}
+        {{- else -}}
+        {{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when prmonitor last reported on it.
+        {{- end }}
+      diagnosis: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "diagnosis" }}
+        {{- else -}}
+        unclear
+        {{- end }}
+      runbook: docs/runbook.md#prmonitorestimate
 - name: prmonitor-self
   rules:
   - alert: PrmonitorDown
