@@ -23,7 +23,7 @@ lint: .venv/development
 soak: .venv/spark
 	PRMONITOR_TEST_FULL=1 PRMONITOR_TEST_KILLS=200 $(BIN)/pytest tests/state/test_durability.py \
 	  tests/daemon/test_memory.py tests/sources/test_kafka_access.py
-	HYPOTHESIS_PROFILE=fuzz $(BIN)/pytest -n 2 tests/decode tests/config
+	HYPOTHESIS_PROFILE=fuzz $(BIN)/pytest -n 2 tests/test_everything.py tests/decode tests/config
 	$(BIN)/pytest tests/spark/long_run.py
 
 # ONLY="counting join" picks from benchmarks/bench_*.py.
