@@ -156,10 +156,11 @@ class Rows:
         numbers = numbers_of(values)[codes]
         if field.kind == "positive":
             self.refuse(
-                (numbers <= 0) | np.isinf(numbers),
+                (numbers < 1e-30) | (numbers > 1e30),  # so that sums of squares stay finite
                 "bad_field",
                 lambda row: (
-                    f"{field.name} {reprlib.repr(values[codes[row]])} is not a number above 0"
+                    f"{field.name} {reprlib.repr(values[codes[row]])} is not a number above 0 "
+                    "(from 1e-30 to 1e30)"
                 ),
             )
         return numbers

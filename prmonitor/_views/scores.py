@@ -96,7 +96,7 @@ def _distribution(curve: Curve) -> Json:
     if curve.probabilities:
         scores, span = bins.sums[SCORES] / bins.sums[EVENTS], (0.0, 1.0)
     else:
-        scores = lowest_score(bins.bin).clip(-1e300, 1e300)
+        scores = lowest_score(bins.bin).clip(-1e100, 1e100)
         span = scores[0], scores[-1] + 1e-9 * max(abs(scores[-1]), 1)
     edges = np.linspace(*span, _BARS + 1)
     bar = (edges.searchsorted(scores + 1e-9, "right") - 1).clip(0, _BARS - 1)

@@ -184,3 +184,11 @@ def test_heavy_weights_are_no_more_evidence():
         for weight in (None, 1000)
     ]
     np.testing.assert_allclose(*([*each.values()] for each in found))
+
+
+def test_the_largest_scores_and_weights_leave_every_figure_finite():
+    core = Core({"events": POSITIVE | {"fields": {"score": "s", "weight": "w"}}})
+    fraud = np.array([True, True, False, True])
+    core.send(binary(fraud, ~fraud[::-1], s=[1e308, -1e308, 0, 0], w=[1e30, 1e-30, 1, 1e300]))
+    assert core.reasons == ["bad_field"]
+    assert json.dumps(core.report(), allow_nan=False)
