@@ -70,7 +70,7 @@ def outcome(arguments: Namespace) -> Outcome:
     breaches = _breaches(report, floor or 0)
     share = _left_out(report, inputs.reasons["no_prediction"])
     gate = {"floor": floor, "breaches": breaches, "left_out": share}
-    about = {"files": file_names(arguments), "gate": gate if floor else None}
+    about: Json = {"files": file_names(arguments), "gate": gate if floor else None}
 
     def page() -> str:
         from prmonitor._views.html import report_page
@@ -87,6 +87,7 @@ def outcome(arguments: Namespace) -> Outcome:
     if not arguments.compare:
         return found
     compared = compare_files(list(batches), config, arguments.compare, arguments.margin)
+    about["comparison"] = compared
     return with_comparison(found, compared)
 
 

@@ -20,7 +20,7 @@ def ratio(top: Numbers, bottom: Numbers) -> Floats:
     return result
 
 
-def wilson(successes: Numbers, trials: Numbers, z: float = Z95) -> tuple[Floats, Floats]:
+def wilson(successes: Numbers, trials: Numbers, z: float | Floats = Z95) -> tuple[Floats, Floats]:
     centre = successes + z * z / 2
     spread = z * np.sqrt(ratio(successes, trials) * (trials - successes) + z * z / 4)
     low, high = (centre - spread) / (trials + z * z), (centre + spread) / (trials + z * z)

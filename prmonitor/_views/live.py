@@ -19,6 +19,7 @@ from prmonitor._events.segment import Segment
 from prmonitor._events.time import rfc3339
 from prmonitor._measures.confusion import Cells, add
 from prmonitor._measures.tally import EMPTY, cells_of
+from prmonitor._views.headlines import headlines
 from prmonitor._views.history import class_history
 from prmonitor._views.label_state import class_coverage, label_state, stray_labels
 from prmonitor._views.report import Json, segment_entries, with_estimate, worst_first
@@ -34,7 +35,7 @@ _CELLS_OF_CLASS = 40
 
 def overview(snapshot: Snapshot, spec: WindowSpec, now: int, source: Json | None = None) -> Json:
     config = snapshot.config
-    lines = dict(line for model in snapshot.models.values() for line in _lines(model, spec, now))
+    lines = dict(_lines(snapshot, spec, now))
     for segment, labels in label_state(snapshot):
         lines.setdefault(segment, _unscored(segment))["labels"] = labels
     others = config.kafka or config.sql or config.join or config.dedupe
@@ -102,21 +103,19 @@ def detail(
     }
 
 
-def _lines(model: ModelView, spec: WindowSpec, now: int) -> Iterator[tuple[Segment, Json]]:
-    layout = model.counts.layout
-    metrics = metrics_by_segment(model.counts.window(spec, now), layout)
-    for segment, columns in layout.columns.items():
-        scores = metrics(segment)
-        line = _unscored(segment) | {"newest": _newest(model, segment)}
-        if worst := scores.worst:
-            name = layout.names[columns[worst.place]]
-            line |= {
-                "events": scores.events,
-                "accuracy": scores.accuracy,
-                **({"exact_match": scores.exact_match} if scores.matches else {}),
-                "worst": {"class": name, "metric": worst.metric, "value": worst.value},
-                "worst_upper_bound": scores.worst_upper_bound,
-            }
+def _lines(snapshot: Snapshot, spec: WindowSpec, now: int) -> Iterator[tuple[Segment, Json]]:
+    owners, scores = [], []
+    for model in snapshot.models.values():
+        metrics = metrics_by_segment(model.counts.window(spec, now), model.counts.layout)
+        for segment in model.counts.layout.slots:
+            owners.append((model, segment))
+            scores.append(metrics(segment))
+    for (model, segment), (worst, figures) in zip(owners, headlines(scores), strict=True):
+        line = _unscored(segment) | figures | {"newest": _newest(model, segment)}
+        if worst:
+            layout = model.counts.layout
+            name = layout.names[layout.columns[segment][worst.place]]
+            line["worst"] = {"class": name, "metric": worst.metric, "value": worst.value}
         yield segment, line
 
 

@@ -165,10 +165,11 @@ def _summary(worst: Json, metric: str, errors: list[ConfusedPair]) -> str:
     wrong = support - worst["true_positives"]
     partners = [(c.predicted if index == ACTUAL else c.actual, c.events / wrong) for c in errors]
     low, high = worst["intervals"][metric]
+    out_of = labels(support) if index == ACTUAL else f"{support:,} predicted"
     often = (worst["drift_ratio"], 1) if worst["actual"] else (worst["predicted"], 0)
     return (
         f"The worst is {metric} of {worst['class']}, at {_short(worst[metric])} ({_short(low)} to "
-        f"{_short(high)}, {labels(support)}). {how_often(*often)}"
+        f"{_short(high)}, {out_of}). {how_often(*often)}"
         f"{where_errors_go(index, partners, partners)}."
     )
 

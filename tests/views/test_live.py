@@ -1,3 +1,7 @@
+from random import Random
+
+import pytest
+
 from prmonitor._events.time import DAY
 from prmonitor._views.live import detail, overview
 from tests.support.core import NOW, Core
@@ -53,3 +57,17 @@ def test_a_silent_model_drains():
     [line] = lines(core, NOW + DAY)
     entry = opened(core, line["key"], "apple", NOW + DAY)
     assert (line["worst"], entry["events"], entry["confusions"]) == (None, 0, [])
+
+
+@pytest.mark.parametrize("events", [{}, {"fields": {"weight": "w"}}, {"multilabel": True}])
+def test_each_line_has_the_reports_figures(events):
+    core, random = Core({"events": events}), Random(0)
+    for model in range(30):
+        names, size = "abcdef"[: random.randint(1, 6)], random.randint(1, 12)
+        drawn = (random.choices(names, k=size) for _ in range(2))
+        core.send(pairs(*drawn, model=f"m{model}", w=random.randint(1, 2)))
+    names = "model", "events", "accuracy", "worst", "worst_upper_bound"
+    found, expected = (
+        [[e[n] for n in names] for e in side] for side in (lines(core), core.report())
+    )
+    assert found == expected and len(found) == 30

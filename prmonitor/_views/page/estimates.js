@@ -34,7 +34,7 @@ export function estimateTable(view) {
           numberCell([roughly(estimated[metric]), interval && html("small", {}, range(interval))]),
         ];
       }),
-      numberCell(`${count(estimated.labelled)} of ${count(estimated.predictions)}`));
+      numberCell(`${count(estimated.labelled)} of ${count(estimated.predictions)}`, "support"));
   const overruled = classes.some((each) => each.estimated.believed.length);
   return panel("estimates", "Estimates, beside the exact figures",
     ["Figures with \u2248 are inferred for all predictions, with 95% intervals; the others count ",
@@ -42,8 +42,8 @@ export function estimateTable(view) {
       view.entry.estimated.note],
     wide(table([
       heading("Class"),
-      ["Precision", "\u2248 estimated", "Recall", "\u2248 estimated", "Labelled"]
-        .map((text) => heading(text, "number")),
+      ["Precision", "Estimate", "Recall", "Estimate"].map((text) => heading(text, "number")),
+      heading("Labelled", "number support"),
     ], shown.map(row), { class: "listing" })),
     more);
 }

@@ -24,7 +24,7 @@ export function provenance(view) {
     line("Events", `${count(view.accepted)} read, ${plural(view.rejected, "row")} rejected`),
     line("Unpaired", unpaired &&
       `${plural(unpaired.predictions, "prediction")} and ${plural(unpaired.labels, "label")}, ` +
-      "which no figure here counts"),
+      "which no exact figure counts"),
     line("Columns", taken.join("; ")),
     line("Notes", notes?.join(" ")));
 }

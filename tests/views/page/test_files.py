@@ -189,3 +189,12 @@ def test_sets_of_classes_have_an_exact_match_and_no_confusions(page, written):
     written("report", pairs([["a", "b"], ["a"]], [["a"], ["a"]]), {}, "--multilabel")
     expect(page.locator("#tiles")).to_contain_text("Exact match0.50")
     assert "Accuracy" not in page.inner_text("main") and "Confusions" not in page.inner_text("main")
+
+
+def test_a_comparison_shows_its_verdict(page, written):
+    events = pairs(FRUITS, FRUITS, model="fruit", version="a", count=900)
+    written(
+        "report", events + five_fruits(version="b", count=5), {}, "--compare", "a", "b", status=1
+    )
+    expect(page.get_by_text("version b is worse than version a on apple")).to_be_in_viewport()
+    assert rows(page, "versions")[0] == ["apple", "1.00", "0.90", "1.00", "0.50", "900", "worse"]
