@@ -26,6 +26,7 @@ _PATIENCE = 0.5  # seconds before a progress bar shows
 
 
 def add_file_arguments(parser: ArgumentParser) -> None:
+    parser.set_defaults(examples=False)
     parser.add_argument(
         "files",
         nargs="*",
