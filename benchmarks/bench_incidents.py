@@ -65,6 +65,7 @@ def segment(trials=10):
     delays += [np.inf] * (trials - len(delays))
     show("segment names the broken language after, median", np.median(delays), "h")
     show("and at worst", max(delays), "h", at_most=8)
+    show("within 8 hours", 100 * np.mean(np.array(delays) <= 8), "%")
     show(f"its other alerts in {16 * trials} days", alarms, at_most=16 * trials // 30)
 
 

@@ -32,7 +32,7 @@ from prmonitor._measures.confusion import ACTUAL, PREDICTED
 from prmonitor._measures.metrics import wilson
 
 _SHORTEST = 10 * MINUTE  # of a fall, and between two looks
-_SHARE = 0.1  # of the model's false alarms
+_SHARE = 0.25  # of the model's false alarms
 _WHOLE = ""
 
 
@@ -77,7 +77,8 @@ class SegmentRule(Rule):
                     _end(state, name, steps.end, "reconfigured")
         starts, streams = np.array([block.start for block in steps.history]), dict(_streams(steps))
         share = min((steps.end - state.looked_at) / self._drop.false_alarm_every, 1) * _SHARE
-        chance = share * steps.labels.share / (len(streams) * len(starts))
+        # Neighbouring onsets share most of their events, so about four count as one try.
+        chance = share * steps.labels.share / (len(streams) * (1 + len(starts) / 4))
         dispersion = max(steps.memory.dispersion.cautious, _dispersion(streams.values()))
         needed = -NormalDist().inv_cdf(chance) * dispersion**0.5
         state.looked_at = steps.end
@@ -216,7 +217,7 @@ def _dispersion(streams: Iterable[Stream]) -> float:
     telling = np.minimum(later[0], earlier[0]) >= 30
     # A real fall is one large change, and must not pass for dispersion.
     squares = np.minimum(change**2 / (variance + 0.005**2), 12)[telling]
-    return float(2 * (squares.sum() + 4) / (len(squares) + 4) - 1)
+    return float(1 + 2 * ((squares.sum() + 4) / (len(squares) + 4) - 1.2))
 
 
 def _beyond_others(attributes: Attributes, where: Where, metric: int, slots: int) -> float:
