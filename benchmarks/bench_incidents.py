@@ -6,6 +6,7 @@ from benchmarks import faults, labels
 from benchmarks.harness import show
 from prmonitor._alerts.incidents import incidents
 from prmonitor._alerts.where import locate
+from prmonitor._config.limits import Limits
 from prmonitor._events.columns import Coded
 from prmonitor._events.time import DAY, HOUR
 from prmonitor._measures.attributes import Attributes
@@ -14,7 +15,7 @@ from prmonitor._measures.measure import Rows
 from prmonitor._offline.replay import backtest
 from prmonitor._views.comparison import MARGIN, comparison
 
-FIRST_SEED = 1000  # the code was tuned on seeds below 10
+FIRST_SEED = 2000  # the code was tuned on lower ones
 KINDS = [faults.taken_for, faults.missed, faults.swap, faults.fallback, faults.everything]
 KINDS += [faults.language, faults.canary]
 UNRELATED = [(faults.taken_for, faults.swap), (faults.missed, faults.swap)]
@@ -103,7 +104,9 @@ def located(random, events, everywhere=False):
             )
             for at, column in enumerate(codes)
         }
-        rows = Rows(missed.astype(np.int64), zeros, ~missed, zeros + 1, zeros, carried)
+        rows = Rows(
+            missed.astype(np.int64), zeros, ~missed, zeros + 1, zeros, carried, [], Limits()
+        )
         return Attributes.of(rows, 2), np.array([size, missed.sum()], float)
 
     periods, totals = zip(period(events, True), period(3000, False), strict=True)

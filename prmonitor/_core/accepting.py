@@ -49,7 +49,7 @@ def _accept(watch: Watch, layout: Layout, incident: str) -> bool:
 def _touched(watch: Watch, layout: Layout, alerts: list[Alert], since: int) -> Bools:
     """With the streams that the same cause has lowered, and that would fire later."""
     own = _streams(alerts, layout)
-    touched = own.copy()
+    touched: Bools = own | own[ACTUAL]  # lost hits lower a class's precision too
     blocks = (block for memory in watch.memories.values() for block in memory.history)
     tallies = [watch.open, *(block.tally for block in blocks if block.start >= since)]
     actual, predicted, events = cells_of(tallies)

@@ -91,10 +91,10 @@ class SegmentRule(Rule):
             where, now = streams[name]
             before = now[:, first, None] - now
             able = (starts >= state.ended.get(name, [NEVER])[0]) & (starts <= steps.end - _SHORTEST)
-            at = self._onset(now, before, able & (before[0] > 0), needed)
-            if at and self._holds(Periods(steps, int(starts[at]), self._limits), where):
+            if at := self._onset(now, before, able & (before[0] > 0), needed):
                 usual, value = (float(1 - n[1, at] / n[0, at]) for n in (before, now))
-                state.fallen = state.fallen | {name: (where, int(starts[at]), usual, value)}
+                if self._holds(Periods(steps, int(starts[at]), self._limits), where, usual - value):
+                    state.fallen = state.fallen | {name: (where, int(starts[at]), usual, value)}
 
     def firing(self, state: SegmentState, steps: Steps) -> dict[Subject, str]:
         model = next(iter(steps.layout.slots)).model if state.fallen else ""
@@ -145,7 +145,7 @@ class SegmentRule(Rule):
         midway = (now[1, at] / now[0, at] + healthy[1, at] / healthy[0, at]) / 2
         return at if now[1, later] > midway * now[0, later] else None
 
-    def _holds(self, periods: Periods, where: Where | None) -> bool:
+    def _holds(self, periods: Periods, where: Where | None, fall: float) -> bool:
         """Whether no other attribute explains it better, and no class or change of class mix.
 
         Classes are taken by label and by prediction, since a sorted batch can fake a fall in one.
@@ -159,7 +159,7 @@ class SegmentRule(Rule):
         now, before = periods.attributes
         return all(
             _beyond_others(now, where, m, slots) - _beyond_others(before, where, m, slots)
-            > self._tolerance
+            > fall / 2
             for m in (ACTUAL, PREDICTED)
         )
 
