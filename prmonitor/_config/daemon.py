@@ -62,6 +62,7 @@ class Http(Section, frozen=True):
 class Metrics(Section, frozen=True):
     intervals: bool = False
     confusions: Annotated[int, Meta(ge=0)] = 20
+    estimates: Annotated[int, Meta(ge=0)] = 200
 
 
 class State(Section, frozen=True):

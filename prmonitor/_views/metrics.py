@@ -40,9 +40,9 @@ def write_snapshot(out: Exposition, snapshot: Snapshot, now: int) -> None:
     for name, intake in snapshot.intake.items():
         scored = snapshot.models.get(name)
         _write_intake(out, intake, scored, now)
-        write_estimates(out, snapshot, name, now)
         lag = max(intake.counts.clock - scored.counts.clock, 0) / SECOND if scored else None
         out.add("window_lag_seconds", label_text({"model": name}), lag)
+    write_estimates(out, snapshot, now)
     _write_declared(out, snapshot)
     out.add("events_duplicate_total", b"", snapshot.duplicates)
     if snapshot.join:

@@ -1,12 +1,16 @@
 """Scores and estimates as Prometheus series."""
 
+from collections import Counter
+from itertools import groupby
+
 import numpy as np
 
 from prmonitor._core.estimates import estimator
 from prmonitor._core.model import ModelView
 from prmonitor._core.monitor import Snapshot
 from prmonitor._count.curves import Curves, have_scores
-from prmonitor._measures.confusion import METRICS
+from prmonitor._events.segment import Segment
+from prmonitor._measures.confusion import METRICS, PREDICTED, widen
 from prmonitor._views.exposition import Exposition, class_labels, label_text
 from prmonitor._views.scores import FIGURES
 
@@ -28,11 +32,27 @@ def write_scores(out: Exposition, model: ModelView, now: int) -> None:
                     out.add_each(name, labels, class_labels([*own]), values)
 
 
-def write_estimates(out: Exposition, snapshot: Snapshot, model: str, now: int) -> None:
+def write_estimates(out: Exposition, snapshot: Snapshot, now: int) -> None:
+    """Of the busiest segments alone: each takes some 6 ms, and a scrape must end within seconds."""
+    traffic: Counter[Segment] = Counter()
+    for counts in (intake.counts for intake in snapshot.intake.values()):
+        longest = max(counts.windows, key=lambda spec: (not spec.by_events, spec.length))
+        made = widen(counts.window(longest, now).total, len(counts.layout))[PREDICTED]
+        traffic.update({s: int(made[slots].sum()) for s, slots in counts.layout.columns.items()})
+    busiest = sorted(
+        segment for segment, _ in traffic.most_common(snapshot.config.metrics.estimates)
+    )
+    for model, segments in groupby(busiest, lambda segment: segment.model):
+        _write_model(out, snapshot, model, list(segments), now)
+
+
+def _write_model(
+    out: Exposition, snapshot: Snapshot, model: str, segments: list[Segment], now: int
+) -> None:
     config, intake = snapshot.config, snapshot.intake[model]
     for spec in intake.counts.windows:
         of = estimator(config, snapshot.models.get(model), intake, spec, now)
-        for segment in intake.counts.layout.slots:
+        for segment in segments:
             if not (estimated := of(segment)) or not (worst := estimated.estimate.worst):
                 continue
             estimate, classes = estimated.estimate, class_labels(estimated.estimate.names)

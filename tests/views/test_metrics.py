@@ -60,3 +60,9 @@ def test_promtool_finds_nothing_to_say(daemon):
 def test_every_metric_is_documented():
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/metrics.md").read_text()))
     assert FAMILIES.keys() - documented == set()
+
+
+def test_only_the_busiest_segments_get_estimated_series():
+    events = [pairs("a", "a", version=size, count=size)[0] for size in (1, 3, 2)]
+    seen = Core({"join": {}, "metrics": {"estimates": 2}}).send(events).scrape()
+    assert {sample.labels["version"] for sample in seen.select("estimated_recall")} == {"2", "3"}
