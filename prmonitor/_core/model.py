@@ -1,6 +1,6 @@
 """One model: its counts, and the rules that watch them step by step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,6 +23,7 @@ from prmonitor._count.slots import Budget
 from prmonitor._events.arrays import Floats, Ints
 from prmonitor._events.batch import Batch
 from prmonitor._events.class_sets import expanded, without_empty_predictions
+from prmonitor._events.segment import Segment
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,9 @@ class Model:
         self.watch.brief(briefing)
         self._changed()
 
-    def make_room(self, time: int) -> bool:
+    def make_room(self, time: int, active: Collection[Segment] = ()) -> bool:
         self._changed()
-        return make_room(self.counts, self.watch, time - self._limits.forget_after, time)
+        return make_room(self.counts, self.watch, time - self._limits.forget_after, time, active)
 
     def preview_due(self, now: int) -> bool:
         return self.pauses.preview_due(now, self.watch.settings.step, self.counts.moved_at)

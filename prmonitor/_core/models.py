@@ -1,7 +1,7 @@
 """A set of models, and which of them each row belongs to."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -47,12 +47,12 @@ class Models:
         self.by_name[name] = Model(name, config, self.budget, reference, self._unlabelled)
         return self.by_name[name]
 
-    def evict(self, time: int) -> bool:
+    def evict(self, time: int, active: Collection[str] = ()) -> bool:
         """Drops models that have long been silent, which is done only when room is needed."""
         silent = [
             m
             for m in self.by_name.values()
-            if time - m.counts.clock > self._config.limits.forget_after
+            if time - m.counts.clock > self._config.limits.forget_after and m.name not in active
         ]
         for model in silent:
             model.watch.enter(time, lambda model=model: model.counts)  # type: ignore[misc]

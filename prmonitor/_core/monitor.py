@@ -147,11 +147,13 @@ class Monitor:
     def _make_room(self, name: str, time: int) -> None:
         gate, limits = self._gate, self.config.limits
         crowded = name not in gate.by_name or gate.budget.series >= limits.series
-        for models in (self.intake, self.scored):
-            if crowded and models.evict(time):
-                self.matcher.totals.keep(self.scored.by_name.keys() | self.intake.by_name.keys())
-            if name in models.by_name:
-                models.by_name[name].make_room(time)
+        # Late labels can leave the pairs' clock far behind, so what still predicts is not idle.
+        if crowded and self.intake.evict(time) | self.scored.evict(time, self.intake.by_name):
+            self.matcher.totals.keep(self.scored.by_name.keys() | self.intake.by_name.keys())
+        if intake := self.intake.by_name.get(name):
+            intake.make_room(time)
+        if scored := self.scored.by_name.get(name):
+            scored.make_room(time, intake.counts.slots.layout.slots if intake else ())
 
     def _position(self, name: str) -> int:
         model = self.scored.by_name.get(name)
