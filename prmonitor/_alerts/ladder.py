@@ -109,11 +109,13 @@ class Ladder:
 
     def _fair_from(self) -> int | None:
         """The youngest age from which labels look no worse than all do; None if it is too soon."""
-        if self.defaulting:
-            return self.rungs[-1].age
+        if self.defaulting:  # where hardly any label is a default, the last age is never judged
+            last = self.rungs[-1]
+            waited = self.clock - self.began > last.age + last.stretch
+            return self.judged[-1] if waited else last.age
         if not self.mature and (self.prompt > 10 * MINUTE or self.judged[1:]):
             return None
-        labels = np.cumsum([rung.labels for rung in self.rungs])
+        labels = np.cumsum([rung.labels for rung in self.rungs], dtype=np.float64)
         errors = np.cumsum([rung.errors for rung in self.rungs])
         usual = labels * errors[-1] / max(labels[-1], 1)
         worse = np.flatnonzero(errors > usual + 0.02 * labels + 3 * np.sqrt(usual))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from prmonitor._alerts.alert import Alert, Identity
+from prmonitor._alerts.alert import Alert, Identity, Outcome
 from prmonitor._alerts.dispersion import Dispersion
 from prmonitor._alerts.history import History
 from prmonitor._alerts.presence import Presence
@@ -29,6 +29,10 @@ class Memory:
         if rule not in self.states:
             self.states[rule] = kind()
         return self.states[rule].fit(slots)
+
+    def end(self, identity: Identity, time: int, outcome: Outcome) -> None:
+        self.ended.append(self.firing.pop(identity).ended(time, outcome))
+        self.began.pop(identity, None)
 
     def forget(self, slots: Ints) -> None:
         self.history = tuple(b._replace(tally=b.tally.without(slots)) for b in self.history)

@@ -22,7 +22,7 @@ from prmonitor._count.slots import Layout
 from prmonitor._events.arrays import Bools, Floats, Ints
 from prmonitor._events.segment import Segment
 from prmonitor._events.time import NEVER
-from prmonitor._measures.confusion import add
+from prmonitor._measures.confusion import Confusion, add
 from prmonitor._measures.tally import EMPTY
 
 
@@ -52,6 +52,20 @@ class Watch:
         self.rules = [rule for rule in rules if rule]
         self.limits = config.limits
         self._watching = Layout(()), np.zeros(0, bool)
+        self.end_unwatched()
+
+    def end_unwatched(self) -> None:
+        """An older age's next step may be hours away, and with no rules it never comes."""
+        ages = {rung.age for rung in self.ladder.rungs} if self.ladder else set()
+        now = max(self.open_until, self.ladder.clock if self.ladder else NEVER)
+        for age, memory in [item for item in self.memories.items() if item[0] != PROMPT]:
+            rules = {rule.name for rule in self.rules if age in ages}
+            memory.states = {name: state for name, state in memory.states.items() if name in rules}
+            for identity, alert in list(memory.firing.items()):
+                if alert.rule not in rules or alert.class_name in self.settings.ignore:
+                    memory.end(identity, max(now, alert.started_at), "reconfigured")
+            if age not in ages:
+                self.memories[PROMPT].ended += self.memories.pop(age).ended
 
     @property
     def firing(self) -> dict[Identity, Alert]:
@@ -122,11 +136,12 @@ class Watch:
     def retire(self, segments: Collection[Segment], time: int) -> None:
         for memory in self.memories.values():
             for identity in [identity for identity in memory.firing if identity[0] in segments]:
-                memory.ended.append(memory.firing.pop(identity).ended(time, "retired"))
-                memory.began.pop(identity, None)
+                memory.end(identity, time, "retired")
 
     def forget(self, slots: Ints) -> None:
         self.open, self.provisional = self.open.without(slots), None
+        if self.open_untimely is not None:
+            self.open_untimely = Confusion(self.open_untimely).without(slots).counts
         for memory in self.memories.values():
             memory.forget(slots)
         for rung in self.ladder.rungs if self.ladder else ():
@@ -157,8 +172,6 @@ class Watch:
         """Whether young labels are like the rest for all that shows, and a history of such."""
         ladder = self.ladder
         fair = not ladder or not (ladder.defaulting or ladder.fair_from)
-        if ladder and ladder.defaulting:  # until then, no wait has ended
-            return fair, self.memories.get(ladder.rungs[-1].age, Memory()).history
         return fair, self._labels(PROMPT).settled() if ladder else self.memories[PROMPT].history
 
     def _add_to_open(self, feed: Feed, span: slice) -> None:

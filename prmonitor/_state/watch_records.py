@@ -6,7 +6,7 @@ import msgspec
 
 from prmonitor._alerts.dispersion import Dispersion
 from prmonitor._alerts.history import Block
-from prmonitor._alerts.ladder import PROMPT, Ladder
+from prmonitor._alerts.ladder import Ladder
 from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.presence import Presence
 from prmonitor._alerts.rules import RULES
@@ -87,16 +87,10 @@ def restore_watch(watch: Watch, parts: Parts) -> list[str]:
     watch.memories = {record.age: _memory(record, parts) for record in saved.memories}
     if watch.ladder and saved.ladder:
         _restore_ladder(watch.ladder, saved.ladder, parts)
-    gone = watch.memories.keys() - {
-        PROMPT,
-        *(r.age for r in (watch.ladder.rungs if watch.ladder else ())),
-    }
-    for memory in map(watch.memories.pop, gone):
-        ended = (alert.ended(watch.open_until, "reconfigured") for alert in memory.firing.values())
-        watch.memories[PROMPT].ended += [*memory.ended, *ended]
-    return ["the join's wait differs, so the baselines of its slowest labels start afresh"] * bool(
-        gone
-    )
+    ages = len(watch.memories)
+    watch.end_unwatched()
+    note = "the join's wait differs, so the baselines of its slowest labels start afresh"
+    return [note] if watch.ladder and len(watch.memories) < ages else []
 
 
 def _memory_record(age: int, memory: Memory) -> MemoryRecord:
