@@ -83,7 +83,7 @@ def _usual(layout: Layout, slot: int, before: Ints) -> Floats | None:
 
 
 def _rate(errors: float, trials: float) -> float:
-    return (errors + 0.5) / (trials + 1)
+    return min((errors + 0.5) / (trials + 1), 1)  # a forgotten class takes its trials with it
 
 
 def _excess(errors: float, trials: float, rate: float, known_from: float, volume: float) -> float:

@@ -60,7 +60,9 @@ def describe_fall(
         ):
             return last
     else:
-        start, expected = int(state.pending_since[stream]), usual_value(state, stream)
+        # While another age had the alert, the block in which the fall began may have merged.
+        starts = [b.start for b in steps.history if b.start <= state.pending_since[stream]]
+        start, expected = max(starts, default=steps.history[0].start), usual_value(state, stream)
         earlier = tuple((totals - steps.since(start).counts[:, slot]).tolist())
     diagnosis = diagnose(
         steps.layout, stream, steps.since(start), steps.before(start).counts, expected

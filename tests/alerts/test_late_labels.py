@@ -2,6 +2,7 @@
 
 import pytest
 
+from prmonitor._alerts.ladder import PROMPT
 from tests.support.core import NOW, T0, Core, make_config
 
 HOUR, DAY = 3600, 86_400
@@ -62,3 +63,15 @@ def test_huge_counts_do_not_overflow_the_ladder():
     core = Core({"join": {}, "alerts": {"floor": 0.8, "step": "1h"}})
     core.send(labelled_late(0, 2 * HOUR, 5, lambda time: time % 240 > 0, count=10**9))
     assert ("floor", "a", "recall") in core.firing()
+
+
+def test_a_fall_that_another_age_named_first_can_be_described_long_after():
+    def steps(first, last, predicted, label):
+        pair = {"prediction": predicted, "label": label, "count": 20}
+        return [{"timestamp": T0 + 10 * step, **pair} for step in range(first, last)]
+
+    core = Core().send(in_order(steps(0, 66, "a", "a") + steps(0, 66, "b", "b")))
+    core.send(in_order(steps(66, 76, "a", "b") + steps(66, 400, "a", "a")))
+    core.monitor.scored.by_name["default"].watch.memories[PROMPT].firing.clear()
+    finding = core.send(steps(400, 402, "a", "a")).firing()["drop", "b", "recall"].finding
+    assert finding.support - round(finding.value * finding.support) == 200
