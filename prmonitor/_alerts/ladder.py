@@ -65,8 +65,9 @@ class Ladder:
 
     def place(self, made: Ints, delay: Ints, clocks: Ints, late_after: int) -> Ints:
         """Each label's rung: the youngest that it came within, and that has not passed it by."""
-        if not self.prompt:
-            self.prompt, self.began = max(int(delay[0] * 1.25), 10 * MINUTE), int(made[0])
+        if self.began == NEVER:
+            self.prompt = self.prompt or max(int(delay[0] * 1.25), 10 * MINUTE)
+            self.began = int(made[0])
             self.fair_from = self._fair_from()
         places = np.full(len(made), len(self.rungs) - 1)
         ticks = clocks // TICK * TICK

@@ -44,6 +44,7 @@ class Watch:
         self.ladder = Ladder.of(config.join) if config.join and not unlabelled else None
         self.over: dict[Identity, tuple[int, int]] = {}  # when each last ended, and at which age
         self._counts, self._wait = counts, config.join.wait if config.join else 0
+        self._default = config.join.default_label if config.join else None
         self.configure(model, config, reference)
 
     def configure(self, model: str, config: Config, reference: Reference) -> None:
@@ -146,6 +147,19 @@ class Watch:
             memory.forget(slots)
         for rung in self.ladder.rungs if self.ladder else ():
             rung.waiting = {end: tally.without(slots) for end, tally in rung.waiting.items()}
+
+    def relearn_default_class(self) -> bool:
+        """Baselines from before there were ages count right answers that prompt labels lack."""
+        layout, memory = self._counts.slots.layout, self.memories[PROMPT]
+        slots = np.flatnonzero([name == self._default for name in layout.names])
+        learning = {rule.name for rule in self.rules if rule.by_age}
+        self.open = self.open.without(slots) if len(slots) else self.open
+        for name in learning & memory.states.keys():
+            memory.states[name].forget(slots)
+        for identity, alert in list(memory.firing.items()):
+            if alert.rule in learning and alert.class_name == self._default:
+                memory.end(identity, max(self.open_until, alert.started_at), "reconfigured")
+        return bool(learning and len(slots))
 
     def gauges(self) -> Callable[[], dict[str, Floats]]:
         """What the rules hold each stream to now, to be worked out later and on any thread."""

@@ -55,9 +55,9 @@ def model_parts(model: Model) -> Parts:
 
 def restore_model(model: Model, parts: Parts) -> list[str]:
     """Fills a new model. Returns what the config has changed, in words."""
-    notes = restore_watch(model.watch, parts)
     counts, saved = model.counts, msgspec.convert(parts["counts"], CountsRecord)
     counts.slots.restore(msgspec.convert(parts["slots"], list[Owner | None]))
+    notes = restore_watch(model.watch, parts)
     counts.counters, counts.newest, counts.seen = saved.counters, saved.newest, saved.seen
     counts.forgotten = {Segment(*segment): events for segment, events in saved.forgotten}
     counts.clock, counts.moved_at, model.pauses.fed_at = saved.clock, saved.moved_at, saved.fed_at

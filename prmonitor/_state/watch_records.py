@@ -89,6 +89,8 @@ def restore_watch(watch: Watch, parts: Parts) -> list[str]:
         _restore_ladder(watch.ladder, saved.ladder, parts)
     ages = len(watch.memories)
     watch.end_unwatched()
+    if not (saved.ladder and saved.ladder.rungs) and watch.relearn_default_class():
+        return ["labels are now judged by age, so the default label's baselines start afresh"]
     note = "the join's wait differs, so the baselines of its slowest labels start afresh"
     return [note] if watch.ladder and len(watch.memories) < ages else []
 

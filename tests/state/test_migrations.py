@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from prmonitor._events.time import DAY, HOUR
+from prmonitor._events.time import DAY, MINUTE
 from prmonitor._join.totals import DELAY_BOUNDS
 from prmonitor._state.codec import decode
 from prmonitor._state.migrations import from_1_monitor
@@ -82,9 +82,9 @@ def test_a_kill_in_the_middle_of_a_migration_loses_nothing(upgraded):
     assert_whole(upgraded.start(python=STILL))
 
 
-@pytest.mark.parametrize(("days", "hours"), [(None, None), (2, 48)])
-def test_labels_as_late_as_those_behind_a_stored_baseline_stay_prompt(days, hours):
+@pytest.mark.parametrize(("days", "minutes"), [(None, 10), (2, 2880)])
+def test_labels_as_late_as_those_behind_a_stored_baseline_stay_prompt(days, minutes):
     delays = [50] + [0] * 13
     delays[DELAY_BOUNDS.index(days * DAY) if days else 1] = 50
     ladder = from_1_monitor._ladder(delays)
-    assert (ladder and ladder["prompt"] // HOUR) == hours
+    assert (ladder["prompt"] // MINUTE, ladder["mature"]) == (minutes, True)

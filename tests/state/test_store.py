@@ -159,3 +159,33 @@ def test_a_limit_that_predictions_reached_stays_counted_after_a_restart(tmp_path
         core.send({"id": name, "model": name, "prediction": "a"} for name in "mn")
     with Saved(tmp_path, config) as core:
         assert core.scrape().value("limit_exceeded_total", limit="models") == 1
+
+
+def test_a_baseline_of_all_labels_is_not_held_against_those_that_are_no_default(tmp_path):
+    """As after an upgrade: the default class's right answers now come only when the wait ends."""
+
+    def payments(first, last):
+        kinds = [("ok", "ok", 90), ("ok", "fraud", 2), ("fraud", "fraud", 8), ("fraud", "ok", 1)]
+        return [
+            {
+                "id": f"{at}{p}{y}",
+                "timestamp": T0 + 600 * at,
+                "prediction": p,
+                "label": y,
+                "count": n,
+            }
+            for at in range(first, last)
+            for p, y, n in kinds
+        ]
+
+    def baselines(core):
+        seen = core.scrape()
+        return {name: seen.by_class("baseline", metric=name) for name in ("precision", "recall")}
+
+    with Saved(tmp_path) as core:
+        before = baselines(core.send(payments(0, 100)))
+    with Saved(tmp_path, {"join": {"wait": "7d", "default_label": "ok"}}) as core:
+        assert baselines(core) == {name: {"fraud": by["fraud"]} for name, by in before.items()}
+        core.send([event for event in payments(100, 200) if event["label"] == "fraud"])
+        assert baselines(core)["precision"]["ok"] == 0
+        assert core.firing() == {}

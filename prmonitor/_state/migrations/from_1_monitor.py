@@ -63,10 +63,10 @@ def model_parts(old: Parts, reference: Reference, joined: Parts | None) -> Parts
 
 def _ladder(delays: list[int]) -> Parts | None:
     """Baselines were learned from all labels as they came, so nine in ten stay prompt."""
-    bound = _DELAY_HOURS[bisect_left(list(accumulate(delays[:-1])), 0.9 * sum(delays[:-1]))]
-    if not bound:
+    if not any(delays):
         return None
-    times = {"prompt": bound * 3_600_000, "clock": _NEVER, "began": _NEVER}
+    bound = _DELAY_HOURS[bisect_left(list(accumulate(delays[:-1])), 0.9 * sum(delays[:-1]))]
+    times = {"prompt": max(bound * 3_600_000, 600_000), "clock": _NEVER, "began": _NEVER}
     return times | {"rungs": [], "coverage": [0, 0], "mature": True, "judged": [0], "fair_from": 0}
 
 
