@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from prmonitor._config.schema import Config
+from prmonitor._events.arrays import Bools, runs
 from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.columns import code
 from prmonitor._events.time import MINUTE, NEVER, SECOND
 from prmonitor._join.ledger import Entry, Held, Label, Ledger, Prediction, keys_of
 from prmonitor._join.matcher import Matched, Matcher
 from prmonitor._join.pairs import Pairs
 from prmonitor._join.rows import halves_of
+from prmonitor._join.totals import ModelTotals
 
 _ROWS_AT_ONCE = 50_000
 
@@ -40,8 +43,7 @@ class Joiner(Matcher):
             starts, progress = batch.time, progress._replace(labels=np.full(len(batch), NEVER))
         keys = keys_of(batch.id.tolist())
         ledger.fetch(filter(None, keys))
-        backfilled = batch.time < progress.newest_prediction - self._late_after
-        halves = halves_of(batch, labelled, backfilled, ledger)
+        halves = halves_of(batch, labelled, self._backfilled(batch), ledger)
         times = batch.time, starts, progress.labels, progress.predictions
         columns = (
             c.tolist() for c in (*(time // SECOND for time in times), batch.timed, batch.origin)
@@ -69,6 +71,18 @@ class Joiner(Matcher):
         newest = -NEVER if everything else self.watermark.newest // SECOND
         yield from self._end_waits(newest, newest)
         yield self._out.take()
+
+    def _backfilled(self, batch: Batch) -> Bools:
+        """The predictions that are far behind their own model's newest."""
+        old, rows = np.zeros(len(batch), bool), np.flatnonzero(batch.predicted != NO_CLASS)
+        names = code([segment.model for segment in batch.segments])
+        models = names.codes[batch.segment]
+        rows = rows[models[rows].argsort(kind="stable")]
+        for own in (rows[run] for run in runs(models[rows])):
+            totals = self.totals.models.setdefault(names.values[models[own[0]]], ModelTotals())
+            newest = np.maximum(np.maximum.accumulate(batch.time[own]), totals.newest)
+            old[own], totals.newest = batch.time[own] < newest - self._late_after, int(newest[-1])
+        return old
 
     def _end_waits(self, labels: int, predictions: int) -> Iterator[Matched]:
         """A prediction's wait is over when labels have passed it, and a label's when both have."""

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import msgspec
 from msgspec.structs import replace
 
-from prmonitor._events.time import DAY, HOUR, MINUTE, SECOND
+from prmonitor._events.time import DAY, HOUR, MINUTE, NEVER, SECOND
 
 DELAY_BOUNDS = [SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR]
 DELAY_BOUNDS += [days * DAY for days in (1, 2, 3, 7, 14, 30, 90)]
@@ -19,6 +19,7 @@ class ModelTotals(msgspec.Struct):
     delays: list[int] = msgspec.field(default_factory=lambda: [0] * (len(DELAY_BOUNDS) + 1))
     delay_sum: float = 0  # seconds
     recent_delay: float | None = None  # milliseconds, over about the last hundred labels
+    newest: int = NEVER  # prediction's time
     # By segment and class, as the ledger names them: the predictions since the last pair.
     unpaired: dict[tuple[int | str, int | str], int] = {}
 

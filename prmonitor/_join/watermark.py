@@ -30,7 +30,6 @@ class Progress(NamedTuple):
 
     predictions: Ints
     labels: Ints
-    newest_prediction: Ints
     newest: Ints
 
 
@@ -60,7 +59,6 @@ class Watermark(msgspec.Struct):
                 np.where(labelled_at - predicted_at > idle_after, newest, predicted), to_come
             ),
             np.minimum(np.where(predicted_at - labelled_at > idle_after, newest, labels), to_come),
-            predicted,
             newest,
         )
 

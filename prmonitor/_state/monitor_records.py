@@ -25,6 +25,7 @@ class ModelTotalsRecord(msgspec.Struct):
     delay_sum: float
     recent_delay: float | None
     unpaired: dict[tuple[int | str, int | str], int]
+    newest: int = NEVER
 
 
 class JoinTotalsRecord(msgspec.Struct):

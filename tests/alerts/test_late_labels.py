@@ -75,3 +75,10 @@ def test_a_fall_that_another_age_named_first_can_be_described_long_after():
     core.monitor.scored.by_name["default"].watch.memories[PROMPT].firing.clear()
     finding = core.send(steps(400, 402, "a", "a")).firing()["drop", "b", "recall"].finding
     assert finding.support - round(finding.value * finding.support) == 200
+
+
+def test_a_model_whose_events_trail_another_models_is_no_backfill():
+    core = Core({"join": {}, "alerts": {"step": "1h"}})
+    core.send([{"id": "x", "timestamp": T0 + 3 * DAY, "prediction": "a", "model": "live"}])
+    core.send(labelled_late(0, 20 * HOUR, 5, lambda t: t > 12 * HOUR and t % 480 > 0))
+    assert ("drop", "a", "recall") in core.firing()
