@@ -71,7 +71,10 @@ class FloorRule(Rule):
             if believed.any():
                 confidence = self._settings.confidence
                 z = shared_z(2 * len(layout), confidence) if confidence else 0
-                figures = estimate.both, *estimate.ends(), estimate.ends(max(z, 0))[1]
+                # It is no surer than the same counts would be, were they all labelled.
+                by_count = wilson(estimate.counts[HITS:], estimate.counts[:HITS], max(z, 0))[1]
+                highest = np.fmax(estimate.ends(max(z, 0))[1], by_count)
+                figures = estimate.both, *estimate.ends(), highest
                 arrays = state.estimate, state.low, state.high, state.surely_below
                 for array, values in zip(arrays, figures, strict=True):
                     array[:, columns] = np.nan_to_num(values[:, places])
