@@ -1,0 +1,10 @@
+alerts:
+  floor: {value: 0.7, window: 500 events}
+  step: 1m
+events:
+  attributes: [language]
+  examples: true
+  fields: {score: score}
+join: {wait: 4h}
+state: {checkpoint_every: 1h}
+windows: [24h, 500 events]
