@@ -24,7 +24,7 @@ services:
 
   producer:
     build: ../..
-    command: [demo, --produce-to, "kafka:9092"]
+    command: [demo, --produce-to, "kafka:9092", --late-labels]
     healthcheck:
       disable: true  # it serves nothing
     depends_on:

@@ -41,13 +41,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="HOST:PORT",
         help=f"only write the demo's events, to the topic {_TOPIC} on that broker",
     )
+    parser.add_argument(
+        "--late-labels",
+        action="store_true",
+        help="with --produce-to, write scores, and labels apart, in place of plain events",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.produce_to:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            _produce(Producer({"bootstrap.servers": arguments.produce_to}), threading.Event())
+            producer = Producer({"bootstrap.servers": arguments.produce_to})
+            _produce(producer, threading.Event(), plain=not arguments.late_labels)
         return 0
     quiet = {"log_level": 0, "logger": logging.getLogger("librdkafka")}
     producer = Producer({"test.mock.num.brokers": 1, **quiet})
@@ -67,8 +73,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _produce(producer: Producer, stop: threading.Event) -> None:
-    for messages in fruit_stream():
+def _produce(producer: Producer, stop: threading.Event, plain: bool = False) -> None:
+    for messages in fruit_stream(plain):
         if stop.is_set():
             break
         for message in messages:

@@ -25,15 +25,18 @@ _SMUDGED = np.array([0.3, 0, 0, 0, 0.7])  # what an apple then looks like
 Event = dict[str, Any]
 
 
-def fruit_stream() -> Iterator[list[bytes]]:
+def fruit_stream(plain: bool) -> Iterator[list[bytes]]:
     """Each second's messages: at once for a healthy past, to learn from, and then as time goes."""
     start = time.time()
-    for second, events in enumerate(fruit_events(start, np.random.default_rng()), -PAST):
+    for second, events in enumerate(fruit_events(start, np.random.default_rng(), plain), -PAST):
         time.sleep(max(0, start + second - time.time()))
         yield [json.dumps(event).encode() for event in events]
 
 
-def fruit_events(start: float, random: np.random.Generator) -> Iterator[list[Event]]:
+def fruit_events(
+    start: float, random: np.random.Generator, plain: bool = False
+) -> Iterator[list[Event]]:
+    """`plain` events are those of version 1 with their labels, and need no mapping or join."""
     unlabelled: deque[list[Event]] = deque([[]] * LABEL_DELAY)
     for second in count(-PAST):
         now = int((start + second) * 1000)
@@ -42,6 +45,12 @@ def fruit_events(start: float, random: np.random.Generator) -> Iterator[list[Eve
         broken = second >= 0 and (second - BREAKS_AT) % PERIOD < BROKEN_FOR
         smudged = (truth == 0) & (camera == 0) & broken
         noise = random.normal(size=(PER_SECOND, len(FRUITS)))
+        stamp = {"timestamp": rfc3339(now)}
+        if plain:
+            pairs = zip(_scores(truth, noise, smudged).argmax(axis=1), truth, strict=True)
+            named = ({"prediction": FRUITS[guess], "label": FRUITS[at]} for guess, at in pairs)
+            yield [{"model": "fruit"} | pair | stamp for pair in named]
+            continue
         events = unlabelled.popleft()
         for version, fooled in (("1", smudged), ("2", smudged & False)):
             rows = zip(ids, camera, _scores(truth, noise, fooled).tolist(), strict=True)
@@ -52,7 +61,7 @@ def fruit_events(start: float, random: np.random.Generator) -> Iterator[list[Eve
             ]
         checked = np.flatnonzero(random.random(PER_SECOND) < LABELLED)
         unlabelled.append([{"id": ids[at], "label": FRUITS[truth[at]]} for at in checked])
-        yield [event | {"timestamp": rfc3339(now)} for event in events]
+        yield [event | stamp for event in events]
 
 
 def _scores(truth: Ints, noise: Floats, fooled: Bools) -> Floats:

@@ -45,7 +45,7 @@ def test_prmonitor_reads_the_broker_that_the_producer_writes_to(services, mounte
     assert passes_check(path, tmp_path)
     config = load_config(path)
     [broker] = config.kafka.brokers
-    assert services["producer"]["command"] == ["demo", "--produce-to", broker]
+    assert services["producer"]["command"] == ["demo", "--produce-to", broker, "--late-labels"]
     assert services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"] == f"PLAINTEXT://{broker}"
     assert mounted("/etc/prometheus/rules.yml").read_text() == rule_file(config)
 
