@@ -93,7 +93,7 @@ def test_the_table_of_classes_is_scikit_learns():
 def test_every_flag_is_an_option(module):
     module.add_arguments(parser := ArgumentParser())
     reached = {action.dest for action in _actions(parser).values()}
-    assert vars(parser.parse_args([])).keys() - reached == {"files", "format"}
+    assert {action.dest for action in parser._actions} - reached == {"files", "format", "help"}
 
 
 def accuracy(table=None, **options):

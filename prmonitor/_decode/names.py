@@ -94,9 +94,10 @@ def plain_names(values: list[Any], longest: int) -> list[str] | None:
         values = [value or "" for value in values]
     elif kinds != {str}:
         return None
+    if max(set(map(len, values))) > longest:  # first: a list may repeat one huge value
+        return None
     text = "".join(values)
-    spaced = text.split(maxsplit=1) != [text]
-    if max(set(map(len, values))) > longest or (spaced and any(map(str.isspace, values))):
+    if text.split(maxsplit=1) != [text] and any(map(str.isspace, values)):
         return None
     try:
         text.encode()

@@ -74,7 +74,7 @@ def test_gives_whole_records_and_tombstones(kafka, reader):
     [records] = read_until(reader, (topic, 0), 2)
     messages = records.messages
     assert (list(messages.values), records.offsets.tolist()) == ([b"one", None], [0, 1])
-    assert (messages.times(), messages.keys()) == ([1234] * 2, [b"k"] * 2)
+    assert (list(messages.times()), messages.keys()) == ([1234] * 2, [b"k"] * 2)
     assert messages.headers() == [[("h", b"v")]] * 2
 
 
@@ -195,5 +195,5 @@ def test_a_last_attempt_cut_short_hides_no_refused_login(monkeypatch, refusal, l
 def test_msk_iam_without_botocore_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "botocore", None)
     options = {"security_protocol": "SASL_SSL", "sasl_mechanism": "AWS_MSK_IAM"}
-    with pytest.raises(InputError, match=r"prmonitor\[msk\]"):
+    with pytest.raises(InputError, match=r"pip install .*\[msk\]"):
         connect(settings(f"127.0.0.1:{free_port()}", "kafka-python", options=options))
