@@ -58,8 +58,16 @@ def server(kafka, tmp_path_factory):
         rejects = 'rate(prmonitor_events_rejected_total{reason="malformed"}[1m])'
         wait_for(lambda: server.query(f"count({rejects}) == 2"))
         kafka.send(topic, [b"{", *pairs(["a"], ["a"], model="late")])
-        wait_for(lambda: server.query(f"count({rejects} > 0) == 2"))
+        wait_for(lambda: stop_time(server, f"count({rejects} > 0 and on (pod) up == 1) == 2"))
         yield server
+
+
+def stop_time(server, wanted):
+    """On a busy machine a later scrape may time out, so all tests ask about one moment."""
+    server.at = {}
+    [(_, scraped)] = server.query("min(timestamp(up))")
+    server.at = {"time": scraped}
+    return server.query(wanted)
 
 
 class Grafana:
@@ -81,7 +89,7 @@ class Grafana:
         expr = self.filled(target["expr"])
         if target.get("instant"):
             return self.server.query(expr)
-        now = int(time.time()) + 1
+        now = self.server.at["time"]
         found = self.server.api("query_range", query=expr, start=now - 60, end=now, step=1)
         return [(series["metric"], float(series["values"][-1][1])) for series in found["result"]]
 

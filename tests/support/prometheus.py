@@ -25,6 +25,7 @@ def run(*command, **options):
 class Prometheus:
     def __init__(self, address):
         self.address = address
+        self.at = {}  # empty for now, or a `time` that queries are asked about
 
     def api(self, path, **parameters):
         url = f"http://{self.address}/api/v1/{path}?{urllib.parse.urlencode(parameters)}"
@@ -36,7 +37,7 @@ class Prometheus:
 
     def query(self, expr):
         """Pairs of labels and value."""
-        found = self.api("query", query=expr)["result"]
+        found = self.api("query", query=expr, **self.at)["result"]
         return [(series["metric"], float(series["value"][1])) for series in found]
 
 
