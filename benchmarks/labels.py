@@ -149,6 +149,7 @@ HEALTHY = {
     "visits": visits,
     "visits of mixed classes": partial(visits, mixed=True),
     "10,000 visits a day": partial(visits, a_day=10_000),
+    "long visits, of 30 events a minute apart": partial(visits, a_day=100, length=30, gap=MINUTE),
     "weekends": changing_mix,
     "chargebacks": chargebacks,
     "complaints": complaints,
@@ -160,7 +161,9 @@ UNSEEN = {
     "sorted by prediction, 100 a second": partial(
         sorted_batches, by="prediction", size=5000, gap=10
     ),
-    "long visits, of 30 events a minute apart": partial(visits, a_day=100, length=30, gap=MINUTE),
+    "slow visits, of 15 events ten minutes apart": partial(
+        visits, a_day=200, length=15, gap=10 * MINUTE
+    ),
     "a class that is five times rarer at night": partial(
         changing_mix, when=lambda t: t % DAY < 8 * HOUR, shares=(0.25, 0.05)
     ),

@@ -43,7 +43,8 @@ class Dispersion(State):
 
     def learn(self, now: int) -> None:
         np.copyto(self.began, now, where=self.trials == 0)
-        full = (self.trials >= _BLOCK_TRIALS) & (self.began <= now - _BLOCK_SPAN)
+        # A block that is shorter than a cluster shows only part of it, so blocks grow as it learns.
+        full = (self.trials >= _BLOCK_TRIALS * self.learned) & (self.began <= now - _BLOCK_SPAN)
         if not full.any():
             return
         paired = full & (self.last_trials > 0)
@@ -53,7 +54,7 @@ class Dispersion(State):
         telling = (rate > 0) & (rate < 1)
         variance = rate * (1 - rate) * (1 / n + 1 / m) + _WOBBLE**2
         # A real fall is one large change, and must not pass for dispersion.
-        squares = np.minimum((e / n - f / m) ** 2 / variance, 6 * max(self._mean(_CAUTIOUS), 1))
+        squares = np.minimum((e / n - f / m) ** 2 / variance, 9 * max(self._mean(_CAUTIOUS), 1))
         sums, blocks = (np.bincount(paired.nonzero()[0], x, 2) for x in (squares, telling))
         kept = _FORGETTING**blocks
         self.squares = tuple((kept * self.squares + sums).tolist())

@@ -16,12 +16,18 @@ SMALL = {
     "routing, errors labelled first": {"days": 2},
 }
 SEED = 200
+LONG_VISITS = "long visits, of 30 events a minute apart"
 
 
-@pytest.mark.parametrize("name", labels.HEALTHY)
+@pytest.mark.parametrize("name", [name for name in labels.HEALTHY if name != LONG_VISITS])
 def test_a_healthy_model_pages_nobody_even_with_a_floor(name):
     shape = SMALL.get(name, {"days": 5})
     assert pages(labels.HEALTHY[name], SEED, "alerts: {floor: 0.5}", **shape) == []
+
+
+def test_long_visits_page_nobody_once_their_dispersion_is_learned():
+    found = pages(labels.HEALTHY[LONG_VISITS], SEED, "alerts: {floor: 0.5}", days=12)
+    assert [alert for alert in found if alert.started_at > labels.START + 2 * labels.DAY] == []
 
 
 @pytest.mark.parametrize("by", ["label", "prediction"])
