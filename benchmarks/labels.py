@@ -55,10 +55,20 @@ def predict(random, label, wrong, classes=6, to_next=False):
     return (label + shift * (random.random(len(label)) < wrong)) % classes
 
 
-def sorted_batches(random, days=30, broken=False, by="label", size=1000, gap=SECOND, to_next=False):
+def sorted_batches(
+    random,
+    days=30,
+    broken=False,
+    by="label",
+    size=1000,
+    gap=SECOND,
+    to_next=False,
+    wrong=0.08,
+    falls=FALLS["sorted"],
+):
     day, label = np.arange(days).repeat(size), random.integers(6, size=days * size)
-    fallen = broken & (label == 2) & (day >= FALLS["sorted"])
-    prediction = predict(random, label, np.where(fallen, 0.45, 0.08), to_next=to_next)
+    fallen = broken & (label == 2) & (day >= falls)
+    prediction = predict(random, label, np.where(fallen, 0.45, wrong), to_next=to_next)
     order = np.lexsort((label if by == "label" else prediction, day))
     time = day * DAY + HOUR + np.tile(np.arange(size), days) * gap
     return "", events(time, label[order], prediction[order])

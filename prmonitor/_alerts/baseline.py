@@ -22,7 +22,7 @@ class BaselineState(DetectorState):
     given_trials: Floats  # inherited, or from a reference file
     given_errors: Floats
     donor: Floats  # if inherited: 1 + that version's place in `donors`
-    settles_at: Floats  # until a whole day has been seen, the daily wobble is unknown
+    settles_at: Floats  # until then the daily wobble, or the whole of a sorted batch, is unknown
     busy: Floats  # healthy trials, halved at each epoch
     seeded: Floats  # whether the reference has been looked at
     accepted: Floats
@@ -108,7 +108,8 @@ def _inherit(state: BaselineState, new: list[int], layout: Layout) -> None:
 
 
 def _own(state: BaselineState) -> tuple[Floats, Floats]:
-    learning = (state.own_trials < _FROZEN_AT) | (state.born > state.learned_at - DAY)
+    young = np.maximum(state.born + DAY, state.settles_at) > state.learned_at
+    learning = (state.own_trials < _FROZEN_AT) | young
     return (
         state.own_trials + state.cleared_trials * learning,
         state.own_errors + state.cleared_errors * learning,

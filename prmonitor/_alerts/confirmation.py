@@ -4,7 +4,7 @@ import numpy as np
 
 from prmonitor._alerts.drop_state import DropState, set_recovery, stop_firing
 from prmonitor._alerts.fall import onset, usual_value
-from prmonitor._alerts.order import is_sorted, lasts
+from prmonitor._alerts.order import LONGEST_BATCH, is_sorted, lasts
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.second_view import SecondView, labelling_changed, second_view
 from prmonitor._alerts.steps import Steps, Stream
@@ -24,7 +24,7 @@ def confirm_fall(
     metric, slot = stream
     since = onset(state, steps, stream)
     view = _second_view(state, steps, stream, since, given)
-    learning = state.born[stream] > steps.end - DAY
+    learning = steps.end < max(state.born[stream] + DAY, state.settles_at[stream])
     if view.lacking and not view.excess and learning and is_sorted(steps, stream):
         _take_as_healthy(state, steps, stream)
         return
@@ -76,7 +76,11 @@ def reconsider_mix(state: DropState, steps: Steps, given: Reference) -> None:
 
 
 def _take_as_healthy(state: DropState, steps: Steps, stream: Stream) -> None:
-    """A baseline that was learned from the start of a sorted batch lacks these errors."""
+    """A baseline that ends within a sorted batch lacks that batch's errors.
+
+    So it takes these, and goes on learning until one batch is a small part of it.
+    """
+    state.settles_at[stream] = state.born[stream] + LONGEST_BATCH
     state.cleared_trials[stream] += state.pending_trials[stream]
     state.cleared_errors[stream] += state.pending_errors[stream]
     state.stakes[:, stream[0], stream[1]] = 0

@@ -8,7 +8,7 @@ from prmonitor._alerts.steps import Steps, Stream
 from prmonitor._events.time import DAY
 from prmonitor._measures.confusion import HITS, widen
 
-_LONGEST_BATCH = 8 * DAY  # from one to the next
+LONGEST_BATCH = 8 * DAY  # from one to the next
 
 
 def is_sorted(steps: Steps, stream: Stream) -> bool:
@@ -40,7 +40,7 @@ def lasts(steps: Steps, stream: Stream, since: int, healthy: float) -> bool:
     In a sorted batch, a stream's hits all come together.
     """
     metric, slot = stream
-    if steps.end - since > _LONGEST_BATCH:
+    if steps.end - since > LONGEST_BATCH:
         return True
     blocks = [
         b.tally.counts for b in steps.history if b.start >= since and slot < b.tally.counts.shape[1]

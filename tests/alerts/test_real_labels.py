@@ -30,11 +30,16 @@ def test_long_visits_page_nobody_once_their_dispersion_is_learned():
     assert [alert for alert in found if alert.started_at > labels.START + 2 * labels.DAY] == []
 
 
-@pytest.mark.parametrize("by", ["label", "prediction"])
-def test_a_fall_in_a_sorted_batch_is_named_in_that_batch_and_is_one_alert(by):
-    found = pages(labels.sorted_batches, SEED, days=14, broken=True, by=by)
+def test_a_baseline_that_fills_within_a_sorted_batch_learns_that_batchs_errors_too():
+    shape = {"days": 10, "size": 20_000, "gap": 100, "by": "prediction", "to_next": True}
+    assert pages(labels.sorted_batches, SEED, wrong=0.15, **shape) == []
+
+
+@pytest.mark.parametrize(("by", "day"), [("label", 10), ("prediction", 10), ("prediction", 3)])
+def test_a_fall_in_a_sorted_batch_is_named_in_that_batch_and_is_one_alert(by, day):
+    found = pages(labels.sorted_batches, SEED, days=day + 4, broken=True, by=by, falls=day)
     [alert] = [a for a in found if (a.class_name, a.metric) == ("2", "recall")]
-    assert (alert.started_at - labels.START) // labels.DAY == labels.FALLS["sorted"]
+    assert (alert.started_at - labels.START) // labels.DAY == day
     assert alert.resolved_at is None
 
 
