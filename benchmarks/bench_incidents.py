@@ -13,7 +13,7 @@ from prmonitor._measures.attributes import Attributes
 from prmonitor._measures.confusion import ACTUAL
 from prmonitor._measures.measure import Rows
 from prmonitor._offline.replay import backtest
-from prmonitor._views.comparison import MARGIN, comparison
+from prmonitor._views.comparison import MARGIN, Side, comparison
 
 FIRST_SEED = 2000  # the code was tuned on lower ones
 KINDS = [faults.taken_for, faults.missed, faults.swap, faults.fallback, faults.everything]
@@ -133,7 +133,7 @@ def polled(random, wrong, labels_a_class, polls=60):
     for _ in range(polls):
         matrices += random.multinomial(size, chances)
         sides = {
-            version: dict(zip("abcdefghijkl", np.c_[m.sum(0), m.sum(1), m.diagonal()], strict=True))
+            version: Side("abcdefghijkl", np.array([m.sum(0), m.sum(1), m.diagonal()]))
             for version, m in zip("12", matrices, strict=True)
         }
         if comparison(sides, margin=0 if wrong == 0.1 else MARGIN)["verdict"] == "worse":

@@ -9,13 +9,14 @@ from prmonitor._config.carried import is_multilabel
 from prmonitor._config.schema import Config
 from prmonitor._core.monitor import Monitor
 from prmonitor._errors import InputError
-from prmonitor._events.arrays import Bools, Ints
+from prmonitor._events.arrays import Bools, Floats
 from prmonitor._events.batch import Batch, concatenate
 from prmonitor._events.class_sets import expanded, without_empty_predictions
 from prmonitor._events.columns import spelled_out
 from prmonitor._measures.confusion import Confusion
 from prmonitor._measures.measure import Rows
-from prmonitor._views.comparison import ByClass, comparison
+from prmonitor._measures.weights import Weights
+from prmonitor._views.comparison import Side, comparison
 from prmonitor._views.report import Json
 
 
@@ -33,7 +34,7 @@ def compare_files(
     elif timed:
         first, last = max(side.time.min() for side in sides), min(side.time.max() for side in sides)
         sides = [side.take((side.time >= first) & (side.time <= last)) for side in sides]
-    counts = {v: _by_class(side, config) for v, side in zip(versions, sides, strict=True)}
+    counts = {v: _counted(side, config) for v, side in zip(versions, sides, strict=True)}
     return comparison(counts, margin, paired[1] if paired else None)
 
 
@@ -56,7 +57,7 @@ def _rows_of(events: Batch, versions: Sequence[str]) -> list[Bools]:
     ]
 
 
-def _paired(sides: list[Batch]) -> tuple[list[Batch], Counter[str]] | None:
+def _paired(sides: list[Batch]) -> tuple[list[Batch], dict[str, float]] | None:
     """The events that both predicted, if they are most of one side's, and the discordant ones."""
     if "example_id" not in sides[0].carried:
         return None
@@ -66,8 +67,17 @@ def _paired(sides: list[Batch]) -> tuple[list[Batch], Counter[str]] | None:
     if 2 * len(rows) <= min(side.count.sum() for side in sides):
         return None
     one, other = sides[0].take(rows[:, 0]), sides[1].take(rows[:, 1])
-    unlike = one.actual[(one.predicted == one.actual) != (other.predicted == other.actual)]
-    return [one, other], Counter(one.classes[code] for code in unlike.tolist())
+    weights = _weights(one)
+    if (weights != _weights(other)).any():  # each version was sampled in its own way
+        return None
+    unlike = (one.predicted == one.actual) != (other.predicted == other.actual)
+    squares = np.bincount(one.actual[unlike], weights[unlike] ** 2, len(one.classes))
+    return [one, other], dict(zip(one.classes, squares.tolist(), strict=True))
+
+
+def _weights(side: Batch) -> Floats:
+    given = np.asarray(side.carried.get("weight", np.ones(len(side))), float)
+    return np.where(np.isnan(given), 1.0, given)
 
 
 def _row_by_id(side: Batch) -> dict[str, int]:
@@ -78,9 +88,9 @@ def _row_by_id(side: Batch) -> dict[str, int]:
     return {id_: row for row, id_ in enumerate(ids) if id_ and events[id_] == 1 == side.count[row]}
 
 
-def _by_class(side: Batch, config: Config) -> ByClass:
+def _counted(side: Batch, config: Config) -> Side:
     if not len(side):
-        return {}
+        return Side((), np.zeros((3, 0), np.int64))
     side = expanded(side, 0) if is_multilabel(config) else without_empty_predictions(side)
     rows = Rows(
         side.predicted,
@@ -88,9 +98,10 @@ def _by_class(side: Batch, config: Config) -> ByClass:
         side.predicted == side.actual,
         side.count,
         side.time,
-        {},
+        side.carried,
         (),
         config.limits,
     )
-    counts: Ints = Confusion.of(rows, len(side.classes)).counts
-    return dict(zip(side.classes, counts.T, strict=True))
+    weights = Weights.of(rows, len(side.classes))
+    counts = Confusion.of(rows, len(side.classes)).counts
+    return Side(side.classes, counts, weights.sums if weights else None)

@@ -1,16 +1,18 @@
 """The verdict on a candidate version against a baseline, valid however often it is asked for."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from prmonitor._alerts.causes import trials_and_errors
 from prmonitor._alerts.where import angle
 from prmonitor._config.units import WindowSpec
 from prmonitor._count.counts import CountsView
 from prmonitor._events.arrays import Bools, Floats, Ints
 from prmonitor._measures.confusion import ACTUAL, METRICS, PREDICTED, widen
+from prmonitor._measures.metrics import ClassMetrics, ratio
+from prmonitor._measures.weights import weights_of
 from prmonitor._views.report import Json
 
 MARGIN = 0.05
@@ -18,29 +20,45 @@ _CHANCE = 0.05  # of ever being wrongly sure
 _USUAL_CHANGE = 0.15  # as an angle: the size that is found soonest
 _GROWTHS = np.geomspace(1, 10_000, 200)[:, None, None]
 
-ByClass = Mapping[str, Ints]  # predicted, actual and hits
+
+class Side(NamedTuple):
+    """One version's labels, in columns. Those that have the same name are one class."""
+
+    names: Sequence[str]
+    counts: Ints  # predicted, actual and hits
+    weights: Floats | None = None  # `Weights.sums`
+
+    def seen(self) -> list[str]:
+        return [self.names[at] for at in np.flatnonzero(self.counts.any(axis=0)).tolist()]
+
+    def by_class(self, classes: Sequence[str]) -> ClassMetrics:
+        places = {name: at for at, name in enumerate(classes)}
+        into = np.array([places.get(name, len(classes)) for name in self.names], np.int64)
+        counts = np.zeros((3, len(classes) + 1), np.int64)
+        np.add.at(counts.T, into, self.counts.T)
+        if self.weights is None:
+            return ClassMetrics(counts[:, :-1])
+        weights = np.zeros((3, *counts.shape))
+        np.add.at(weights.T, into, self.weights.T)
+        return ClassMetrics(counts[:, :-1], weights=weights[..., :-1])
 
 
 def comparison(
-    sides: Mapping[str, ByClass], margin: float, discordant: Mapping[str, int] | None = None
+    sides: Mapping[str, Side], margin: float, discordant: Mapping[str, float] | None = None
 ) -> Json:
     """`sides` has the baseline and then the candidate, by version.
 
-    If they predicted the same events, `discordant` has those that just one got right, by class.
+    If they predicted the same events, `discordant` has those that just one got right, by class,
+    each at the square of its weight.
     """
-    (baseline, old), (candidate, new) = sides.items()
-    names = sorted(n for n in {*old, *new} if np.any(old.get(n, 0)) or np.any(new.get(n, 0)))
-    tables = [
-        np.array([side.get(name, (0, 0, 0)) for name in names], np.int64).reshape(-1, 3).T
-        for side in (old, new)
-    ]
+    baseline, candidate = sides
+    names = sorted({name for side in sides.values() for name in side.seen()})
+    old, new = (side.by_class(names) for side in sides.values())
     # Trials and errors, by metric and class.
-    before, after = (np.stack([trials_and_errors(t, m) for m in (0, 1)], axis=1) for t in tables)
+    before, after = (np.array([n, n - hits], float) for hits, n in (old.evidence, new.evidence))
     scale = np.ones_like(before[0])
     if discordant is not None:
-        apart = sum(n[1] * (1 - n[1] / n[0].clip(min=1)) for n in (before, after))
-        unlike = np.array([discordant.get(name, 0) for name in names])
-        scale[ACTUAL] = (unlike + 2) / (np.asarray(apart)[ACTUAL] + 2)
+        scale[ACTUAL] = _left_by_pairing(old, new, [discordant.get(name, 0) for name in names])
     # A precision that one side lacks says nothing that the recalls do not.
     judged = (before[0] > 0) | (after[0] > 0)
     judged[PREDICTED] = (before[0, PREDICTED] > 0) & (after[0, PREDICTED] > 0)
@@ -57,12 +75,12 @@ def comparison(
 
     classes = [
         {"class": name}
-        | verdict(worse[:, at], fine[:, at], int(tables[1][ACTUAL, at]))
-        | {"baseline": _side(tables[0][:, at]), "candidate": _side(tables[1][:, at])}
+        | verdict(worse[:, at], fine[:, at], int(new.counts[ACTUAL, at]))
+        | {"baseline": _shown(old, at), "candidate": _shown(new, at)}
         for at, name in enumerate(names)
     ]
     classes.sort(key=lambda row: ("worse", "undecided", "no_worse").index(row["verdict"]))
-    labels = [int(table[ACTUAL].sum()) for table in tables]
+    labels = [old.events, new.events]
     result = verdict(worse.any(axis=1), fine.all(axis=1) & all(labels), labels[1]) | {
         "baseline": {"version": baseline, "labels": labels[0]},
         "candidate": {"version": candidate, "labels": labels[1]},
@@ -73,21 +91,31 @@ def comparison(
     return {"message": _sentence(result)} | result
 
 
-def shared_period(counts: CountsView, spec: WindowSpec, *versions: str) -> dict[str, ByClass]:
+def shared_period(counts: CountsView, spec: WindowSpec, *versions: str) -> dict[str, Side]:
     """Each version's counts in the window, from when both had begun until either stopped."""
     layout = counts.layout
-    buckets = [
-        widen(t.counts, len(layout)) for _, t in sorted(counts.windows[spec].buckets.items())
-    ]
+    tallies = [tally for _, tally in sorted(counts.windows[spec].buckets.items())]
+    buckets = [widen(tally.counts, len(layout)) for tally in tallies]
     owned = [np.array([bool(o and o[0].version == v) for o in layout.owners]) for v in versions]
     seen = [[at for at, held in enumerate(buckets) if held[:, own].any()] or [-1] for own in owned]
-    shared = buckets[max(0, *map(min, seen)) : min(map(max, seen)) + 1]
-    total = sum(shared, np.zeros((3, len(layout)), np.int64))
-    sides: dict[str, dict[str, Ints]] = {version: {} for version in versions}
-    for side, own in zip(sides.values(), owned, strict=True):
-        for slot in np.flatnonzero(own).tolist():
-            side[layout.names[slot]] = side.get(layout.names[slot], 0) + total[:, slot]
-    return dict(sides)
+    shared = slice(max(0, *map(min, seen)), min(map(max, seen)) + 1)
+    total = sum(buckets[shared], np.zeros((3, len(layout)), np.int64))
+    weights = weights_of(tallies[shared], len(layout))
+    return {
+        version: Side(layout.names, total * own, None if weights is None else weights * own)
+        for version, own in zip(versions, owned, strict=True)
+    }
+
+
+def _left_by_pairing(old: ClassMetrics, new: ClassMetrics, discordant: Sequence[float]) -> Floats:
+    """The variance of each change in recall, as a share of what it would be with no pairs."""
+    apart, unseen = np.zeros((2, len(discordant)))
+    for side in (old, new):
+        hits, trials = (each[ACTUAL] for each in side.evidence)
+        weight = np.nan_to_num(ratio(side.sums[ACTUAL], trials), nan=1)
+        apart += weight**2 * hits * (1 - np.nan_to_num(ratio(hits, trials)))
+        unseen += weight**2
+    return ratio(discordant + unseen, apart + unseen)
 
 
 def _decided(before: Floats, after: Floats, scale: Floats, margin: float) -> tuple[Bools, Bools]:
@@ -108,9 +136,11 @@ def _decided(before: Floats, after: Floats, scale: Floats, margin: float) -> tup
     return worse & known, (new + reach(_CHANCE) < allowed) & known
 
 
-def _side(counts: Ints) -> Json:
-    *trials, hits = counts.tolist()
-    ratios = {name: hits / n if n else None for name, n in zip(METRICS, trials, strict=True)}
+def _shown(side: ClassMetrics, at: int) -> Json:
+    """As in a report, the ratios are weighted and the counts are of events."""
+    *trials, hits = side.counts[:, at].tolist()
+    values = zip(METRICS, side.both[:, at].tolist(), strict=True)
+    ratios = {name: None if math.isnan(value) else value for name, value in values}
     return ratios | {
         "predicted": trials[PREDICTED],
         "actual": trials[ACTUAL],

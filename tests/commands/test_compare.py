@@ -35,8 +35,8 @@ def compare(tmp_path, capsys):
     return run
 
 
-def judged(compare, rows, **form):
-    status, out, _ = compare(rows, "--format", "json", **form)
+def judged(compare, rows, *flags, **form):
+    status, out, _ = compare(rows, "--format", "json", *flags, **form)
     assert status == (json.loads(out)["verdict"] == "worse")
     return json.loads(out)
 
@@ -67,6 +67,55 @@ def test_pairing_by_id_decides_with_fewer_labels(compare):
     paired = judged(compare, rows)
     assert (paired["paired"], paired["verdict"]) == (True, "worse")
     assert judged(compare, rows, without=["id"])["verdict"] == "undecided"
+
+
+def audited(misses=200, weight=100):
+    """Version 2 keeps every event that it flags, and one in `weight` of the rest."""
+    return [
+        {"version": version, "label": label, "prediction": prediction, "count": count, "w": w}
+        for version, label, prediction, count, w in [
+            ("1", "fraud", "fraud", 800, 1),
+            ("1", "fraud", "ok", 200, 1),
+            ("1", "ok", "ok", 5000, 1),
+            ("2", "fraud", "fraud", 8000, 1),
+            ("2", "fraud", "ok", misses, weight),
+            ("2", "ok", "ok", 5000, weight),
+        ]
+    ]
+
+
+def fraud(answer):
+    [row] = (row for row in answer["classes"] if row["class"] == "fraud")
+    return row["verdict"], round(row["candidate"]["recall"], 3), row["candidate"]["actual"]
+
+
+def test_weights_set_the_rates_and_the_events_behind_them_set_the_certainty(compare):
+    assert fraud(judged(compare, audited(), "--weight", "w")) == ("worse", 0.286, 8200)
+    assert fraud(judged(compare, audited(2, 2000), "--weight", "w")) == ("undecided", 0.667, 8002)
+
+
+def test_the_daemon_weighs_too(daemon):
+    monitor = daemon("events: {fields: {weight: w}}").start()
+    monitor.post([row | {"timestamp": T0} for row in audited()])
+    answer = json.loads(monitor.request("/api/v1/compare?baseline=1&candidate=2")[1])
+    assert fraud(answer) == ("worse", 0.286, 8200)
+
+
+@pytest.mark.parametrize("weight", [0.001, 1000])
+def test_pairs_say_as_much_at_any_common_weight(compare, weight):
+    rows = events("1", 900, ids="same") + events("2", 900, 0.2, ids="same")
+    weighted = judged(compare, [row | {"w": weight} for row in rows], "--weight", "w")
+    verdicts = [
+        [(row["verdict"], row["labels_needed"]) for row in answer["classes"]]
+        for answer in (weighted, judged(compare, rows))
+    ]
+    assert weighted["paired"] and verdicts[0] == verdicts[1]
+
+
+def test_events_that_the_versions_weigh_differently_are_not_paired(compare):
+    rows = events("1", 900, ids="same") + events("2", 900, 0.2, ids="same")
+    rows = [row | {"w": 5 if row["prediction"] == "b" else 1} for row in rows]
+    assert not judged(compare, rows, "--weight", "w")["paired"]
 
 
 def test_an_unknown_version_is_refused_with_those_that_there_are(compare):
