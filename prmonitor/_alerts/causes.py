@@ -192,7 +192,9 @@ class Fall:
             counts @ slots for slots in (here, peers) for counts in (self._now, self._before)
         )
         if replaces and before[0] < now[0] > all_now[0] / 2 and all_before[0] > 2 * before[0]:
-            return True  # it fell as it took over
+            others, variance = rise(all_now - now, all_before - before)
+            if others < 2 * np.sqrt(variance * self._dispersion):
+                return True  # it fell as it took over, and what is left of the others did not
         prior = with_prior(before, all_before)
         odds = evidence(now, before + prior, all_now, all_before + prior)
         return bool(all_before[0] and odds > CONVINCING * self._dispersion)

@@ -9,13 +9,16 @@ from prmonitor._alerts import baseline
 from prmonitor._alerts.advice import advised
 from prmonitor._alerts.alert import Finding
 from prmonitor._alerts.baseline import BaselineState
+from prmonitor._alerts.causes import trials_and_errors
 from prmonitor._alerts.diagnosis import LABELLING, MIX, UNCLEAR, diagnose
 from prmonitor._alerts.drop_state import DropState
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.sentence import describe, which_predictions
 from prmonitor._alerts.steps import Steps, Stream
-from prmonitor._measures.confusion import ACTUAL, HITS
+from prmonitor._measures.confusion import ACTUAL, HITS, widen
 from prmonitor._measures.weights import Weights
+
+_SURE = 3  # standard errors: the onset was chosen to make the stream look bad
 
 
 def onset(state: BaselineState, steps: Steps, stream: Stream) -> int:
@@ -74,7 +77,7 @@ def describe_fall(
     # A block of the history may begin before the class or the version did.
     since = last.since if last else max(start, int(state.born[stream]) - steps.length)
     claim = "fell from {expected}{source} to {now} since {since}"
-    source = _source(state, steps, stream, reference, expected)
+    source = _source(state, steps, stream, reference, expected, since)
     finding = describe(steps, stream, totals - earlier, since, expected, diagnosis, claim, **source)
     tallies = [block.tally for block in steps.history if block.start >= start]
     message = finding.message + which_predictions(steps)
@@ -91,12 +94,20 @@ def usual_value(state: BaselineState, stream: Stream) -> float:
 
 
 def _source(
-    state: BaselineState, steps: Steps, stream: Stream, reference: Reference, expected: float
+    state: BaselineState,
+    steps: Steps,
+    stream: Stream,
+    reference: Reference,
+    expected: float,
+    since: int,
 ) -> dict[str, str]:
     """Whose the baseline is, if that is not plain."""
-    if (donor := int(baseline.in_force(state, stream)[2])) and state.donors[donor - 1]:
-        return {"source": "", "remark": f", and is worse than version {state.donors[donor - 1]}"}
     segment, name = steps.layout.owner(stream[1])
+    if (donor := int(baseline.in_force(state, stream)[2])) and (version := state.donors[donor - 1]):
+        twin = steps.layout.slots.get(segment._replace(version=version), {}).get(name)
+        worse = twin is not None and _is_worse(steps, stream, twin, since)
+        remark = f", and is worse than version {version} over the same period" if worse else ""
+        return {"source": f" (the baseline of version {version})", "remark": remark}
     given = reference.get(segment.groups, {}).get(name)
     if (
         given
@@ -105,3 +116,17 @@ def _source(
     ):
         return {"source": f" (as learned; the reference has {stated:.2f})"}
     return {"source": ""}
+
+
+def _is_worse(steps: Steps, stream: Stream, twin: int, since: int) -> bool:
+    """By Mantel and Haenszel's test, block by block, since a rollout moves traffic as it goes."""
+    metric, slot = stream
+    excess = variance = 0.0
+    for block in (block for block in steps.history if block.start >= since):
+        counts = widen(block.tally.counts, len(steps.layout))[:, [slot, twin]]
+        trials, errors = trials_and_errors(counts, metric)
+        if trials.min() > 0:
+            rate = errors.sum() / trials.sum()
+            excess += errors[0] - trials[0] * rate
+            variance += trials.prod() * rate * (1 - rate) / (trials.sum() - 1)
+    return bool(excess > _SURE * math.sqrt(max(variance, 0) * steps.memory.dispersion.learned))

@@ -50,6 +50,14 @@ def test_unrelated_faults_that_start_together_stay_apart():
     ]
 
 
+def test_a_fault_in_both_versions_is_not_blamed_on_the_one_that_is_taking_over():
+    made = tickets(faults.taken_for)
+    made.version[(made.time >= 3 * DAY) & (made.random.random(len(made.time)) < 0.7)] = 1
+    [incident] = found(made, attributes=False)
+    assert {alert["version"] for alert in incident["alerts"]} == {"1", "2"}
+    assert not any("worse than" in each["message"] for each in (incident, *incident["alerts"]))
+
+
 def test_a_broken_group_is_one_incident():
     made = faults.Tickets(np.random.default_rng(1), days=6, classes=12, a_day=3000)
     made.spoil(3, made.of("pt"), 0.9)

@@ -1,6 +1,7 @@
 import random
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -43,11 +44,18 @@ def test_two_values_that_differ_never_print_alike(value, gap):
     assert f"{value:.{digits}f}" != f"{value + gap:.{digits}f}"
 
 
-def test_a_new_version_is_worse_than_the_one_whose_baseline_it_took():
-    core = Core().send(
-        traffic(0, 1200, HEALTHY, version="1") + traffic(1200, 200, BROKEN, version="2")
+@pytest.mark.parametrize(("meanwhile", "worse"), [(HEALTHY, True), (BROKEN, False), (None, False)])
+def test_a_new_version_is_called_worse_only_beside_one_that_is_better(meanwhile, worse):
+    old = traffic(1200, 200, meanwhile, version="1") if meanwhile else []
+    rollout = mixed(old, traffic(1200, 200, BROKEN, version="2"))
+    core = Core().send(traffic(0, 1200, HEALTHY, version="1") + rollout)
+    [message] = (
+        alert.finding.message
+        for alert in core.monitor.firing()
+        if (alert.segment.version, alert.class_name, alert.metric) == ("2", "a", "recall")
     )
-    assert ", and is worse than version 1. " in core.firing()["drop", "a", "recall"].finding.message
+    assert " (the baseline of version 1) to " in message
+    assert (", and is worse than version 1 over the same period. " in message) == worse
 
 
 def test_a_learned_baseline_is_told_apart_from_the_reference():
