@@ -10,6 +10,7 @@ from prmonitor._alerts.steps import Steps, Stream
 from prmonitor._count.curves import Curves
 from prmonitor._measures.confusion import METRICS, PREDICTED
 from prmonitor._measures.curves import Curve
+from prmonitor._measures.metrics import ClassMetrics
 from prmonitor._measures.predictions import Predictions
 from prmonitor._measures.scores import ClassScores
 from prmonitor._measures.tally import Tally, total
@@ -25,7 +26,11 @@ def advised(finding: Finding, steps: Steps, stream: Stream, tallies: Collection[
     )
     if curves.positive(segment) != name or _is_selective(steps, stream[1], tallies):
         return finding
-    words = advice(curves.of(segment)[name], name, stream[0], finding.expected)["message"]
+    curve, own = curves.of(segment)[name], steps.layout.columns[segment]
+    counted, place = ClassMetrics(steps.sum(tallies)[:, own]), own == stream[1]
+    if not curve.could_decide(counted.recall[place][0], counted.specificity[place][0]):
+        return finding
+    words = advice(curve, name, stream[0], finding.expected)["message"]
     return replace(finding, message=f"{finding.message} {words}")
 
 

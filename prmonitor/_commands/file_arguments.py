@@ -194,7 +194,10 @@ def how_read(inputs: Inputs, snapshot: Snapshot) -> Json:
             "is an event, it was not counted: give --no-header"
         )
     chosen = {**inputs.config.events.fields, **inputs.options.columns}
-    return {"columns": taken.as_json(), "notes": list(taken.notes(chosen)), "warnings": warnings}
+    notes = list(taken.notes(chosen))
+    if repeats := snapshot.duplicates:
+        notes.append(f"{count(repeats, 'row')} repeated an earlier id, and did not count again.")
+    return {"columns": taken.as_json(), "notes": notes, "warnings": warnings}
 
 
 def require_events(result: Json, snapshot: Snapshot) -> None:
@@ -204,4 +207,5 @@ def require_events(result: Json, snapshot: Snapshot) -> None:
         halves = f"{count(left['predictions'], 'prediction')} and {count(left['labels'], 'label')}"
         raise InputError(f"no prediction shares an id with a label, among {halves}")
     if not events:
-        raise InputError("no event was counted")
+        remedy = "; predictions with no labels need --reference FILE" * bool(snapshot.intake)
+        raise InputError(f"no event was counted{remedy}")

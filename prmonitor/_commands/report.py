@@ -100,9 +100,10 @@ def _left_out(report: Json, unpredicted: int) -> str | None:
     total = events + others
     if not unpredicted:
         return f"but {count(others, 'row')} of {total:,} ({others / total:.0%}) went unjudged"
+    remedy = "; --no-prediction miss counts an empty prediction as a miss"
     return (
         f"but {unpredicted:,} of {total:,} ({unpredicted / total:.0%}) had no prediction and went "
-        "unjudged; --no-prediction miss counts an empty prediction as a miss"
+        f"unjudged{'' if report['unpaired'] else remedy}"
     )
 
 

@@ -39,7 +39,7 @@ class Service:
         self._tls = _tls_context(config.http.tls) if config.http.tls else None
         self._store = Store(Path(state_dir) if state_dir else None)
         self.url = ""  # known once it listens
-        self.daemon = Running(config, load_references(config), self._store)
+        self.daemon = Running(config, load_references(config, stopping=False), self._store)
 
     async def run(self, *companions: Callable[[], Coroutine[Any, Any, None]]) -> None:
         loop, stop, reloads = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
@@ -98,7 +98,7 @@ class Service:
             try:
                 new = await asyncio.to_thread(load_config, self._config_file)
                 config = replace(self._config, alerts=new.alerts, models=new.models)
-                references = await asyncio.to_thread(load_references, config)
+                references = await asyncio.to_thread(load_references, config, stopping=False)
             except ValueError as error:
                 log.error("reload failed, so the old config stays: %s", error)
                 self.daemon.reloaded = False

@@ -5,6 +5,7 @@ import re
 import reprlib
 from collections import Counter, deque
 from itertools import chain, compress
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,8 @@ from prmonitor._events.fields import CLASS_FIELDS
 _NUMBERS = {int, float, bool}
 _BRACKETED = re.compile(r"(?:set)?[\[({](.*)[\])}]", re.DOTALL)
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)["]""")
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]*)?([eE][-+]?[0-9]+)?")
+_GAPS = {"nan", "NaN", "None", "null"}
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 
 
 def spell_sets(table: Table, events: Events, limits: Limits, seen: Counter[str]) -> Table:
@@ -76,6 +78,10 @@ def _refuse_crowded(table: Table, field: str, limits: Limits) -> None:
         crowded = np.bincount(table.origin, sizes)[table.origin] > limits.message_parts // 2
         refusal = Refused(*too_many_parts(limits))
         table.columns[field] = [refusal if c else n for n, c in zip(names, crowded, strict=True)]
+
+
+def _number(text: str) -> float:
+    return int(text) if text.lstrip("-").isdecimal() else float(text)
 
 
 class _Speller:
@@ -142,17 +148,27 @@ class _Speller:
         if kinds & {list, dict}:
             detail = not_a_name(self._field, self._field, items).replace("[0].", "[*].")
             raise Refused("bad_field", detail)
-        if not items or not kinds <= _NUMBERS:
+        if not kinds - {NoneType} <= _NUMBERS or not self._is_vector(items):
             return items
-        # Among indexes, 0 and 1 come once at most, so three or more of them are a vector.
-        marks = set(items) <= {0, 1} and (len(items) > 2 or len(items) == len(self._names))
-        if marks or bool in kinds or self._threshold is not None or any(n % 1 for n in items):
-            if self._names and len(self._names) != len(items):
-                raise self._refusal(
-                    items, f"has {len(items)} values for {len(self._names)} class names"
-                )
-            return self._marked(list(self._names or range(len(items))), items)
-        return items
+        if self._names and len(self._names) != len(items):
+            raise self._refusal(
+                items, f"has {len(items)} values for {len(self._names)} class names"
+            )
+        if items in ([0, 0], [1, 1]) and not self._names and kinds == {int}:
+            # Read as a vector, it would hide that [0, 1] is read as two indexes.
+            raise self._refusal(items, "has two marks, which need `class_names`")
+        return self._marked(list(self._names or range(len(items))), items)
+
+    def _is_vector(self, items: list[Any]) -> bool:
+        """Or else they are indexes, which are never negative and never come twice."""
+        given = [n for n in items if n is not None and n == n and str(n) not in self._dropped]
+        if not given:
+            return False
+        if self._threshold is not None or any(n % 1 or type(n) is bool for n in given):
+            return True
+        return set(given) <= {-1, 0, 1} and (
+            len(set(given) - {-1}) < len(given) > 1 or len(items) == len(self._names)
+        )
 
     def _marked(self, names: list[Any], scores: list[Any]) -> list[Any]:
         if not set(map(type, scores)) <= _NUMBERS or any(score != score for score in scores):
@@ -161,8 +177,8 @@ class _Speller:
             self._scored = tuple(names), tuple(scores)
             return [n for n, score in zip(names, scores, strict=True) if score >= self._threshold]
         if not set(scores) <= {0, 1}:
-            hint = "; set `threshold`" if self._field == "prediction" else ""
-            raise self._refusal(scores, f"holds scores, and not only 0 and 1{hint}")
+            hint = "; if they are scores, set `threshold`" if self._field == "prediction" else ""
+            raise self._refusal(scores, f"has marks other than 0 and 1{hint}")
         return list(compress(names, scores))
 
     def _cell(self, text: str) -> list[Any] | dict[str, Any] | None:
@@ -188,8 +204,8 @@ class _Speller:
             parts = inner[1].split()
         else:
             parts = [part.strip() for part in re.split("[,;|]", inner[1] if inner else text)]
-        if parts and all(map(_PLAIN_NUMBER.fullmatch, parts)):
-            return [int(part) if part.lstrip("-").isdecimal() else float(part) for part in parts]
+        if (given := [p for p in parts if p not in _GAPS]) and all(map(_NUMBER.fullmatch, given)):
+            return [None if part in _GAPS else _number(part) for part in parts]
         return [{"True": True, "False": False}.get(part, part) for part in parts]
 
     def _refusal(self, value: Any, problem: str) -> Refused:

@@ -44,6 +44,18 @@ class Curve:
         return min(float(beaten / positives.sum() / negatives.sum()), 1)
 
     @property
+    def tied(self) -> float:
+        """The share of pairs of a positive and a negative that lie in one bin."""
+        events, positives = self.bins.sums[: POSITIVES + 1]
+        pairs = positives.sum() * (events - positives).sum()
+        return float(positives @ (events - positives) / pairs) if pairs > 0 else 0
+
+    def could_decide(self, recall: float | None, specificity: float | None) -> bool:
+        """Under any threshold, every hit outscores every true negative."""
+        least = (recall or 0) * (specificity or 0)  # which may be NaN
+        return not (self.roc_auc is not None and self.roc_auc < least - 0.1)
+
+    @property
     def roc_auc(self) -> float | None:
         return self.separation if self.among == "events" else None
 

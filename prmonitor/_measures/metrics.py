@@ -95,6 +95,11 @@ class ClassMetrics:
         return self.matches.events if self.matches else int(self.counts[ACTUAL].sum())
 
     @cached_property
+    def weight(self) -> float:
+        """How many events these stand for."""
+        return float(self.matches.weight if self.matches else self.sums[ACTUAL].sum())
+
+    @cached_property
     def defined(self) -> bool:
         """Whether any class has a ratio. Events whose sets are empty give none."""
         return bool(self.events and self.counts.any())
@@ -107,7 +112,9 @@ class ClassMetrics:
 
     @property
     def exact_match(self) -> float | None:
-        return self.matches.exact / self.events if self.matches and self.events else None
+        if not (self.matches and self.events and self.weight > 0):
+            return None
+        return min(max(self.matches.exact_weight / self.weight, 0), 1)
 
     @property
     def micro(self) -> dict[str, float | None]:
@@ -199,10 +206,7 @@ class ClassMetrics:
 
     def _others(self, side: int) -> Floats:
         """The events that are not of each class, on that side."""
-        total = float(self.sums[ACTUAL].sum())
-        if self.matches:  # whose events are counted with no weights
-            total = self.events if self.weights is None else np.nan
-        others: Floats = total - self.sums[side]
+        others: Floats = self.weight - self.sums[side]
         return others
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import add
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,11 +12,14 @@ from prmonitor._events.arrays import Ints
 from prmonitor._events.class_sets import EXACT, SET_OF
 from prmonitor._events.segment import Segment
 from prmonitor._measures.measure import Rows
+from prmonitor._measures.weights import weighted
 
 
 class Matches(NamedTuple):
     events: int = 0
     exact: int = 0
+    weight: float = 0  # the same two, with each event at its weight
+    exact_weight: float = 0
 
 
 @dataclass(slots=True)
@@ -31,15 +35,14 @@ class Sets:
             return None
         exact: Any = rows.carried[EXACT]
         segments, codes = rows.carried[SET_OF]
-        if len(segments) == 1:
-            events, right = (int(rows.events @ chosen) for chosen in (exact >= 0, exact == 1))
-            return cls({segments[0]: Matches(events, right)})
-        sums = np.zeros((2, len(segments)), np.int64)
-        for row, chosen in zip(sums, (exact >= 0, exact == 1), strict=True):
-            np.add.at(row, codes[chosen], rows.events[chosen])
+        sums = []
+        for amounts in rows.events, weighted(rows):
+            for chosen in exact >= 0, exact == 1:
+                sums.append(row := np.zeros(len(segments), amounts.dtype))
+                np.add.at(row, codes[chosen], amounts[chosen])
         found: dict[Segment, Matches] = {}
-        for at in np.flatnonzero(sums.any(axis=0)).tolist():
-            _add(found, segments[at], Matches(*sums[:, at].tolist()))
+        for at in np.flatnonzero(np.any(sums, axis=0)).tolist():
+            _add(found, segments[at], Matches(*(row[at].item() for row in sums)))
         return cls(found)
 
     def plus(self, other: "Sets", limits: Limits) -> "Sets":
@@ -61,8 +64,8 @@ class Sets:
     def restored(cls, stored: dict[str, Any]) -> "Sets":
         return cls(
             {
-                Segment(model, version, tuple(sorted(groups.items()))): Matches(events, exact)
-                for model, version, groups, events, exact in stored["rows"]
+                Segment(model, version, tuple(sorted(groups.items()))): Matches(*matches)
+                for model, version, groups, *matches in stored["rows"]
             }
         )
 
@@ -78,4 +81,4 @@ def matches_by_segment(tallies: Iterable[Mapping[Any, Any]]) -> dict[Segment, Ma
 
 def _add(sums: dict[Segment, Matches], segment: Segment, more: Matches) -> None:
     before = sums.pop(segment, Matches())
-    sums[segment] = Matches(before.events + more.events, before.exact + more.exact)
+    sums[segment] = Matches(*map(add, before, more))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -10,12 +11,12 @@ from prmonitor._config.carried import carried as carried_by
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Config
 from prmonitor._core.models import References, without_rules
-from prmonitor._core.monitor import Snapshot
 from prmonitor._core.references import references_of
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Batch
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._offline.replay import totals
+from prmonitor._views.input_warnings import CONFIG, FLAGS, guarded, signs
 
 if TYPE_CHECKING:
     from prmonitor._sources.files.content import Options
@@ -33,9 +34,21 @@ _KEPT_WHEN_PLAIN = (
 )
 
 
-def load_references(config: Config, flags: "Options | None" = None) -> References:
-    paths = config.references
-    return {path: references_of(_count(*read_reference(path, config, flags))) for path in paths}
+def load_references(
+    config: Config, flags: "Options | None" = None, *, stopping: bool = True
+) -> References:
+    """The daemon is not `stopping` for a guard, and only logs it."""
+    references, style = {}, FLAGS if flags else CONFIG
+    for path in config.references:
+        snapshot = totals(*read_reference(path, config, flags)).snapshot
+        try:
+            guarded(signs(snapshot, Counter(), style), style)
+        except InputError as error:
+            if stopping:
+                raise InputError(f"the reference {path}: {error}") from None
+            _log.warning("the reference %r: %s", path, str(error).replace("\n", ". "))
+        references[path] = references_of(snapshot)
+    return references
 
 
 def read_reference(
@@ -75,7 +88,3 @@ def read_reference(
             _log.warning(message, path, inputs.rejected, line, detail)
         return batches, settings
     raise InputError(f"alerts.drop.reference: {errors[0]}")
-
-
-def _count(batches: list[Batch], config: Config) -> Snapshot:
-    return totals(batches, config).snapshot

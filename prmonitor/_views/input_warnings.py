@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from prmonitor._config.schema import Config
 from prmonitor._core.monitor import Snapshot
 from prmonitor._count.slots import OVERFLOW
 from prmonitor._errors import InputError
@@ -23,6 +24,8 @@ _IDLE_MARKS = re.compile(r"(?<=\d)[,. ](?=\d{3}\b)|\.0*$")  # as in 1,000 and 1.
 _NUMBER = re.compile(r"[-+]?(?=[.,]?\d)\d*([.,]\d*)?([eE][-+]?\d+)?%?")
 _LIST = re.compile(r"""[\[({]\s*(['"]|-?[\d.]+[, ]).*[\])}]""")
 _ENOUGH_EVENTS = 20  # for one model among several to be judged alone
+_ENOUGH_FOR_RARE = 1000  # labels, for the daemon to miss a class among them
+_ENOUGH_VALUES = 10  # for whole numbers to be scores
 _ENOUGH_PLACES = 16  # batches of 0 and 1 this long are seldom all one-hot by chance
 # How each way forward is spelled: for the command line, a config, and Python's arrays.
 _REMEDIES = {
@@ -102,13 +105,18 @@ def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
         everything.predicted.update(by_model[name].predicted)
         everything.actual.update(by_model[name].actual)
     declared = {name for model in by_model for name in config.model(model).classes}
-    found = list(class_signs(everything, declared, seen, style))
-    yield from found
-    if len(by_model) > 1 and not any(sign.stops for sign in found):
-        for name, sides in by_model.items():
-            if sides.actual.total() >= _ENOUGH_EVENTS:
-                for sign in _mismatch(sides, config.model(name).classes, style):
-                    yield sign._replace(message=f"model {name}: {sign.message}")
+    own = [
+        sign._replace(message=f"model {name}: {sign.message}")
+        for name, sides in by_model.items()
+        if len(by_model) > 1 and sides.actual.total() >= _ENOUGH_EVENTS
+        for sign in _mismatch(sides, config.model(name).classes, style)
+    ]
+    told = {(sign.kind, sign.stops) for sign in own}
+    pooled = class_signs(everything, declared, seen, style)
+    yield from (sign for sign in pooled if (sign.kind, sign.stops) not in told)
+    yield from own
+    yield from _unlabelled_positives(config, everything.actual, style)
+    yield from _foreign_references(snapshot, style)
     segments = [s for model in snapshot.models.values() for s in model.counts.layout.slots]
     yield from _lookalikes(snapshot.models, "models")
     yield from _lookalikes(sorted({value for s in segments for _, value in s.groups}), "groups")
@@ -121,6 +129,28 @@ def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
     for limit in snapshot.exceeded:
         text = f"limits.{limit} was reached, so some events are lumped together or left out"
         yield Sign("limit", text)
+
+
+def _unlabelled_positives(config: Config, actual: Counter[str], style: int) -> Iterator[Sign]:
+    """With a threshold every other label is renamed, so a wrong spelling shows nowhere else."""
+    given = (each for each in config.mappings if each.positive_class)
+    names = {each.aliases.get(name := each.positive_class or "") or name for each in given}
+    if actual.total() >= (_ENOUGH_FOR_RARE if style == CONFIG else 1):
+        for name in sorted(names - actual.keys()):
+            text = f"no label is the positive class {name!r}; check its spelling and letter case"
+            yield Sign("no_shared_class", text)
+
+
+def _foreign_references(snapshot: Snapshot, style: int) -> Iterator[Sign]:
+    for name, model in {**snapshot.models, **snapshot.intake}.items():
+        given = Counter(each for classes in model.reference.values() for each in classes)
+        own = Counter(each for slots in model.counts.layout.slots.values() for each in slots)
+        if given and len(own) > 1 and given.keys().isdisjoint(own):
+            text = (
+                f"model {name}: the reference has classes like {_commonest(given)}, and the events "
+                f"have none of them, but {_commonest(own)}; {_REMEDIES['names'][style]}"
+            )
+            yield Sign("no_shared_class", text, not snapshot.config.model(name).classes)
 
 
 def _unsearched(snapshot: Snapshot) -> list[str]:
@@ -165,13 +195,16 @@ def class_signs(
 
 def _mismatch(sides: Sides, declared: Collection[str], style: int) -> Iterator[Sign]:
     predicted, actual = sides
+    unpredicted = [name for name in actual if name not in predicted and name not in declared]
+    scores = _scores_among(actual, predicted, unpredicted)
+    if scores.total() > actual.total() / 2:
+        text = f"the labels look like scores, such as {_commonest(scores)}; are the two swapped?"
+        yield Sign("scores_as_classes", text)
     if not (own := [name for name in predicted if name not in actual and name not in declared]):
         return
     shown = f"predictions look like {_commonest(predicted)}"
     shown += f", and labels like {_commonest(actual)}" if actual else ""
-    scores = Counter({name: predicted[name] for name in own if _is_fraction(name)})
-    numbers = sum(number for name, number in predicted.items() if _NUMBER.fullmatch(name))
-    if scores and numbers >= 0.9 * predicted.total() and not any(map(_is_fraction, actual)):
+    if scores := _scores_among(predicted, actual, own):
         labels = f", and the labels are {_commonest(actual)}" if actual else ""
         text = f"the predictions look like scores, such as {_commonest(scores)}{labels}"
         yield Sign("scores_as_classes", f"{text}; {_REMEDIES['scores'][style]}", not declared)
@@ -182,12 +215,23 @@ def _mismatch(sides: Sides, declared: Collection[str], style: int) -> Iterator[S
         text = f"no prediction is among the labels: {shown}; {_REMEDIES['names'][style]}"
         yield Sign("no_shared_class", text, sure)
     elif actual.total() >= (_ENOUGH_EVENTS if style == CONFIG else 1) and _numbered_apart(sides):
-        [unpredicted] = actual.keys() - predicted.keys()
+        [other] = actual.keys() - predicted.keys()
         text = (
-            f"{own[0]} is only ever a prediction, and {unpredicted} only a label, so the two may "
+            f"{own[0]} is only ever a prediction, and {other} only a label, so the two may "
             f"be numbered differently; if so, {_REMEDIES['names'][style]}"
         )
         yield Sign("numbering", text)
+
+
+def _scores_among(side: Counter[str], other: Counter[str], own: list[str]) -> Counter[str]:
+    """Of the classes that only this side has: fractions, or a crowd of numbers beside two."""
+    numbers = (number for name, number in side.items() if _NUMBER.fullmatch(name))
+    if not own or sum(numbers) < 0.9 * side.total() or any(map(_is_fraction, other)):
+        return Counter()
+    whole = Counter({name: side[name] for name in own})
+    if len(other) == 2 and len(own) >= _ENOUGH_VALUES and whole.total() > side.total() / 2:
+        return whole
+    return Counter({name: side[name] for name in own if _is_fraction(name)})
 
 
 def _numbered_apart(sides: Sides) -> bool:

@@ -142,7 +142,7 @@ def _entry(
         "accuracy": scores.accuracy,
         "macro_f1": scores.macro_f1,
         "weighted_average": scores.weighted_average,
-        **({} if scores.weights is None else {"weight": float(scores.sums[ACTUAL].sum())}),
+        **({} if scores.weights is None else {"weight": scores.weight}),
         **({"exact_match": scores.exact_match, "micro": scores.micro} if scores.matches else {}),
         "worst": worst
         and {"class": names[worst.place], "metric": worst.metric, "value": worst.value},

@@ -21,6 +21,11 @@ _TOP_ONLY = (
     "Only the predicted class's score is known, so there is no ROC AUC or average precision, "
     "and calibration is that of each class's own predictions."
 )
+_NAME_THE_CLASS = (
+    "If the score is always that of one class, these figures are wrong: name it with "
+    "--positive-class, or `positive_class`."
+)
+_MANY_TIES = 0.02
 _RANKS_ONLY = "The scores are not probabilities, so there is no calibration error or log loss."
 
 
@@ -34,13 +39,16 @@ def add_scores(
 ) -> None:
     """To a segment's entry. A positive class gets curves, and so does `drawn` or else the worst."""
     own, positive = curves.of(segment), curves.positive(segment)
+    rows = (row for row in entry["classes"] if row["class"] == positive and positive in own)
+    decides = all(own[r["class"]].could_decide(r["recall"], r["specificity"]) for r in rows)
     if own or curves.unreadable(segment):
-        entry["scores"] = _overall(own, positive, curves.unreadable(segment))
+        notes = _notes(own, len(entry["classes"]), None if decides else positive)
+        entry["scores"] = _overall(own, positive, curves.unreadable(segment), list(notes))
     for place, row in enumerate(entry["classes"]):
         if curve := own.get(name := row["class"]):
             wanted = place < _DRAWN_CLASSES if drawn is None else name == drawn
             row |= _of_class(curve, drawn=wanted or name == positive)
-            if name == positive:
+            if name == positive and decides:
                 given = reference.get(segment.groups, {}).get(name)
                 targets = _missed_targets(row, floor.of(name) if floor else 0, given)
                 row["advice"] = [advice(curve, name, *target) for target in targets]
@@ -59,10 +67,31 @@ def _missed_targets(
             yield index, usual
 
 
-def _overall(curves: Mapping[str, Curve], positive: str | None, unreadable: int) -> Json:
+def _notes(curves: Mapping[str, Curve], classes: int, disowned: str | None) -> Iterator[str]:
+    if not (first := next(iter(curves.values()), None)):
+        return
+    if first.among == "predictions":
+        yield _TOP_ONLY
+        if classes == 2:
+            yield _NAME_THE_CLASS
+    elif (tied := max(curve.tied for curve in curves.values())) > _MANY_TIES:
+        yield (
+            "Scores that are equal, or too close to tell apart, count as ties. ROC AUC could "
+            f"differ by up to {tied / 2:.3f} if they are not equal."
+        )
+    if not first.probabilities:
+        yield _RANKS_ONLY
+    if disowned:
+        yield (
+            f"The scores rank {disowned} far worse than its predictions do, so they may be "
+            "another class's, or the predicted class's; if so, change or unset the positive class."
+        )
+
+
+def _overall(
+    curves: Mapping[str, Curve], positive: str | None, unreadable: int, notes: list[str]
+) -> Json:
     first = next(iter(curves.values()), None)
-    notes = [_TOP_ONLY] * bool(first and first.among == "predictions")
-    notes += [_RANKS_ONLY] * bool(first and not first.probabilities)
     if unreadable:
         notes.append(f"{unreadable:,} of the scores could not be read; their events still count.")
     return {

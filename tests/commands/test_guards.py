@@ -37,6 +37,7 @@ def sides(file):
         ("y_true,y_pred / 1,0.91 / 0,0.12 / 1,0.4", ["'0.91'", "--threshold"]),
         ("y_true,y_pred / 1,1 / 0,0 / 0,0 / 1,0.4", ["'0.4'", "--threshold"]),
         ("y_true;y_pred / a;0,91 / b;12%", ["--threshold"]),
+        (" / ".join(["y_true,y_pred", *(f"{n % 2},{n * 5}" for n in range(20))]), ["--threshold"]),
         ("label,prediction,pred_label / 1,0.91,1 / 0,0.12,0", ["--prediction pred_label"]),
         (ONE_HOT, ["[0, 1, 0]", "--argmax label --argmax prediction"]),
         ("label,prediction / True,1 / False,0", ["'true'", "aliases"]),
@@ -65,6 +66,12 @@ def test_what_cannot_mean_what_it_seems_stops_with_a_way_forward(file, text, wor
     ("text", "flags", "expected"),
     [
         ("y_true,y_pred / 1,0.91 / 0,0.12 / 1,0.4", "--threshold .5", 2 / 3),
+        ("y_true;y_pred / 1;0,91 / 0;0,12 / 1;0,4", "--threshold .5", 2 / 3),
+        (
+            " / ".join(["label,pred", *(f"{n % 2},{n}" for n in [0, 1] * 9 + [*range(12)])]),
+            "",
+            2 / 3,
+        ),
         ("y_true,margin / 1,0.2 / 0,-3 / 1,-0.1", "--score margin --threshold 0", 2 / 3),
         (ONE_HOT, "--argmax label --argmax prediction", 0),
         ("cat,dog / cat,cat / dog,dog", "--no-header", 2 / 3),
@@ -121,6 +128,47 @@ def test_the_daemon_gets_the_same_signs_as_warnings():
     assert warnings_by_kind(Core().send([{"label": 1, "prediction": 1}]).monitor.snapshot()) == []
 
 
+def test_one_models_sign_does_not_hide_anothers():
+    events = [{"model": "s", "label": n % 2, "prediction": 0.01 + n / 50} for n in range(30)]
+    events += [{"model": "t", "label": "ab"[n % 2], "prediction": n % 2} for n in range(30)]
+    found = warnings_by_kind(Core().send(events).monitor.snapshot())
+    assert [(kind, text[:7]) for kind, text in found] == [
+        ("scores_as_classes", "model s"),
+        ("no_shared_class", "model t"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [("0,a / 1,b", "no prediction is among the labels"), ("0,0 / 1,1", "have none of them")],
+)
+def test_a_reference_is_guarded_too(file, rows, words):
+    reference = file(f"label,prediction / {rows}", "reference")
+    error = report(file("prediction / a / b"), "--reference", reference).error
+    assert "the reference" in error and words in error
+
+
+def test_predictions_alone_are_told_to_bring_a_reference(tmp_path, file):
+    config = configured(tmp_path, {"unlabelled": "keep"})
+    assert "--reference" in report(file("prediction / a / b"), *config).error
+
+
+@pytest.mark.parametrize(
+    ("scores", "flags", "words"),
+    [
+        ((0.9, 0.1, 0.2), [], "name it with --positive-class"),
+        ((0.6, 0.9, 0.8), ["--positive-class", "a"], "rank a far worse than its predictions"),
+        ((1e-6, 2e-6, 3e-6), ["--positive-class", "b", "--threshold", "0"], None),
+        ((-1e-6, -2e-6, -3e-6), ["--positive-class", "a", "--threshold", "0"], "count as ties"),
+    ],
+)
+def test_scores_that_may_mislead_are_remarked_on(file, scores, flags, words):
+    rows = (f"{name},{name},{score}" for name, score in zip("abb", scores, strict=True))
+    [model] = report(file(" / ".join(["label,pred,s", *rows])), "--score=s", *flags).json["models"]
+    note = model["scores"]["note"]
+    assert words in note if words else note is None
+
+
 def test_a_report_says_what_it_took(file):
     path = file("count,y_true,Predicted / 120,a,a / 3,a,b / 7,b,b")
     assert report(path).json["columns"] == {
@@ -142,6 +190,9 @@ def test_a_report_says_what_it_took(file):
         ("cat,dog / cat,cat / dog,dog", "--label cat --prediction dog", "--no-header"),
         ("label,prediction / \"['cat', 'dog']\",\"['cat', 'dog']\"", "", "--multilabel"),
         ("label,prediction / a,a / -100,a", "", "--missing=-100"),
+        ("label,prediction / 0.91,1 / 0.12,0 / 0.4,1 / 1,1", "", "swapped"),
+        ("label,pred / Fraud,0.9 / ok,0.1", "--threshold .5 --positive-class fraud", "'fraud'"),
+        ("label,pred,s / a,a,0.9", "--score s --positive-class A", "positive class 'A'"),
     ],
 )
 def test_what_is_doubtful_gets_a_warning(file, text, flags, advice):
@@ -168,6 +219,16 @@ class TestTwoFiles:
     def test_a_column_is_never_compared_with_itself(self, file):
         paths = [file(text, str(at)) for at, text in enumerate(self.KAGGLE)]
         assert "--predictions FILE --labels FILE" in report(*paths, *self.FLAGS).error
+
+    def test_nor_is_a_file(self, file):
+        path = file("id,y,guess / 1,a,a / 2,b,a")
+        both = "--predictions", path, "--labels", path, "--label", "y", "--prediction"
+        assert "one column" in report(*both, "y").error
+        assert accuracy(report(*both, "guess")) == 1 / 2
+
+    def test_repeated_ids_are_counted(self, sides):
+        [note] = report(*sides("id,y / 1,a / 1,b / 2,a", "id,y / 1,a / 2,a")).json["notes"]
+        assert note.startswith("1 row repeated an earlier id")
 
     @pytest.mark.parametrize("key", ["id", "PassengerId"])
     @pytest.mark.parametrize("flags", [FLAGS, ()])

@@ -74,6 +74,8 @@ def test_corrections_and_retractions_go_through_the_join_and_a_restart(tmp_path)
         *((v, {}, ["1", "2"]) for v in ([2, 1], [0, 1, 1], "[0 1 1]", "1,2", "[0. 1. 1.]")),
         ("['it\\'s', \"a, b\"]", {}, ["a, b", "it's"]),
         ([0, 1], {}, ["0", "1"]),
+        ([1, -1, -1], {"ignore_labels": "-1"}, ["1"]),
+        ([3, 7, None], {}, ["3", "7"]),
         ([0, 1], {"class_names": ["a", "b"]}, ["b"]),
         ([2, 0], {"class_names": ["a", "b", "c"]}, ["a", "c"]),
         ([0.5, 0.1, 1], {"class_names": ["a", "b", "c"], "threshold": 0.5}, ["a", "c"]),
@@ -95,6 +97,11 @@ def test_how_a_set_may_be_written(value, settings, classes):
         ([0, 1, 1], {"class_names": ["a", "b"]}, "3 values for 2 class names"),
         ([{"label": "a", "score": 1}], {}, "prediction[*].label"),
         (["a\x1fb"], {}, "U+001F"),
+        *((v, {}, "marks other than 0 and 1") for v in ([1, -1, -1], [-1, 1], [1, 0, -1])),
+        *((v, {}, "need `class_names`") for v in ([0, 0], [1, 1])),
+        ([1, 0, None], {"class_names": ["a", "b", "c"]}, "not a number"),
+        ([1, 0, -100], {"class_names": ["a", "b", "c"], "ignore_labels": "-100"}, "other than"),
+        *((v, {"threshold": 0.5}, "not a number") for v in ([0.9, None], "[0.9, nan, 0.1]")),
     ],
 )
 def test_what_is_no_set_is_rejected(value, settings, problem):
@@ -110,6 +117,13 @@ def test_every_classs_score_is_kept_once_for_each_event():
         ((0.9, 0.6, 0.1), ("a", "b", "c"), ["a", "c"]),
         ((0.1, 0.2, 0.3), ("a", "b", "c"), []),
     ]
+
+
+def test_weights_apply_to_whole_events(tmp_path):
+    path = save(tmp_path, "label,prediction,w\na,a,3\na;b,b,1\n")
+    [model] = report(path, "--multilabel", "--weight", "w").json["models"]
+    assert (model["events"], model["weight"], model["exact_match"]) == (2, 4, 0.75)
+    assert [row["specificity"] for row in model["classes"]] == [None, 1]
 
 
 def test_an_empty_cell_among_separated_names_is_the_empty_set(tmp_path):

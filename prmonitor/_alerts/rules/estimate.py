@@ -68,7 +68,8 @@ class EstimateRule(Rule):
     @classmethod
     def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
         read = carried(config)
-        on = read.mapped_scores if settings.estimate is UNSET else settings.estimate
+        wanted = read.mapped_scores or (read.scores and config.unlabelled == "keep")
+        on = wanted if settings.estimate is UNSET else settings.estimate
         return cls(settings, reference) if on and not read.weights else None
 
     def brief(self, state: EstimateState, briefing: Briefing, layout: Layout) -> None:

@@ -67,6 +67,8 @@ def cleaned(
             elif events.multilabel and field in CLASS_FIELDS:
                 values = _sets(texts, missing, halves=bool(config.join) and len(classes) > 1)
             else:
+                if field == "prediction" and events.threshold is not None:
+                    texts = [_DECIMAL_COMMA.sub(r"\1.\2", text.strip()) for text in texts]
                 values = [_value(text, field, missing, named) for text in texts]
             if spare.any():  # files joined end to end repeat their header
                 spare &= np.array([value == grid.names[place] for value in values])[codes]

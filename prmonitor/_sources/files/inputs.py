@@ -141,6 +141,9 @@ class Inputs:
                     self._options[at] = own_column(content, self._reading(at).for_content(content))
             readings = [self._reading(at).for_content(each) for at, each in enumerate(contents)]
             self._options = paired(contents, readings)
+        own = {reading.chosen.get(reading.options.side or "") for reading in readings}
+        if len(own) == 1 and all(map(_is_file, self._paths)) and os.path.samefile(*self._paths):
+            self.taken.seen["same column"] += 1
 
     def _peek(self, at: int, brief: ExitStack, lasting: ExitStack) -> Content:
         """A pipe cannot be opened again, so it stays open."""
