@@ -38,3 +38,15 @@ def test_predictions_alone_are_input_given_a_reference(tmp_path, capsys, command
         "value": pytest.approx(0.5, abs=0.01),
         "estimated": True,
     }
+
+
+def test_scores_that_come_as_the_prediction_turn_the_rule_on(tmp_path, capsys):
+    past, now = tmp_path / "past.csv", tmp_path / "now.csv"
+    past.write_text("p,label\n" + "0.9,1\n0.9,1\n0.9,1\n0.6,1\n0.6,0\n0.1,0\n" * 500)
+    rows = (f"{1767600000 + 10 * at},{0.6 if at % 2 else 0.1}\n" for at in range(6000))
+    now.write_text("time,p\n" + "".join(rows))
+    flags = ["--prediction=p", "--threshold=0.5", "--reference", str(past), "--format=json"]
+    assert main(["backtest", str(now), *flags]) == 0
+    assert {alert["rule"] for alert in json.loads(capsys.readouterr().out)["alerts"]} == {
+        "estimate"
+    }

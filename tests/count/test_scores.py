@@ -148,7 +148,8 @@ def test_the_advised_threshold_does_what_it_says(metric, cut):
 def test_advice_says_when_no_threshold_would_do():
     fraud, logit = payments()
     core = Core({"events": POSITIVE, "alerts": {"floor": 0.8}})
-    core.send(binary(fraud, logit > -4, s=sigmoid(-logit)))
+    noise = np.random.default_rng(5).permutation(logit).round()
+    core.send(binary(fraud, noise > -4, s=sigmoid(noise.clip(max=0))))
     [advice] = core.classes()["fraud"]["advice"]
     assert advice["message"] == "No threshold would bring precision of fraud to 0.80."
 
