@@ -15,7 +15,7 @@ from prmonitor._events.rejects import Reject
 from prmonitor._join.dedupe import Deduplicator
 from prmonitor._join.joiner import Joiner
 from prmonitor._join.ledger import Ledger
-from prmonitor._join.matcher import Matched, Matcher
+from prmonitor._join.matcher import ALL_READ, Matched, Matcher
 from prmonitor._join.totals import JoinTotals
 from prmonitor._join.unlabelled import split
 
@@ -76,7 +76,7 @@ class Monitor:
         self.intake.configure(config, references)
         self.preview(now)
 
-    def add(self, batch: Batch, now: int = 0) -> tuple[int, list[Reject]]:
+    def add(self, batch: Batch, now: int = 0, unread: int = ALL_READ) -> tuple[int, list[Reject]]:
         """Returns how many events were taken in, and the rows that a limit refused."""
         events, rejects = 0, []
         detail = "limits.models, groups or series leaves no room for {}".format
@@ -89,7 +89,7 @@ class Monitor:
                 part = part.take(~refused)
             events += int(part.count.sum())
             for rows, due in self.schedule.cut(part) if self._briefs else [(part, False)]:
-                self._count(self.matcher.add(rows) if len(rows) else (), now)
+                self._count(self.matcher.add(rows, unread) if len(rows) else (), now)
                 if due:
                     self._brief()
         return events, rejects

@@ -38,11 +38,8 @@ class NotDurable(Refusal):
 
 
 class Engine:
-    def __init__(
-        self, state: DaemonState, sources: set[str], now: Now, still_alive: Callable[[], object]
-    ) -> None:
+    def __init__(self, state: DaemonState, now: Now, still_alive: Callable[[], object]) -> None:
         self.state, state.still_alive = state, still_alive
-        self._behind = sources  # those with a backlog, or that have not yet said
         self._checkpoints = CheckpointPolicy(state.monitor.config.state.checkpoint_every / 1000)
         self.publisher = Publisher(state, self._checkpoints)
         self._publish(now)
@@ -80,14 +77,13 @@ class Engine:
         size = _ROWS_AT_ONCE if delivery.batch.id is None else _IDS_AT_ONCE
         for start in range(0, len(delivery.batch), size):
             part = delivery.batch.take(slice(start, start + size))
-            self.state.count(part, now.wall, delivery.where)
+            self.state.count(part, now.wall, delivery.where, source)
             self.state.still_alive()
         self._changed()
         self.state.cursors[source] = delivery.cursor
         if delivery.save_now:
             self._checkpoints.due_at = 0
-        if delivery.backlog != (source in self._behind):
-            self._behind ^= {source}
+        if self.state.backlogs.note(source, delivery):
             self._publish(now)
 
     def configure(self, now: Now, config: Config, references: References) -> None:
@@ -96,7 +92,8 @@ class Engine:
 
     def tend(self, now: Now) -> None:
         state = self.state
-        self.publisher.stale |= not self._behind and state.preview(now.wall, only_due=True)
+        if not state.backlogs.behind:
+            self.publisher.stale |= state.preview(now.wall, only_due=True)
         if self.publisher.due(now):
             self._publish(now)
         if self.save_due(now):
@@ -131,4 +128,4 @@ class Engine:
         self.state.still_alive()
 
     def _publish(self, now: Now) -> None:
-        self.publisher.publish(now, bool(self._behind))
+        self.publisher.publish(now, bool(self.state.backlogs.behind))

@@ -19,8 +19,8 @@ _T = TypeVar("_T")
 class Loop:
     """Other threads may call `submit` and `stop`, and read the attributes."""
 
-    def __init__(self, state: DaemonState, sources: set[str]) -> None:
-        self.engine = Engine(state, sources, self._now(), self._now)
+    def __init__(self, state: DaemonState) -> None:
+        self.engine = Engine(state, self._now(), self._now)
         self._jobs: queue.SimpleQueue[tuple[Callable[..., Any], Future[Any]] | None]
         self._jobs, self._ended = queue.SimpleQueue(), False
 

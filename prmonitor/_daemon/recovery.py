@@ -26,6 +26,7 @@ class Rows(NamedTuple):
     at: int
     origins: Ints
     where: Callable[[int], str]
+    unread: int  # the time from which other sources had more to give
 
     def is_part_of(self, other: object) -> bool:
         return isinstance(other, Rows) and other.origins is self.origins
@@ -44,7 +45,7 @@ Step = Rows | Command
 def apply(monitor: Monitor, step: Step) -> Any:
     if isinstance(step, Command):
         return COMMANDS[step.command](monitor, step.arguments, step.at)
-    return monitor.add(step.batch, step.at)[1]
+    return monitor.add(step.batch, step.at, step.unread)[1]
 
 
 def rehearse(monitor: Monitor) -> None:

@@ -32,7 +32,7 @@ class Running:
     def __init__(self, config: Config, references: References, store: Store) -> None:
         self.config, self.stopping = config, threading.Event()
         self.sources = [source for make in SOURCES for source in make(config)]
-        self.loop = Loop(DaemonState(config, references, store), {s.name for s in self.sources})
+        self.loop = Loop(DaemonState(config, references, store, [s.name for s in self.sources]))
         self.feeds = [_Feed(source, self.loop, self.stopping) for source in self.sources]
         self.decoder = Decoder(config, config.events)  # of posts
         self.warnings = InputWarnings(lambda: self.published.snapshot, self._seen)

@@ -2,7 +2,7 @@
 
 import logging
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from prmonitor._config.schema import Config
 from prmonitor._core.models import References
 from prmonitor._core.monitor import Monitor
 from prmonitor._daemon.alert_list import AlertList
+from prmonitor._daemon.backlogs import Backlogs
 from prmonitor._daemon.recovery import Rows, Step, apply, rehearse, sift
 from prmonitor._daemon.rejects import Rejects
 from prmonitor._events.arrays import Ints
@@ -33,7 +34,9 @@ _MOST_UNSAVED_BYTES = 48 * 2**20
 class DaemonState:
     """What changes the monitor is kept until a checkpoint, so that it can be made again."""
 
-    def __init__(self, config: Config, references: References, store: Store) -> None:
+    def __init__(
+        self, config: Config, references: References, store: Store, sources: Iterable[str] = ()
+    ) -> None:
         self.store, self._references = store, references
         self.still_alive: Callable[[], object] = lambda: None
         self.monitor = Monitor(config, references, store.ledger)
@@ -41,7 +44,7 @@ class DaemonState:
         saved = found or DaemonRecord()
         self.alerts = AlertList(restored_alerts(saved.firing), restored_alerts(saved.resolved))
         self.rejects = Rejects(saved.rejected, Path(store.path).parent if store.durable else None)
-        self.cursors = saved.cursors
+        self.cursors, self.backlogs = saved.cursors, Backlogs(sources)
         self.uncounted = 0  # entries at the end of the journal
         self._steps: list[Step] | None = []  # None once too many have waited for a full disk
         self._unsaved_bytes = 0
@@ -61,11 +64,14 @@ class DaemonState:
     def pressed(self) -> bool:
         return self.full or self._unsaved_bytes >= _MOST_UNSAVED_BYTES
 
-    def count(self, batch: Batch, at: int, where: Callable[[int], str]) -> list[tuple[Reject, int]]:
+    def count(
+        self, batch: Batch, at: int, where: Callable[[int], str], source: str | None = None
+    ) -> list[tuple[Reject, int]]:
         """Returns a reject for each row that was not counted, with its number of events."""
         if not len(batch):
             return []
-        rows = Rows(replace(batch, origin=np.arange(len(batch))), at, batch.origin, where)
+        numbered = replace(batch, origin=np.arange(len(batch)))
+        rows = Rows(numbered, at, batch.origin, where, self.backlogs.unread(besides=source))
         refused: list[Reject] = self._apply(rows, rows.size())
         rejects = [_traced(reject, batch.origin) for reject in refused]
         self.rejects.add(rejects, where, at)

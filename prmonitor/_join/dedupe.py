@@ -8,7 +8,7 @@ from prmonitor._config.schema import Dedupe
 from prmonitor._events.batch import Batch
 from prmonitor._events.time import NEVER, SECOND
 from prmonitor._join.ledger import Entry, Held, Ledger, keys_of
-from prmonitor._join.matcher import Matched, Matcher
+from prmonitor._join.matcher import ALL_READ, Matched, Matcher
 
 
 class Deduplicator(Matcher):
@@ -16,7 +16,7 @@ class Deduplicator(Matcher):
         super().__init__(ledger)
         self._within = -(-settings.within // SECOND) if in_order else -NEVER
 
-    def add(self, batch: Batch) -> Iterator[Matched]:
+    def add(self, batch: Batch, unread: int = ALL_READ) -> Iterator[Matched]:
         assert batch.id is not None
         ledger, first = self.ledger, np.ones(len(batch), bool)
         scopes = [repr(segment[:2]) for segment in batch.segments]
@@ -25,9 +25,10 @@ class Deduplicator(Matcher):
         ledger.fetch(filter(None, keys))
         # Remembered from the newest time so far: an old event's repeat may follow just as late.
         newest, _ = self.watermark.predictions.follow(first, batch.time, batch.time)
-        for row, (key, second) in enumerate(zip(keys, (newest // SECOND).tolist(), strict=True)):
-            if ledger.oldest < second - self._within:
-                for _, over in ledger.take_started_before(second - self._within):
+        seconds = ((time // SECOND).tolist() for time in (newest, np.minimum(newest, unread)))
+        for row, (key, second, passed) in enumerate(zip(keys, *seconds, strict=True)):
+            if ledger.oldest < passed - self._within:
+                for _, over in ledger.take_started_before(passed - self._within):
                     over.entry = None
             held = ledger.changes.get(key)
             if held and held.entry:

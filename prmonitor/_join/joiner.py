@@ -10,7 +10,7 @@ from prmonitor._events.batch import NO_CLASS, Batch
 from prmonitor._events.columns import code
 from prmonitor._events.time import MINUTE, NEVER, SECOND
 from prmonitor._join.ledger import Entry, Held, Label, Ledger, Prediction, keys_of
-from prmonitor._join.matcher import Matched, Matcher
+from prmonitor._join.matcher import ALL_READ, Matched, Matcher
 from prmonitor._join.pairs import Pairs
 from prmonitor._join.rows import halves_of
 from prmonitor._join.totals import ModelTotals
@@ -32,11 +32,11 @@ class Joiner(Matcher):
         self._wait = -(-config.join.wait // SECOND)
         self._out = Pairs(config.join, ledger, self.totals, position_of)
 
-    def add(self, batch: Batch) -> Iterator[Matched]:
+    def add(self, batch: Batch, unread: int = ALL_READ) -> Iterator[Matched]:
         assert batch.id is not None and batch.deleted is not None
         ledger, labelled = self.ledger, (batch.actual != NO_CLASS) | batch.deleted
         self.totals.labels += int(labelled.sum())
-        progress = self.watermark.follow(batch, labelled, self._settings.idle_after)
+        progress = self.watermark.follow(batch, labelled, self._settings.idle_after, unread)
         # What comes late, as in a backfill, has its whole wait still before it.
         starts = np.maximum(batch.time, progress.newest - min(MINUTE, self._settings.wait // 2))
         if not self._in_order:

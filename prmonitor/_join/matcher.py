@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from prmonitor._events.batch import Batch
+from prmonitor._events.time import NEVER
 from prmonitor._join.ledger import Ledger
 from prmonitor._join.totals import JoinTotals
 from prmonitor._join.watermark import Watermark
 
 NOTHING = Batch.empty()
+ALL_READ = -NEVER
 
 
 class Matched(NamedTuple):
@@ -26,7 +28,8 @@ class Matcher:
         self.totals = JoinTotals()
         self.watermark = Watermark()
 
-    def add(self, batch: Batch) -> Iterator[Matched]:
+    def add(self, batch: Batch, unread: int = ALL_READ) -> Iterator[Matched]:
+        """Other sources have yet to give their events from the time `unread` on."""
         yield Matched(batch)
 
     def finish(self, everything: bool) -> Iterator[Matched]:

@@ -41,8 +41,11 @@ class Watermark(msgspec.Struct):
     def newest(self) -> int:
         return max(self.predictions.newest, self.labels.newest)
 
-    def follow(self, batch: Batch, labelled: Bools, idle_after: int) -> Progress:
-        """A side that falls silent while the other goes on is taken to keep up with it."""
+    def follow(self, batch: Batch, labelled: Bools, idle_after: int, unread: int) -> Progress:
+        """A side that falls silent while the other goes on is taken to keep up with it.
+
+        Neither passes what is known to be still to come, here or, from `unread` on, elsewhere.
+        """
         assert batch.record_time is not None and batch.offset is not None
         recorded = batch.record_time
         predicted, predicted_at = self.predictions.follow(
@@ -53,7 +56,7 @@ class Watermark(msgspec.Struct):
         times = np.where(dated, batch.time, np.minimum(batch.time, predicted))
         labels, labelled_at = self.labels.follow(labelled, times, recorded)
         newest = np.maximum(predicted, labels)
-        to_come = _oldest_to_come(batch.time, recorded, batch.offset)
+        to_come = np.minimum(_oldest_to_come(batch.time, recorded, batch.offset), unread)
         return Progress(
             np.minimum(
                 np.where(labelled_at - predicted_at > idle_after, newest, predicted), to_come

@@ -15,6 +15,7 @@ class Delivery(NamedTuple):
     cursor: Any  # plain values, never changed afterwards, that are saved with these counts
     backlog: bool  # whether part of a backlog is still to come
     save_now: bool = False  # for a cursor that a restart could not find again
+    unfinished: bool = False  # whether there may be more, backlog or not: the join waits for it
 
 
 class Status(NamedTuple):

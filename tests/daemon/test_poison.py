@@ -77,7 +77,7 @@ def test_from_kafka_and_with_no_state_directory_too(kafka, daemon, stage, state)
 
 def test_a_storm_of_faults_ends_and_every_event_is_counted_or_set_aside(monkeypatch):
     real = Monitor.add
-    monkeypatch.setattr(Monitor, "add", lambda s, b, at: (real(s, b, at), 1 / (not in_batch(b)))[0])
+    monkeypatch.setattr(Monitor, "add", lambda s, b, *a: (real(s, b, *a), 1 / (not in_batch(b)))[0])
     monkeypatch.setattr(recovery, "_MOST_TRIES", 20)
     state = DaemonState(make_config(), {}, Store(None))
     state.count(decode(events(0, 10)).batch, NOW, str)
@@ -95,7 +95,7 @@ def test_a_command_is_run_again_in_its_place_after_a_crash(tmp_path, monkeypatch
 
     monkeypatch.setitem(recovery.COMMANDS, "note", note)
     state, now = DaemonState(make_config(), {}, Store(tmp_path)), Now(NOW, 0)
-    assert Engine(state, set(), now, lambda: None).command(now, "note", {"id": "x"}) == "done"
+    assert Engine(state, now, lambda: None).command(now, "note", {"id": "x"}) == "done"
     state.store.close()
     DaemonState(make_config(), {}, Store(tmp_path)).store.close()
     assert calls == [({"id": "x"}, NOW, 0)] * 2

@@ -54,6 +54,7 @@ class Polls:
         config = make_config(config_for(self.database, **self.source | source))
         self.last = reader.SqlSource(config, config.sql[0])
         self.labels, self.rejects, self.left = Counter(), [], deliveries or 10**9
+        self.unfinished = []
         self.last.run(self.cursor, self)
         return self.labels
 
@@ -61,6 +62,7 @@ class Polls:
         batch, self.cursor = delivery.batch, codec.decode(codec.encode(delivery.cursor))
         self.labels.update(batch.classes[code] for code in batch.actual)
         self.rejects += [(delivery.where(r.origin), r.reason) for r in delivery.rejects]
+        self.unfinished.append(delivery.unfinished)
         self.left = self.left - 1 if len(batch) or delivery.rejects else 0
         self.times = batch.time if len(batch) else getattr(self, "times", None)
 
@@ -218,6 +220,24 @@ def test_an_updated_row_corrects_its_label(database, daemon):
     database.run("UPDATE reviews SET label = 'a', at = '2026-01-01 12:00:05'")
     seen = monitor.scrape_when(lambda seen: seen.value("join_corrections_total"))
     assert (seen.value("accuracy", window="1h"), seen.value("events_total")) == (1, 1)
+
+
+def test_two_tables_with_time_cursors_pair_up_on_the_first_read(sqlite, daemon):
+    rows = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n LIMIT 12000)"
+    sources = []
+    for half, start in ("prediction", T0), ("label", T0 + 3600):
+        columns = f"id, 'a' AS {half}, datetime({start} + 80 * id, 'unixepoch') AS at"
+        sqlite.run(f"CREATE TABLE {half}s AS {rows} SELECT {columns} FROM n")
+        sources += config_for(sqlite, name=half, table=f"{half}s")["sql"]
+    config = {"sql": sources, "join": {"wait": "1d", "default_label": "unmet"}}
+    assert daemon(config).start().scrape().by_class("actual_total") == {"a": 12_000}
+
+
+def test_a_table_is_unfinished_until_a_poll_has_ended_well(sqlite):
+    poll = Polls(sqlite)
+    assert (poll(), poll.unfinished) == ({}, [True])
+    insert(created(sqlite), NOON, "a")
+    assert (poll(), poll.unfinished) == ({"a": 1}, [True, False])
 
 
 def test_rows_count_once_through_kills_and_a_restart_under_load(postgres_server, postgres, daemon):

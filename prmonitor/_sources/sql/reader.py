@@ -75,7 +75,10 @@ class SqlSource:
                     self._complain_at = time.monotonic() + _COMPLAIN_EVERY
                     log.warning("waiting for sql %s: %s", self.settings.name, trouble)
             # Even after a failure: a database that is down must not hold other sources' alerts.
-            sink.deliver(Delivery(Batch.empty(), [], str, self._position.saved(), self._backlog))
+            saved = self._position.saved()
+            sink.deliver(
+                Delivery(Batch.empty(), [], str, saved, self._backlog, unfinished=not self._up)
+            )
             while (left := due - time.monotonic()) > 0 and not sink.wait(min(left, 1)):
                 pass
 
@@ -150,7 +153,8 @@ class SqlSource:
         for stop, decoded in decode_in_pieces(self.decoder, messages, now, lambda d: d, cuts):
             self._position.advance(cursors[stop - 1], digests[start:stop], self._began)
             self._rows, self._backlog, start = self._rows + stop - start, backlog, stop
-            self._sink.deliver(Delivery(*decoded, where, self._position.saved(), backlog))
+            saved = self._position.saved()
+            self._sink.deliver(Delivery(*decoded, where, saved, backlog, unfinished=True))
 
     def _require_one_kind(self, *cursors: Any) -> None:
         try:
