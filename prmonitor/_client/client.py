@@ -11,11 +11,25 @@ from prmonitor._client.sender import Endpoint, Sender, Summary
 
 
 def _plain(value: Any) -> Any:
-    """numpy's values and tensors, times, and ids such as UUIDs, with no import of any."""
+    """numpy's and pandas' values, tensors, times, and ids such as UUIDs, with no import of any."""
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="backslashreplace")
+    kind: Any = getattr(getattr(value, "dtype", None), "type", None)
+    if getattr(kind, "__name__", None) == "float32":
+        return _as_written(value.tolist(), kind)
     for method in ("tolist", "isoformat"):
         if hasattr(value, method):
             return getattr(value, method)()
     return list(value) if isinstance(value, set | frozenset) else str(value)
+
+
+def _as_written(widened: Any, kind: type) -> Any:
+    """0.7, and not 0.69999999, which is another class and which a threshold would miss."""
+    if isinstance(widened, list):
+        return [_as_written(each, kind) for each in widened]
+    return float(str(kind(widened))) if isinstance(widened, float) else widened
 
 
 _ENCODE = json.JSONEncoder(default=_plain, separators=(",", ":")).encode

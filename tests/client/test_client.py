@@ -6,10 +6,12 @@ import sys
 import uuid
 
 import numpy as np
+import pandas as pd
 import pytest
 import trustme
 
 from prmonitor import Client, InputError
+from prmonitor._client.client import _ENCODE
 from prmonitor._client.sender import Endpoint
 from tests.support.daemon import Daemon
 
@@ -110,6 +112,25 @@ def test_each_process_sends_its_own_at_exit_and_loads_nothing_heavy(shared):
     assert python(FORKS, shared.url).stderr == ""
     counted = shared.scrape().by_class("actual_total", model="forks")
     assert counted == {"parent": 1, "worker": 1, "child": 1}
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (pd.NA, "null"),
+        (pd.NaT, "null"),
+        (np.datetime64("NaT", "s"), "null"),
+        (np.bytes_(b"a"), '"a"'),
+        (b"a\xff", r'"a\\xff"'),
+        (np.array([b"a"]), '["a"]'),
+        (np.float32(0.1), "0.1"),
+        (np.float32("nan"), "NaN"),
+        (np.array([[0.7, 0.3]], np.float32), "[[0.7,0.3]]"),
+        (pd.Series([0.7, None], dtype="Float32"), "[0.7,null]"),
+    ],
+)
+def test_values_are_sent_as_a_table_of_them_is_read(value, text):
+    assert _ENCODE(value) == text
 
 
 def test_a_token_and_a_ca(daemon, tmp_path):
