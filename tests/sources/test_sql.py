@@ -46,12 +46,12 @@ def config_for(database, **source):
 class Polls:
     """Each poll is by a new source, from the cursor as it would be stored."""
 
-    def __init__(self, database, **source):
-        self.database, self.source, self.cursor = database, source, None
+    def __init__(self, database, config=None, **source):
+        self.database, self.config, self.source, self.cursor = database, config or {}, source, None
 
     def __call__(self, deliveries=None, **source):
         """The labels that came. Stops after that many deliveries, or else at the poll's end."""
-        config = make_config(config_for(self.database, **self.source | source))
+        config = make_config(config_for(self.database, **self.source | source) | self.config)
         self.last = reader.SqlSource(config, config.sql[0])
         self.labels, self.rejects, self.left = Counter(), [], deliveries or 10**9
         self.unfinished = []
@@ -220,6 +220,28 @@ def test_an_updated_row_corrects_its_label(database, daemon):
     database.run("UPDATE reviews SET label = 'a', at = '2026-01-01 12:00:05'")
     seen = monitor.scrape_when(lambda seen: seen.value("join_corrections_total"))
     assert (seen.value("accuracy", window="1h"), seen.value("events_total")) == (1, 1)
+
+
+def test_a_label_can_be_changed_back_under_one_cursor_value(database):
+    poll = Polls(database, {"join": {}})
+    insert(database, NOON, "a", "other", "other")
+    assert poll() == {"a": 1, "other": 2}
+    for label in "baba":
+        database.run(f"UPDATE t SET label = '{label}' WHERE label <> 'other'")
+        assert (poll(), poll()) == ({label: 1}, {})
+
+
+@pytest.mark.parametrize(("config", "meanwhile"), [({}, "b"), ({"join": {}}, "")])
+def test_a_table_that_is_emptied_and_loaded_again_counts_nothing_twice(sqlite, config, meanwhile):
+    poll = Polls(created(sqlite), config)
+    insert(sqlite, NOON, "a")
+    assert poll() == {"a": 1}
+    sqlite.run("DELETE FROM t")
+    for label in meanwhile:
+        insert(sqlite, NOON, label)
+    assert poll() == Counter(meanwhile)
+    insert(sqlite, NOON, "a")
+    assert poll() == {}
 
 
 def test_two_tables_with_time_cursors_pair_up_on_the_first_read(sqlite, daemon):

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from prmonitor._config.sources import Sql
+from prmonitor._events.arrays import Bools
 from prmonitor._events.time import EPOCH, MINUTE
 
 _KINDS: dict[str, Any] = {"int": int, "float": float, "Decimal": Decimal, "str": str}
@@ -54,15 +55,26 @@ class Position:
     def unseen(self, rows: list[bytes]) -> tuple[list[int], list[bytes]]:
         """The places and digests of the new ones. Equal rows are told apart by their number."""
         digests = [blake2b(row, digest_size=8).digest() for row in rows]
-        new = np.ones(len(rows), bool)
-        if len(self._known):
-            numbers = np.frombuffer(b"".join(digests), np.uint64)
-            places = self._known.searchsorted(numbers).clip(max=len(self._known) - 1)
-            for row in np.flatnonzero(self._known[places] == numbers).tolist():
-                new[row] = self._to_meet[places[row]] <= 0
-                self._to_meet[places[row]] -= 1
-        found = np.flatnonzero(new).tolist()
+        found = np.flatnonzero(self._meet(b"".join(digests))).tolist()
         return found, [digests[row] for row in found]
+
+    def forget_unmet(self) -> None:
+        """After a whole reading. A row that was changed is then new again if it is changed back."""
+        for at, (last, digests) in enumerate(self._seen):
+            kept = np.frombuffer(digests, np.uint64)[self._meet(digests)]
+            self._seen[at] = last, kept.tobytes()
+
+    def _meet(self, digests: bytes) -> Bools:
+        """Ticks off those that were still to be met, and says which were not."""
+        numbers = np.frombuffer(digests, np.uint64)
+        others = np.ones(len(numbers), bool)
+        if len(self._known):
+            places = self._known.searchsorted(numbers).clip(max=len(self._known) - 1)
+            due = (self._known[places] == numbers) & (self._to_meet[places] > 0)
+            for row in np.flatnonzero(due).tolist():
+                others[row] = self._to_meet[places[row]] <= 0
+                self._to_meet[places[row]] -= 1
+        return others
 
     def advance(self, last: Any, digests: list[bytes], now: int) -> None:
         """Past those rows, of which the last has that cursor."""

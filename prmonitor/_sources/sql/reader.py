@@ -126,6 +126,9 @@ class SqlSource:
             if self._sink.wait(0):
                 return False
             self._take(page, first or self._backlog or self._rows - before >= _BACKLOG)
+        # An update shows as a new row. Only a join can tell if one that comes back is a repeat.
+        if self._joining and self._rows > before:
+            position.forget_unmet()
         self._up = True
         return True
 
