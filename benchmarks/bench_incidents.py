@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks import faults, labels
 from benchmarks.harness import show
 from prmonitor._alerts.incidents import incidents
-from prmonitor._alerts.where import locate
+from prmonitor._alerts.where import likeliest, odds_by_value
 from prmonitor._config.limits import Limits
 from prmonitor._events.columns import Coded
 from prmonitor._events.time import DAY, HOUR
@@ -110,7 +110,7 @@ def located(random, events, everywhere=False):
         return Attributes.of(rows, 2), np.array([size, missed.sum()], float)
 
     periods, totals = zip(period(events, True), period(3000, False), strict=True)
-    found = locate(periods, totals, ACTUAL, [np.array([True, False])] * 2, 1)
+    found = likeliest(odds_by_value(periods, totals, ACTUAL, [np.array([True, False])] * 2, 1, ()))
     return found and found[1]
 
 

@@ -20,11 +20,19 @@ from prmonitor._alerts.alert import (
 )
 from prmonitor._alerts.rule import Subject
 from prmonitor._alerts.steps import Steps
-from prmonitor._alerts.where import CONVINCING, Where, evidence, locate, rise, with_prior
+from prmonitor._alerts.where import (
+    CONVINCING,
+    Where,
+    evidence,
+    likeliest,
+    odds_by_value,
+    rise,
+    with_prior,
+)
 from prmonitor._config.limits import Limits
 from prmonitor._events.arrays import Bools, Floats, Ints
 from prmonitor._events.segment import Segment
-from prmonitor._measures.attributes import Attributes
+from prmonitor._measures.attributes import NO_SPLIT, Attributes
 from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED
 from prmonitor._measures.examples import Example, Examples
 from prmonitor._measures.tally import total
@@ -51,9 +59,10 @@ class Causes:
         fall = Fall(self._periods[start], row, slot)
         clues = list(fall.labels(segment))
         where = finding.cause.where or fall.attribute_value()
-        clues += [(VALUE, *where)] if where else []
+        spread = not where and not clues and fall.is_spread()
+        where = fall.value_of_spread() if spread else where
+        clues += [(VALUE, *where)] if where else [(SPREAD, "", "")] * spread
         where = where or next((clue[1:] for clue in clues if clue[0] == VALUE), None)
-        clues += [(SPREAD, "", "")] * (not clues and fall.is_spread())
         clues += fall.classes() if slot is not None else []
         examples = fall.examples(min(finding.since, steps.end - steps.length), where)
         return replace(finding, cause=Cause(tuple(clues), where, examples))
@@ -85,6 +94,26 @@ class Periods:
         )
         return now, before
 
+    @cached_property
+    def new_values(self) -> set[Where]:
+        """Those that were not there when their attribute was first seen."""
+        first: dict[str, dict[int, str]] = {}
+        for block in self._earlier:
+            splits = block.tally.get(Attributes, Attributes({})).splits
+            first = {name: s.names for name, s in splits.items() if s and s.names} | first
+        return {
+            (name, value)
+            for name, split in self.attributes[0].splits.items()
+            for key, value in (split or NO_SPLIT).names.items()
+            if key not in first.get(name, ())
+        }
+
+    @cached_property
+    def suspects(self) -> set[Where]:
+        """The values in which the extra errors of all classes together lie."""
+        odds = Fall(self, ACTUAL, None).odds
+        return {where for where in odds if odds[where] > CONVINCING}
+
     def by_class(self, counts: Floats) -> Floats:
         """Versions are added together."""
         return np.array([np.bincount(self.steps.layout.class_index, row) for row in counts], float)
@@ -111,10 +140,21 @@ class Fall:
             if self._before[0, slot] < _ENOUGH_BEFORE:  # a new version's past is the others'
                 self._past = layout.class_index == layout.class_index[slot]
 
-    def attribute_value(self) -> Where | None:
+    @cached_property
+    def odds(self) -> dict[Where, float]:
         totals = self._now @ self._own, self._before @ self._past
-        slots = self._own, self._past
-        return locate(self._periods.attributes, totals, self._metric, slots, self._dispersion)
+        slots, periods = (self._own, self._past), self._periods
+        return odds_by_value(
+            periods.attributes, totals, self._metric, slots, self._dispersion, periods.new_values
+        )
+
+    def attribute_value(self) -> Where | None:
+        return likeliest(self.odds)
+
+    def value_of_spread(self) -> Where | None:
+        """All classes can place a fall long before one can, which then need only not refute it."""
+        odds = {where: odds for where, odds in self.odds.items() if where in self._periods.suspects}
+        return likeliest(odds, -2 * CONVINCING)
 
     def labels(self, segment: Segment) -> Iterator[Clue]:
         """The version or groups that it fell in, while it held in those that differ only there."""

@@ -54,6 +54,20 @@ def assigned(new: list[Alert], firing: Iterable[Alert], age: int) -> list[Alert]
     return result
 
 
+def merged(own: Collection[Alert], others: Iterable[Alert]) -> list[Alert]:
+    """Incidents that have come to name the same value are one, under the oldest's id.
+
+    An alert may fire before its labels can say where its fall lies.
+    """
+    oldest: dict[Where, str] = {}
+    ids = {
+        incident.id: oldest.setdefault(incident.where, incident.id)
+        for incident in incidents([*own, *others])
+        if incident.where
+    }
+    return [replace(alert, incident=ids.get(alert.incident, alert.incident)) for alert in own]
+
+
 @dataclass(frozen=True)
 class Incident:
     id: str

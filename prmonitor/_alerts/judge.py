@@ -15,7 +15,7 @@ from prmonitor._alerts.alert import Alert, Finding, Identity
 from prmonitor._alerts.arrivals import Arrivals
 from prmonitor._alerts.causes import Causes
 from prmonitor._alerts.history import extended
-from prmonitor._alerts.incidents import assigned
+from prmonitor._alerts.incidents import assigned, merged
 from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.outcomes import Outcomes
 from prmonitor._alerts.rule import Rule, RuleState, Subject
@@ -119,7 +119,7 @@ class Judge:
         memory.presence.update(steps.arrived, steps.gaps, self.layout, self.settings)
         memory.dispersion.observe(steps.timely)
         earlier, memory.firing = memory.firing, {}
-        causes, new = Causes(steps, self.limits), []
+        causes, new, rewritten = Causes(steps, self.limits), [], False
         for rule, state in self._states:
             rule.judge(state, steps)
             for subject, stream in rule.firing(state, steps).items():
@@ -131,6 +131,7 @@ class Judge:
                     due = not _until_rewrite(age) or (steps.opens_epoch and age > _LONGEST_EPOCH)
                     if due and (finding := explain(alert.finding)) is not alert.finding:
                         alert = replace(alert, finding=with_cause(finding, subject))
+                        rewritten = True
                     memory.firing[identity] = replace(alert, severity=rule.severity)
                 elif not self.known(identity, steps.end):
                     started_at, memory.began[identity] = steps.end + self.delay, memory.steps
@@ -139,6 +140,8 @@ class Judge:
         if new:
             firing = *memory.firing.values(), *earlier.values(), *self.others()
             memory.firing |= {a.identity: a for a in assigned(new, firing, self.delay)}
+        if new or rewritten or earlier:
+            memory.firing = {a.identity: a for a in merged(memory.firing.values(), self.others())}
         self._end(earlier, steps)
 
     def _end(self, alerts: dict[Identity, Alert], steps: Steps) -> None:

@@ -5,6 +5,7 @@ depends on the trials alone.
 """
 
 import math
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -45,28 +46,41 @@ def with_prior(before: Floats, all_before: Floats, harder: Floats | float = 0) -
     return np.array([trials, trials * rate])
 
 
-def locate(
+def likeliest(odds: Mapping[Where, float], above: float = CONVINCING) -> Where | None:
+    return max((w for w in odds if odds[w] > above), key=odds.__getitem__, default=None)
+
+
+def odds_by_value(
     periods: tuple[Attributes, Attributes],
     totals: tuple[Floats, Floats],
     metric: int,
     slots: tuple[Bools, Bools],
     dispersion: float,
-) -> Where | None:
-    """Each pair is of the time since the onset, and of the time before it."""
-    best, found = CONVINCING, None
+    new: Collection[Where],
+) -> dict[Where, float]:
+    """The log odds that the fall lies in each value, weighted by its share of the traffic.
+
+    Each pair is of the time since the onset, and of the time before it. The traffic that a `new`
+    value has gained was the others', and so has their past: an onset is often dated after the
+    value came, and its first errors must not pass for its normal.
+    """
+    found: dict[Where, float] = {}
     all_now, all_before = (total[:, None] for total in totals)
     for name, split in sorted(periods[0].splits.items()):
         past = periods[1].splits.get(name, NO_SPLIT)
         if not split or not past or not split.names or not past.names or not all_before[0]:
             continue
-        values = np.array(sorted(split.names | past.names))
+        names = split.names | past.names
+        values = np.array(sorted(names))
+        places = [(name, names[value]) for value in values.tolist()]
         now = split.by_value(values, metric, slots[0])
         before = past.by_value(values, metric, slots[1])
         overall = past.by_value(values, ACTUAL, np.ones_like(slots[1]))
         harder = rise(overall, overall.sum(axis=1, keepdims=True))[0] * (overall[0] > 2)
-        prior = with_prior(before, all_before, harder)
+        share = now[0] / max(all_now[0, 0], 1)
+        gained = (share - before[0] / all_before[0]).clip(min=0) * [w in new for w in places]
+        prior = with_prior(before, all_before, harder) + gained * (all_before - before)
         odds = evidence(now, before + prior, all_now, all_before + prior) / dispersion
-        odds += np.log(now[0].clip(min=1e-9) / max(all_now[0, 0], 1) / len(periods[0].splits))
-        if odds.max() > best:
-            best, found = odds.max(), (name, split.names[values[odds.argmax()]])
+        odds += np.log(share.clip(min=1e-12) / len(periods[0].splits))
+        found |= zip(places, odds.tolist(), strict=True)
     return found

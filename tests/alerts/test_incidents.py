@@ -3,11 +3,13 @@ import pytest
 
 from benchmarks import faults
 from benchmarks.labels import START
-from prmonitor._alerts.incidents import incidents
+from prmonitor._alerts.alert import Alert, Cause, Finding
+from prmonitor._alerts.incidents import incidents, merged
 from prmonitor._alerts.sentence import moment
 from prmonitor._config.units import Instant
 from prmonitor._core.accepting import accept
 from prmonitor._core.monitor import Monitor
+from prmonitor._events.segment import Segment
 from prmonitor._events.time import DAY, HOUR
 from prmonitor._offline.replay import backtest
 from prmonitor._views.incidents import incidents_json
@@ -79,6 +81,63 @@ def test_it_names_the_value_and_offers_its_own_errors():
         assert made.of("de")[row]
         assert example["timestamp"] >= incident["since"]
         assert example["url"] == f"https://t.example/?q=t-{row}"
+
+
+def named(made):
+    return [incident["where"] and incident["where"]["value"] for incident in found(made)]
+
+
+def few_classes(seed):
+    return faults.Tickets(np.random.default_rng(seed), days=4.5, classes=6, a_day=3000)
+
+
+@pytest.mark.parametrize(("spoiled", "expected"), [(0.6, ["xx"]), (0, [])])
+def test_a_new_value_is_held_to_the_past_of_the_others(spoiled, expected):
+    made = few_classes(1)
+    values, codes = made.attributes["app_version"]
+    values.append("xx")
+    new = (made.time >= 3 * DAY) & (made.random.random(len(codes)) < 0.2)
+    codes[new] = values.index("xx")
+    made.spoil(3, new, spoiled)
+    incidents = found(made)
+    assert [incident["where"]["value"] for incident in incidents] == expected
+    for incident in incidents:
+        [message] = (a["message"] for a in incident["alerts"] if a["rule"] == "segment")
+        assert "That value is new, and the others had 0.8" in message
+
+
+def test_a_hard_value_whose_time_of_day_had_yet_to_come_is_not_new():
+    made = few_classes(1)
+    batch, config = made.load("alerts: {step: 1m, drop: false}")
+    assert not backtest(batch.take(~made.of("ja") | (made.time % DAY > 0.6 * DAY)), config).alerts
+
+
+@pytest.mark.parametrize("seed", [0, 3, 5])
+def test_two_values_that_break_in_turn_are_two_incidents(seed):
+    made = few_classes(seed)
+    made.spoil(2.5, made.of("pt"), 0.6)
+    made.spoil(3.5, made.of("de"), 0.6)
+    assert named(made) == ["pt", "de"]
+
+
+def test_a_fall_that_is_milder_than_its_first_labels_has_not_recovered():
+    made = few_classes(1)
+    made.spoil(3, made.of("pt"), 0.4)
+    made.spoil(3, made.of("pt") & (made.time < 3 * DAY + 4 * HOUR), 0.9)
+    [alert] = backtest(*made.load("alerts: {step: 1m, drop: false}")).alerts
+    assert alert.outcome is None
+
+
+def test_incidents_that_come_to_name_one_value_are_merged_into_the_older():
+    def alert(name, started_at, value):
+        cause = Cause(where=value and ("language", value))
+        finding = Finding(0, 0, 0.9, 0.5, (0.4, 0.6), 50, None, "", "", cause=cause)
+        return Alert(
+            Segment("m"), "drop", name, "recall", started_at, finding, "warning", incident=name
+        )
+
+    own = [alert("b", 2, "de"), alert("c", 3, "pt"), alert("d", 4, None), alert("e", 5, None)]
+    assert [each.incident for each in merged(own, [alert("a", 1, "de")])] == list("acde")
 
 
 def test_it_ends_with_its_last_alert():

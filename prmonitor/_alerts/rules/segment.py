@@ -24,21 +24,37 @@ from prmonitor._config.alerts import Alerts, Drop, Segments
 from prmonitor._config.carried import carried
 from prmonitor._config.limits import Limits
 from prmonitor._config.schema import Config
-from prmonitor._events.arrays import Floats
+from prmonitor._events.arrays import Floats, Ints
 from prmonitor._events.segment import Segment
-from prmonitor._events.time import MINUTE, NEVER
+from prmonitor._events.time import DAY, MINUTE, NEVER
 from prmonitor._measures.attributes import MOST_VALUES, NO_SPLIT, Attributes
 from prmonitor._measures.confusion import ACTUAL, PREDICTED
 from prmonitor._measures.metrics import wilson
 
 _SHORTEST = 10 * MINUTE  # of a fall, and between two looks
 _SHARE = 0.25  # of the model's false alarms
+_SURELY_ABSENT = 20  # events that a value would have had by then, at its later share
 _WHOLE = ""
+_NEW = "new value"
 
 
 class Stream(NamedTuple):
     where: Where | None
     since: Floats  # the trials and errors from each block on
+    peers: Floats | None = None  # the same for all values of its attribute
+
+    def past(self, starts: Ints, first: int) -> Floats:
+        """From that block until each. A new value's, in the block where it came, is the others'."""
+        before: Floats = self.since[:, first, None] - self.since
+        came = int(np.count_nonzero(self.since[0] == self.since[0, 0])) - 1
+        if self.peers is not None and came > first:
+            theirs = self.peers[:, first, None] - self.peers
+            began = int(np.count_nonzero(theirs[0] == 0)) - 1
+            missed = theirs[0, came] * self.since[0, came] / max(self.peers[0, came], 1)
+            # Not one that is merely rare, or whose time of day had yet to come.
+            if missed >= _SURELY_ABSENT and starts[came] - starts[max(began, first)] >= DAY:
+                before[:, came] = theirs[:, came]
+        return before
 
 
 class SegmentState(State):
@@ -88,13 +104,15 @@ class SegmentRule(Rule):
                 _end(state, name, steps.end, outcome)
         first = int(starts.searchsorted(state.learns_from))
         for name in sorted(streams.keys() - state.fallen.keys()) if first < len(starts) else ():
-            where, now = streams[name]
-            before = now[:, first, None] - now
+            where, now, _ = streams[name]
+            before = streams[name].past(starts, first)
             able = (starts >= state.ended.get(name, [NEVER])[0]) & (starts <= steps.end - _SHORTEST)
             if at := self._onset(now, before, able & (before[0] > 0), needed):
                 usual, value = (float(1 - n[1, at] / n[0, at]) for n in (before, now))
                 if self._holds(Periods(steps, int(starts[at]), self._limits), where, usual - value):
-                    state.fallen = state.fallen | {name: (where, int(starts[at]), usual, value)}
+                    # The first few labels overstate a fall, and the rest would look like its end.
+                    fallen = float(wilson(value * now[0, at], now[0, at])[1])
+                    state.fallen = state.fallen | {name: (where, int(starts[at]), usual, fallen)}
 
     def firing(self, state: SegmentState, steps: Steps) -> dict[Subject, str]:
         model = next(iter(steps.layout.slots)).model if state.fallen else ""
@@ -112,15 +130,20 @@ class SegmentRule(Rule):
         value, worth = float(1 - errors / trials), trials / steps.memory.dispersion.learned
         low, high = map(float, wilson(np.array(value * worth), np.array(worth)))
         digits, model = digits_apart(value, usual), next(iter(steps.layout.slots)).model
+        diagnosis = "one value" if where else "many classes"
+        if last.diagnosis == _NEW if last else where and found and trials == found.since[0, 0]:
+            diagnosis = _NEW
+        was, place = f"{usual:.{digits}f}", "where {} is {} ".format(*where) if where else ""
+        now = f"{value:.{digits}f} ({low:.{digits}f} to {high:.{digits}f}, {labels(int(trials))})"
+        claim = f"fell from {was} to {now} since {moment(since)}"
+        if diagnosis == _NEW:
+            claim = f"is {now} since {moment(since)}. That value is new, and the others had {was}"
         message = (
-            f"{model}: accuracy {'where {} is {} '.format(*where) if where else ''}fell from "
-            f"{usual:.{digits}f} to {value:.{digits}f} ({low:.{digits}f} to {high:.{digits}f}, "
-            f"{labels(int(trials))}) since {moment(since)}"
+            f"{model}: accuracy {place}{claim}"
             f"{'' if where else ', with no class to blame'}.{which_predictions(steps)}"
         )
         numbers = usual, value, (low, high), int(trials), None
         cause = Cause(where=where and (where[0], where[1]))
-        diagnosis = "one value" if where else "many classes"
         return Finding(steps.end, since, *numbers, diagnosis, message, cause=cause)
 
     def outcome(self, state: SegmentState, steps: Steps, alert: Alert) -> Outcome:
@@ -205,8 +228,9 @@ def _streams(steps: Steps) -> Iterator[tuple[str, Stream]]:
         if all(splits) and len(names) <= MOST_VALUES:
             values = np.array(sorted(names), np.int64)
             counts = from_each([split.by_value(values, ACTUAL, watched) for split in splits])
+            peers = counts.sum(axis=1)
             for at, value in enumerate(names[key] for key in values.tolist()):
-                yield f"{attribute}={value}", Stream((attribute, value), counts[:, at])
+                yield f"{attribute}={value}", Stream((attribute, value), counts[:, at], peers)
 
 
 def _dispersion(streams: Iterable[Stream]) -> float:
