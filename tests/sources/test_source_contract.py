@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from typing import NamedTuple
 
 import pytest
@@ -28,8 +29,9 @@ def toy(tmp_path, monkeypatch):
     monkeypatch.setenv("TOY_FILE", str(path))
 
     def send(events):
+        stamp = {"timestamp": time.time()}  # or a line that is read again would be a new event
         with path.open("a") as file:
-            file.write("".join(json.dumps(event) + "\n" for event in events))
+            file.write("".join(json.dumps(event | stamp) + "\n" for event in events))
 
     return Rig({}, send)
 
