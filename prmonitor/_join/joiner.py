@@ -89,7 +89,9 @@ class Joiner(Matcher):
         for key, held in self.ledger.take_started_before(labels - self._wait):
             entry = held.entry
             assert entry
-            if not entry.predictions and held.start >= predictions - self._wait:
+            # By its own time: going back in line moves its start, and could do so for ever.
+            alone = None if entry.predictions else entry.label
+            if alone and alone.time // SECOND >= predictions - self._wait:
                 self.ledger.start(key, held, labels - self._wait // 2)
                 continue
             held.entry = None

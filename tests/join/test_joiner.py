@@ -72,6 +72,13 @@ def test_a_predictions_wait_ends_when_labels_have_passed_it():
     assert seen.value("join_labels_unmatched_total") == 1
 
 
+def test_stray_labels_are_let_go_though_predictions_always_trail_labels():
+    core = joining()
+    for at in range(0, 36_000, 600):
+        core.send([truth(f"stray {at}", "a", at + 60), guess(at, "a", at)])
+    assert core.scrape().value("join_labels_waiting") <= 12  # what comes in two waits
+
+
 @pytest.mark.parametrize(("later", "waiting"), [(30_000, 2), (120_000, 1)])
 def test_labels_that_stop_do_not_hold_predictions_for_ever(later, waiting):
     core = joining().send([guess(1, "a"), truth(0, "a")])
