@@ -144,12 +144,17 @@ class Incident:
         if self.lead.rule == "mix":
             return self.lead.finding.diagnosis
         if set(missed) & set(takes):
-            return f"{' and '.join(sorted({*missed, *takes}))} are being swapped"
+            return f"{_listed(sorted({*missed, *takes}))} are being swapped"
         if missed and takes:
-            return f"{' and '.join(missed)} is being taken for {' and '.join(takes)}"
+            verb = "are" if missed[1:] else "is"
+            return f"{_listed(missed)} {verb} being taken for {_listed(takes)}"
         if takes:
             return f"other classes are being taken for {takes[0]}"
         return f"{self.lead.class_name} is being missed"
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def incidents(alerts: Iterable[Alert]) -> list[Incident]:
