@@ -91,6 +91,8 @@ class _Speller:
         self._names = events.class_names
         self._scored: tuple[tuple[Any, ...], tuple[float, ...]] | None = None  # of the last value
         self._dropped = {*events.ignore_labels, EMPTY_SET}
+        ignored = map(_number, filter(_NUMBER.fullmatch, events.ignore_labels))
+        self._gaps = {None, *ignored} - {0, 1}  # those two are marks, whatever class is ignored
         self._renamed = renaming(events) | dict.fromkeys(self._dropped, "")
 
     def plain(self, column: list[Any]) -> list[str] | None:
@@ -161,7 +163,7 @@ class _Speller:
 
     def _is_vector(self, items: list[Any]) -> bool:
         """Or else they are indexes, which are never negative and never come twice."""
-        given = [n for n in items if n is not None and n == n and str(n) not in self._dropped]
+        given = [n for n in items if n == n and n not in self._gaps]
         if not given:
             return False
         if self._threshold is not None or any(n % 1 or type(n) is bool for n in given):

@@ -75,6 +75,7 @@ def test_corrections_and_retractions_go_through_the_join_and_a_restart(tmp_path)
         ("['it\\'s', \"a, b\"]", {}, ["a, b", "it's"]),
         ([0, 1], {}, ["0", "1"]),
         ([1, -1, -1], {"ignore_labels": "-1"}, ["1"]),
+        ([0, 0, 1], {"ignore_labels": "0"}, ["2"]),
         ([3, 7, None], {}, ["3", "7"]),
         ([0, 1], {"class_names": ["a", "b"]}, ["b"]),
         ([2, 0], {"class_names": ["a", "b", "c"]}, ["a", "c"]),
