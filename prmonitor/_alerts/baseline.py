@@ -12,7 +12,7 @@ from prmonitor._events.arrays import Floats, Ints
 from prmonitor._events.time import DAY
 from prmonitor._measures.confusion import HITS
 
-_FROZEN_AT = 10_000  # trials, once it is a day old: a slow decay must not drag it down
+_FROZEN_AT = 10_000  # trials, once it is no longer young: a slow decay must not drag it down
 
 
 class BaselineState(DetectorState):
@@ -107,9 +107,13 @@ def _inherit(state: BaselineState, new: list[int], layout: Layout) -> None:
     state.settles_at[:, heirs] = state.settles_at[:, twins]
 
 
+def young_until(state: BaselineState, streams: Any = ...) -> Floats:
+    until: Floats = np.maximum(state.born[streams] + DAY, state.settles_at[streams])
+    return until
+
+
 def _own(state: BaselineState) -> tuple[Floats, Floats]:
-    young = np.maximum(state.born + DAY, state.settles_at) > state.learned_at
-    learning = (state.own_trials < _FROZEN_AT) | young
+    learning = (state.own_trials < _FROZEN_AT) | (young_until(state) > state.learned_at)
     return (
         state.own_trials + state.cleared_trials * learning,
         state.own_errors + state.cleared_errors * learning,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from prmonitor._alerts.baseline import young_until
 from prmonitor._alerts.drop_state import DropState, set_recovery, stop_firing
 from prmonitor._alerts.fall import onset, usual_value
 from prmonitor._alerts.order import LONGEST_BATCH, is_sorted, lasts
@@ -24,7 +25,7 @@ def confirm_fall(
     metric, slot = stream
     since = onset(state, steps, stream)
     view = _second_view(state, steps, stream, since, given)
-    learning = steps.end < max(state.born[stream] + DAY, state.settles_at[stream])
+    learning = steps.end < young_until(state, stream)
     if view.lacking and not view.excess and learning and is_sorted(steps, stream):
         _take_as_healthy(state, steps, stream)
         return

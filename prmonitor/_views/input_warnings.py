@@ -133,8 +133,7 @@ def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
 
 def _unlabelled_positives(config: Config, actual: Counter[str], style: int) -> Iterator[Sign]:
     """With a threshold every other label is renamed, so a wrong spelling shows nowhere else."""
-    given = (each for each in config.mappings if each.positive_class)
-    names = {each.aliases.get(name := each.positive_class or "") or name for each in given}
+    names = {e.aliases.get(name) or name for e in config.mappings if (name := e.positive_class)}
     if actual.total() >= (_ENOUGH_FOR_RARE if style == CONFIG else 1):
         for name in sorted(names - actual.keys()):
             text = f"no label is the positive class {name!r}; check its spelling and letter case"

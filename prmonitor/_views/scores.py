@@ -41,9 +41,10 @@ def add_scores(
     own, positive = curves.of(segment), curves.positive(segment)
     rows = (row for row in entry["classes"] if row["class"] == positive and positive in own)
     decides = all(own[r["class"]].could_decide(r["recall"], r["specificity"]) for r in rows)
-    if own or curves.unreadable(segment):
-        notes = _notes(own, len(entry["classes"]), None if decides else positive)
-        entry["scores"] = _overall(own, positive, curves.unreadable(segment), list(notes))
+    unreadable = curves.unreadable(segment)
+    if own or unreadable:
+        notes = _notes(own, len(entry["classes"]), None if decides else positive, unreadable)
+        entry["scores"] = _overall(own, positive, unreadable) | {"note": " ".join(notes) or None}
     for place, row in enumerate(entry["classes"]):
         if curve := own.get(name := row["class"]):
             wanted = place < _DRAWN_CLASSES if drawn is None else name == drawn
@@ -67,39 +68,37 @@ def _missed_targets(
             yield index, usual
 
 
-def _notes(curves: Mapping[str, Curve], classes: int, disowned: str | None) -> Iterator[str]:
-    if not (first := next(iter(curves.values()), None)):
-        return
-    if first.among == "predictions":
+def _notes(
+    curves: Mapping[str, Curve], classes: int, disowned: str | None, unreadable: int
+) -> Iterator[str]:
+    first = next(iter(curves.values()), None)
+    if first and first.among == "predictions":
         yield _TOP_ONLY
         if classes == 2:
             yield _NAME_THE_CLASS
-    elif (tied := max(curve.tied for curve in curves.values())) > _MANY_TIES:
+    elif (tied := max(curve.tied for curve in curves.values()) if first else 0) > _MANY_TIES:
         yield (
             "Scores that are equal, or too close to tell apart, count as ties. ROC AUC could "
             f"differ by up to {tied / 2:.3f} if they are not equal."
         )
-    if not first.probabilities:
+    if first and not first.probabilities:
         yield _RANKS_ONLY
     if disowned:
         yield (
             f"The scores rank {disowned} far worse than its predictions do, so they may be "
             "another class's, or the predicted class's; if so, change or unset the positive class."
         )
-
-
-def _overall(
-    curves: Mapping[str, Curve], positive: str | None, unreadable: int, notes: list[str]
-) -> Json:
-    first = next(iter(curves.values()), None)
     if unreadable:
-        notes.append(f"{unreadable:,} of the scores could not be read; their events still count.")
+        yield f"{unreadable:,} of the scores could not be read; their events still count."
+
+
+def _overall(curves: Mapping[str, Curve], positive: str | None, unreadable: int) -> Json:
+    first = next(iter(curves.values()), None)
     return {
         "among": first and first.among,
         "probabilities": first and first.probabilities,
         "positive_class": positive,
         "unreadable": unreadable,
-        "note": " ".join(notes) or None,
     }
 
 

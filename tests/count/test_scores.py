@@ -150,7 +150,8 @@ def test_advice_says_when_no_threshold_would_do():
     core = Core({"events": POSITIVE, "alerts": {"floor": 0.8}})
     noise = np.random.default_rng(5).permutation(logit).round()
     core.send(binary(fraud, noise > -4, s=sigmoid(noise.clip(max=0))))
-    advice, _ = core.classes()["fraud"]["advice"]
+    advice, of_recall = core.classes()["fraud"]["advice"]
+    assert "recall" in of_recall["message"]
     assert advice["message"] == "No threshold would bring precision of fraud to 0.80."
 
 
