@@ -128,4 +128,9 @@ class Engine:
         self.state.still_alive()
 
     def _publish(self, now: Now) -> None:
-        self.publisher.publish(now, bool(self.state.backlogs.behind))
+        """Alerts are saved first: what is read again after a crash may fall in other steps."""
+        backlog = bool(self.state.backlogs.behind)
+        # After a failed save, `tend` is already trying again, and alerts must not wait for it.
+        if not backlog and self.publisher.update_alerts(now) and self._checkpoints.healthy:
+            self.save(now)
+        self.publisher.publish(now, backlog)

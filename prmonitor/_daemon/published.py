@@ -36,15 +36,18 @@ class Publisher:
     def due(self, now: Now) -> bool:
         return self.stale and now.steady >= self._at + TICK
 
+    def update_alerts(self, now: Now) -> bool:
+        """Says whether any has started or ended. Nobody sees that before `publish`."""
+        state = self._state
+        if not self._ready:
+            # What was judged on an open step before a restart is judged again first.
+            state.preview(now.wall)
+            self._ready = True
+        alerts = state.guarded(lambda monitor: (monitor.firing(), monitor.take_ended()))
+        return state.alerts.update(*alerts)
+
     def publish(self, now: Now, backlog: bool) -> None:
         state, checkpoints = self._state, self._checkpoints
-        if not backlog:
-            if not self._ready:
-                # What was judged on an open step before a restart is judged again first.
-                state.preview(now.wall)
-                self._ready = True
-            alerts = state.guarded(lambda monitor: (monitor.firing(), monitor.take_ended()))
-            checkpoints.unsaved |= state.alerts.update(*alerts)
         snapshot = state.guarded(Monitor.snapshot)
         for limit in snapshot.exceeded.keys() - self._limits_logged:
             self._limits_logged.add(limit)

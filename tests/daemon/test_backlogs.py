@@ -1,18 +1,9 @@
 """No source ends a wait that another's unread rows could meet."""
 
-import json
-
 import pytest
 
-from prmonitor._daemon.checkpoints import Now
-from prmonitor._daemon.engine import Engine
-from prmonitor._daemon.posts import Group, Post
-from prmonitor._daemon.state import DaemonState
-from prmonitor._decode.decoder import Decoder
-from prmonitor._decode.messages import Messages
-from prmonitor._sources.source import Delivery
-from prmonitor._state.store import Store
-from tests.support.core import NOW, T0, make_config
+from tests.support.core import T0
+from tests.support.engine import Driven
 
 JOIN = {"join": {"wait": "2h", "default_label": "unmet"}}
 PAGES = range(10), range(10, 20), range(20, 30)
@@ -26,22 +17,9 @@ def labels(hours):
     return [{"id": n, "label": "a", "timestamp": T0 + 3600 * (n + 1)} for n in hours]
 
 
-class Rig:
+class Rig(Driven):
     def __init__(self, sources, config=JOIN, folder=None):
-        config, self.now = make_config(config), Now(NOW, 0)
-        self.state = DaemonState(config, {}, Store(folder), sources)
-        self.engine = Engine(self.state, self.now, lambda: None)
-        self.decoder = Decoder(config, config.events)
-
-    def deliver(self, source, events, backlog=True, **more):
-        bodies = [json.dumps(event).encode() for event in events]
-        messages = Messages(bodies, lambda: [event["timestamp"] * 1000 for event in events])
-        decoded = self.decoder.decode(messages, NOW)
-        self.engine.deliver(self.now, source, Delivery(*decoded, str, None, backlog, **more))
-
-    def post(self, events):
-        body = "\n".join(map(json.dumps, events)).encode()
-        self.engine.post(self.now, Group([Post(body)], self.decoder, NOW))
+        super().__init__(sources, config, folder)
 
     @property
     def totals(self):
