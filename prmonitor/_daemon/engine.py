@@ -130,7 +130,8 @@ class Engine:
     def _publish(self, now: Now) -> None:
         """Alerts are saved first: what is read again after a crash may fall in other steps."""
         backlog = bool(self.state.backlogs.behind)
-        # After a failed save, `tend` is already trying again, and alerts must not wait for it.
-        if not backlog and self.publisher.update_alerts(now) and self._checkpoints.healthy:
+        # A save may set an event aside, and so change the alerts again. After a failed save,
+        # `tend` is already trying again, and alerts must not wait for it.
+        while not backlog and self.publisher.update_alerts(now) and self._checkpoints.healthy:
             self.save(now)
         self.publisher.publish(now, backlog)

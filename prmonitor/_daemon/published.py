@@ -37,7 +37,7 @@ class Publisher:
         return self.stale and now.steady >= self._at + TICK
 
     def update_alerts(self, now: Now) -> bool:
-        """Says whether any has started or ended. Nobody sees that before `publish`."""
+        """Says whether any has started or ended. Only the log tells of it before `publish`."""
         state = self._state
         if not self._ready:
             # What was judged on an open step before a restart is judged again first.

@@ -6,12 +6,11 @@ import pytest
 
 from prmonitor._core.monitor import Monitor
 from prmonitor._daemon import recovery
-from prmonitor._daemon.checkpoints import Now
-from prmonitor._daemon.engine import Engine
 from prmonitor._daemon.state import DaemonState
 from prmonitor._state.store import Store
 from tests.support.core import NOW, decode, make_config
-from tests.support.faults import STAGES, faulty, in_batch
+from tests.support.engine import Driven
+from tests.support.faults import STAGES, faulty, in_batch, injection
 
 RARELY = {"state": {"checkpoint_every": "1h"}}
 
@@ -86,6 +85,18 @@ def test_a_storm_of_faults_ends_and_every_event_is_counted_or_set_aside(monkeypa
     assert state.monitor.snapshot().models["default"].counts.position == 1010 - len(refused) > 10
 
 
+def test_an_alert_goes_with_the_event_that_its_own_checkpoint_sets_aside(tmp_path, monkeypatch):
+    monkeypatch.setattr(*injection("checkpoint"))
+    rig = Driven("t", {"alerts": {"floor": 0.7}, **RARELY}, tmp_path)
+    rig.deliver("t", [{"label": "a", "prediction": "a"}], False)
+    rig.engine.save(rig.now)
+    rig.deliver("t", [{"label": "poison", "prediction": "a", "count": 500}], False)
+    rig.wait(2)
+    rig.state.store.close()
+    published = rig.engine.publisher.published
+    assert (published.rejected["internal"], published.firing) == (1, ())
+
+
 def test_a_command_is_run_again_in_its_place_after_a_crash(tmp_path, monkeypatch):
     calls = []
 
@@ -94,8 +105,8 @@ def test_a_command_is_run_again_in_its_place_after_a_crash(tmp_path, monkeypatch
         return "done"
 
     monkeypatch.setitem(recovery.COMMANDS, "note", note)
-    state, now = DaemonState(make_config(), {}, Store(tmp_path)), Now(NOW, 0)
-    assert Engine(state, now, lambda: None).command(now, "note", {"id": "x"}) == "done"
-    state.store.close()
+    rig = Driven((), {}, tmp_path)
+    assert rig.engine.command(rig.now, "note", {"id": "x"}) == "done"
+    rig.state.store.close()
     DaemonState(make_config(), {}, Store(tmp_path)).store.close()
     assert calls == [({"id": "x"}, NOW, 0)] * 2

@@ -30,8 +30,9 @@ def faulty(stage):
     return "-m", __name__, stage
 
 
-if __name__ == "__main__":
-    target, poisoned = STAGES[sys.argv.pop(1)]
+def injection(stage):
+    """The arguments of the `setattr` that puts the fault in."""
+    target, poisoned = STAGES[stage]
     patcher = patch(f"prmonitor.{target}")
     real = patcher.get_original()[0]
 
@@ -41,5 +42,9 @@ if __name__ == "__main__":
             raise ZeroDivisionError("injected")
         return result
 
-    setattr(patcher.getter(), patcher.attribute, broken)
+    return patcher.getter(), patcher.attribute, broken
+
+
+if __name__ == "__main__":
+    setattr(*injection(sys.argv.pop(1)))
     sys.exit(main())
