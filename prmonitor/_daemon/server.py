@@ -9,6 +9,7 @@ import msgspec
 from aiohttp import web
 
 from prmonitor._clock import wall_time
+from prmonitor._core.monitor import Snapshot
 from prmonitor._daemon import comparison, incidents, ingest, page
 from prmonitor._daemon.access import guard
 from prmonitor._daemon.published import Published
@@ -79,12 +80,10 @@ def _report(state: Published, query: dict[str, str]) -> Iterator[bytes]:
     if not (most.isascii() and most.isdigit() and len(most) < 10):
         raise web.HTTPBadRequest(text="confusions must be a whole number\n")
     if "model" in query:
-        chosen = {name: view for name, view in snapshot.models.items() if name == query["model"]}
-        snapshot = replace(snapshot, models=chosen)
+        snapshot = _only(snapshot, query["model"])
     models, now = list[Json](), wall_time()
-    for model, view in snapshot.models.items():  # one at a time: as objects they are bulky
-        alone = replace(snapshot, models={model: view})
-        for entry in models_report(alone, windows[name], now, int(most)):
+    for model in sorted({*snapshot.models, *snapshot.intake}):  # as objects they are bulky
+        for entry in models_report(_only(snapshot, model), windows[name], now, int(most)):
             models.append({"worst": entry["worst"], "text": msgspec.json.encode(entry)})
     head = {
         "accepted": sum(model.counts.position for model in snapshot.models.values()),
@@ -96,6 +95,14 @@ def _report(state: Published, query: dict[str, str]) -> Iterator[bytes]:
     for place, entry in enumerate(worst_first(models)):
         yield b"," * bool(place) + entry["text"]
     yield b"]}"
+
+
+def _only(snapshot: Snapshot, model: str) -> Snapshot:
+    models, intake = (
+        {model: views[model]} if model in views else {}
+        for views in (snapshot.models, snapshot.intake)
+    )
+    return replace(snapshot, models=models, intake=intake)
 
 
 def _alerts(state: Published) -> web.Response:

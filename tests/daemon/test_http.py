@@ -184,3 +184,16 @@ def test_posting_on_a_public_address_must_be_opened(daemon, http, status):
 def test_only_loopback_addresses_count_as_local():
     hosts = ("127.0.0.1", "::1", "localhost", "0.0.0.0", "::")
     assert [access._is_loopback(host) for host in hosts] == [True] * 3 + [False] * 2
+
+
+@pytest.mark.parametrize("config", [{"join": {}}, {"unlabelled": "keep"}])
+def test_the_report_lists_each_model_once_with_labels_or_without(daemon, config):
+    monitor = daemon(config).start()
+    monitor.post([{"id": name, "model": name, "prediction": "a", "label": "a"} for name in "mn"])
+    monitor.post([{"id": "o", "model": "o", "prediction": "a"}])
+
+    def listed(query):
+        return [entry["model"] for entry in monitor.get(f"/api/v1/report{query}")["models"]]
+
+    assert sorted(listed("")) == ["m", "n", "o"]
+    assert (listed("?model=n"), listed("?model=o"), listed("?model=x")) == (["n"], ["o"], [])
