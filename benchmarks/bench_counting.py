@@ -13,12 +13,12 @@ from river import metrics, utils
 
 from benchmarks.harness import cpu_seconds, show
 from benchmarks.streams import batches, messages
-from prmonitor._config.load import parse_config
 from prmonitor._core.models import without_rules
 from prmonitor._core.monitor import Monitor
 from prmonitor._daemon.engine import tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
+from prmonitor._settings import parse_config
 from prmonitor._sources.kafka.client import BATCH
 from prmonitor._state.daemon_records import DaemonRecord
 from prmonitor._state.store import Store

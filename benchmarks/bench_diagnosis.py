@@ -7,7 +7,7 @@ from benchmarks.simulation import frequencies, healthy_recalls
 from prmonitor._alerts.diagnosis import MIX, OVER, SWAPPED, UNDER, diagnose
 from prmonitor._alerts.steps import Span
 from prmonitor._count.slots import Layout
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._measures.confusion import ACTUAL, PREDICTED, Cells
 
 TARGETS = {UNDER: 0.95, OVER: 0.95, MIX: 0.95, SWAPPED: 0.85}

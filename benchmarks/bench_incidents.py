@@ -6,8 +6,8 @@ from benchmarks import faults, labels
 from benchmarks.harness import show
 from prmonitor._alerts.incidents import incidents
 from prmonitor._alerts.where import likeliest, odds_by_value
-from prmonitor._config.limits import Limits
-from prmonitor._events.columns import Coded
+from prmonitor._config.schema import Limits
+from prmonitor._events.columns import Encoded
 from prmonitor._events.time import DAY, HOUR
 from prmonitor._measures.attributes import Attributes
 from prmonitor._measures.confusion import ACTUAL
@@ -98,15 +98,13 @@ def located(random, events, everywhere=False):
             wrong = wrong + 0.6 * part if everywhere else np.where(codes[broken], wrong, 0.7)
         missed, zeros = random.random(size) < wrong, np.zeros(size, np.int64)
         first = {0: "hard", broken: "0"}
-        carried = {
-            f"attribute/{at}": Coded(
+        extra = {
+            f"attribute/{at}": Encoded(
                 [first.get(at, "unused"), *map(str, range(1, SIZES[at]))], column
             )
             for at, column in enumerate(codes)
         }
-        rows = Rows(
-            missed.astype(np.int64), zeros, ~missed, zeros + 1, zeros, carried, [], Limits()
-        )
+        rows = Rows(missed.astype(np.int64), zeros, ~missed, zeros + 1, zeros, extra, [], Limits())
         return Attributes.of(rows, 2), np.array([size, missed.sum()], float)
 
     periods, totals = zip(period(events, True), period(3000, False), strict=True)

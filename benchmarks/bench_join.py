@@ -10,11 +10,11 @@ from pathlib import Path
 
 from benchmarks.harness import show
 from benchmarks.streams import batches
-from prmonitor._config.load import parse_config
 from prmonitor._core.monitor import Monitor
 from prmonitor._daemon.engine import MOST_UNSAVED_IDS, tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
+from prmonitor._settings import parse_config
 from prmonitor._sources.kafka.client import BATCH
 from prmonitor._state.daemon_records import DaemonRecord
 from prmonitor._state.store import Store

@@ -10,10 +10,10 @@ import yaml
 
 from benchmarks.harness import cpu_seconds, show
 from benchmarks.streams import batches
-from prmonitor._config.load import parse_config
 from prmonitor._core.monitor import Monitor
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
+from prmonitor._settings import parse_config
 
 SIZE = 5000  # messages in a batch
 ROUNDS = 5

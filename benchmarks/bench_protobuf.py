@@ -8,7 +8,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from benchmarks.bench_mapping import NAMES, SIZE, plain
 from benchmarks.harness import cpu_seconds, show
 from prmonitor._config.events import Protobuf
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.formats.descriptors import named_reader
 from prmonitor._decode.messages import Messages
 from tests.decode.fake_registry import FakeRegistry

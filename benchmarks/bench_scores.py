@@ -6,9 +6,9 @@ import numpy as np
 
 from benchmarks.harness import cpu_seconds, show
 from benchmarks.labels import events, predict
-from prmonitor._config.load import parse_config
 from prmonitor._core.monitor import Monitor
 from prmonitor._events.time import DAY, HOUR, MINUTE
+from prmonitor._settings import parse_config
 from prmonitor._views.exposition import Exposition
 from prmonitor._views.families import FAMILIES
 from prmonitor._views.metrics import write_snapshot
@@ -23,7 +23,7 @@ def main():
     for time in np.sort(np.concatenate([*times])):
         label, score = random.integers(CLASSES, size=EVENTS), random.beta(4, 0.6, EVENTS)
         prediction = predict(random, label, 1 - score, CLASSES)
-        monitor.add(events(np.full(EVENTS, time), label, prediction, carried={"score": score}))
+        monitor.add(events(np.full(EVENTS, time), label, prediction, extra={"score": score}))
 
     def scrape():
         write_snapshot(out := Exposition(FAMILIES), monitor.snapshot(), 0)

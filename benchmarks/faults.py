@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.labels import events, predict
-from prmonitor._config.load import parse_config
-from prmonitor._events.columns import Coded
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import Encoded
 from prmonitor._events.time import DAY
+from prmonitor._settings import parse_config
 
 SHARES = {
     "language": {"en": 0.5, "de": 0.16, "fr": 0.12, "es": 0.1, "pt": 0.06, "ja": 0.06},
@@ -36,7 +36,7 @@ class Tickets:
         shares = 1 / np.arange(5, 5 + self.classes)
         self.label = random.choice(self.classes, size, p=shares / shares.sum())
         self.attributes = {
-            name: Coded(list(values), random.choice(len(values), size, p=list(values.values())))
+            name: Encoded(list(values), random.choice(len(values), size, p=list(values.values())))
             for name, values in SHARES.items()
         }
         wrong = random.uniform(0.1, 0.26, self.classes)[self.label] + 0.3 * self.of("ja")
@@ -61,11 +61,11 @@ class Tickets:
             values, codes = columns.pop("language")
             segments = [s._replace(groups=(("language", v),)) for v in values for s in segments]
             segment = 2 * codes + segment
-        carried = {f"attribute/{name}": column for name, column in columns.items() if attributes}
-        carried["example_id"] = Coded([f"t-{row}" for row in range(size)], np.arange(size))
+        extra = {f"attribute/{name}": column for name, column in columns.items() if attributes}
+        extra["example_id"] = Encoded([f"t-{row}" for row in range(size)], np.arange(size))
         listed = ", ".join(columns if attributes else ())
         config = parse_config(f"events: {{attributes: [{listed}], examples: true}}\n{settings}")
-        return replace(batch, segments=segments, segment=segment, carried=carried), config
+        return replace(batch, segments=segments, segment=segment, extra=extra), config
 
 
 def taken_for(tickets, day, one=0, other=7):

@@ -7,10 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from prmonitor._config.load import parse_config
-from prmonitor._events.batch import NO_CLASS, Batch
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import NO_CLASS, Batch, Segment
 from prmonitor._events.time import DAY, HOUR, MINUTE, SECOND
+from prmonitor._settings import parse_config
 
 START = 20_458 * DAY  # a Monday
 FALLS = {"sorted": 10, "visits": 10, "rarer": 3, "chargebacks": 75}

@@ -14,8 +14,7 @@ from prmonitor._alerts.reference import Reference
 from prmonitor._config.schema import Config
 from prmonitor._core.model import Model
 from prmonitor._count.slots import Budget
-from prmonitor._events.batch import Batch
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Batch, Segment
 from prmonitor._events.time import DAY
 
 STEP = 10_000

@@ -7,12 +7,12 @@ import uuid
 import numpy as np
 
 from benchmarks.streams import batches, messages
-from prmonitor._config.load import parse_config
 from prmonitor._config.schema import Events
 from prmonitor._daemon.engine import tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 from prmonitor._join.ledger import Ledger
+from prmonitor._settings import parse_config
 
 try:
     from prmonitor._core.monitor import Monitor

@@ -1,5 +1,5 @@
 import sys
 
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 
 sys.exit(main())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from prmonitor._errors import InputError
 
 if TYPE_CHECKING:
-    from prmonitor._commands.outcome import Outcome
+    from prmonitor._cli.outcome import Outcome
 
 _log = logging.getLogger("prmonitor")
 # Where a notebook runs no handler, the frame keeps its height and scrolls.
@@ -87,9 +87,9 @@ def backtest(table: Any = None, **options: Any) -> Result:
 
 
 def _run(name: str, table: Any, options: dict[str, Any]) -> Result:
-    from prmonitor._commands.keywords import as_arguments, in_keywords
+    from prmonitor._cli.keywords import as_arguments, in_keywords
 
-    command, parser = import_module(f"prmonitor._commands.{name}"), ArgumentParser(name)
+    command, parser = import_module(f"prmonitor._cli.{name}"), ArgumentParser(name)
     command.add_arguments(parser)
     try:
         outcome = command.outcome(as_arguments(parser, table, options))

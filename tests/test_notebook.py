@@ -11,9 +11,9 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
 import prmonitor
-from prmonitor._commands import backtest, report
-from prmonitor._commands.keywords import _actions
-from prmonitor._commands.main import main
+from prmonitor._cli import backtest, report
+from prmonitor._cli.keywords import _actions
+from prmonitor._cli.main import main
 
 NAMES = np.array(["apple", "lemon", "grape"])
 COLUMNS = {"label": "y", "prediction": "guess"}

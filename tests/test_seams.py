@@ -4,17 +4,16 @@ from tests.support.core import T0
 from tests.support.toys import WITH_TOYS
 
 
-def test_a_new_source_measure_and_rule_are_counted_judged_stored_and_restored(
-    daemon, tmp_path, monkeypatch
-):
+def test_a_new_source_measure_and_rule_are_counted_judged_stored_and_restored(daemon, tmp_path):
     lines = tmp_path / "lines"
-    monkeypatch.setenv("TOY_FILE", str(lines))
 
     def write(second, id_, **fields):
         with lines.open("a") as file:
             print(json.dumps({"timestamp": T0 + second, "id": id_, **fields}), file=file)
 
-    monitor = daemon({"events": {"fields": {"latency": "took"}}, "join": {}}, state=True)
+    monitor = daemon(
+        {"events": {"fields": {"latency": "took"}}, "join": {}, "toy": str(lines)}, state=True
+    )
     write(0, "counted", prediction="a", label="a", took=4)
     write(10, "waits", prediction="a", took=4)
     write(10, "also counted", prediction="a", label="a", took=1)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._events.time import rfc3339
 from prmonitor._measures.examples import Example
 

@@ -8,7 +8,7 @@ import numpy as np
 from prmonitor._alerts.outcomes import Outcomes
 from prmonitor._count.counts import Counts
 from prmonitor._count.feed import Feed
-from prmonitor._events.arrays import Bools, Ints
+from prmonitor._events.columns import Bools, Ints
 from prmonitor._measures.confusion import widen
 from prmonitor._measures.tally import Tally
 

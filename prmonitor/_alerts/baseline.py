@@ -8,7 +8,7 @@ from prmonitor._alerts.detector import DetectorState
 from prmonitor._alerts.outcomes import Outcomes
 from prmonitor._alerts.reference import Reference
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Floats, Ints
+from prmonitor._events.columns import Floats, Ints
 from prmonitor._events.time import DAY
 from prmonitor._measures.confusion import HITS
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from prmonitor._config.units import WindowSpec
 from prmonitor._count.samples import Samples
-from prmonitor._events.arrays import Floats
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import Floats
 from prmonitor._measures.estimate import Estimate
 
 

@@ -29,9 +29,9 @@ from prmonitor._alerts.where import (
     rise,
     with_prior,
 )
-from prmonitor._config.limits import Limits
-from prmonitor._events.arrays import Bools, Floats, Ints
-from prmonitor._events.segment import Segment
+from prmonitor._config.schema import Limits
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._measures.attributes import NO_SPLIT, Attributes
 from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED
 from prmonitor._measures.examples import Example, Examples

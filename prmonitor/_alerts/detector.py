@@ -11,7 +11,7 @@ import numpy as np
 
 from prmonitor._alerts.outcomes import Outcomes
 from prmonitor._alerts.rule import RuleState
-from prmonitor._events.arrays import Bools, Floats, Ints
+from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._events.time import DAY
 
 _RHO = np.array([[1.5], [3], [8], [32]])

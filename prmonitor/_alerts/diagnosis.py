@@ -6,7 +6,7 @@ import numpy as np
 
 from prmonitor._alerts.steps import Span, Stream
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Bools, Floats, Ints
+from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._measures.confusion import ACTUAL, HITS, PREDICTED
 
 UNDER, OVER, SWAPPED = "under-predicted", "over-predicted", "swapped"

@@ -4,7 +4,7 @@ import numpy as np
 
 from prmonitor._alerts.outcomes import Outcomes
 from prmonitor._alerts.state import State
-from prmonitor._events.arrays import Floats
+from prmonitor._events.columns import Floats
 from prmonitor._events.time import MINUTE
 
 _BLOCK_TRIALS, _BLOCK_SPAN = 30, 10 * MINUTE

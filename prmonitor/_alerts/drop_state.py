@@ -5,7 +5,7 @@ import numpy as np
 from prmonitor._alerts import baseline
 from prmonitor._alerts.baseline import BaselineState
 from prmonitor._alerts.steps import Steps, Stream
-from prmonitor._events.arrays import Bools, Floats
+from prmonitor._events.columns import Bools, Floats
 
 
 class DropState(BaselineState):

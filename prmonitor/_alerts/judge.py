@@ -20,10 +20,9 @@ from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.outcomes import Outcomes
 from prmonitor._alerts.rule import Rule, RuleState, Subject
 from prmonitor._alerts.steps import Labels, Steps
-from prmonitor._config.alerts import Alerts
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Alerts, Limits
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Bools
+from prmonitor._events.columns import Bools
 from prmonitor._events.time import DAY, NEVER
 from prmonitor._measures.confusion import add
 from prmonitor._measures.tally import Tally

@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
-from prmonitor._config.schema import Join
-from prmonitor._events.arrays import Ints
+from prmonitor._config.schema import Join, Limits
+from prmonitor._events.columns import Ints
 from prmonitor._events.time import DAY, HOUR, MINUTE, NEVER
 from prmonitor._measures.confusion import HITS, PREDICTED
 from prmonitor._measures.predictions import Predictions

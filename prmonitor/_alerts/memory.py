@@ -7,7 +7,7 @@ from prmonitor._alerts.dispersion import Dispersion
 from prmonitor._alerts.history import History
 from prmonitor._alerts.presence import Presence
 from prmonitor._alerts.state import State
-from prmonitor._events.arrays import Ints
+from prmonitor._events.columns import Ints
 from prmonitor._events.time import NEVER
 from prmonitor._measures.confusion import NO_COUNTS, Confusion
 

@@ -7,7 +7,7 @@ import numpy as np
 from prmonitor._alerts.drop_state import DropState
 from prmonitor._alerts.history import History
 from prmonitor._alerts.steps import Steps
-from prmonitor._config.alerts import Accept
+from prmonitor._config.schema import Accept
 from prmonitor._events.time import DAY
 from prmonitor._measures.confusion import HITS, widen
 

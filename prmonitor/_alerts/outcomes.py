@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from prmonitor._events.arrays import Bools, Floats, Ints, distinct
+from prmonitor._events.columns import Bools, Floats, Ints, distinct
 from prmonitor._measures.confusion import HITS
 from prmonitor._measures.measure import Rows
 

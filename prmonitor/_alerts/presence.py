@@ -4,9 +4,9 @@ import numpy as np
 
 from prmonitor._alerts.outcomes import Outcomes
 from prmonitor._alerts.state import State
-from prmonitor._config.alerts import Alerts
+from prmonitor._config.schema import Alerts
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Bools, Floats, Ints
+from prmonitor._events.columns import Bools, Floats, Ints
 
 
 class Presence(State):

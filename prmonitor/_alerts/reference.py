@@ -7,7 +7,7 @@ from functools import cached_property
 
 from prmonitor._count.counts import CountsView
 from prmonitor._count.samples import Samples
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._measures.strata import Sample
 
 Groups = tuple[tuple[str, str], ...]

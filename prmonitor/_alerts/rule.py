@@ -11,11 +11,10 @@ from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.state import State
 from prmonitor._alerts.steps import Steps, Stream
-from prmonitor._config.alerts import Alerts
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Alerts, Config
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Bools, Floats
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import Bools, Floats
 from prmonitor._measures.confusion import METRICS
 
 Subject = tuple[Segment, str, str]  # of an alert: with its class and its metric

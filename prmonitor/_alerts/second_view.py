@@ -12,7 +12,7 @@ import numpy as np
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.steps import Span, Steps, Stream
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Floats, Ints
+from prmonitor._events.columns import Floats, Ints
 from prmonitor._measures.confusion import ACTUAL, HITS, PREDICTED
 from prmonitor._measures.predictions import Predictions
 

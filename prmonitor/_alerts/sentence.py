@@ -4,7 +4,7 @@ from prmonitor._alerts.alert import Finding
 from prmonitor._alerts.diagnosis import LABELLING, MIX, OVER, SWAPPED, UNDER, Diagnosis, Partners
 from prmonitor._alerts.steps import Steps, Stream
 from prmonitor._config.units import Duration
-from prmonitor._events.arrays import Ints
+from prmonitor._events.columns import Ints
 from prmonitor._events.time import HOUR, rfc3339
 from prmonitor._measures.confusion import ACTUAL, METRICS
 from prmonitor._measures.metrics import wilson

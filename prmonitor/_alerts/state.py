@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from prmonitor._events.arrays import Floats, Ints
+from prmonitor._events.columns import Floats, Ints
 
 
 class State:

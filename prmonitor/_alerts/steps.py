@@ -8,11 +8,11 @@ from typing import NamedTuple
 from prmonitor._alerts.history import History
 from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.outcomes import Outcomes
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._config.units import WindowSpec
 from prmonitor._count.counts import Counts
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Bools, Ints
+from prmonitor._events.columns import Bools, Ints
 from prmonitor._measures.confusion import NO_COUNTS, Cells, add, widen
 from prmonitor._measures.tally import Tally, cells_of
 

@@ -6,8 +6,8 @@ from prmonitor._alerts.arrivals import OneStep
 from prmonitor._alerts.ladder import TICK, Ladder
 from prmonitor._alerts.watch import Watch
 from prmonitor._count.feed import Feed
-from prmonitor._events.arrays import Ints, runs
 from prmonitor._events.batch import Batch
+from prmonitor._events.columns import Ints, runs
 from prmonitor._measures.tally import Tally
 
 

@@ -19,8 +19,8 @@ from prmonitor._config.schema import Config
 from prmonitor._count.counts import Counts
 from prmonitor._count.feed import Feed
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Bools, Floats, Ints
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._events.time import NEVER
 from prmonitor._measures.confusion import Confusion, add
 from prmonitor._measures.tally import EMPTY

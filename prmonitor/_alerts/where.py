@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from prmonitor._events.arrays import Bools, Floats
+from prmonitor._events.columns import Bools, Floats
 from prmonitor._measures.attributes import NO_SPLIT, Attributes
 from prmonitor._measures.confusion import ACTUAL
 

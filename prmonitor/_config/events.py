@@ -6,7 +6,8 @@ from datetime import UTC, datetime, tzinfo
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from prmonitor._config.section import Section, Text, check_url
+from prmonitor._config.expressions import parse_expression
+from prmonitor._config.units import Section, Text, check_url
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, PLAIN_FIELDS, Field
 
 _RESERVED_LABELS = {
@@ -134,12 +135,21 @@ class Events(Section, frozen=True):
                     f"name, and point that name at {field!r} under `fields`"
                 )
 
-    def carried(self) -> list[Field]:
-        """The mapped fields that only measures read. A name in `group_by` is only a group."""
+    def extra_fields(self) -> list[Field]:
+        """The mapped fields that only accumulators read. A name in `group_by` is only a group."""
         mapped = self.fields.keys() - self.group_by
         if self.multilabel:  # whose scores are the prediction's own
             mapped.discard("score")
-        return [field for field in FIELDS if field.name in mapped and field.carried]
+        return [field for field in FIELDS if field.name in mapped and field.extra]
+
+    def vector_fields(self) -> list[str]:
+        """The fields in which a flat list of numbers is one event's scores, and not a batch."""
+        return [
+            field
+            for field in CLASS_FIELDS
+            if field in self.argmax
+            or "tensor" in parse_expression(self.fields.get(field, field)).calls
+        ]
 
     def attribute_names(self) -> list[str]:
         return [name for name in dict.fromkeys(self.attributes) if name not in self.group_by]
@@ -152,4 +162,6 @@ class Events(Section, frozen=True):
 
 
 class Topic(Events, frozen=True, kw_only=True):
+    short = "name"
+
     name: Text

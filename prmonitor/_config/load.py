@@ -1,20 +1,21 @@
 """A config file as a checked `Config`."""
 
 import difflib
-import json
+import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import yaml
 from msgspec import inspect
 
-from prmonitor._config.document import parse_document
 from prmonitor._config.events import Events
 from prmonitor._config.expressions import parse_expression
-from prmonitor._config.schema import Config
-from prmonitor._config.units import Address, WindowSpec
+from prmonitor._config.schema import Alerts, Config, Setting, sections
+from prmonitor._config.units import Section, WindowSpec
 from prmonitor._errors import InputError
 from prmonitor._events.fields import FIELDS
 
@@ -22,47 +23,52 @@ _SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(
     ("false", "no", "off"), False
 )
 _PRESETS = Path(__file__).with_name("presets")
-_SHAPE = inspect.type_info(Config)
 _WORDS = {"`object`": "a mapping", "`object | null`": "a mapping", "`array`": "a list"}
 _WORDS |= {"`str`": "text", "`int`": "a whole number", "`float`": "a number", "`null`": "nothing"}
 
 
-def load_config(
-    path: str | Path | Mapping[str, Any] | None, flags: dict[str, Any] | None = None
-) -> Config:
-    """`flags` are sections of a config, which lie over the file's, bar its own `join`."""
-    if path is None:
-        return parse_config("", flags) if flags else Config()
-    if isinstance(path, Mapping):  # the config itself, from Python
-        return parse_config(json.dumps(dict(path), ensure_ascii=False, default=str), flags)
-    try:
-        return parse_config(Path(path).read_bytes(), flags)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+_Settings = Mapping[type, Sequence[Setting[Any]]]
 
 
-def parse_config(text: str | bytes, flags: dict[str, Any] | None = None) -> Config:
-    document = _tidy(parse_document(text) or {}, _SHAPE, "")
-    if flags and isinstance(document, dict):
+def parse(text: str | bytes, settings: _Settings, flags: dict[str, Any]) -> Config:
+    """`settings` are the declared keys of each extensible section. `flags` override the text."""
+    document = _tidy(read_yaml(text) or {}, _type_info(Config), "", settings)
+    if isinstance(document, dict):
         own_join = {"join": document["join"]} if document.get("join") else {}
-        document = _overlay(document, flags | own_join)
-        if isinstance(kafka := document.get("kafka"), dict) and "topics" in kafka:
-            kafka["topics"] = [_overlay(t, flags.get("events", {})) or t for t in kafka["topics"]]
-    try:
-        config = msgspec.convert(_inherit(document), Config, strict=False, dec_hook=_parse_unit)
-        Address.parse(config.http.listen)
-    except ValueError as error:
-        problem, _, path = str(error).partition(" - at `$.")
-        problem = re.sub("`[^`]+`", lambda match: _WORDS.get(match[0], match[0]), problem)
-        raise InputError(f"{path.rstrip('`')}: {problem}" if path else problem) from None
-    _check_mapping(config.events, config, "events.")
-    for index, topic in enumerate(config.kafka.topics if config.kafka else ()):
-        _check_mapping(topic, config, f"kafka.topics[{index}].")
-    for index, source in enumerate(config.sql):
-        _check_mapping(source, config, f"sql[{index}].")
+        document = _inherit(_overlay(document, flags | own_join), flags.get("events", {}))
+    config: Config = _convert(document, Config, "", settings)
+    for path, section in sections(config):
+        try:
+            section.check(config)
+        except ValueError as error:
+            raise InputError(f"{path[:-1]}: {error}") from None
+        if isinstance(section, Events):
+            _check_mapping(section, config, path)
     return config
+
+
+def _convert(value: Any, kind: Any, path: str, settings: _Settings) -> Any:
+    """Declared keys are converted one by one, since no class lists them."""
+    if isinstance(value, dict) and kind in (Config, Alerts):
+        inner = {s.key: s.shape for s in settings.get(kind, ()) if s.key in value}
+        own = {key: item for key, item in value.items() if key not in inner}
+        if kind is Config:
+            own["events"] = _convert(own["events"], Events, "events.", settings)
+            own["alerts"] = _convert(own.get("alerts", {}), Alerts, "alerts.", settings)
+            models = own.get("models")
+            for name, model in models.items() if isinstance(models, dict) else ():
+                if isinstance(model, dict) and "alerts" in model:
+                    place = f"models.{name}.alerts."
+                    model["alerts"] = _convert(model["alerts"], Alerts, place, settings)
+        declared = {k: _convert(value[k], inner[k], f"{path}{k}.", settings) for k in inner}
+        value = own | {"declared": declared}
+    try:
+        return msgspec.convert(value, kind, strict=False, dec_hook=_parse_unit)
+    except ValueError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        problem = re.sub("`[^`]+`", lambda match: _WORDS.get(match[0], match[0]), problem)
+        place = (path[:-1] + place.rstrip("`")).lstrip(".")
+        raise InputError(f"{place}: {problem}" if place else problem) from None
 
 
 def _check_mapping(events: Events, config: Config, path: str) -> None:
@@ -86,42 +92,62 @@ def _parse_unit(kind: Any, value: Any) -> Any:
     return WindowSpec(value) if kind is WindowSpec else kind.parse(value)
 
 
-def _tidy(value: Any, shape: inspect.Type, path: str) -> Any:
+class _Mapping(dict[str, Any]):
+    """The keys of a topic or a table, which are yet to be laid over `events`."""
+
+
+def _tidy(value: Any, shape: inspect.Type, path: str, settings: _Settings) -> Any:
     """Spells out the short forms, and refuses unknown keys."""
+    tidy = partial(_tidy, settings=settings)
     switch = _SWITCHES.get(value.lower()) if isinstance(value, str) else None
     match shape:
         case inspect.UnionType(types=(inspect.StructType() as section, inspect.NoneType())):
-            return None if switch is False else _tidy({} if switch else value, section, path)
+            return None if switch is False else tidy({} if switch else value, section, path)
         case inspect.UnionType(types=options) if isinstance(value, dict):
-            sections = [option for option in options if isinstance(option, inspect.StructType)]
-            return _tidy(value, sections[0], path) if sections else value
+            structs = [option for option in options if isinstance(option, inspect.StructType)]
+            return tidy(value, structs[0], path) if structs else value
         case inspect.BoolType() if switch is not None:
             return switch
-        case inspect.StructType(fields=fields) if isinstance(value, dict):
-            shapes = {field.encode_name: field.type for field in fields}
-            if {"password", "token", "url"} & shapes.keys() and any(
-                item is None and key not in shapes for key, item in value.items()
-            ):  # such a key may be the tail of a secret that has a comma in it
-                raise InputError(f"{path[:-1]} has an unknown key with no value; quote its secrets")
-            _refuse_unknown(value, shapes, path)
-            layered = path.startswith(("events.", "kafka.topics.", "sql."))  # null undoes a key
-            return {
-                key: None if item is None else _tidy(item, shapes[key], f"{path}{key}.")
-                for key, item in value.items()
-                if item is not None or layered
-            }
-        case inspect.StructType() if isinstance(value, str) and path == "kafka.topics.":
-            return {"name": value}
-        case inspect.StructType() if isinstance(value, str) and path.endswith("alerts.floor."):
-            return {"value": value}
-        case inspect.StructType() if value is None:
-            return {}
-        case inspect.DictType(value_type=kind) if isinstance(value, dict):
-            return {key: _tidy(item, kind, f"{path}{key}.") for key, item in value.items()}
-        case inspect.VarTupleType(item_type=kind):
+        case inspect.StructType(cls=kind) if issubclass(kind, Section):
+            if isinstance(value, str) and kind.short:
+                value = {kind.short: value}
+            if value is None or isinstance(value, dict):
+                return _tidy_section(value or {}, kind, path, settings)
+        case inspect.DictType(value_type=item_shape) if isinstance(value, dict):
+            return {key: tidy(item, item_shape, f"{path}{key}.") for key, item in value.items()}
+        case inspect.VarTupleType(item_type=item_shape):
             items = value if isinstance(value, list) else [value]
-            return [_tidy(item, kind, path) for item in items]
+            return [tidy(item, item_shape, path) for item in items]
     return value
+
+
+def _tidy_section(
+    given: dict[str, Any], kind: type[Section], path: str, settings: _Settings
+) -> dict[str, Any]:
+    shapes = keys_of(kind, settings)
+    if {"password", "token", "url"} & shapes.keys() and any(
+        item is None and key not in shapes for key, item in given.items()
+    ):  # such a key may be the tail of a secret that has a comma in it
+        raise InputError(f"{path[:-1]} has an unknown key with no value; quote its secrets")
+    _refuse_unknown(given, shapes, path)
+    layered = kind.__module__ == Events.__module__ or issubclass(kind, Events)  # null undoes a key
+    given = kind.implied | {k: item for k, item in given.items() if item is not None or layered}
+    tidied = {
+        key: None if item is None else _tidy(item, shapes[key], f"{path}{key}.", settings)
+        for key, item in given.items()
+    }
+    return _Mapping(tidied) if Events in kind.__bases__ else tidied
+
+
+def keys_of(kind: type[Section], settings: _Settings) -> dict[str, inspect.Type]:
+    """Each key that a section takes, with the shape of its value."""
+    own = {f.encode_name: f.type for f in _type_info(kind).fields if f.name != "declared"}
+    return own | {setting.key: _type_info(setting.shape) for setting in settings.get(kind, ())}
+
+
+@cache
+def _type_info(kind: Any) -> Any:
+    return inspect.type_info(kind)
 
 
 def _refuse_unknown(keys: Collection[str], known: Collection[str], path: str) -> None:
@@ -131,23 +157,22 @@ def _refuse_unknown(keys: Collection[str], known: Collection[str], path: str) ->
             raise InputError(f"unknown key {path}{key}; did you mean {path}{nearest}?")
 
 
-def _inherit(document: Any) -> Any:
+def _inherit(document: Any, flags: dict[str, Any]) -> Any:
     """Lays each topic and table over `events`, and each model over `classes` and `alerts`."""
-    if not isinstance(document, dict):
-        return document
-    kafka, models = document.get("kafka"), document.get("models")
     events = document.get("events", {})
-    document["events"] = _mapping({}, events)
-    if isinstance(kafka, dict):
-        topics = kafka.get("topics", [{"name": "predictions"}])
-        kafka["topics"] = [_mapping(events, topic) for topic in topics]
-    if isinstance(document.get("sql"), list):
-        document["sql"] = [_mapping(events, source) for source in document["sql"]]
-    if isinstance(models, dict):
+
+    def laid(value: Any) -> Any:
+        if isinstance(value, _Mapping):
+            return _mapping(events, _overlay(value, flags))
+        if isinstance(value, dict):
+            return {key: laid(item) for key, item in value.items()}
+        return list(map(laid, value)) if isinstance(value, list) else value
+
+    document = laid(document) | {"events": _mapping({}, events)}
+    if isinstance(models := document.get("models"), dict):
         shared = {key: document[key] for key in ("classes", "alerts") if key in document}
         document["models"] = {name: _overlay(shared, model) for name, model in models.items()}
-    # Shared sections go first, so that a fault in one is reported where it was written.
-    return dict(sorted(document.items(), key=lambda item: item[0] in ("kafka", "sql", "models")))
+    return document
 
 
 def _mapping(shared: Any, own: Any) -> Any:
@@ -175,7 +200,7 @@ def _preset(name: Any) -> Any:
         return {}
     if name not in (known := presets()):
         raise InputError(f"unknown preset {name!r}; there are {', '.join(known)}")
-    return parse_document((_PRESETS / f"{name}.yaml").read_bytes())
+    return read_yaml((_PRESETS / f"{name}.yaml").read_bytes())
 
 
 def _without_nulls(section: dict[str, Any]) -> dict[str, Any]:
@@ -190,3 +215,81 @@ def _overlay(base: Any, top: Any) -> Any:
     if not isinstance(base, dict) or not isinstance(top, dict):
         return top
     return base | {key: _overlay(base.get(key), value) for key, value in top.items()}
+
+
+_MOST_VALUES = 500_000
+_KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text, so that the classes `007`, `no` and `1.10` stay themselves."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag in _KEPT_TAGS]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"the key {key.value!r} appears twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return node
+
+
+def read_yaml(text: str | bytes) -> Any:
+    """The document, with each `${NAME}` replaced from the environment."""
+    try:
+        loader = _Loader(text)
+        root = loader.get_single_node()
+        if root is None:
+            return None
+        _refuse_huge(root)
+        return _expand(loader.construct_document(root))
+    except yaml.MarkedYAMLError as error:
+        # PyYAML's own message quotes the line, which may hold a password.
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        problem = re.sub("(alias|anchor|handle) '.*", r"\1; quote the value", error.problem or "")
+        raise InputError(f"{line}not valid YAML: {problem}") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"not UTF-8 text ({error.reason}); save it as UTF-8") from None
+    except RecursionError:
+        raise InputError("nested too deeply") from None
+
+
+def _refuse_huge(root: yaml.Node) -> None:
+    """Aliases can make a few lines stand for billions of values."""
+    waiting, seen = [root], 0
+    while waiting:
+        node = waiting.pop()
+        if node.tag.rpartition(":")[2] not in ("str", "seq", "map", "null", "merge"):
+            raise InputError(f"line {node.start_mark.line + 1}: YAML tags are not supported")
+        if not isinstance(node, yaml.ScalarNode):
+            pairs = isinstance(node, yaml.MappingNode)
+            waiting += [part for pair in node.value for part in pair] if pairs else node.value
+            seen += len(node.value)
+        if seen > _MOST_VALUES:
+            raise InputError(f"holds more than {_MOST_VALUES:,} values")
+
+
+def _expand(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {"null" if key is None else key: _expand(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item) for item in value]
+    if isinstance(value, str):
+        return re.sub(r"\$(\$?)\{(\w+)\}", _variable, value)
+    return value
+
+
+def _variable(match: re.Match[str]) -> str:
+    escaped, name = match.groups()
+    if escaped:
+        return match[0][1:]
+    if name not in os.environ:
+        raise InputError(f"the environment variable {name} is not set")
+    return os.environ[name]

@@ -1,10 +1,41 @@
-"""Spans and instants as the config spells them."""
+"""What sections are made of: texts, URLs, durations, instants, windows and addresses."""
 
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Annotated, Any, ClassVar
+from urllib.parse import SplitResult, urlsplit
+
+import msgspec
 
 from prmonitor._events.time import DAY, HOUR, MINUTE, SECOND, epoch_ms
+
+Positive = Annotated[int, msgspec.Meta(ge=1, le=2**53)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Text = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class Section(msgspec.Struct, frozen=True):
+    """A mapping in the config. A ValueError from `__post_init__` is shown with its path."""
+
+    short: ClassVar[str] = ""  # the key that a single value stands for, as in `floor: 0.7`
+    implied: ClassVar[dict[str, object]] = {}  # defaults that are laid over `events` like any value
+
+    def check(self, config: Any) -> None:
+        """Raises ValueError if it does not fit the rest of the config."""
+
+
+def check_url(text: str) -> SplitResult:
+    """Neither the URL nor the parser's complaint is quoted: either may hold a password."""
+    try:
+        url = urlsplit(text)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable or "@" in url.path or not re.fullmatch(r"(?:(?![?#])[!-~])+", text):
+        raise ValueError("a URL must look like http://HOST:PORT, with other signs percent-encoded")
+    return url
+
 
 _UNITS = {"ms": 1, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _PART = r"([0-9]{1,12}(?:\.[0-9]{1,12})?) ?(ms|[smhdw])"

@@ -8,7 +8,7 @@ from prmonitor._alerts.rule import Acceptance, stream_of
 from prmonitor._alerts.watch import Watch
 from prmonitor._core.monitor import Monitor
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Bools
+from prmonitor._events.columns import Bools
 from prmonitor._measures.confusion import ACTUAL, METRICS, PREDICTED, widen
 from prmonitor._measures.tally import cells_of
 

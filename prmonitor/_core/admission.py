@@ -7,9 +7,8 @@ import numpy as np
 
 from prmonitor._core.forgetting import sweep_every
 from prmonitor._core.models import Models
-from prmonitor._events.arrays import Bools
-from prmonitor._events.batch import NO_CLASS, Batch
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import NO_CLASS, Batch, Segment
+from prmonitor._events.columns import Bools
 
 
 def admit(

@@ -18,9 +18,8 @@ from prmonitor._core.estimates import estimator, settled
 from prmonitor._core.model import Model
 from prmonitor._count.samples import Samples
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Floats
-from prmonitor._events.batch import Batch
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Batch, Segment
+from prmonitor._events.columns import Floats
 from prmonitor._events.time import DAY, MINUTE, NEVER
 from prmonitor._measures.estimate import Estimate
 from prmonitor._measures.metrics import ClassMetrics

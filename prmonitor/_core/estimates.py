@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from prmonitor._config.carried import is_multilabel
 from prmonitor._config.schema import Config
 from prmonitor._config.units import WindowSpec
 from prmonitor._core.model import ModelView
 from prmonitor._count.samples import Samples
 from prmonitor._count.slots import Layout
 from prmonitor._count.window import Window
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._measures.estimate import Estimate, estimate
 from prmonitor._measures.scores import Confidence
 from prmonitor._measures.tally import Tally
@@ -40,7 +39,7 @@ def estimator(
     tallies = list(window.buckets.values())
     pairs = scored.counts.windows[spec].buckets if scored else {}
     # Weights already stand for what was not sampled.
-    if is_multilabel(config) or any(Weights in tally for tally in (*tallies, *pairs.values())):
+    if config.multilabel or any(Weights in tally for tally in (*tallies, *pairs.values())):
         return lambda segment: None
     layout = scored.counts.layout if scored else Layout(())
     predictions = Samples(tallies, intake.counts.layout, limits)

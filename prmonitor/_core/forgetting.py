@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from prmonitor._alerts.ladder import PROMPT
 from prmonitor._alerts.watch import Watch
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._count.counts import Counts
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 
 
 def sweep_every(limits: Limits) -> int:

@@ -13,17 +13,15 @@ from prmonitor._alerts.ladder import PROMPT
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.timeliness import judge_batch
 from prmonitor._alerts.watch import Watch
-from prmonitor._config.carried import is_multilabel, mappings
 from prmonitor._config.schema import Config
 from prmonitor._core.forgetting import forget_idle, idle_before, make_room, sweep_every
 from prmonitor._core.pauses import Pauses, step_is_over
 from prmonitor._count.counts import Counts, CountsView
 from prmonitor._count.feed import Feed
 from prmonitor._count.slots import Budget
-from prmonitor._events.arrays import Floats, Ints
-from prmonitor._events.batch import Batch
+from prmonitor._events.batch import Batch, Segment
 from prmonitor._events.class_sets import expanded, without_empty_predictions
-from prmonitor._events.segment import Segment
+from prmonitor._events.columns import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -56,8 +54,8 @@ class Model:
         self.revision = 0
         self._reference = reference
         self._limits = config.limits
-        self._multilabel = is_multilabel(config)
-        self._misses = any(events.no_prediction == "miss" for events in mappings(config))
+        self._multilabel = config.multilabel
+        self._misses = any(events.no_prediction == "miss" for events in config.mappings)
         self._view: ModelView | None = None
 
     def configure(self, config: Config, reference: Reference) -> None:

@@ -8,13 +8,11 @@ from msgspec.structs import replace
 
 from prmonitor._alerts.alert import Alert
 from prmonitor._alerts.reference import Reference
-from prmonitor._config.alerts import Alerts
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Alerts, Config
 from prmonitor._core.model import Model, ModelView
 from prmonitor._count.slots import Budget
-from prmonitor._events.arrays import runs
-from prmonitor._events.batch import Batch
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Batch, Segment
+from prmonitor._events.columns import runs
 
 # By the path in the config, and then by the model named in that file.
 References = Mapping[str, Mapping[str, Reference]]

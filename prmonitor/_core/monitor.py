@@ -10,8 +10,7 @@ from prmonitor._core.admission import admit
 from prmonitor._core.briefings import Schedule, brief, needs_briefings
 from prmonitor._core.model import Model, ModelView
 from prmonitor._core.models import Models, References, by_model
-from prmonitor._events.batch import Batch
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Batch, Reject
 from prmonitor._join.dedupe import Deduplicator
 from prmonitor._join.joiner import Joiner
 from prmonitor._join.ledger import Ledger

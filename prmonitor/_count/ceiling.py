@@ -7,8 +7,8 @@ import numpy as np
 
 from prmonitor._config.units import WindowSpec
 from prmonitor._count.counts import CountsView
-from prmonitor._events.arrays import Floats, Ints
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import Floats, Ints
 from prmonitor._measures.confusion import ACTUAL, PREDICTED, widen
 from prmonitor._measures.metrics import ratio, shared_z, wilson
 

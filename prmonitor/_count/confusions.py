@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import runs
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import runs
 from prmonitor._measures.confusion import Cells
 
 

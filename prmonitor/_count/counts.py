@@ -10,9 +10,8 @@ from prmonitor._config.schema import Config
 from prmonitor._config.units import WindowSpec
 from prmonitor._count.slots import Budget, Layout, Slots
 from prmonitor._count.window import BUCKETS, Window
-from prmonitor._events.arrays import Bools, Ints
-from prmonitor._events.batch import Batch
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Batch, Segment
+from prmonitor._events.columns import Bools, Ints
 from prmonitor._events.time import NEVER
 from prmonitor._measures.confusion import ACTUAL, Confusion, add, widen
 from prmonitor._measures.measure import Rows
@@ -126,7 +125,7 @@ class Counts:
     def rows(self, batch: Batch) -> Rows:
         predicted, actual = self.slots.resolve(batch)
         hit = batch.predicted == batch.actual
-        context = batch.carried, self.slots.layout.owners, self._limits
+        context = batch.extra, self.slots.layout.owners, self._limits
         return Rows(predicted, actual, hit, batch.count, batch.time, *context)
 
     def _fill_windows(

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import runs
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import runs
 from prmonitor._measures.curves import Among, Curve
 from prmonitor._measures.histogram import EVENTS, Bins, Histogram
 from prmonitor._measures.scores import ClassScores, Confidence

@@ -5,8 +5,8 @@ rules never read the windows, so many steps can be counted at once.
 """
 
 from prmonitor._count.counts import Counts
-from prmonitor._events.arrays import Bools, Ints
 from prmonitor._events.batch import Batch
+from prmonitor._events.columns import Bools, Ints
 from prmonitor._measures.measure import Rows
 from prmonitor._measures.tally import Tally
 

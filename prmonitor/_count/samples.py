@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._count.curves import confidence_bins
 from prmonitor._count.slots import Layout
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._measures.confusion import NO_COUNTS, add, widen
 from prmonitor._measures.histogram import POSITIVES, WIDEST
 from prmonitor._measures.strata import Sample

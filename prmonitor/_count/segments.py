@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from prmonitor._count.slots import Layout
 from prmonitor._count.window import Window
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._measures.confusion import widen
 from prmonitor._measures.metrics import ClassMetrics
 from prmonitor._measures.sets import matches_by_segment

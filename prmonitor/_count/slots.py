@@ -6,10 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
-from prmonitor._events.arrays import Ints, distinct
-from prmonitor._events.batch import NO_CLASS, Batch
-from prmonitor._events.segment import Segment
+from prmonitor._config.schema import Limits
+from prmonitor._events.batch import NO_CLASS, Batch, Segment
+from prmonitor._events.columns import Ints, distinct
 
 OVERFLOW = "__overflow__"
 

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._config.units import WindowSpec
-from prmonitor._events.arrays import Ints, runs
+from prmonitor._events.columns import Ints, runs
 from prmonitor._measures.confusion import HITS, Confusion, add
 from prmonitor._measures.measure import Rows
 from prmonitor._measures.tally import EMPTY, Tally

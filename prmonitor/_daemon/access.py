@@ -8,7 +8,7 @@ import socket
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from prmonitor._config.daemon import Http
+from prmonitor._config.schema import Http
 
 _OPEN_TO_ALL = ("/-/healthy", "/-/ready")  # probes carry no credentials, and learn nothing
 

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from prmonitor._clock import wall_time
-from prmonitor._config.daemon import Alertmanager
+from prmonitor._config.schema import Alertmanager
 from prmonitor._daemon.notices import Labels, Notice
 from prmonitor._errors import InputError
 from prmonitor._events.time import MINUTE, SECOND, epoch_ms, rfc3339

@@ -5,7 +5,7 @@ import logging
 import re
 import sys
 
-from prmonitor._config.daemon import Log
+from prmonitor._config.schema import Log
 from prmonitor._events.time import rfc3339
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 
 from prmonitor._core.accepting import accept
 from prmonitor._core.monitor import Monitor
-from prmonitor._events.arrays import Ints
-from prmonitor._events.batch import NO_CLASS, Batch
-from prmonitor._events.columns import Coded, spelled_out
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import NO_CLASS, Batch, Reject
+from prmonitor._events.columns import Encoded, Ints, values_of
 from prmonitor._events.time import rfc3339
 from prmonitor._sources.pieces import set_aside
 from prmonitor._state.daemon_records import Command
@@ -34,9 +32,9 @@ class Rows(NamedTuple):
     def size(self) -> int:
         """Roughly the bytes that keeping it takes."""
         batch = self.batch
-        carried = (c.codes if isinstance(c, Coded) else c for c in batch.carried.values())
+        extra = (c.codes if isinstance(c, Encoded) else c for c in batch.extra.values())
         texts = len(batch.classes) + len(batch.segments) + len(batch) * (batch.id is not None)
-        return 4000 + 60 * texts + sum(c.nbytes for c in (*batch.columns().values(), *carried))
+        return 4000 + 60 * texts + sum(c.nbytes for c in (*batch.columns().values(), *extra))
 
 
 Step = Rows | Command
@@ -105,7 +103,7 @@ def _texts(step: Step) -> list[tuple[int, str]]:
     if isinstance(step, Command):
         return [(0, repr(step))]
     batch, texts = step.batch, []
-    carried = {name: spelled_out(column) for name, column in batch.carried.items()}
+    extra = {name: values_of(column) for name, column in batch.extra.items()}
     for row, origin in enumerate(batch.origin.tolist()):
         classes = {"prediction": batch.predicted[row], "label": batch.actual[row]}
         event: dict[str, Any] = {
@@ -115,7 +113,7 @@ def _texts(step: Step) -> list[tuple[int, str]]:
             **{name: batch.classes[code] for name, code in classes.items() if code != NO_CLASS},
             "count": int(batch.count[row]),
             **({"deleted": True} if batch.deleted is not None and batch.deleted[row] else {}),
-            **{name: column[row] for name, column in carried.items()},
+            **{name: column[row] for name, column in extra.items()},
         }
         texts.append((origin, json.dumps(event, default=str)))
     return texts

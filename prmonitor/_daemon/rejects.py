@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from prmonitor._events.rejects import REASONS, Reject
+from prmonitor._events.batch import REASONS, Reject
 from prmonitor._events.time import SECOND, rfc3339
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
 from concurrent.futures import wait
 from functools import partial
 
@@ -16,22 +15,17 @@ from prmonitor._daemon.published import Published
 from prmonitor._daemon.refusals import Refusals
 from prmonitor._daemon.state import DaemonState
 from prmonitor._decode.decoder import Decoder
-from prmonitor._sources.kafka.reader import KafkaSource
+from prmonitor._sources import SOURCES
 from prmonitor._sources.source import Delivery, Source
-from prmonitor._sources.sql.reader import SqlSource
 from prmonitor._state.store import Store
 
-SOURCES: list[Callable[[Config], Iterable[Source]]] = [
-    lambda config: [KafkaSource(config)] if config.kafka else [],
-    lambda config: [SqlSource(config, settings) for settings in config.sql],
-]
 _STALLED_AFTER = 120  # seconds
 
 
 class Running:
     def __init__(self, config: Config, references: References, store: Store) -> None:
         self.config, self.stopping = config, threading.Event()
-        self.sources = [source for make in SOURCES for source in make(config)]
+        self.sources = [source for kind in SOURCES for source in kind.configured(config)]
         self.loop = Loop(DaemonState(config, references, store, [s.name for s in self.sources]))
         self.feeds = [_Feed(source, self.loop, self.stopping) for source in self.sources]
         self.decoder = Decoder(config, config.events)  # of posts

@@ -15,9 +15,7 @@ from typing import Any
 from aiohttp import web
 from msgspec.structs import replace
 
-from prmonitor._config.daemon import ServerTls
-from prmonitor._config.load import load_config
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Config, ServerTls
 from prmonitor._config.units import Address
 from prmonitor._daemon.alertmanager import AlertmanagerClient
 from prmonitor._daemon.engine import Engine, tune_interpreter
@@ -26,6 +24,7 @@ from prmonitor._daemon.running import Running
 from prmonitor._daemon.server import make_app
 from prmonitor._errors import InputError
 from prmonitor._offline.references import load_references
+from prmonitor._settings import load_config
 from prmonitor._state.store import Store
 
 log = logging.getLogger(__name__)

@@ -17,9 +17,8 @@ from prmonitor._daemon.alert_list import AlertList
 from prmonitor._daemon.backlogs import Backlogs
 from prmonitor._daemon.recovery import Rows, Step, apply, rehearse, sift
 from prmonitor._daemon.rejects import Rejects
-from prmonitor._events.arrays import Ints
-from prmonitor._events.batch import NO_CLASS, Batch
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import NO_CLASS, Batch, Reject
+from prmonitor._events.columns import Ints
 from prmonitor._state.alert_records import alert_records, restored_alerts
 from prmonitor._state.daemon_records import Command, DaemonRecord
 from prmonitor._state.store import Store

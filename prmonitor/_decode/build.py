@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from prmonitor._config.carried import vector_fields
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Config
 from prmonitor._decode.class_choice import choose_classes, scored_fields
@@ -17,11 +16,10 @@ from prmonitor._decode.missing import without_missing
 from prmonitor._decode.names import positive_name
 from prmonitor._decode.rows import Rows
 from prmonitor._decode.sets import spell_sets
-from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.batch import NO_CLASS, Batch, Reject
 from prmonitor._events.class_sets import EMPTY_SET
-from prmonitor._events.columns import Coded, Column
+from prmonitor._events.columns import Column, Encoded
 from prmonitor._events.fields import ATTRIBUTE
-from prmonitor._events.rejects import Reject
 
 
 class Decoded(NamedTuple):
@@ -56,7 +54,7 @@ def build_batch(
     limits, matching = config.limits, matches_ids(config)
     seen = Counter() if seen is None else seen
     if events.missing:
-        table = without_missing(table, events.missing, vector_fields(events))
+        table = without_missing(table, events.missing, events.vector_fields())
     if events.multilabel:
         rows = Rows(table := spell_sets(table, events, limits, seen), limits, events)
     elif scored_fields(events):
@@ -70,7 +68,7 @@ def build_batch(
     count = rows.counts()
     time, timed, record_time = rows.times(now, record_times, always=matching)
     ids = rows.ids(needed=matching) if matching or events.examples else []
-    extras: dict[str, Any] = {"carried": _carried(rows, events, table.carried, ids)}
+    extras: dict[str, Any] = {"extra": _extra(rows, events, table.extra, ids)}
     if matching:
         extras |= {"id": np.array(ids, object), "deleted": rows.deletions()}
         extras |= {"record_time": record_time, "offset": np.zeros_like(time)}
@@ -89,17 +87,17 @@ def build_batch(
     return Decoded(batch if keep.all() else batch.take(keep), sorted(rows.rejects))
 
 
-def _carried(
+def _extra(
     rows: Rows, events: Events, scores: dict[str, Column], ids: list[str]
 ) -> dict[str, Column]:
-    carried = scores | {field.name: rows.carried(field) for field in events.carried()}
-    if "score" in carried and "score_of" not in carried and (positive := positive_name(events)):
-        carried["score_of"] = Coded([None, positive], 1 - np.isnan(carried["score"]))
-    carried |= {ATTRIBUTE + name: rows.texts(name) for name in events.attribute_names()}
+    extra = scores | {field.name: rows.extra(field) for field in events.extra_fields()}
+    if "score" in extra and "score_of" not in extra and (positive := positive_name(events)):
+        extra["score_of"] = Encoded([None, positive], 1 - np.isnan(extra["score"]))
+    extra |= {ATTRIBUTE + name: rows.texts(name) for name in events.attribute_names()}
     if events.examples:
         given = ids if all(ids) else [each or None for each in ids]
-        carried["example_id"] = Coded(given, np.arange(len(ids)))
-    return carried
+        extra["example_id"] = Encoded(given, np.arange(len(ids)))
+    return extra
 
 
 def _with_abstentions(batch: Batch, *, halves: bool) -> Batch:

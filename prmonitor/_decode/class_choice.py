@@ -11,16 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from prmonitor._config.carried import vector_fields
 from prmonitor._config.events import Events
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.formats.json import parse_inner
 from prmonitor._decode.lists import has_lists, split_lists
 from prmonitor._decode.messages import Refused, Table
 from prmonitor._decode.names import binary_names
 from prmonitor._decode.readings import two_readings
 from prmonitor._decode.scores import Scores, score_columns
-from prmonitor._events.columns import Coded, code, spelled_out, take
+from prmonitor._events.columns import Encoded, encoded, take, values_of
 from prmonitor._events.fields import CLASS_FIELDS
 
 _NUMBERS = {int, float}
@@ -30,7 +29,7 @@ _Names = tuple[Any, ...]
 
 
 def scored_fields(events: Events) -> list[str]:
-    vectors = vector_fields(events)
+    vectors = events.vector_fields()
     thresholded = () if events.threshold is None else ("prediction",)
     return [field for field in CLASS_FIELDS if field in (*vectors, *thresholded)]
 
@@ -39,7 +38,7 @@ def choose_classes(table: Table, events: Events, limits: Limits, seen: Counter[s
     """One row an event, with a class for its scores. What cannot be read becomes a `Refused`."""
     columns = dict(table.columns)
     if (names := columns.pop("class_names", None)) and not events.class_names:
-        columns["class_names"] = list(map(_own_names, spelled_out(names)))
+        columns["class_names"] = list(map(_own_names, values_of(names)))
     choosers = {f: _Chooser(f, events, limits) for f in scored_fields(events) if f in columns}
     # Most tensors have one row, which is as good as no batch unless another list is to be split.
     alone = not any(has_lists(columns[name]) for name in columns if name not in CLASS_FIELDS)
@@ -51,16 +50,16 @@ def choose_classes(table: Table, events: Events, limits: Limits, seen: Counter[s
     own_names = table.columns.pop("class_names", None)
     for field, chooser in choosers.items():
         column, rows = table.columns[field], None
-        if isinstance(column, Coded) and not own_names:
+        if isinstance(column, Encoded) and not own_names:
             column, rows = column
-        classes, scores = chooser.choose(spelled_out(column), own_names and spelled_out(own_names))
-        carried = score_columns(scores, events, limits) if scores and field != "label" else {}
+        classes, scores = chooser.choose(values_of(column), own_names and values_of(own_names))
+        extra = score_columns(scores, events, limits) if scores and field != "label" else {}
         if rows is not None:
-            values, codes = classes if isinstance(classes, Coded) else (classes, None)
-            classes = Coded(values, rows if codes is None else codes[rows])
-            carried = {name: take(each, rows) for name, each in carried.items()}
+            values, codes = classes if isinstance(classes, Encoded) else (classes, None)
+            classes = Encoded(values, rows if codes is None else codes[rows])
+            extra = {name: take(each, rows) for name, each in extra.items()}
         table.columns[field] = classes
-        table.carried |= carried
+        table.extra |= extra
     return table
 
 
@@ -81,17 +80,17 @@ class _Choice(NamedTuple):
 class _Chooser:
     def __init__(self, field: str, events: Events, limits: Limits) -> None:
         self._field = field
-        self._vectors = field in vector_fields(events)
+        self._vectors = field in events.vector_fields()
         self._preset = events.preset if self._vectors and field not in events.argmax else None
         self._threshold = events.threshold if field == "prediction" else None
         self._names = events.class_names
         self._binary = binary_names(events)
         self._limits = limits
 
-    def shaped(self, column: list[Any] | Coded, *, alone: bool) -> list[Any] | Coded:
+    def shaped(self, column: list[Any] | Encoded, *, alone: bool) -> list[Any] | Encoded:
         """One event's vector as a tuple, so that any list that is left is a batch."""
-        if isinstance(column, Coded):
-            return Coded(spelled_out(self.shaped(column.values, alone=alone)), column.codes)
+        if isinstance(column, Encoded):
+            return Encoded(values_of(self.shaped(column.values, alone=alone)), column.codes)
         if {list, str}.isdisjoint(map(type, column)):
             return column
         if preset := self._preset:
@@ -109,16 +108,16 @@ class _Chooser:
 
     def choose(
         self, values: list[Any], own_names: list[Any] | None
-    ) -> tuple[list[Any] | Coded, Scores | None]:
+    ) -> tuple[list[Any] | Encoded, Scores | None]:
         kinds, same = set(map(type, values)), np.zeros(len(values), np.int64)
         if kinds <= {NoneType}:
-            return Coded([None], same), None
-        named = code(own_names) if own_names else Coded([None], same)
+            return Encoded([None], same), None
+        named = encoded(own_names) if own_names else Encoded([None], same)
         names = named.values[0] or self._names
         if len(named.values) == 1 and self._threshold is not None and kinds == {float}:
             scores, sides = np.array(values), self._sides(names)
             codes = np.where(np.isnan(scores), 2, scores >= self._threshold)
-            return Coded([*sides, None], codes), Scores(scores, None, Coded([sides], same))
+            return Encoded([*sides, None], codes), Scores(scores, None, Encoded([sides], same))
         regular = len(named.values) == 1 and self._threshold is None and kinds == {tuple}
         if regular and self._field == "prediction" and (found := _all_largest(values, names)):
             return found
@@ -127,7 +126,7 @@ class _Chooser:
         if not any(places):
             return list(classes), None
         listed = list(vectors) if any(vectors) else None
-        return list(classes), Scores(np.array(top), listed, code(list(places)))
+        return list(classes), Scores(np.array(top), listed, encoded(list(places)))
 
     def _shaped(self, value: Any) -> Any:
         if type(value) is str and value.startswith(("[", "{")):  # as a CSV cell holds them
@@ -206,7 +205,7 @@ class _Chooser:
         return _Choice(Refused("bad_field", f"{self._field} {shown} {problem}"))
 
 
-def _all_largest(vectors: list[tuple[Any, ...]], names: _Names) -> tuple[Coded, Scores] | None:
+def _all_largest(vectors: list[tuple[Any, ...]], names: _Names) -> tuple[Encoded, Scores] | None:
     """`_largest` of each at once, if they are all alike and sound."""
     width, same = len(names or vectors[0]), np.zeros(len(vectors), np.int64)
     if not 1 < width <= Limits().classes or set(map(len, vectors)) != {width}:
@@ -220,7 +219,7 @@ def _all_largest(vectors: list[tuple[Any, ...]], names: _Names) -> tuple[Coded, 
     top, names = matrix.max(axis=1), names or _indexes(width)
     if np.isnan(top).any():
         return None
-    return Coded(list(names), matrix.argmax(axis=1)), Scores(top, vectors, Coded([names], same))
+    return Encoded(list(names), matrix.argmax(axis=1)), Scores(top, vectors, Encoded([names], same))
 
 
 @lru_cache(16)

@@ -18,9 +18,9 @@ from prmonitor._decode.mapping import Expressions
 from prmonitor._decode.messages import Messages, Parsed, Table
 from prmonitor._decode.paths import DottedPaths, is_plain
 from prmonitor._decode.unframed import Unframed
-from prmonitor._events.columns import spelled_out
+from prmonitor._events.batch import Reject
+from prmonitor._events.columns import values_of
 from prmonitor._events.fields import numeric
-from prmonitor._events.rejects import Reject
 
 
 class Decoder:
@@ -43,7 +43,7 @@ class Decoder:
         if events.protobuf and topic:  # only a record says where such a message ends
             self._unwrappers.append(Unframed(events.protobuf, config.limits, never_zero).parse)
         self._config = config
-        self._numbers = [f.name for f in events.carried() if f.name in numeric()]
+        self._numbers = [f.name for f in events.extra_fields() if f.name in numeric()]
         label, prediction = fields["label"], fields["prediction"]
         same = label.tree == prediction.tree and label.tree["type"] != "literal"
         # Signs that the input is misread. It is replaced and never changed, so any thread may look.
@@ -92,5 +92,5 @@ class Decoder:
             rows = np.flatnonzero(np.isin(table.origin, second.origin)).tolist()
             for name, column in zip(self._numbers, columns, strict=True):
                 if type(column) is list and len(rows) == len(second.origin):
-                    for row, value in zip(rows, spelled_out(second.columns[name]), strict=True):
+                    for row, value in zip(rows, values_of(second.columns[name]), strict=True):
                         column[row] = value

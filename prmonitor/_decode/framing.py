@@ -9,12 +9,12 @@ from uuid import UUID
 import msgspec
 
 from prmonitor._config.events import Registry
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.formats.json import parse_json, too_large
 from prmonitor._decode.messages import Headers, Messages, Parsed, Refused
 from prmonitor._decode.unframed import NO_PROTOBUF, has_protobuf
 from prmonitor._errors import InputError
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Reject
 
 _ID, _GUID = 5, 17  # bytes, with the first, which is 0 before an id and 1 before a GUID
 _HEADERS = {"value": "__value_schema_id", "key": "__key_schema_id"}

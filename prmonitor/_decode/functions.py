@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.formats.json import ANY_JSON, parse_inner, too_many_events, too_many_parts
 from prmonitor._decode.messages import Refused
 

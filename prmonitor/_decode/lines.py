@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from prmonitor._events.arrays import Ints
+from prmonitor._events.columns import Ints
 
 
 class Lines(Sequence[bytes]):

@@ -5,26 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.formats.json import too_many_events
 from prmonitor._decode.messages import Table
 from prmonitor._decode.names import not_a_name
-from prmonitor._events.arrays import Ints
-from prmonitor._events.columns import Coded, spelled_out
+from prmonitor._events.batch import Reject
+from prmonitor._events.columns import Encoded, Ints, values_of
 from prmonitor._events.fields import CLASS_FIELDS
-from prmonitor._events.rejects import Reject
 
 _MOST_ID_CHARACTERS = 50_000_000
 
 
-def has_lists(column: list[Any] | Coded) -> bool:
-    return list in set(map(type, column.values if isinstance(column, Coded) else column))
+def has_lists(column: list[Any] | Encoded) -> bool:
+    return list in set(map(type, column.values if isinstance(column, Encoded) else column))
 
 
 def split_lists(table: Table, limits: Limits, seen: Counter[str]) -> Table:
     """Lists advance together and single values repeat. A shared id gets `#index` appended."""
     longest_id = limits.name_length
-    columns = {name: spelled_out(column) for name, column in table.columns.items()}
+    columns = {name: values_of(column) for name, column in table.columns.items()}
     lengths = {
         name: np.array([len(value) if type(value) is list else -1 for value in column], np.int64)
         for name, column in columns.items()

@@ -9,13 +9,13 @@ from jmespath.exceptions import JMESPathTypeError
 from msgspec.structs import replace
 
 from prmonitor._config.expressions import Expression
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.evaluate import compile_tree, compile_trees, is_true
 from prmonitor._decode.formats.json import ANY_JSON, parse_bodies, too_many_events
 from prmonitor._decode.functions import Record
 from prmonitor._decode.lists import numbered
 from prmonitor._decode.messages import Messages, Refused, Table
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Reject
 
 _AT_ONCE = 200  # whole messages are bulky: a few at a time stay in the processor's cache
 _FAULTS = (Refused, ValueError, TypeError, ArithmeticError, RecursionError)

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from prmonitor._events.arrays import Ints
-from prmonitor._events.columns import Coded, Column
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Reject
+from prmonitor._events.columns import Column, Encoded, Ints
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -37,10 +36,10 @@ class Messages:
 class Table:
     """Unchecked values by field name. A field that no row has may be left out."""
 
-    columns: dict[str, list[Any] | Coded]
+    columns: dict[str, list[Any] | Encoded]
     origin: Ints  # each row's index among the messages, ascending
     rejects: list[Reject] = field(default_factory=list)
-    carried: dict[str, Column] = field(default_factory=dict)  # those that need no checking
+    extra: dict[str, Column] = field(default_factory=dict)  # those that need no checking
     was_split: bool = False  # whether rows were items of lists
 
 

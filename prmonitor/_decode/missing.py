@@ -6,7 +6,7 @@ from typing import Any
 
 from prmonitor._decode.messages import Table
 from prmonitor._decode.names import number_of
-from prmonitor._events.columns import Coded
+from prmonitor._events.columns import Encoded
 
 
 def without_missing(table: Table, texts: Iterable[str], vectors: list[str]) -> Table:
@@ -26,8 +26,8 @@ def without_missing(table: Table, texts: Iterable[str], vectors: list[str]) -> T
     columns = dict(table.columns)
     for name in columns.keys() - {"count", "class_names"}:
         column, batches = columns[name], name not in vectors
-        if isinstance(column, Coded):
-            columns[name] = Coded(blanked(column.values, batches=batches), column.codes)
+        if isinstance(column, Encoded):
+            columns[name] = Encoded(blanked(column.values, batches=batches), column.codes)
         else:
             columns[name] = blanked(column, batches=batches)
     return dataclasses.replace(table, columns=columns)

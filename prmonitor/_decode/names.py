@@ -10,7 +10,7 @@ import numpy as np
 
 from prmonitor._config.events import Events
 from prmonitor._decode.messages import Refused
-from prmonitor._events.arrays import Floats
+from prmonitor._events.columns import Floats
 from prmonitor._events.fields import CLASS_FIELDS
 
 _NAMING = re.compile("label|class|name|category", re.IGNORECASE)

@@ -9,13 +9,12 @@ import msgspec
 import numpy as np
 
 from prmonitor._config.expressions import Expression, Route
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.formats.json import parse_bodies, too_many_events
 from prmonitor._decode.messages import Messages, Parsed, Table
 from prmonitor._decode.vocabulary import Vocabulary
-from prmonitor._events.arrays import Ints
-from prmonitor._events.columns import Coded
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Reject
+from prmonitor._events.columns import Encoded, Ints
 
 _NOT_AN_OBJECT: Any = str | int | float | bool | list[Any] | None
 
@@ -74,8 +73,8 @@ class DottedPaths:
             return None
         return Table(self._columns(msgspec.convert(objects, self._objects)), origin)
 
-    def _columns(self, rows: list[Any]) -> dict[str, list[Any] | Coded]:
-        columns: dict[str, list[Any] | Coded] = {}
+    def _columns(self, rows: list[Any]) -> dict[str, list[Any] | Encoded]:
+        columns: dict[str, list[Any] | Encoded] = {}
         for name, (route, *others) in self._routes.items():
             column = self._follow(route, rows)
             for other in others:
@@ -84,7 +83,7 @@ class DottedPaths:
                     column = [second if first is None else first for first, second in pairs]
             columns[name] = column
         for name, value in self._constants.items():
-            columns[name] = Coded([value], np.zeros(len(rows), np.int64))
+            columns[name] = Encoded([value], np.zeros(len(rows), np.int64))
         return columns
 
     def _follow(self, route: Route, rows: list[Any]) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from prmonitor._config.events import Events, label_name
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._config.units import Duration
 from prmonitor._decode.messages import Refused, Table
 from prmonitor._decode.names import (
@@ -23,12 +23,9 @@ from prmonitor._decode.names import (
     the_rest,
 )
 from prmonitor._decode.times import ABSENT, UNREADABLE, describe, parse_times
-from prmonitor._events.arrays import Bools, Ints, distinct
-from prmonitor._events.batch import NO_CLASS
-from prmonitor._events.columns import Coded, Column, code, spelled_out
+from prmonitor._events.batch import NO_CLASS, Reject, Segment
+from prmonitor._events.columns import Bools, Column, Encoded, Ints, distinct, encoded, values_of
 from prmonitor._events.fields import CLASS_FIELDS, Field
-from prmonitor._events.rejects import Reject
-from prmonitor._events.segment import Segment
 from prmonitor._events.time import rfc3339
 
 _T = TypeVar("_T")
@@ -51,7 +48,7 @@ class Rows:
         self._columns = dict(table.columns)
         self._limits = limits
         self._events = events
-        self._absent = Coded([None], np.zeros(len(self.origin), np.int64))
+        self._absent = Encoded([None], np.zeros(len(self.origin), np.int64))
         self._code_classes()
 
     def refuse(self, rows: Bools, reason: str, detail: str | Callable[[int], str]) -> None:
@@ -77,7 +74,7 @@ class Rows:
             names = list(map(renamed.get, names, names))
         if rest:
             names = [name if name in ("", positive_name(self._events)) else rest for name in names]
-        classes, codes = code(["", *names])
+        classes, codes = encoded(["", *names])
         recode = codes[1:] + NO_CLASS  # "" came first, so its code was 0
         return classes[1:], recode[predicted], recode[len(predictions) :][actual]
 
@@ -109,7 +106,7 @@ class Rows:
         self, now: int | None, record_times: Callable[[], Sequence[int]] | None, *, always: bool
     ) -> tuple[Ints, Bools, Ints]:
         column = self._columns.get("timestamp") or self._coded("timestamp")
-        if isinstance(column, Coded):
+        if isinstance(column, Encoded):
             values, codes = column
             time = parse_times(values, self._events.time)[codes]
         else:
@@ -142,17 +139,17 @@ class Rows:
         column, longest = self._columns.get("id"), self._limits.name_length
         if isinstance(column, list) and (plain := plain_names(column, longest)):
             return plain  # ids seldom repeat, so coding them would save nothing
-        return spelled_out(Coded(*self._names("id", needed=needed)))
+        return values_of(Encoded(*self._names("id", needed=needed)))
 
     def deletions(self) -> Bools:
         names, codes = self._names("deleted")
         return np.array([name.lower() in ("true", "1") for name in names], bool)[codes]
 
-    def carried(self, field: Field) -> Column:
+    def extra(self, field: Field) -> Column:
         if field.kind == "text":
             return self.texts(field.name)
         column = self._columns.get(field.name) or self._coded(field.name)
-        values, codes = column if isinstance(column, Coded) else (column, np.arange(len(column)))
+        values, codes = column if isinstance(column, Encoded) else (column, np.arange(len(column)))
         numbers = numbers_of(values)[codes]
         if field.kind == "positive":
             self.refuse(
@@ -165,18 +162,18 @@ class Rows:
             )
         return numbers
 
-    def texts(self, field: str) -> Coded:
+    def texts(self, field: str) -> Encoded:
         names, codes = self._names(field)
-        return Coded([name or None for name in names], codes)
+        return Encoded([name or None for name in names], codes)
 
     def _code_classes(self) -> None:
         """Both sides at once, so that each of many names is checked once."""
         sides = self._columns.get("prediction"), self._columns.get("label")
         if isinstance(sides[0], list) and isinstance(sides[1], list):  # noqa: SIM102
             if len(sides[0]) > 8 and type(sides[0][0]) is type(sides[1][0]) is str:
-                values, codes = code(sides[0] + sides[1])
-                self._columns["prediction"] = Coded(values, codes[: len(sides[0])])
-                self._columns["label"] = Coded(values, codes[len(sides[0]) :])
+                values, codes = encoded(sides[0] + sides[1])
+                self._columns["prediction"] = Encoded(values, codes[: len(sides[0])])
+                self._columns["label"] = Encoded(values, codes[len(sides[0]) :])
 
     def _refuse_future(self, time: Ints, present: Ints | int, what: str) -> None:
         allowed = Duration(self._limits.future)
@@ -230,14 +227,14 @@ class Rows:
 
     def _structure(self, field: str, row: int) -> str:
         column, path = self._table.columns[field], self._events.fields.get(field, field)
-        value = column.values[column.codes[row]] if isinstance(column, Coded) else column[row]
+        value = column.values[column.codes[row]] if isinstance(column, Encoded) else column[row]
         path = path[1:-1] if path[0] == '"' and path[1:-1].isidentifier() else path
         return not_a_name(field, path + "[0]" * self._table.was_split, value)
 
-    def _coded(self, field: str) -> Coded:
+    def _coded(self, field: str) -> Encoded:
         column = self._columns.get(field, self._absent)
-        if not isinstance(column, Coded):
-            column = self._columns[field] = code(column)
+        if not isinstance(column, Encoded):
+            column = self._columns[field] = encoded(column)
         return column
 
     def _strike(self, row: int, reason: str, detail: str) -> None:

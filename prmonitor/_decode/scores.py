@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prmonitor._config.events import Events
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.messages import Refused
 from prmonitor._decode.names import name_of, plain_names, positive_name, renaming
-from prmonitor._events.arrays import Floats
-from prmonitor._events.columns import Coded, Column
+from prmonitor._events.columns import Column, Encoded, Floats
 
 
 class Scores(NamedTuple):
     score: Floats  # the largest, or the one compared with the threshold
     vectors: list[Any] | None
-    names: Coded  # tuples: of the vector's places, or the two sides of the threshold
+    names: Encoded  # tuples: of the vector's places, or the two sides of the threshold
 
 
 def score_columns(scores: Scores, events: Events, limits: Limits) -> dict[str, Column]:
@@ -25,10 +24,10 @@ def score_columns(scores: Scores, events: Events, limits: Limits) -> dict[str, C
     codes, score = scores.names.codes, scores.score
     columns: dict[str, Column] = {}
     if scores.vectors is None:
-        columns["score_of"] = Coded([sides and sides[1] for sides in names], codes)
+        columns["score_of"] = Encoded([sides and sides[1] for sides in names], codes)
     else:
-        columns["scores"] = Coded(scores.vectors, np.arange(len(score)))
-        columns["score_classes"] = Coded(names, codes)
+        columns["scores"] = Encoded(scores.vectors, np.arange(len(score)))
+        columns["score_classes"] = Encoded(names, codes)
         if positive := positive_name(events):
             places = [own.index(positive) if own and positive in own else -1 for own in names]
             rows = zip(scores.vectors, np.array(places)[codes].tolist(), strict=True)

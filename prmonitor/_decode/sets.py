@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from prmonitor._config.events import Events
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.formats.json import parse_inner, too_many_parts
 from prmonitor._decode.lists import has_lists, split_lists
 from prmonitor._decode.messages import Refused, Table
 from prmonitor._decode.names import name_of, not_a_name, plain_names, renaming
 from prmonitor._decode.scores import final_names
 from prmonitor._events.class_sets import EMPTY_SET, SEPARATOR, SET_CLASSES, SET_SCORES, spelled
-from prmonitor._events.columns import Coded, Column, code, spelled_out
+from prmonitor._events.columns import Column, Encoded, encoded, values_of
 from prmonitor._events.fields import CLASS_FIELDS
 
 _NUMBERS = {int, float, bool}
@@ -34,8 +34,8 @@ def spell_sets(table: Table, events: Events, limits: Limits, seen: Counter[str])
     batches = False
     for field in columns.keys() & CLASS_FIELDS:
         column, speller = columns[field], _Speller(field, events, limits)
-        if isinstance(column, Coded):
-            columns[field] = Coded(list(map(speller.value, column.values)), column.codes)
+        if isinstance(column, Encoded):
+            columns[field] = Encoded(list(map(speller.value, column.values)), column.codes)
         elif plain := speller.plain(column):
             columns[field] = plain
             continue
@@ -47,7 +47,7 @@ def spell_sets(table: Table, events: Events, limits: Limits, seen: Counter[str])
     for field in table.columns.keys() & CLASS_FIELDS:
         _refuse_crowded(table, field, limits)
     if events.threshold is not None and "prediction" in table.columns:
-        table.carried |= _score_columns(table.columns["prediction"], events, limits)
+        table.extra |= _score_columns(table.columns["prediction"], events, limits)
     return table
 
 
@@ -58,22 +58,24 @@ class _Scored(str):
     names: tuple[Any, ...]
 
 
-def _score_columns(column: list[Any] | Coded, events: Events, limits: Limits) -> dict[str, Column]:
-    values, rows = column if isinstance(column, Coded) else (column, np.arange(len(column)))
+def _score_columns(
+    column: list[Any] | Encoded, events: Events, limits: Limits
+) -> dict[str, Column]:
+    values, rows = column if isinstance(column, Encoded) else (column, np.arange(len(column)))
     vectors = [value.scores if type(value) is _Scored else None for value in values]
-    names, codes = code([value.names if type(value) is _Scored else None for value in values])
+    names, codes = encoded([value.names if type(value) is _Scored else None for value in values])
     values[:] = [str(value) if type(value) is _Scored else value for value in values]
     final = [own and final_names(own, renaming(events), limits.name_length) for own in names]
     if not any(vectors):
         return {}
-    return {SET_SCORES: Coded(vectors, rows), SET_CLASSES: Coded(final, codes[rows])}
+    return {SET_SCORES: Encoded(vectors, rows), SET_CLASSES: Encoded(final, codes[rows])}
 
 
 def _refuse_crowded(table: Table, field: str, limits: Limits) -> None:
     """Each class of a set will be a row, so one message may hold only so many."""
     column = table.columns[field]
     if len(table.origin) > 1 and (table.origin[1:] == table.origin[:-1]).any():
-        names = spelled_out(column)
+        names = values_of(column)
         sizes = [name.count(SEPARATOR) if isinstance(name, str) else 0 for name in names]
         crowded = np.bincount(table.origin, sizes)[table.origin] > limits.message_parts // 2
         refusal = Refused(*too_many_parts(limits))

@@ -9,8 +9,7 @@ import msgspec
 import numpy as np
 
 from prmonitor._config.events import Time
-from prmonitor._events.arrays import Floats, Ints
-from prmonitor._events.columns import code
+from prmonitor._events.columns import Floats, Ints, encoded
 from prmonitor._events.time import EARLIEST_TIME, EPOCH, LATEST_TIME
 
 ABSENT, UNREADABLE = -(2**63), -(2**63) + 1
@@ -69,7 +68,7 @@ def _from_texts(texts: list[str], settings: Time) -> Ints:
             return _from_datetimes(msgspec.convert(texts, list[datetime]), settings)
         except ValueError:
             pass
-    distinct, codes = code(texts)
+    distinct, codes = encoded(texts)
     return parse_times([_read(text, settings.format) for text in distinct], settings)[codes]
 
 

@@ -9,11 +9,11 @@ from importlib.util import find_spec
 import msgspec
 
 from prmonitor._config.events import Protobuf
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.formats.json import parse_json, too_large
 from prmonitor._decode.messages import Messages, Parsed, Refused
 from prmonitor._errors import InputError
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Reject
 
 NO_PROTOBUF = 'Protobuf needs its extra; in a clone of prmonitor, run: pip install ".[protobuf]"'
 _LIKE_JSON = re.compile(rb"(\xef\xbb\xbf)?[ \t\r\n]*[{[]")

@@ -2,17 +2,57 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prmonitor._events.arrays import Bools, Ints
-from prmonitor._events.columns import Column, recoding, stacked, take
-from prmonitor._events.segment import Segment
+from prmonitor._events.columns import Bools, Column, Ints, recoding, stacked, take
+
+
+class Segment(NamedTuple):
+    model: str
+    version: str = ""
+    groups: tuple[tuple[str, str], ...] = ()
+
+    def labels(self) -> dict[str, str]:
+        version = {"version": self.version} if self.version else {}
+        return {"model": self.model, **version, **dict(self.groups)}
+
+    def __str__(self) -> str:
+        details = [f"version {self.version}"] if self.version else []
+        details += [f"{name} {value}" for name, value in self.groups]
+        return f"{self.model} ({', '.join(details)})" if details else self.model
+
+
+class Reject(NamedTuple):
+    """A message, or one event in it, that was not counted."""
+
+    origin: int
+    reason: str
+    detail: str
+
+
+REASONS = (
+    "malformed",
+    "too_large",
+    "too_deep",
+    "no_prediction",
+    "no_label",
+    "no_id",
+    "bad_field",
+    "bad_timestamp",
+    "bad_count",
+    "unequal_lengths",
+    "name_too_long",
+    "future",
+    "limit",
+    "internal",
+)
+
 
 NO_CLASS = -1
-# Carried by the join's pairs: the predictions of the class that were made since its last pair.
+# Extra by the join's pairs: the predictions of the class that were made since its last pair.
 STANDS_FOR = "stands_for"
 
 
@@ -40,7 +80,7 @@ class Batch:
     label_time: Ints | None = field(default=None, kw_only=True)
     delay: Ints | None = field(default=None, kw_only=True)  # of the label; -1 in a backfill
     # For the measures that name them. All that lies between carries them unread.
-    carried: Mapping[str, Column] = field(default_factory=dict, kw_only=True)
+    extra: Mapping[str, Column] = field(default_factory=dict, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -51,8 +91,8 @@ class Batch:
 
     def take(self, rows: slice | Ints | Bools) -> Self:
         taken: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
-        carried = {name: take(column, rows) for name, column in self.carried.items()}
-        return type(self)(self.segments, self.classes, **taken, carried=carried)
+        extra = {name: take(column, rows) for name, column in self.extra.items()}
+        return type(self)(self.segments, self.classes, **taken, extra=extra)
 
     @classmethod
     def empty(cls) -> Self:
@@ -78,8 +118,8 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     columns: dict[str, Any] = {
         name: np.concatenate([part[name] for part in parts]) for name in parts[0]
     }
-    carried = {
-        name: stacked([batch.carried.get(name, len(batch)) for batch in batches])
-        for name in {name: None for batch in batches for name in batch.carried}
+    extra = {
+        name: stacked([batch.extra.get(name, len(batch)) for batch in batches])
+        for name in {name: None for batch in batches for name in batch.extra}
     }
-    return Batch(list(segments), list(classes), **columns, carried=carried)
+    return Batch(list(segments), list(classes), **columns, extra=extra)

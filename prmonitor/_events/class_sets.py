@@ -9,9 +9,8 @@ from itertools import repeat
 
 import numpy as np
 
-from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import NO_CLASS, Batch
-from prmonitor._events.columns import Coded, Column, code
+from prmonitor._events.columns import Column, Encoded, Ints, encoded
 
 SEPARATOR = "\x1f"  # which no class of a set may hold
 EMPTY_SET = "[]"
@@ -68,18 +67,18 @@ def expanded(batch: Batch, position: int) -> Batch:
     rows = batch.take(event)
     exact = np.bincount(event, ~hit, len(batch))[event] == 0
     totals: dict[str, Column] = {
-        SET_OF: Coded(batch.segments, rows.segment),
+        SET_OF: Encoded(batch.segments, rows.segment),
         EXACT: np.where(opens, exact, np.nan),
     }
-    if SET_SCORES in batch.carried:
+    if SET_SCORES in batch.extra:
         labels = np.where(opens, rows.actual, NO_CLASS) % (len(batch.classes) + 1)
-        totals[SET_LABEL] = Coded([*batch.classes, None], labels)
+        totals[SET_LABEL] = Encoded([*batch.classes, None], labels)
     return dataclasses.replace(
         rows,
         classes=classes,
         predicted=np.where(is_actual, NO_CLASS, name),
         actual=np.where(is_actual | hit, name, NO_CLASS),
-        carried={**rows.carried, **totals},
+        extra={**rows.extra, **totals},
     )
 
 
@@ -92,7 +91,7 @@ def _keys(batch: Batch) -> tuple[list[str], list[Ints]]:
     if not used[:-1].all():
         names = list(map(names.__getitem__, [*used[:-1].nonzero()[0].tolist(), NO_CLASS]))
     places[NO_CLASS] = len(names) - 1
-    found, codes = code(SEPARATOR.join(names).split(SEPARATOR))
+    found, codes = encoded(SEPARATOR.join(names).split(SEPARATOR))
     classes = sorted(set(found) - {EMPTY_SET})
     rank = {name: at for at, name in enumerate([*classes, EMPTY_SET])}
     codes = np.array(list(map(rank.__getitem__, found)))[codes]

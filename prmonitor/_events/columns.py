@@ -2,45 +2,66 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from prmonitor._events.arrays import Bools, Floats, Ints
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
 
 
-class Coded(NamedTuple):
+def runs(values: NDArray[np.integer[Any]]) -> Iterator[slice]:
+    """The stretches of equal neighbours."""
+    edges = [0, *((values[1:] != values[:-1]).nonzero()[0] + 1).tolist(), len(values)]
+    return map(slice, edges, edges[1:]) if len(values) else iter(())
+
+
+def distinct(codes: Ints, size: int) -> tuple[Ints, Ints]:
+    """`np.unique` with its inverse, without the sort when codes are dense in `range(size)`."""
+    if size > 8 * len(codes) + 1024:
+        return np.unique(codes, return_inverse=True)
+    present = np.bincount(codes).nonzero()[0]
+    inverse = np.empty(size, np.int64)
+    inverse[present] = np.arange(len(present))
+    return present, inverse[codes]
+
+
+class Encoded(NamedTuple):
     """A column as its distinct values, and each row's index into them."""
 
     values: list[Any]
     codes: Ints
 
 
-Column = Floats | Coded  # a row that has no value holds NaN, or None
+Column = Floats | Encoded  # a row that has no value holds NaN, or None
 
 
-def spelled_out(column: list[Any] | Column) -> list[Any]:
-    if isinstance(column, Coded):
+def values_of(column: list[Any] | Column) -> list[Any]:
+    if isinstance(column, Encoded):
         return list(map(column.values.__getitem__, column.codes.tolist()))
     return column if isinstance(column, list) else column.tolist()
 
 
 def take(column: Column, rows: slice | Ints | Bools) -> Column:
-    return Coded(column.values, column.codes[rows]) if isinstance(column, Coded) else column[rows]
+    return (
+        Encoded(column.values, column.codes[rows]) if isinstance(column, Encoded) else column[rows]
+    )
 
 
 def stacked(parts: Sequence[Column | int]) -> Column:
     """One after another. A number stands for that many rows with no value."""
     filled: list[Any] = list(parts)
-    if not any(isinstance(part, Coded) for part in parts):
+    if not any(isinstance(part, Encoded) for part in parts):
         return np.concatenate([np.full(p, np.nan) if isinstance(p, int) else p for p in filled])
-    coded = [Coded([None], np.zeros(p, np.int64)) if isinstance(p, int) else p for p in filled]
+    coded = [Encoded([None], np.zeros(p, np.int64)) if isinstance(p, int) else p for p in filled]
     known: dict[Any, int] = {}
     codes = [recoding(part.values, known)[part.codes] for part in coded]
-    return Coded(list(known), np.concatenate(codes))
+    return Encoded(list(known), np.concatenate(codes))
 
 
 def recoding(values: list[Any], known: dict[Any, int]) -> Ints:
@@ -48,24 +69,24 @@ def recoding(values: list[Any], known: dict[Any, int]) -> Ints:
     return np.array([*(known.setdefault(value, len(known)) for value in values), -1])
 
 
-def code(column: list[Any] | Coded) -> Coded:
+def encoded(column: list[Any] | Encoded) -> Encoded:
     """The column's distinct values, so that each is checked once."""
-    if isinstance(column, Coded):
+    if isinstance(column, Encoded):
         return column
     size = len(column)
     first = column[0] if size else None
     if (first is None or isinstance(first, str)) and column[-1:] == [first]:  # noqa: SIM102
         if column.count(first) == size:
-            return Coded([first], np.zeros(size, np.int64))
+            return Encoded([first], np.zeros(size, np.int64))
     index: dict[Any, int] = defaultdict(count().__next__)
     try:
         found = itemgetter(*column)(index) if size > 1 else [index[value] for value in column]
     except TypeError:
-        return code([() if isinstance(value, list | dict) else value for value in column])
+        return encoded([() if isinstance(value, list | dict) else value for value in column])
     if (0 in index or 1 in index) and bool in set(map(type, column)):
         # True equals 1 as a key, yet they are different classes.
-        return code([str(v).lower() if isinstance(v, bool) else v for v in column])
+        return encoded([str(v).lower() if isinstance(v, bool) else v for v in column])
     # Both are quicker than numpy's own reading of Python integers.
     if len(index) <= 256:
-        return Coded(list(index), np.frombuffer(bytes(found), np.uint8).astype(np.int64))
-    return Coded(list(index), np.frombuffer(struct.pack(f"{size}q", *found), np.int64).copy())
+        return Encoded(list(index), np.frombuffer(bytes(found), np.uint8).astype(np.int64))
+    return Encoded(list(index), np.frombuffer(struct.pack(f"{size}q", *found), np.int64).copy())

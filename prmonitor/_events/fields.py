@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 
 class Field(NamedTuple):
-    """One of the last three kinds is read only when mapped, and goes to `Batch.carried`."""
+    """One of the last three kinds is read only when mapped, and goes to `Batch.extra`."""
 
     name: str
     kind: Literal["class", "name", "id", "time", "count", "switch", "number", "positive", "text"]
@@ -13,7 +13,7 @@ class Field(NamedTuple):
     rare: str = ""  # and those that are tried only if none of the others is there
 
     @property
-    def carried(self) -> bool:
+    def extra(self) -> bool:
         return self.kind in ("number", "positive", "text")
 
 
@@ -33,9 +33,9 @@ FIELDS = [
     Field("score", "number", "--score"),
     Field("weight", "positive", "--weight"),
 ]
-PLAIN_FIELDS = tuple(field.name for field in FIELDS if not field.carried)
+PLAIN_FIELDS = tuple(field.name for field in FIELDS if not field.extra)
 CLASS_FIELDS = ("label", "prediction")
-ATTRIBUTE = "attribute/"  # and its name, in `Batch.carried`
+ATTRIBUTE = "attribute/"  # and its name, in `Batch.extra`
 
 
 def numeric() -> set[str]:

@@ -7,8 +7,7 @@ from prmonitor._alerts.incidents import SUMMARY
 from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.rule import Rule as Judged
 from prmonitor._alerts.rules import RULES
-from prmonitor._config.alerts import Alerts
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Alerts, Config
 from prmonitor._events.time import MINUTE
 from prmonitor._generate.promql import any_of, group_labels, quoted
 from prmonitor._generate.rule import DEPLOYMENT, REPLICA, Rule, Scope

@@ -2,7 +2,6 @@
 
 import json
 
-from prmonitor._config.carried import is_multilabel
 from prmonitor._config.schema import Config
 from prmonitor._generate.label_panels import estimate_panels, label_panels, score_panels
 from prmonitor._generate.panels import (
@@ -32,7 +31,7 @@ from prmonitor._views.exposition import PREFIX
 
 def dashboard_file(config: Config) -> str:
     view = View(
-        ["version", *group_labels(config)], "micro recall" if is_multilabel(config) else "accuracy"
+        ["version", *group_labels(config)], "micro recall" if config.multilabel else "accuracy"
     )
     rows = [
         (4, [_incidents(config.http.external_url)]),

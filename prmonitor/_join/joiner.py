@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from prmonitor._config.schema import Config
-from prmonitor._events.arrays import Bools, runs
 from prmonitor._events.batch import NO_CLASS, Batch
-from prmonitor._events.columns import code
+from prmonitor._events.columns import Bools, encoded, runs
 from prmonitor._events.time import MINUTE, NEVER, SECOND
 from prmonitor._join.ledger import Entry, Held, Label, Ledger, Prediction, keys_of
 from prmonitor._join.matcher import ALL_READ, Matched, Matcher
@@ -75,7 +74,7 @@ class Joiner(Matcher):
     def _backfilled(self, batch: Batch) -> Bools:
         """The predictions that are far behind their own model's newest."""
         old, rows = np.zeros(len(batch), bool), np.flatnonzero(batch.predicted != NO_CLASS)
-        names = code([segment.model for segment in batch.segments])
+        names = encoded([segment.model for segment in batch.segments])
         models = names.codes[batch.segment]
         rows = rows[models[rows].argsort(kind="stable")]
         for own in (rows[run] for run in runs(models[rows])):

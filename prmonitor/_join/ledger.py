@@ -27,7 +27,7 @@ _KEYS_PER_QUERY = 500
 _CACHE_KIB = 48_000
 
 Name = int | str  # its number, while there is room for more of those
-Carried = dict[Name, Any]  # a row's values in the columns that only measures read
+Extra = dict[Name, Any]  # a row's values in the columns that only measures read
 
 # These records are stored as arrays: a field may be added at the end, and none may move.
 
@@ -38,7 +38,7 @@ class Prediction(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     time: int
     count: int = 1
     position: int = -1  # among its model's events, once it is scored
-    carried: Carried | None = None
+    extra: Extra | None = None
     backfilled: bool = False
 
 
@@ -47,7 +47,7 @@ class Label(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     time: int
     record_delay: int  # with `time` and `offset`, decides which label is the latest
     offset: int
-    carried: Carried | None = None
+    extra: Extra | None = None
 
 
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):

@@ -9,9 +9,8 @@ import msgspec
 import numpy as np
 
 from prmonitor._config.schema import Join
-from prmonitor._events.arrays import Bools
-from prmonitor._events.batch import NO_CLASS, Batch
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import NO_CLASS, Batch, Segment
+from prmonitor._events.columns import Bools
 from prmonitor._events.time import SECOND
 from prmonitor._join.ledger import Label, Ledger, Name, Prediction
 from prmonitor._join.matcher import Matched
@@ -42,7 +41,7 @@ class Pairs:
 
     def predicted(self, prediction: Prediction) -> None:
         segment, name, count = prediction.segment, prediction.name, prediction.count
-        self._predictions.append((segment, name, None, prediction.carried, count, prediction.time))
+        self._predictions.append((segment, name, None, prediction.extra, count, prediction.time))
         totals, _ = self._models.get(segment) or self._model(segment)
         totals.waiting += count
         unpaired = totals.unpaired.get((segment, name), 0)
@@ -72,11 +71,9 @@ class Pairs:
                 totals.recent_delay = (
                     delay if recent is None else recent + _RECENT * (delay - recent)
                 )
-        carried = (
-            label.carried | (prediction.carried or {}) if label.carried else prediction.carried
-        )
+        extra = label.extra | (prediction.extra or {}) if label.extra else prediction.extra
         time = label.time if self._at_label else made
-        what = segment, name, label.name, carried, sign * count, time
+        what = segment, name, label.name, extra, sign * count, time
         place = self.origin, prediction.position, correction
         age = -1 if prediction.backfilled else delay
         self._pairs.append((*what, *place, made + delay, age, stands_for))

@@ -8,14 +8,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from prmonitor._events.arrays import Bools
-from prmonitor._events.batch import NO_CLASS, STANDS_FOR, Batch
-from prmonitor._events.columns import Column, code, spelled_out
-from prmonitor._events.segment import Segment
-from prmonitor._join.ledger import Carried, Label, Ledger, Name, Prediction
+from prmonitor._events.batch import NO_CLASS, STANDS_FOR, Batch, Segment
+from prmonitor._events.columns import Bools, Column, encoded, values_of
+from prmonitor._join.ledger import Extra, Label, Ledger, Name, Prediction
 
-# segment, predicted, actual, carried, count, time
-Row = tuple[Name, Name | None, Name | None, Carried | None, int, int]
+# segment, predicted, actual, extra, count, time
+Row = tuple[Name, Name | None, Name | None, Extra | None, int, int]
 # and then: origin, position, correction, the label's time, its delay, what the pair stands for
 PairRow = tuple[*Row, int, int, bool, int, int, int]
 
@@ -37,27 +35,27 @@ def halves_of(
             batch.offset,
         ),
     )
-    for carried, segment, predicted, actual, has_label, old, count, time, delay, offset in zip(
-        _carried(batch, ledger), *(column.tolist() for column in columns), strict=True
+    for extra, segment, predicted, actual, has_label, old, count, time, delay, offset in zip(
+        _extra(batch, ledger), *(column.tolist() for column in columns), strict=True
     ):
         name = names[predicted]
         yield (
             None
             if name is None
-            else Prediction(segments[segment], name, time, count, -1, carried, old),
-            Label(names[actual], time, delay, offset, None if name is not None else carried)
+            else Prediction(segments[segment], name, time, count, -1, extra, old),
+            Label(names[actual], time, delay, offset, None if name is not None else extra)
             if has_label
             else None,
         )
 
 
-def _carried(batch: Batch, ledger: Ledger) -> Iterable[Carried | None]:
-    if not batch.carried:
+def _extra(batch: Batch, ledger: Ledger) -> Iterable[Extra | None]:
+    if not batch.extra:
         return repeat(None, len(batch))
-    names = list(map(ledger.number, batch.carried))
+    names = list(map(ledger.number, batch.extra))
     return (
         {n: v for n, v in zip(names, row, strict=True) if v is not None and v == v} or None
-        for row in zip(*map(spelled_out, batch.carried.values()), strict=True)
+        for row in zip(*map(values_of, batch.extra.values()), strict=True)
     )
 
 
@@ -80,16 +78,16 @@ def pairs_batch(
         correction=correction.astype(bool),
         label_time=label_time,
         delay=delay,
-        carried={**batch.carried, STANDS_FOR: stands_for.astype(np.float64)},
+        extra={**batch.extra, STANDS_FOR: stands_for.astype(np.float64)},
     )
 
 
 def _batch(columns: list[Any], segment_of: Callable[[Name], Segment], ledger: Ledger) -> Batch:
-    segment, predicted, actual, carried, *numbers = columns
+    segment, predicted, actual, extra, *numbers = columns
     count, time = np.array(numbers, np.int64)
-    segments, classes = code(list(segment)), code([None, *predicted, *actual])
+    segments, classes = encoded(list(segment)), encoded([None, *predicted, *actual])
     codes = classes.codes[1:] + NO_CLASS  # None came first, so its code was 0
-    names = {name: None for values in filter(None, carried) for name in values}
+    names = {name: None for values in filter(None, extra) for name in values}
     return Batch(
         [segment_of(name) for name in segments.values],
         [ledger.text(name) for name in classes.values[1:]],
@@ -100,11 +98,11 @@ def _batch(columns: list[Any], segment_of: Callable[[Name], Segment], ledger: Le
         time,
         np.ones(len(time), bool),
         np.zeros_like(time),
-        carried={ledger.text(n): _column([c and c.get(n) for c in carried]) for n in names},
+        extra={ledger.text(n): _column([c and c.get(n) for c in extra]) for n in names},
     )
 
 
 def _column(values: list[Any]) -> Column:
     if set(map(type, values)) <= {float, type(None)}:
         return np.array(values, np.float64)
-    return code([tuple(value) if type(value) is list else value for value in values])
+    return encoded([tuple(value) if type(value) is list else value for value in values])

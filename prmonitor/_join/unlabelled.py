@@ -11,5 +11,5 @@ from prmonitor._join.matcher import Matched
 def split(batch: Batch) -> Matched:
     pairs = batch.take(batch.actual != NO_CLASS)
     none = np.full(len(batch), NO_CLASS)
-    labelled = replace(pairs, predicted=none[: len(pairs)], actual=pairs.predicted, carried={})
+    labelled = replace(pairs, predicted=none[: len(pairs)], actual=pairs.predicted, extra={})
     return Matched(pairs, replace(batch, actual=none), labelled)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from prmonitor._events.arrays import Bools, Ints
 from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.columns import Bools, Ints
 from prmonitor._events.time import NEVER
 
 

@@ -6,9 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
-from prmonitor._events.arrays import Bools, Floats, Ints, distinct
-from prmonitor._events.columns import Coded
+from prmonitor._config.schema import Limits
+from prmonitor._events.columns import Bools, Encoded, Floats, Ints, distinct
 from prmonitor._events.fields import ATTRIBUTE
 from prmonitor._measures.confusion import ACTUAL, PREDICTED
 from prmonitor._measures.measure import Rows
@@ -51,7 +50,7 @@ class Attributes:
     def of(cls, rows: Rows, slots: int) -> "Attributes | None":
         columns: dict[str, Any] = {
             name.removeprefix(ATTRIBUTE): column
-            for name, column in rows.carried.items()
+            for name, column in rows.extra.items()
             if name.startswith(ATTRIBUTE)
         }
         if not columns:
@@ -65,7 +64,7 @@ class Attributes:
         events = rows.events[row].astype(np.float64)
         return cls(
             {
-                name: _split(Coded(values, codes[row]), low, events, 4 * slots)
+                name: _split(Encoded(values, codes[row]), low, events, 4 * slots)
                 for name, (values, codes) in columns.items()
             }
         )
@@ -95,7 +94,7 @@ class Attributes:
         return cls({name: split and Split(*split) for name, split in stored.items()})
 
 
-def _split(column: Coded, low: Ints, events: Floats, width: int) -> Split | None:
+def _split(column: Encoded, low: Ints, events: Floats, width: int) -> Split | None:
     cells, cell = distinct(column.codes * width + low, len(column.values) * width)
     used, codes = distinct(cells // width, len(column.values))
     values = [column.values[code] for code in used.tolist()]

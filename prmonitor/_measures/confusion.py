@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
-from prmonitor._events.arrays import Ints
+from prmonitor._config.schema import Limits
+from prmonitor._events.columns import Ints
 from prmonitor._measures.measure import Rows
 
 # The rows of `Confusion.counts`. The first two are the denominators of the two METRICS.

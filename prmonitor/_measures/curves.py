@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from prmonitor._events.arrays import Floats
+from prmonitor._events.columns import Floats
 from prmonitor._measures.confusion import ACTUAL, PREDICTED
 from prmonitor._measures.histogram import EVENTS, LOSS, POSITIVES, SCORES, Bins, lowest_score
 

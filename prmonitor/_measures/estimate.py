@@ -11,7 +11,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from prmonitor._events.arrays import Bools, Floats
+from prmonitor._events.columns import Bools, Floats
 from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED
 from prmonitor._measures.metrics import Z95, Worst, ratio, wilson
 from prmonitor._measures.strata import Sample, missed

@@ -7,11 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
-from prmonitor._events.arrays import Bools, Ints
-from prmonitor._events.columns import spelled_out, take
+from prmonitor._config.schema import Limits
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import Bools, Ints, take, values_of
 from prmonitor._events.fields import ATTRIBUTE
-from prmonitor._events.segment import Segment
 from prmonitor._measures.measure import Rows
 
 _MOST = 64
@@ -32,18 +31,18 @@ class Example(NamedTuple):
 class Examples:
     name: ClassVar[str] = "examples"
     errors: Ints  # the rows are time, actual slot and predicted slot; in order of arrival
-    details: dict[str, list[Any]]  # by carried column
+    details: dict[str, list[Any]]  # by extra column
     withdrawn: frozenset[str] = frozenset()  # ids that a correction takes out of earlier ones
 
     @classmethod
     def of(cls, rows: Rows, slots: int) -> "Examples | None":
-        if _ID not in rows.carried:
+        if _ID not in rows.extra:
             return None
         wrong = np.flatnonzero(~rows.hit)
         found = cls._among(rows, wrong)
         if None not in found.details[_ID] and rows.events[wrong].min(initial=0) >= 0:
             return found
-        named = list(zip(spelled_out(take(rows.carried[_ID], wrong)), wrong.tolist(), strict=True))
+        named = list(zip(values_of(take(rows.extra[_ID], wrong)), wrong.tolist(), strict=True))
         withdrawn = {id_: row for id_, row in named if rows.events[row] < 0}
         usable = [id_ is not None and row > withdrawn.get(id_, -1) for id_, row in named]
         return replace(cls._among(rows, wrong[usable]), withdrawn=frozenset(withdrawn))
@@ -53,8 +52,8 @@ class Examples:
         errors = np.array([rows.time[wrong], rows.actual[wrong], rows.predicted[wrong]])
         kept = _newest(errors)
         details = {
-            name: spelled_out(take(column, wrong[kept]))
-            for name, column in rows.carried.items()
+            name: values_of(take(column, wrong[kept]))
+            for name, column in rows.extra.items()
             if name in (_ID, "score") or name.startswith(ATTRIBUTE)
         }
         return cls(errors[:, kept], details)

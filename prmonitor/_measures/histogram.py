@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from prmonitor._events.arrays import Bools, Floats, Ints, distinct
+from prmonitor._events.columns import Bools, Floats, Ints, distinct
 
 # The rows of a table's sums: events, those of the class, their scores, and their log loss.
 EVENTS, POSITIVES, SCORES, LOSS = range(4)

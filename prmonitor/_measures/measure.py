@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
-from prmonitor._config.limits import Limits
-from prmonitor._events.arrays import Bools, Ints
-from prmonitor._events.columns import Column, take
-from prmonitor._events.segment import Segment
+from prmonitor._config.schema import Limits
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import Bools, Column, Ints, take
 
 
 class Rows(NamedTuple):
@@ -17,15 +16,15 @@ class Rows(NamedTuple):
     hit: Bools  # not `predicted == actual`: two different classes may share the overflow slot
     events: Ints  # how many a row stands for; negative where a correction takes them back
     time: Ints
-    carried: Mapping[str, Column]
+    extra: Mapping[str, Column]
     owners: Sequence[tuple[Segment, str] | None]  # of the slots
     limits: Limits
 
     def take(self, rows: slice | Ints | Bools) -> "Rows":
-        carried = {name: take(column, rows) for name, column in self.carried.items()}
+        extra = {name: take(column, rows) for name, column in self.extra.items()}
         predicted, actual, hit = self.predicted[rows], self.actual[rows], self.hit[rows]
         events, time = self.events[rows], self.time[rows]
-        return Rows(predicted, actual, hit, events, time, carried, self.owners, self.limits)
+        return Rows(predicted, actual, hit, events, time, extra, self.owners, self.limits)
 
 
 class Measure(Protocol):

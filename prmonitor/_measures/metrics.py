@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmonitor._events.arrays import Floats, Ints
+from prmonitor._events.columns import Floats, Ints
 from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED
 from prmonitor._measures.sets import Matches
 

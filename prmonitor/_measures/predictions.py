@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
-from prmonitor._events.arrays import Floats, Ints
+from prmonitor._config.schema import Limits
 from prmonitor._events.batch import STANDS_FOR
+from prmonitor._events.columns import Floats, Ints
 from prmonitor._measures.measure import Rows
 
 
@@ -18,7 +18,7 @@ class Predictions:
 
     @classmethod
     def of(cls, rows: Rows, slots: int) -> "Predictions | None":
-        column: Any = rows.carried.get(STANDS_FOR)
+        column: Any = rows.extra.get(STANDS_FOR)
         if column is None:
             return None
         return cls(np.bincount(rows.predicted + 1, column, slots + 1)[1:].astype(np.float64))

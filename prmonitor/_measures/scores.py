@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
-from prmonitor._events.arrays import Bools, Floats, Ints, runs
+from prmonitor._config.schema import Limits
+from prmonitor._events.batch import Segment
 from prmonitor._events.class_sets import SET_LABEL
-from prmonitor._events.columns import Coded, recoding
-from prmonitor._events.segment import Segment
+from prmonitor._events.columns import Bools, Encoded, Floats, Ints, recoding, runs
 from prmonitor._measures.histogram import Histogram
 from prmonitor._measures.measure import Rows
 from prmonitor._measures.set_scores import scored_sets
@@ -29,7 +28,7 @@ class Confidence:
 
     @classmethod
     def of(cls, rows: Rows, slots: int) -> "Confidence | None":
-        score: Any = rows.carried.get("score")
+        score: Any = rows.extra.get("score")
         if score is None:
             return None
         kept = ~np.isnan(score) & (rows.predicted >= 0)
@@ -63,7 +62,7 @@ class ClassScores:
 
     @classmethod
     def of(cls, rows: Rows, slots: int) -> "ClassScores | None":
-        if rows.carried.keys().isdisjoint(("scores", "score_of", SET_LABEL)):
+        if rows.extra.keys().isdisjoint(("scores", "score_of", SET_LABEL)):
             return None
         histograms = {}
         for segment, names, part, scores, positive in chain(_scored(rows), scored_sets(rows)):
@@ -108,9 +107,9 @@ def _scored(rows: Rows) -> Iterator[tuple[Segment, Names, Rows, Floats, Bools]]:
 
 def _alike(rows: Rows) -> Iterator[tuple[Segment, Names, Rows]]:
     """The labelled rows, by their segment and the classes that they have scores for."""
-    named: Any = rows.carried.get("score_classes") or rows.carried.get("score_of")
+    named: Any = rows.extra.get("score_classes") or rows.extra.get("score_of")
     labelled = np.flatnonzero(rows.actual >= 0)
-    if not isinstance(named, Coded) or not len(labelled):
+    if not isinstance(named, Encoded) or not len(labelled):
         return
     known: dict[Any, int] = {}
     kinds = recoding(named.values, known)[named.codes[labelled]]
@@ -131,9 +130,9 @@ def _alike(rows: Rows) -> Iterator[tuple[Segment, Names, Rows]]:
 
 def _matrix(rows: Rows, width: int) -> Floats:
     """A row of scores for each row. NaN is none."""
-    vectors, none = rows.carried.get("scores"), (np.nan,) * width
-    if isinstance(vectors, Coded):
+    vectors, none = rows.extra.get("scores"), (np.nan,) * width
+    if isinstance(vectors, Encoded):
         scores = np.array([vectors.values[at] or none for at in vectors.codes.tolist()], float)
     else:
-        scores = np.array(rows.carried.get("score", np.full(len(rows.hit), np.nan)))[:, None]
+        scores = np.array(rows.extra.get("score", np.full(len(rows.hit), np.nan)))[:, None]
     return np.where(np.isfinite(scores), scores, np.nan)

@@ -5,19 +5,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from prmonitor._events.arrays import Bools, Floats
+from prmonitor._events.batch import Segment
 from prmonitor._events.class_sets import SET_CLASSES, SET_LABEL, SET_OF, SET_SCORES, members
-from prmonitor._events.columns import spelled_out
-from prmonitor._events.segment import Segment
+from prmonitor._events.columns import Bools, Floats, values_of
 from prmonitor._measures.measure import Rows
 
 
 def scored_sets(rows: Rows) -> Iterator[tuple[Segment, tuple[str, ...], Rows, Floats, Bools]]:
     """One row for each labelled event, by segment and by the classes that have scores."""
-    if SET_LABEL not in rows.carried:
+    if SET_LABEL not in rows.extra:
         return
     segments, names, vectors, labels = (
-        spelled_out(rows.carried[name]) for name in (SET_OF, SET_CLASSES, SET_SCORES, SET_LABEL)
+        values_of(rows.extra[name]) for name in (SET_OF, SET_CLASSES, SET_SCORES, SET_LABEL)
     )
     alike = defaultdict(list)
     for row, label in enumerate(labels):

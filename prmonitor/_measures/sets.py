@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
-from prmonitor._events.arrays import Ints
+from prmonitor._config.schema import Limits
+from prmonitor._events.batch import Segment
 from prmonitor._events.class_sets import EXACT, SET_OF
-from prmonitor._events.segment import Segment
+from prmonitor._events.columns import Ints
 from prmonitor._measures.measure import Rows
 from prmonitor._measures.weights import weighted
 
@@ -31,10 +31,10 @@ class Sets:
 
     @classmethod
     def of(cls, rows: Rows, slots: int) -> "Sets | None":
-        if EXACT not in rows.carried:
+        if EXACT not in rows.extra:
             return None
-        exact: Any = rows.carried[EXACT]
-        segments, codes = rows.carried[SET_OF]
+        exact: Any = rows.extra[EXACT]
+        segments, codes = rows.extra[SET_OF]
         sums = []
         for amounts in rows.events, weighted(rows):
             for chosen in exact >= 0, exact == 1:

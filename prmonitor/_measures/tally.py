@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from prmonitor._config.limits import Limits
-from prmonitor._events.arrays import Ints
+from prmonitor._config.schema import Limits
+from prmonitor._events.columns import Ints
 from prmonitor._measures.attributes import Attributes
 from prmonitor._measures.confusion import NO_COUNTS, Cells, Confusion, merged_cells
 from prmonitor._measures.examples import Examples

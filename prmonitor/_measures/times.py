@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
-from prmonitor._events.arrays import Ints
+from prmonitor._config.schema import Limits
+from prmonitor._events.columns import Ints
 from prmonitor._measures.measure import Rows
 
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from prmonitor._config.limits import Limits
-from prmonitor._events.arrays import Floats, Ints
+from prmonitor._config.schema import Limits
+from prmonitor._events.columns import Floats, Ints
 from prmonitor._measures.measure import Rows
 
 
@@ -19,7 +19,7 @@ class Weights:
 
     @classmethod
     def of(cls, rows: Rows, slots: int) -> "Weights | None":
-        weight: Any = rows.carried.get("weight")
+        weight: Any = rows.extra.get("weight")
         if weight is None:
             return None
         powers = np.nan_to_num([weight > 0, weight, weight * weight]) * rows.events
@@ -55,6 +55,6 @@ def _summed(parts: Iterable[Weights], slots: int) -> Floats:
 
 def weighted(rows: Rows) -> Floats:
     """How many events each row stands for."""
-    weight: Any = rows.carried.get("weight")
+    weight: Any = rows.extra.get("weight")
     events: Floats = rows.events * (1.0 if weight is None else np.nan_to_num(weight, nan=1))
     return events

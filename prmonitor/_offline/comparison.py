@@ -5,14 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prmonitor._config.carried import is_multilabel
 from prmonitor._config.schema import Config
 from prmonitor._core.monitor import Monitor
 from prmonitor._errors import InputError
-from prmonitor._events.arrays import Bools, Floats
 from prmonitor._events.batch import Batch, concatenate
 from prmonitor._events.class_sets import expanded, without_empty_predictions
-from prmonitor._events.columns import spelled_out
+from prmonitor._events.columns import Bools, Floats, values_of
 from prmonitor._measures.confusion import Confusion
 from prmonitor._measures.measure import Rows
 from prmonitor._measures.weights import Weights
@@ -28,7 +26,7 @@ def compare_files(
     matched = [each for batch in batches if len(batch) for each in matcher.add(batch)]
     events = concatenate([each[0] for each in (*matched, *matcher.finish(not timed))])
     sides = [events.take(rows) for rows in _rows_of(events, versions)]
-    paired = None if is_multilabel(config) else _paired(sides)
+    paired = None if config.multilabel else _paired(sides)
     if paired:
         sides = paired[0]
     elif timed:
@@ -59,7 +57,7 @@ def _rows_of(events: Batch, versions: Sequence[str]) -> list[Bools]:
 
 def _paired(sides: list[Batch]) -> tuple[list[Batch], dict[str, float]] | None:
     """The events that both predicted, if they are most of one side's, and the discordant ones."""
-    if "example_id" not in sides[0].carried:
+    if "example_id" not in sides[0].extra:
         return None
     old, new = map(_row_by_id, sides)
     rows = np.array([(old[id_], new[id_]) for id_ in old if id_ in new], np.int64).reshape(-1, 2)
@@ -76,13 +74,13 @@ def _paired(sides: list[Batch]) -> tuple[list[Batch], dict[str, float]] | None:
 
 
 def _weights(side: Batch) -> Floats:
-    given = np.asarray(side.carried.get("weight", np.ones(len(side))), float)
+    given = np.asarray(side.extra.get("weight", np.ones(len(side))), float)
     return np.where(np.isnan(given), 1.0, given)
 
 
 def _row_by_id(side: Batch) -> dict[str, int]:
     """Only ids that stand for one event, as it was last corrected."""
-    ids, events = spelled_out(side.carried["example_id"]), Counter[str]()
+    ids, events = values_of(side.extra["example_id"]), Counter[str]()
     for id_, count in zip(ids, side.count.tolist(), strict=True):
         events[id_] += count
     return {id_: row for row, id_ in enumerate(ids) if id_ and events[id_] == 1 == side.count[row]}
@@ -91,14 +89,14 @@ def _row_by_id(side: Batch) -> dict[str, int]:
 def _counted(side: Batch, config: Config) -> Side:
     if not len(side):
         return Side((), np.zeros((3, 0), np.int64))
-    side = expanded(side, 0) if is_multilabel(config) else without_empty_predictions(side)
+    side = expanded(side, 0) if config.multilabel else without_empty_predictions(side)
     rows = Rows(
         side.predicted,
         side.actual,
         side.predicted == side.actual,
         side.count,
         side.time,
-        side.carried,
+        side.extra,
         (),
         config.limits,
     )

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from prmonitor._config.carried import carried as carried_by
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Config
 from prmonitor._core.models import References, without_rules
@@ -62,14 +61,14 @@ def read_reference(
     from prmonitor._sources.files.inputs import Inputs
 
     flags = flags or Options()
-    events = config.kafka.topics[0] if config.kafka else config.events
-    carried = [field.name for field in events.carried()]
-    extras = {*carried, *carried_by(config).attributes, *flags.columns} - {*CLASS_FIELDS}
+    events = config.topics[0] if config.topics else config.events
+    extra = [field.name for field in events.extra_fields()]
+    extras = {*extra, *config.extras.attributes, *flags.columns} - {*CLASS_FIELDS}
     common = Options(group_by=flags.group_by, encoding=flags.encoding, missing=flags.missing)
     common = dataclasses.replace(common, optional=frozenset(extras))
     mapped = replace(without_rules(config), join=None, dedupe=None, unlabelled="reject")
     kept = {key: getattr(events, key) for key in _KEPT_WHEN_PLAIN}
-    plain = replace(mapped, kafka=None, events=Events(fields={n: n for n in carried}, **kept))
+    plain = replace(mapped, declared={}, events=Events(fields={n: n for n in extra}, **kept))
     errors = []
     for how, settings, options in (
         ("the mapping", mapped, dataclasses.replace(common, columns=flags.columns)),

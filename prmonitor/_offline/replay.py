@@ -7,14 +7,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from prmonitor._alerts.alert import Alert
-from prmonitor._config.alerts import Alerts
-from prmonitor._config.limits import Limits
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Alerts, Config, Limits
 from prmonitor._config.units import WindowSpec
 from prmonitor._core.models import References
 from prmonitor._core.monitor import Monitor, Snapshot
-from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import Batch
+from prmonitor._events.columns import Ints
 from prmonitor._events.time import DAY
 
 EVERYTHING = WindowSpec(f"{10**15 - 1} events")

@@ -10,7 +10,7 @@ from prmonitor._decode.build import Decoded, build_batch
 from prmonitor._decode.messages import Refused, Table
 from prmonitor._decode.names import name_of
 from prmonitor._errors import InputError
-from prmonitor._events.columns import Coded
+from prmonitor._events.columns import Encoded
 
 _PLAIN = {str, int, float, bool, type(None)}
 
@@ -34,7 +34,7 @@ def read_arrays(
         raise InputError(refusal.args[1]) from None
     config = Config(classes=tuple(filter(None, names)))
     fields = {"truths": "label", "predictions": "prediction", "counts": "count"}
-    columns: dict[str, list[Any] | Coded] = {fields[name]: v for name, v in lists.items()}
+    columns: dict[str, list[Any] | Encoded] = {fields[name]: v for name, v in lists.items()}
     origin = np.arange(len(lists["truths"]))
     return config, build_batch(Table(columns, origin), config, config.events)
 

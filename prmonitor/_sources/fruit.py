@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from prmonitor._events.arrays import Bools, Floats, Ints
+from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._events.time import rfc3339
 
 FRUITS = ("apple", "lemon", "grape", "melon", "orange")

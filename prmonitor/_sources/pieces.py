@@ -12,8 +12,7 @@ from prmonitor._decode.build import Decoded
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.lines import Lines
 from prmonitor._decode.messages import Messages, Unavailable
-from prmonitor._events.batch import Batch
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Batch, Reject
 
 _T = TypeVar("_T")
 

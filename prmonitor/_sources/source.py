@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
-from prmonitor._events.batch import Batch
-from prmonitor._events.rejects import Reject
+from prmonitor._config.schema import Config, Setting
+from prmonitor._events.batch import Batch, Reject
 
 
 class Delivery(NamedTuple):
@@ -36,8 +36,13 @@ class Sink(Protocol):
 
 
 class Source(Protocol):
+    setting: ClassVar[Setting[Any]]  # its key in the config
     name: str  # under which its cursor is saved
     families: dict[str, tuple[str, str]]  # each metric's type and help
+
+    @classmethod
+    def configured(cls, config: Config) -> Sequence[Self]:
+        """Those that the config asks for."""
 
     def run(self, cursor: Any, sink: Sink) -> None:
         """A thread's whole work, from the saved cursor or None."""

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from prmonitor._config.load import load_config
 from prmonitor._config.units import Duration
 from prmonitor._errors import InputError
+from prmonitor._settings import load_config
 from prmonitor._spark.downstream import write_daemon_config
 from prmonitor._spark.options import Options, check, not_carried, warnings
 

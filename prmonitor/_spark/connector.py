@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from prmonitor._config.schema import Config
-from prmonitor._config.sources import Kafka
 from prmonitor._errors import InputError
 from prmonitor._sources.kafka.placement import first_time
+from prmonitor._sources.kafka.settings import Kafka
 from prmonitor._spark.options import Options
 
 

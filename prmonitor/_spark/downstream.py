@@ -6,9 +6,8 @@ from pathlib import Path
 
 import yaml
 
-from prmonitor._config.document import parse_document
-from prmonitor._config.limits import Limits
-from prmonitor._config.schema import Config
+from prmonitor._config.load import read_yaml
+from prmonitor._config.schema import Config, Limits
 from prmonitor._config.units import Duration
 from prmonitor._errors import InputError
 from prmonitor._events.time import DAY
@@ -22,7 +21,7 @@ def write_daemon_config(source: Path, config: Config, output: str, target: Path)
     if target.exists() and target.samefile(source):
         raise InputError(f"{target} is the job's own config; name another file")
     # Each ${NAME} is escaped, so that it is copied and the secret behind it is not.
-    document = parse_document(re.sub(rb"\$\{\w+\}", rb"$\g<0>", source.read_bytes()))
+    document = read_yaml(re.sub(rb"\$\{\w+\}", rb"$\g<0>", source.read_bytes()))
     for done_by_the_job in ("events", "join"):
         document.pop(done_by_the_job, None)
     section = document["kafka"] if isinstance(document["kafka"], dict) else {}

@@ -15,11 +15,10 @@ from pyspark.sql import functions as sql
 from pyspark.sql.streaming.listener import QueryProgressEvent, StreamingQueryListener
 from pyspark.sql.streaming.query import StreamingQuery
 
-from prmonitor._config.daemon import Http
-from prmonitor._config.schema import Config
-from prmonitor._config.sources import Kafka
+from prmonitor._config.schema import Config, Http
 from prmonitor._errors import InputError
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Reject
+from prmonitor._sources.kafka.settings import KAFKA, Kafka
 from prmonitor._spark.connector import client_options, source_options
 from prmonitor._spark.options import Options
 from prmonitor._spark.output import messages
@@ -92,7 +91,7 @@ def start(spark: SparkSession, config: Config, kafka: Kafka, options: Options) -
 
     # The executors get no password that decoding does not need.
     shipped = replace(
-        config, kafka=Kafka(topics=kafka.topics), http=Http(), alertmanager=None, sql=()
+        config, declared={KAFKA.key: Kafka(topics=kafka.topics)}, http=Http(), alertmanager=None
     )
     try:
         counts = partial_counts(spark, shipped, source, options.lateness, reject)

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from prmonitor._config.carried import carried
 from prmonitor._config.events import label_name
 from prmonitor._config.schema import Config, Join
-from prmonitor._config.sources import Kafka
 from prmonitor._config.units import Duration
 from prmonitor._errors import InputError
 from prmonitor._events.fields import PLAIN_FIELDS
 from prmonitor._events.time import SECOND
+from prmonitor._sources.kafka.settings import KAFKA, Kafka
+from prmonitor._sources.sql.settings import SQL
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Options:
 
 def check(config: Config, output: str) -> Kafka:
     """The `kafka` section, or an error that names every key that the job cannot honour."""
-    kafka = config.kafka
+    kafka = KAFKA.of(config)
     if kafka is None:
         raise InputError("the Spark job reads Kafka, and the config has no `kafka` section")
     if output in (topic.name for topic in kafka.topics):
@@ -49,7 +49,7 @@ def check(config: Config, output: str) -> Kafka:
         for topic in kafka.topics
         if "deleted" in topic.fields
     ]
-    if config.sql:
+    if SQL.of(config):
         refusals.append("sql: the job reads only Kafka")
     refusals += [
         f"{key} of {topic.name}: its counts have one class on each side; let the daemon read it"
@@ -63,7 +63,7 @@ def check(config: Config, output: str) -> Kafka:
     refusals += [
         f"fields.{field.name} of {topic.name}: the counts do not carry it; let the daemon read it"
         for topic in kafka.topics
-        for field in topic.carried()
+        for field in topic.extra_fields()
     ]
     refusals += [
         f"{path}alerts.estimate: the daemon is sent no prediction that lacks a label"
@@ -86,9 +86,9 @@ def check(config: Config, output: str) -> Kafka:
 
 def not_carried(config: Config) -> list[str]:
     """What a single daemon would make of the config without being asked."""
-    lost = ["the counts carry no scores, so the daemon has no metrics of them"] * carried(
-        config
-    ).scores
+    lost = []
+    if config.extras.scores:
+        lost.append("the counts carry no scores, so the daemon has no metrics of them")
     if config.join:
         lost.append(
             "join: the counts carry neither unlabelled predictions nor the ages of labels, so the "

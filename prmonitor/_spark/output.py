@@ -6,8 +6,7 @@ from typing import Any
 
 import msgspec
 
-from prmonitor._config.limits import Limits
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Config, Limits
 from prmonitor._events.time import rfc3339
 from prmonitor._spark.downstream import REMEMBER
 

@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from prmonitor._config.schema import Config, Join
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Reject
 from prmonitor._events.time import SECOND
 from prmonitor._spark import tables
 
@@ -22,9 +22,8 @@ def partial_counts(
     lateness: int | None,
     reject: Callable[[str, list[Reject]], None],
 ) -> DataFrame:
-    assert config.kafka
     # Sorted, because a checkpoint knows its sources only by their order.
-    topics = sorted(topic.name for topic in config.kafka.topics)
+    topics = sorted(topic.name for topic in config.topics)
     decode, tally = partial(tables.decode, config, reject), partial(tables.tally, config)
 
     def records(*names: str) -> DataFrame:

@@ -15,9 +15,8 @@ from prmonitor._config.schema import Config
 from prmonitor._count.window import BUCKETS
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Headers, Messages
-from prmonitor._events.arrays import Ints, runs
-from prmonitor._events.batch import NO_CLASS, Batch
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import NO_CLASS, Batch, Reject
+from prmonitor._events.columns import Ints, runs
 
 CELL = ["segment", "predicted", "actual", "grain"]
 COUNTS = "segment string, predicted string, actual string, grain long, count long, time long"
@@ -32,8 +31,7 @@ def decode(
     config: Config, reject: Callable[[str, list[Reject]], None], chunks: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     """Kafka records as events. A join or `dedupe` gets all the columns of EVENTS."""
-    assert config.kafka
-    decoders = {topic.name: Decoder(config, topic) for topic in config.kafka.topics}
+    decoders = {topic.name: Decoder(config, topic) for topic in config.topics}
     for chunk in chunks:
         for rows in runs(chunk["topic"].dictionary_encode().indices.to_numpy()):
             records = chunk[rows]

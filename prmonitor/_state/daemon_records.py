@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from prmonitor._events.batch import Batch
-from prmonitor._events.columns import Coded
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Batch, Segment
+from prmonitor._events.columns import Encoded
 from prmonitor._state.alert_records import AlertRecord, SegmentRecord
 from prmonitor._state.codec import decode, encode
 
@@ -70,7 +69,7 @@ def _post_record(posted: Posted) -> PostRecord:
             bases[name] = base = int(column.min())
             columns[name] = (column - base).astype(np.min_scalar_type(int(column.max()) - base))
     segments: list[SegmentRecord] = list(batch.segments)
-    return PostRecord(segments, batch.classes, columns, dict(batch.carried), *posted[1:], bases)
+    return PostRecord(segments, batch.classes, columns, dict(batch.extra), *posted[1:], bases)
 
 
 def _restored_post(stored: Any) -> Posted:
@@ -86,8 +85,8 @@ def _restored_post(stored: Any) -> Posted:
             for name, field in _KEYWORDS.items()
             if name in record.columns
         },
-        carried={
-            name: Coded([tuple(v) if type(v) is list else v for v in column[0]], column[1])
+        extra={
+            name: Encoded([tuple(v) if type(v) is list else v for v in column[0]], column[1])
             if type(column) is list
             else column
             for name, column in record.carried.items()

@@ -10,7 +10,7 @@ import msgspec
 
 from prmonitor._core.model import Model
 from prmonitor._count.slots import Owner
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._state.alert_records import (
     SegmentRecord,
 )

@@ -11,7 +11,7 @@ from prmonitor._alerts.memory import Memory
 from prmonitor._alerts.presence import Presence
 from prmonitor._alerts.rules import RULES
 from prmonitor._alerts.watch import Watch
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._state.alert_records import (
     AlertRecord,
     SegmentRecord,

@@ -9,7 +9,7 @@ import numpy as np
 from prmonitor._alerts.where import angle
 from prmonitor._config.units import WindowSpec
 from prmonitor._count.counts import CountsView
-from prmonitor._events.arrays import Bools, Floats, Ints
+from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._measures.confusion import ACTUAL, METRICS, PREDICTED, widen
 from prmonitor._measures.metrics import ClassMetrics, ratio
 from prmonitor._measures.weights import weights_of

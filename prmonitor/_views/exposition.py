@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from prmonitor._events.arrays import Floats, Ints
+from prmonitor._events.columns import Floats, Ints
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 PREFIX = "prmonitor_"

@@ -10,7 +10,7 @@ from importlib.resources import files
 from string import Template
 
 from prmonitor._core.monitor import Snapshot
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._views.history import class_history
 from prmonitor._views.report import Json
 

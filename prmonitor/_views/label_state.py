@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from prmonitor._core.monitor import LABELLED, Snapshot
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._join.totals import ModelTotals
 from prmonitor._measures.confusion import PREDICTED
 from prmonitor._views.report import Json

@@ -15,7 +15,7 @@ from prmonitor._count.confusions import ConfusedPair, top_confusions
 from prmonitor._count.segments import metrics_by_segment
 from prmonitor._count.slots import Layout
 from prmonitor._count.window import Window
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._events.time import rfc3339
 from prmonitor._measures.confusion import Cells, add
 from prmonitor._measures.tally import EMPTY, cells_of
@@ -38,7 +38,7 @@ def overview(snapshot: Snapshot, spec: WindowSpec, now: int, source: Json | None
     lines = dict(_lines(snapshot, spec, now))
     for segment, labels in label_state(snapshot):
         lines.setdefault(segment, _unscored(segment))["labels"] = labels
-    others = config.kafka or config.sql or config.join or config.dedupe
+    others = config.mappings[1:] or config.join or config.dedupe
     return {
         "now": now,
         "window": spec.name,
@@ -48,7 +48,7 @@ def overview(snapshot: Snapshot, spec: WindowSpec, now: int, source: Json | None
         "stray_labels": stray_labels(snapshot),
         **{"kafka_down": False, "missing_topics": []} | (source or {}),
         # What the page needs to explain why there is nothing to show.
-        "topics": [topic.name for topic in config.kafka.topics] if config.kafka else [],
+        "topics": [topic.name for topic in config.topics],
         "ingest": config.http.ingest,
         "plain": config.events == Events() and not others,
     }

@@ -8,15 +8,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from prmonitor._alerts.alert import Alert
-from prmonitor._config.daemon import Metrics
+from prmonitor._config.schema import Metrics
 from prmonitor._core.model import ModelView
 from prmonitor._core.monitor import Snapshot
 from prmonitor._count.ceiling import recall_ceiling, true_classes
 from prmonitor._count.confusions import top_confusions
 from prmonitor._count.segments import metrics_by_segment
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Ints
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import Ints
 from prmonitor._events.time import SECOND
 from prmonitor._join.totals import DELAY_BOUNDS, JoinTotals
 from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from prmonitor._alerts.sentence import how_often, labels, where_errors_go
-from prmonitor._config.alerts import Floor
+from prmonitor._config.schema import Floor
 from prmonitor._config.units import WindowSpec
 from prmonitor._core.estimates import Estimated, estimator
 from prmonitor._core.model import ModelView
@@ -16,8 +16,8 @@ from prmonitor._count.confusions import ConfusedPair, top_confusions
 from prmonitor._count.curves import Curves, have_scores
 from prmonitor._count.segments import metrics_by_segment
 from prmonitor._count.window import Window
-from prmonitor._events.arrays import Floats
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import Floats
 from prmonitor._events.time import rfc3339
 from prmonitor._measures.confusion import ACTUAL, METRICS, Cells
 from prmonitor._measures.metrics import ClassMetrics

@@ -11,12 +11,10 @@ import numpy as np
 from rich.text import Text
 
 from prmonitor._config.events import Events
-from prmonitor._events.arrays import Ints
-from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.batch import NO_CLASS, Batch, Reject
 from prmonitor._events.class_sets import members
-from prmonitor._events.columns import Coded
+from prmonitor._events.columns import Encoded, Ints
 from prmonitor._events.fields import ATTRIBUTE
-from prmonitor._events.rejects import Reject
 from prmonitor._events.time import rfc3339
 from prmonitor._views.input_warnings import Sides
 from prmonitor._views.terminal import count, plain
@@ -107,9 +105,9 @@ def _describe(batch: Batch, row: int) -> str:
         words.append("label retracted" if deleted else f"label {_shown(batch.classes[actual])}")
     if batch.id is not None and batch.id[row]:
         words.append(f"id {batch.id[row]!r}")
-    elif own := _carried_value(batch, "example_id", row):
+    elif own := _extra_value(batch, "example_id", row):
         words.append(f"id {own!r}")
-    words += _carried_words(batch, row)
+    words += _extra_words(batch, row)
     if predicted != NO_CLASS:
         words.append(f"model {batch.segments[batch.segment[row]]}")
     if batch.count[row] != 1:
@@ -123,20 +121,20 @@ def _shown(name: str) -> str:
     return repr(name if members(name) == [name] else members(name))
 
 
-def _carried_words(batch: Batch, row: int) -> Iterator[str]:
-    for name in batch.carried:
-        value = _carried_value(batch, name, row)
+def _extra_words(batch: Batch, row: int) -> Iterator[str]:
+    for name in batch.extra:
+        value = _extra_value(batch, name, row)
         if isinstance(value, float):
-            whose = name == "score" and _carried_value(batch, "score_of", row)
+            whose = name == "score" and _extra_value(batch, "score_of", row)
             number = "unreadable" if math.isinf(value) else f"{value:.6g}"
             yield f"{name} {number}" + (f" for {whose!r}" if whose else "")
         elif isinstance(value, str) and name not in ("example_id", "score_of"):
             yield f"{name.removeprefix(ATTRIBUTE)} {value!r}"
 
 
-def _carried_value(batch: Batch, name: str, row: int) -> Any:
-    column = batch.carried.get(name)
-    if isinstance(column, Coded):
+def _extra_value(batch: Batch, name: str, row: int) -> Any:
+    column = batch.extra.get(name)
+    if isinstance(column, Encoded):
         return column.values[column.codes[row]]
     return None if column is None or math.isnan(column[row]) else float(column[row])
 
@@ -145,8 +143,8 @@ def _fields_found(batch: Batch) -> set[str]:
     segments = [batch.segments[code] for code in np.unique(batch.segment)]
     labels = (segment.labels().items() for segment in segments)
     found = {name for pairs in labels for name, value in pairs if value != "default"}
-    for name, column in batch.carried.items():
-        given = any(column.values) if isinstance(column, Coded) else not np.isnan(column).all()
+    for name, column in batch.extra.items():
+        given = any(column.values) if isinstance(column, Encoded) else not np.isnan(column).all()
         found |= {name.removeprefix(ATTRIBUTE)} if given else set()
     return found | ({"timestamp"} if batch.timed.any() else set())
 
@@ -159,6 +157,6 @@ def _mapping_warnings(events: Events, found: set[str]) -> Iterator[str]:
             constant = name != "timestamp" and re.fullmatch(r"[\w.-]+", path)
             hint = f"; as a constant it is written \"'{path}'\"" if constant else ""
             yield f"no event has a {name} at {path}{hint}"
-    for name in (*(each.name for each in events.carried()), *events.attribute_names()):
+    for name in (*(each.name for each in events.extra_fields()), *events.attribute_names()):
         if name not in found:
             yield f"no event has a {name} at {events.fields.get(name, name)}"

@@ -9,7 +9,7 @@ from prmonitor._core.estimates import estimator
 from prmonitor._core.model import ModelView
 from prmonitor._core.monitor import Snapshot
 from prmonitor._count.curves import Curves, have_scores
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._measures.confusion import METRICS, PREDICTED, widen
 from prmonitor._views.exposition import Exposition, class_labels, label_text
 from prmonitor._views.scores import FIGURES

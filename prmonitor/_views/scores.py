@@ -7,9 +7,9 @@ import numpy as np
 
 from prmonitor._alerts.advice import advice
 from prmonitor._alerts.reference import Reference
-from prmonitor._config.alerts import Floor
+from prmonitor._config.schema import Floor
 from prmonitor._count.curves import Curves
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._measures.confusion import ACTUAL, HITS, METRICS
 from prmonitor._measures.curves import Curve
 from prmonitor._measures.histogram import EVENTS, POSITIVES, SCORES, lowest_score

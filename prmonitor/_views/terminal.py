@@ -8,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._views.report import Json
 
 _LONGEST_NAME = 48

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from benchmarks import labels
-from prmonitor._config.load import parse_config
 from prmonitor._core.monitor import Monitor
 from prmonitor._core.references import references_of
 from prmonitor._events.time import DAY
 from prmonitor._offline.replay import EVERYTHING, backtest, totals
+from prmonitor._settings import parse_config
 from prmonitor._state.codec import decode, encode
 from prmonitor._state.model_records import model_parts
 from prmonitor._state.monitor_records import (
@@ -96,10 +96,10 @@ def drifting(seed, days=20, falls=12, lag=6 * DAY):
     prediction = random.integers(3, size=len(time))
     label = labels.predict(random, prediction, 1 - score, 3)
     if lag is None:
-        return labels.events(time, label, prediction, carried={"score": score})
+        return labels.events(time, label, prediction, extra={"score": score})
     batch = labels.halves(time, label, prediction, np.full(len(time), lag))
     scores = np.append(score, np.full(len(batch) - len(time), np.nan))
-    batch = dataclasses.replace(batch, carried={"score": scores})
+    batch = dataclasses.replace(batch, extra={"score": scores})
     return batch.take(batch.time.argsort(kind="stable"))
 
 

@@ -9,7 +9,7 @@ from prmonitor._alerts.sentence import moment
 from prmonitor._config.units import Instant
 from prmonitor._core.accepting import accept
 from prmonitor._core.monitor import Monitor
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from prmonitor._events.time import DAY, HOUR
 from prmonitor._offline.replay import backtest
 from prmonitor._views.incidents import incidents_json

@@ -6,7 +6,7 @@ import sys
 import pytest
 import yaml
 
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 from tests.decode.embedded import embedded_cluster
 from tests.decode.fake_registry import FakeRegistry, framed
 from tests.decode.test_registry import PAIR

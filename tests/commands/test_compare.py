@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 from tests.support.core import T0
 
 

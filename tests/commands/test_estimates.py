@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 from tests.support.programs import ROOT
 
 FLAGS = ["--score", "score", "--threshold", "0.5", "--class-names", "fine,fraud"]

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from prmonitor._commands import file_arguments
-from prmonitor._commands.main import main
+from prmonitor._cli import file_arguments
+from prmonitor._cli.main import main
 from tests.support.examples import WORKED, five_fruits, pairs
 from tests.support.files import as_csv, as_jsonl, command, configured, report, save
 from tests.support.programs import shared_data

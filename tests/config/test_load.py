@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import inspect
 
-from prmonitor._config.load import load_config, parse_config
+from prmonitor._config.load import keys_of
 from prmonitor._config.schema import Config
 from prmonitor._core.monitor import Monitor
 from prmonitor._errors import InputError
+from prmonitor._settings import load_config, parse_config, settings
 from tests.support.programs import ROOT
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
@@ -85,20 +86,20 @@ def test_a_wait_longer_than_every_window_is_warned_of():
     assert not parse_config("join: {wait: 1h}").warnings()
 
 
-def keys_of(shape):
-    fields = getattr(shape, "fields", ())
-    inner = [field.type for field in fields] + list(getattr(shape, "types", ()))
+def all_keys(shape):
+    own = keys_of(shape.cls, settings()) if isinstance(shape, inspect.StructType) else {}
+    inner = [*own.values(), *getattr(shape, "types", ())]
     inner += [getattr(shape, name) for name in ("item_type", "value_type") if hasattr(shape, name)]
-    return {field.encode_name for field in fields}.union(*map(keys_of, inner))
+    return set(own).union(*map(all_keys, inner))
 
 
-KEYS = sorted(keys_of(inspect.type_info(Config)))
+KEYS = sorted(all_keys(inspect.type_info(Config)))
 
 
 def test_every_key_is_documented_and_the_example_loads():
     docs = "".join((ROOT / "docs" / page).read_text() for page in ("config.md", "events.md"))
     assert [key for key in KEYS if not re.search(rf"[`. {{]{key}[`.:]", docs)] == []
-    assert load_config(ROOT / "config/prmonitor.yaml").kafka.topics[0].name == "predictions"
+    assert load_config(ROOT / "config/prmonitor.yaml").topics[0].name == "predictions"
 
 
 VALUES = st.recursive(
@@ -109,7 +110,7 @@ VALUES = st.recursive(
     ),
     max_leaves=8,
 )
-SECTIONS = st.dictionaries(st.sampled_from(Config.__struct_fields__), VALUES, max_size=3)
+SECTIONS = st.dictionaries(st.sampled_from([*keys_of(Config, settings())]), VALUES, max_size=3)
 
 
 @given(SECTIONS.map(yaml.safe_dump) | st.text("ab:-[]{}&*!|>?,'\"\n <%") | st.binary())

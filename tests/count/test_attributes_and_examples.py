@@ -3,8 +3,8 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from prmonitor._config.limits import Limits
-from prmonitor._events.columns import Coded
+from prmonitor._config.schema import Limits
+from prmonitor._events.columns import Encoded
 from prmonitor._measures.attributes import Attributes
 from prmonitor._measures.confusion import ACTUAL, PREDICTED
 from prmonitor._measures.examples import Examples
@@ -20,13 +20,13 @@ def rows():
     random = np.random.default_rng(0)
     predicted, actual = random.integers(5, size=(2, SIZE))
     ids = [None if at % 7 == 0 else f"e{at}" for at in range(SIZE)]
-    carried = {
-        "attribute/language": Coded(["en", None, "pt", "en"], random.integers(4, size=SIZE)),
-        "attribute/user": Coded(list(map(str, range(SIZE))), np.arange(SIZE)),
-        "example_id": Coded(ids, np.arange(SIZE)),
+    extra = {
+        "attribute/language": Encoded(["en", None, "pt", "en"], random.integers(4, size=SIZE)),
+        "attribute/user": Encoded(list(map(str, range(SIZE))), np.arange(SIZE)),
+        "example_id": Encoded(ids, np.arange(SIZE)),
     }
     events, time = random.integers(1, 50, size=(2, SIZE))
-    return Rows(predicted, actual, predicted == actual, events, time, carried, [], Limits())
+    return Rows(predicted, actual, predicted == actual, events, time, extra, [], Limits())
 
 
 @pytest.mark.parametrize("kind", [Attributes, Examples])
@@ -44,7 +44,7 @@ def test_a_value_is_counted_exactly_and_an_attribute_with_too_many_is_dropped():
     [english] = (key for key, name in splits["language"].names.items() if name == "en")
     values = np.array(sorted(splits["language"].names))
     for metric, slot in ((ACTUAL, given.actual), (PREDICTED, given.predicted)):
-        own = np.isin(given.carried["attribute/language"].codes, (0, 3)) & (slot == 2)
+        own = np.isin(given.extra["attribute/language"].codes, (0, 3)) & (slot == 2)
         counts = splits["language"].by_value(values, metric, np.arange(5) == 2)
         expected = given.events[own].sum(), given.events[own & ~given.hit].sum()
         assert tuple(counts[:, values.searchsorted(english)]) == expected

@@ -8,7 +8,7 @@ from sklearn.metrics import accuracy_score, f1_score, multilabel_confusion_matri
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from prmonitor._events.class_sets import SET_CLASSES, SET_LABEL, SET_SCORES, expanded, members
-from prmonitor._events.columns import spelled_out
+from prmonitor._events.columns import values_of
 from tests.decode.reading import read
 from tests.state.test_store import Saved
 from tests.support.core import T0, Core
@@ -113,7 +113,7 @@ def test_every_classs_score_is_kept_once_for_each_event():
     settings = SETS | {"threshold": 0.5, "class_names": ["a", "b", "c"]}
     event = {"prediction": [[0.9, 0.6, 0.1], [0.1, 0.2, 0.3]], "label": [["a", "c"], []]}
     rows = expanded(read(settings, event).batch, 0)
-    columns = (spelled_out(rows.carried[name]) for name in (SET_SCORES, SET_CLASSES, SET_LABEL))
+    columns = (values_of(rows.extra[name]) for name in (SET_SCORES, SET_CLASSES, SET_LABEL))
     assert [(s, n, members(y)) for s, n, y in zip(*columns, strict=True) if y] == [
         ((0.9, 0.6, 0.1), ("a", "b", "c"), ["a", "c"]),
         ((0.1, 0.2, 0.3), ("a", "b", "c"), []),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._measures.histogram import Histogram
 from prmonitor._measures.tally import Tally
 from prmonitor._state.codec import decode, encode

@@ -68,7 +68,7 @@ def test_alerts_are_retried_resent_and_resolved_for_each_replica_apart(daemon, a
 
 AHEAD = """
 import sys, time
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 true_time = time.time_ns
 time.time_ns = lambda: true_time() + {} * 10**6
 sys.exit(main())

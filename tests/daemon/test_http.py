@@ -11,7 +11,7 @@ import trustme
 
 from prmonitor._daemon import access
 from prmonitor._daemon.bodies import split_body
-from prmonitor._events.rejects import REASONS
+from prmonitor._events.batch import REASONS
 from tests.support.core import decode
 from tests.support.daemon import Daemon
 from tests.support.examples import five_fruits, pairs
@@ -162,7 +162,7 @@ def test_tls_with_a_token_or_a_password(daemon, tmp_path):
 # Test servers stay on loopback, so the daemon is made to believe that its address is public.
 AS_IF_PUBLIC = (
     "import sys, prmonitor._daemon.access as a; a._is_loopback = lambda host: False\n"
-    "from prmonitor._commands.main import main; sys.exit(main())"
+    "from prmonitor._cli.main import main; sys.exit(main())"
 )
 
 

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 from prmonitor._generate.rules import rule_file
 from tests.support.core import make_config
 from tests.support.programs import ROOT, wait_for

@@ -1,7 +1,7 @@
 def test_misread_input_shows_in_the_api_a_gauge_and_once_in_the_log(daemon):
     quick = (
         "import sys, prmonitor._daemon.input_warnings as w; w._LOOK_EVERY = 0.05\n"
-        "from prmonitor._commands.main import main; sys.exit(main())"
+        "from prmonitor._cli.main import main; sys.exit(main())"
     )
     monitor = daemon().start(python=("-c", quick))
     assert {sample.value for sample in monitor.scrape().select("input_warnings")} == {0}

@@ -83,7 +83,7 @@ def test_a_post_that_is_slower_to_arrive_is_later(shared):
 
 BACKWARDS = """
 import itertools, sys
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 from prmonitor._daemon import ingest
 ingest.wall_time = itertools.count(ingest.wall_time(), -1000).__next__
 sys.exit(main())

@@ -64,4 +64,4 @@ class Producer:
 def topic_decoder(events, **more):
     kafka = {"brokers": ["127.0.0.1:1"], "topics": [{"name": "scored", **events}]}
     config = make_config({"kafka": kafka, **more})
-    return Decoder(config, config.kafka.topics[0])
+    return Decoder(config, config.topics[0])

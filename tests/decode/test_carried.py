@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from prmonitor._config.carried import Carried, carried
-from prmonitor._events.columns import spelled_out
+from prmonitor._config.schema import Extras
+from prmonitor._events.columns import values_of
 from prmonitor._events.fields import FIELDS, Field
 from tests.decode.reading import read
 from tests.support.core import make_config
@@ -21,16 +21,16 @@ def added():
 
 def test_a_new_field_is_one_entry_and_is_read_only_when_mapped(added):
     events = GOOD | {"ms": 12, "latency": 1, "by": "kim"}, GOOD, GOOD | {"ms": "slow", "by": 7}
-    assert read({}, *events).batch.carried == {}
-    columns = read({"fields": {"latency": "ms", "reviewer": "by"}}, *events).batch.carried
+    assert read({}, *events).batch.extra == {}
+    columns = read({"fields": {"latency": "ms", "reviewer": "by"}}, *events).batch.extra
     np.testing.assert_equal(columns["latency"], [12, np.nan, np.inf])
-    assert spelled_out(columns["reviewer"]) == ["kim", None, "7"]
+    assert values_of(columns["reviewer"]) == ["kim", None, "7"]
 
 
 def columns_of(events, *items, **more):
     result = read(events, *items, **more)
     assert result.rejects == []
-    listed = {name: spelled_out(column) for name, column in result.batch.carried.items()}
+    listed = {name: values_of(column) for name, column in result.batch.extra.items()}
     return {name: [None if v != v else v for v in values] for name, values in listed.items()}
 
 
@@ -52,7 +52,7 @@ def test_scores_of_a_batch_advance_with_it():
 def test_a_bad_weight_rejects_its_event(weight):
     result = read({"fields": {"weight": "w"}}, GOOD | {"w": weight}, GOOD | {"w": 2.5}, GOOD)
     assert result.reasons == [(0, "bad_field")]
-    np.testing.assert_equal(result.batch.carried["weight"], [2.5, np.nan])
+    np.testing.assert_equal(result.batch.extra["weight"], [2.5, np.nan])
 
 
 @pytest.mark.parametrize("odd", [[], [{"prediction": {"b": 1, "x": 0}, "label": "b"}]])
@@ -101,10 +101,10 @@ def test_attributes_and_ids_need_no_join_and_a_group_stays_a_group():
 
 
 def test_a_config_says_what_any_source_carries():
-    assert carried(make_config()) == Carried(False, False, False, (), False)
+    assert make_config().extras == Extras(False, False, False, (), False)
     topics = [
         {"name": "a", "preset": "kserve", "attributes": ["x"]},
         {"name": "b", "examples": True},
     ]
     config = make_config({"kafka": {"topics": topics}, "events": {"fields": {"weight": "w"}}})
-    assert carried(config) == Carried(True, False, True, ("x",), True)
+    assert config.extras == Extras(True, False, True, ("x",), True)

@@ -3,7 +3,7 @@ import pytest
 
 from prmonitor._decode.build import build_batch
 from prmonitor._decode.messages import Table
-from prmonitor._events.columns import Coded
+from prmonitor._events.columns import Encoded
 from tests.decode.reading import Read, read
 from tests.support.core import make_config
 
@@ -108,8 +108,8 @@ def test_aliases_rename_both_sides_once_and_may_mean_no_class():
     [
         [0.9, 0.1, float("nan"), 0.9],
         ["0.9", "0.1", "", "9e-1"],
-        Coded([0.1, float("nan"), 0.9], np.array([2, 0, 1, 2])),
-        Coded([[[0.1, 0.9]], [[0.9, 0.1]], None], np.array([0, 1, 2, 0])),
+        Encoded([0.1, float("nan"), 0.9], np.array([2, 0, 1, 2])),
+        Encoded([[[0.1, 0.9]], [[0.9, 0.1]], None], np.array([0, 1, 2, 0])),
     ],
 )
 def test_a_files_columns_are_scored_as_messages_are(scores):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prmonitor._events.rejects import REASONS
+from prmonitor._events.batch import REASONS
 from tests.decode import test_presets as made
 from tests.decode.fake_registry import FakeRegistry, framed
 from tests.decode.reading import Message, Read, decoder, messages

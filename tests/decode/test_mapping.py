@@ -4,7 +4,7 @@ import pytest
 
 from prmonitor._config.events import Events, Time
 from prmonitor._errors import InputError
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from tests.decode.reading import Message, read
 from tests.support.core import make_config
 
@@ -156,7 +156,7 @@ def test_a_topic_can_replace_or_undo_every_key():
     own = {"name": "own", "threshold": 0.7, "time": {"unit": None}, "fields": {"model": "m"}}
     topics = ["same", {"name": "bare", **dict.fromkeys(shared)}, own]
     config = make_config({"events": shared, "kafka": {"topics": topics}})
-    same, bare, own = config.kafka.topics
+    same, bare, own = config.topics
     for key in shared:
         assert getattr(same, key) == getattr(config.events, key) != getattr(Events(), key)
         assert getattr(bare, key) == getattr(Events(), key)
@@ -167,7 +167,7 @@ def test_a_topic_can_replace_or_undo_every_key():
 def test_a_topics_preset_replaces_the_shared_one_and_lies_under_its_own_keys():
     shared = {"preset": "kserve", "fields": {"timestamp": "at"}, "aliases": {"a": "b"}}
     topic = {"name": "labels", "preset": "debezium", "fields": {"deleted": "gone"}}
-    [topic] = make_config({"events": shared, "kafka": {"topics": [topic]}, "join": {}}).kafka.topics
+    [topic] = make_config({"events": shared, "kafka": {"topics": [topic]}, "join": {}}).topics
     assert "model" not in topic.fields
     assert "ts_ms" in topic.fields["timestamp"]
     assert (topic.fields["deleted"], topic.aliases) == ("gone", {"a": "b"})

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from prmonitor._decode.paths import DottedPaths
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from tests.decode import reading
 from tests.decode.reading import decoder
 

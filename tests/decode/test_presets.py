@@ -6,7 +6,7 @@ import json
 import pytest
 
 from prmonitor._decode.decoder import Decoder
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
 from tests.decode.reading import Message, messages
 from tests.decode.reading import read as read_with
 from tests.support.core import NOW, Core
@@ -27,7 +27,7 @@ def b64(text):
 class Joined(Core):
     def __init__(self, *topics, **events):
         super().__init__({"events": events, "kafka": {"topics": list(topics)}, "join": True})
-        self.decoders = {t.name: Decoder(self.config, t) for t in self.config.kafka.topics}
+        self.decoders = {t.name: Decoder(self.config, t) for t in self.config.topics}
 
     def take(self, topic, *items):
         batch, rejects = self.decoders[topic].decode(messages(*items), NOW)

@@ -9,7 +9,7 @@ from confluent_kafka.serialization import MessageField
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from prmonitor._config.events import Protobuf
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode import unframed
 from prmonitor._decode.formats.descriptors import named_reader
 from prmonitor._decode.messages import Unavailable

@@ -103,7 +103,7 @@ def test_the_subject_chooses_among_contexts(registry):
     registry.add(1, PAIR)
     registry.add("/schemas/ids/1?subject=scored-value", swapped)
     config = make_config({"events": events(registry), "kafka": {"topics": ["scored"]}})
-    reader = Decoder(config, config.kafka.topics[0])
+    reader = Decoder(config, config.topics[0])
     assert Read(reader.decode(messages(framed(1, GOOD, swapped)))).pairs == [("a", "b")]
 
 

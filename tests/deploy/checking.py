@@ -1,4 +1,4 @@
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 
 
 def passes_check(config, folder):

@@ -6,8 +6,9 @@ import shutil
 import pytest
 import yaml
 
-from prmonitor._config.load import load_config
 from prmonitor._generate.rules import rule_file
+from prmonitor._settings import load_config
+from prmonitor._sources.kafka.settings import KAFKA
 from tests.deploy.checking import passes_check
 from tests.support.programs import ROOT
 from tests.support.prometheus import run
@@ -44,7 +45,7 @@ def test_prmonitor_reads_the_broker_that_the_producer_writes_to(services, mounte
     path = mounted(services["prmonitor"]["command"][1].removeprefix("--config="))
     assert passes_check(path, tmp_path)
     config = load_config(path)
-    [broker] = config.kafka.brokers
+    [broker] = KAFKA.of(config).brokers
     assert services["producer"]["command"] == ["demo", "--produce-to", broker, "--late-labels"]
     assert services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"] == f"PLAINTEXT://{broker}"
     assert mounted("/etc/prometheus/rules.yml").read_text() == rule_file(config)

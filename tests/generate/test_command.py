@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 from tests.support.programs import ROOT
 
 

@@ -11,6 +11,7 @@ from kafka import errors
 from prmonitor._errors import InputError
 from prmonitor._sources.kafka.client import connect
 from prmonitor._sources.kafka.protocol import EARLIEST, LATEST, KafkaTrouble, OutOfRange
+from prmonitor._sources.kafka.settings import KAFKA
 from prmonitor._sources.kafka.tail import last_messages
 from tests.support.broker import PASSWORD, USER
 from tests.support.core import make_config
@@ -18,7 +19,7 @@ from tests.support.programs import free_port, wait_for
 
 
 def settings(address, client, **more):
-    return make_config({"kafka": {"brokers": [address], "client": client, **more}}).kafka
+    return KAFKA.of(make_config({"kafka": {"brokers": [address], "client": client, **more}}))
 
 
 @pytest.fixture

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import pytest
 
-from prmonitor._daemon.running import SOURCES
+from prmonitor._sources import SOURCES
 from prmonitor._state import codec
 from tests.support.core import make_config
 from tests.support.examples import pairs
 from tests.support.programs import wait_for
-from tests.support.toy_source import WITH_TOY, toy_sources
+from tests.support.toy_source import WITH_TOY, Toy
 
 HIT = {"label": "a", "prediction": "a"}
 
@@ -26,14 +26,14 @@ class Rig(NamedTuple):
 def toy(tmp_path, monkeypatch):
     path = tmp_path / "toy.jsonl"
     path.touch()
-    monkeypatch.setenv("TOY_FILE", str(path))
+    monkeypatch.setattr("prmonitor._settings.SOURCES", [*SOURCES, Toy])
 
     def send(events):
         stamp = {"timestamp": time.time()}  # or a line that is read again would be a new event
         with path.open("a") as file:
             file.write("".join(json.dumps(event | stamp) + "\n" for event in events))
 
-    return Rig({}, send)
+    return Rig({"toy": str(path)}, send)
 
 
 def topic_rig(kafka, client):
@@ -82,7 +82,7 @@ class Collecting:
 
 def test_its_cursor_is_plain_its_samples_are_declared_and_it_stops_when_told(rig):
     rig.send([HIT])
-    [source] = [s for make in (*SOURCES, toy_sources) for s in make(make_config(rig.config))]
+    [source] = [s for kind in (*SOURCES, Toy) for s in kind.configured(make_config(rig.config))]
     sink = Collecting()
     thread = threading.Thread(target=source.run, args=(None, sink), daemon=True)
     thread.start()
@@ -99,7 +99,7 @@ def test_its_cursor_is_plain_its_samples_are_declared_and_it_stops_when_told(rig
 
 def test_several_sources_run_at_once(toy, kafka, daemon):
     topic = topic_rig(kafka, "confluent")
-    monitor = daemon(topic.config, state=True)
+    monitor = daemon(topic.config | toy.config, state=True)
     for run in (1, 2):
         toy.send([HIT])
         topic.send([HIT] * 10)

@@ -11,11 +11,12 @@ from decimal import Decimal
 import pytest
 import sqlalchemy as sa
 
-from prmonitor._commands.check_sql import check_sql
-from prmonitor._commands.main import main
+from prmonitor._cli.check_sql import check_sql
+from prmonitor._cli.main import main
 from prmonitor._errors import InputError
 from prmonitor._sources.sql import reader, table
 from prmonitor._sources.sql.position import step_back
+from prmonitor._sources.sql.settings import SQL
 from prmonitor._state import codec
 from tests.support.core import NOW, T0, make_config
 from tests.support.databases import PASSWORD
@@ -52,7 +53,7 @@ class Polls:
     def __call__(self, deliveries=None, **source):
         """The labels that came. Stops after that many deliveries, or else at the poll's end."""
         config = make_config(config_for(self.database, **self.source | source) | self.config)
-        self.last = reader.SqlSource(config, config.sql[0])
+        self.last = reader.SqlSource.configured(config)[0]
         self.labels, self.rejects, self.left = Counter(), [], deliveries or 10**9
         self.unfinished = []
         self.last.run(self.cursor, self)
@@ -175,7 +176,7 @@ def test_text_that_is_not_utf8_costs_only_its_row(sqlite):
     ],
 )
 def test_the_overlap_is_in_the_cursors_own_terms(sqlite, value, overlap, floor):
-    [settings] = make_config(config_for(sqlite, overlap=overlap)).sql
+    [settings] = SQL.of(make_config(config_for(sqlite, overlap=overlap)))
     assert step_back(value, settings, NOW) == floor
 
 

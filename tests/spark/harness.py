@@ -15,7 +15,7 @@ import yaml
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from prmonitor._config.load import load_config
+from prmonitor._settings import load_config
 from prmonitor._spark.command import main
 from prmonitor._spark.options import Options, check
 from tests.support.broker import QUIET, maven_jars

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from prmonitor._config.load import load_config, parse_config
 from prmonitor._events.time import DAY
+from prmonitor._settings import load_config, parse_config
+from prmonitor._sources.kafka.settings import KAFKA
 from prmonitor._spark.command import main
 from prmonitor._spark.options import warnings
 
@@ -89,9 +90,12 @@ limits: {count: 1, name_length: 5000, classes: 50}
 
     job, daemon = load_config(tmp_path / "job.yaml"), load_config(target)
     assert (daemon.join, daemon.dedupe.within) == (None, DAY)
-    [topic] = daemon.kafka.topics
+    [topic] = daemon.topics
     assert (topic.name, topic.fields, topic.group_by) == ("counts", {}, ("geo_land", "shop"))
-    assert (daemon.kafka.brokers, daemon.kafka.sasl) == (job.kafka.brokers, job.kafka.sasl)
+    assert (KAFKA.of(daemon).brokers, KAFKA.of(daemon).sasl) == (
+        KAFKA.of(job).brokers,
+        KAFKA.of(job).sasl,
+    )
     assert (daemon.classes, daemon.windows, daemon.alerts) == (job.classes, job.windows, job.alerts)
     limits = daemon.limits
     assert (limits.count, limits.name_length, limits.classes) == (10**9, 5000, 50)

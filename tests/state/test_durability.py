@@ -63,7 +63,7 @@ def test_kills_and_broker_restarts_leave_the_counts_exact(own_broker, client, da
 # Saves the offsets at each checkpoint, but the counts only once an hour.
 OFFSETS_APART = """
 import sys, time
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 from prmonitor._state.store import Store
 
 together, due = Store.checkpoint, 0

@@ -24,7 +24,7 @@ STILL = (
 )
 DIES_MIGRATING = """
 import os, signal, sys
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 from prmonitor._state import migrations
 
 def die(database, _):

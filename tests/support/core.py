@@ -4,10 +4,10 @@ import json
 
 import yaml
 
-from prmonitor._config.load import parse_config
 from prmonitor._core.monitor import Monitor
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
+from prmonitor._settings import parse_config
 from prmonitor._views.exposition import Exposition
 from prmonitor._views.families import FAMILIES
 from prmonitor._views.metrics import write_alerts, write_snapshot

@@ -3,7 +3,7 @@
 import sys
 from unittest.mock import patch
 
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 
 
 def in_batch(batch):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import yaml
 
-from prmonitor._commands.main import main
+from prmonitor._cli.main import main
 
 
 @dataclass

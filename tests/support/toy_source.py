@@ -1,14 +1,14 @@
-"""A source from outside the package: the lines of the file named in TOY_FILE."""
+"""A source from outside the package: the lines of the file that the key `toy` names."""
 
-import os
 import sys
 from pathlib import Path
 
+from prmonitor._cli.main import main
 from prmonitor._clock import wall_time
-from prmonitor._commands.main import main
-from prmonitor._daemon.running import SOURCES
+from prmonitor._config.schema import Setting
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
+from prmonitor._sources import SOURCES
 from prmonitor._sources.source import Delivery, Status
 
 WITH_TOY = ("-m", __name__)
@@ -16,7 +16,12 @@ WITH_TOY = ("-m", __name__)
 
 class Toy:
     name = "toy"
+    setting = Setting("toy", str, "")
     families = {"toy_lines": ("gauge", "Lines read.")}
+
+    @classmethod
+    def configured(cls, config):
+        return [cls(config, Path(path))] if (path := cls.setting.of(config)) else []
 
     def __init__(self, config, path):
         self._decoder, self._path, self._read = Decoder(config, config.events), path, 0
@@ -33,10 +38,6 @@ class Toy:
         return Status(True, [("toy_lines", {}, self._read)])
 
 
-def toy_sources(config):
-    return [Toy(config, Path(path))] if (path := os.environ.get("TOY_FILE")) else []
-
-
 if __name__ == "__main__":
-    SOURCES.append(toy_sources)
+    SOURCES.append(Toy)
     sys.exit(main())

@@ -20,7 +20,7 @@ class Latency(NamedTuple):
 
     @classmethod
     def of(cls, rows, slots):
-        column = rows.carried.get("latency")
+        column = rows.extra.get("latency")
         return None if column is None else cls(float(np.nansum(column * rows.events)))
 
     def plus(self, other, limits):

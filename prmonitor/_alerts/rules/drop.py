@@ -14,10 +14,9 @@ from prmonitor._alerts.new_normal import accept_entries, adopt
 from prmonitor._alerts.reference import Reference, fingerprint
 from prmonitor._alerts.rule import Acceptance, Rule, Subject, stream_of, subjects
 from prmonitor._alerts.steps import Steps, Stream
-from prmonitor._config.alerts import Alerts, Drop
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Alerts, Config, Drop
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Floats
+from prmonitor._events.columns import Floats
 from prmonitor._events.time import DAY
 from prmonitor._measures.metrics import ratio
 

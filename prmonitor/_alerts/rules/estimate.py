@@ -20,13 +20,11 @@ from prmonitor._alerts.reference import Reference
 from prmonitor._alerts.rule import Acceptance, Rule
 from prmonitor._alerts.sentence import digits_apart, moment
 from prmonitor._alerts.steps import Steps, Stream
-from prmonitor._config.alerts import Alerts, Drop, Estimates
-from prmonitor._config.carried import carried
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Alerts, Config, Drop, Estimates
 from prmonitor._count.samples import Samples
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Floats
-from prmonitor._events.segment import Segment
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import Floats
 from prmonitor._events.time import HOUR, NEVER
 from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED, Confusion
 from prmonitor._measures.estimate import estimate
@@ -67,7 +65,7 @@ class EstimateRule(Rule):
 
     @classmethod
     def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
-        read = carried(config)
+        read = config.extras
         wanted = read.mapped_scores or (read.scores and config.unlabelled == "keep")
         on = wanted if settings.estimate is UNSET else settings.estimate
         return cls(settings, reference) if on and not read.weights else None

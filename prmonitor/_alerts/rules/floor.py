@@ -15,11 +15,9 @@ from prmonitor._alerts.rule import Rule, RuleState, stream_of
 from prmonitor._alerts.second_view import second_view
 from prmonitor._alerts.sentence import describe, digits_apart, labels
 from prmonitor._alerts.steps import Steps, Stream
-from prmonitor._config.alerts import Alerts, Floor
-from prmonitor._config.carried import carried
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Alerts, Config, Floor
 from prmonitor._count.slots import Layout
-from prmonitor._events.arrays import Bools, Floats
+from prmonitor._events.columns import Bools, Floats
 from prmonitor._events.time import DAY
 from prmonitor._measures.confusion import HITS, METRICS, widen
 from prmonitor._measures.metrics import ClassMetrics, Numbers, shared_z, wilson
@@ -51,7 +49,7 @@ class FloorRule(Rule):
     def __init__(self, settings: Floor, config: Config, reference: Reference) -> None:
         self._settings, self._reference = settings, reference
         self._window = settings.window or config.middle_window
-        self._weighted = carried(config).weights
+        self._weighted = config.extras.weights
         self._cached = Layout(()), np.zeros(0)
 
     @classmethod

@@ -10,8 +10,7 @@ from prmonitor._alerts.rule import Rule, Subject, stream_of, subjects
 from prmonitor._alerts.rules.drop import DropRule
 from prmonitor._alerts.state import State
 from prmonitor._alerts.steps import Steps, Stream
-from prmonitor._config.alerts import Alerts
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Alerts, Config
 
 
 class MixRule(Rule):

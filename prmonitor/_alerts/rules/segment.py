@@ -20,12 +20,9 @@ from prmonitor._alerts.sentence import digits_apart, labels, moment, which_predi
 from prmonitor._alerts.state import State
 from prmonitor._alerts.steps import Steps
 from prmonitor._alerts.where import Where, rise
-from prmonitor._config.alerts import Alerts, Drop, Segments
-from prmonitor._config.carried import carried
-from prmonitor._config.limits import Limits
-from prmonitor._config.schema import Config
-from prmonitor._events.arrays import Floats, Ints
-from prmonitor._events.segment import Segment
+from prmonitor._config.schema import Alerts, Config, Drop, Limits, Segments
+from prmonitor._events.batch import Segment
+from prmonitor._events.columns import Floats, Ints
 from prmonitor._events.time import DAY, MINUTE, NEVER
 from prmonitor._measures.attributes import MOST_VALUES, NO_SPLIT, Attributes
 from prmonitor._measures.confusion import ACTUAL, PREDICTED
@@ -77,7 +74,7 @@ class SegmentRule(Rule):
 
     @classmethod
     def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
-        on = carried(config).attributes if settings.segment is UNSET else settings.segment
+        on = config.extras.attributes if settings.segment is UNSET else settings.segment
         return cls(settings, config.limits) if on else None
 
     def look_ahead(self, state: SegmentState, steps: Steps) -> int:

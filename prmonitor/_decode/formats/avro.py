@@ -10,7 +10,7 @@ import fastavro
 import msgspec
 from fastavro.read import LOGICAL_READERS
 
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.formats.json import too_many_parts
 from prmonitor._decode.messages import Parsed, Refused, Unavailable
 from prmonitor._decode.registry import Reference, Schema

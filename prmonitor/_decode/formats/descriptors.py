@@ -12,7 +12,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError
 
 from prmonitor._config.events import Protobuf
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.formats import open_inference
 from prmonitor._decode.formats.protobuf import Reader, varint
 from prmonitor._decode.messages import Parsed, Refused

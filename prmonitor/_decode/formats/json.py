@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.lines import Lines
 from prmonitor._decode.messages import Body, Parsed, Refused, map_or
-from prmonitor._events.arrays import Ints
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Reject
+from prmonitor._events.columns import Ints
 
 ANY_JSON = msgspec.json.Decoder()
 _DEPTH_CHANGE = np.zeros(256, np.int8)

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._decode.formats import open_inference
 from prmonitor._decode.formats.json import too_many_parts
 from prmonitor._decode.messages import Parsed, Refused

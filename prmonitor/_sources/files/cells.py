@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from prmonitor._errors import InputError
-from prmonitor._events.arrays import Bools, Ints
+from prmonitor._events.batch import Reject
 from prmonitor._events.class_sets import EMPTY_SET
-from prmonitor._events.columns import Coded, code
+from prmonitor._events.columns import Bools, Encoded, Ints, encoded
 from prmonitor._events.fields import CLASS_FIELDS, numeric
-from prmonitor._events.rejects import Reject
 from prmonitor._sources.files.content import Grid, Rows
 from prmonitor._sources.files.reading import Reading
 from prmonitor._sources.files.text import UNDECODED, is_undecoded
@@ -60,7 +59,7 @@ def cleaned(
         (columns, lines, rejects, corner), following = following, next(chunks, None)
         coded, spare = [], np.full(len(lines), len(places) > 1 and reading.options.header)
         for (field, place), column in zip(wanted, columns, strict=True):
-            texts, codes = code(column)
+            texts, codes = encoded(column)
             _check_decoded(texts, codes, lines)
             if field in numbers:
                 values = _numbers(texts, missing)
@@ -72,7 +71,7 @@ def cleaned(
                 values = [_value(text, field, missing, named) for text in texts]
             if spare.any():  # files joined end to end repeat their header
                 spare &= np.array([value == grid.names[place] for value in values])[codes]
-            coded.append(Coded(values, codes))
+            coded.append(Encoded(values, codes))
         is_total = not following and _is_total(corner) and first in _NOT_NAMES
         if first in CLASS_FIELDS:
             totals_that_are_classes |= _totals_among([coded[at] for at in classes], last=is_total)
@@ -90,7 +89,7 @@ def _is_total(text: str) -> bool:
     return text.strip(": ").lower() in _TOTALS
 
 
-def _totals_among(columns: list[Coded], *, last: bool) -> set[str]:
+def _totals_among(columns: list[Encoded], *, last: bool) -> set[str]:
     """The words for a total that these columns hold, apart from a `last` row in question."""
     return {
         value
@@ -158,13 +157,13 @@ def _check_decoded(texts: list[str], codes: Ints, lines: Ints) -> None:
         raise InputError(f"line {lines[codes == at][0]}: {str(written)[1:]} {UNDECODED}")
 
 
-def _without(column: list[Any] | Coded, missing: Collection[str]) -> list[Any] | Coded:
-    if not (missing and isinstance(column, Coded)):
+def _without(column: list[Any] | Encoded, missing: Collection[str]) -> list[Any] | Encoded:
+    if not (missing and isinstance(column, Encoded)):
         return column
-    return Coded([None if value in missing else value for value in column.values], column.codes)
+    return Encoded([None if value in missing else value for value in column.values], column.codes)
 
 
-def _taken(columns: list[Coded], lines: Ints, rejects: list[Reject], rows: Bools) -> Rows:
+def _taken(columns: list[Encoded], lines: Ints, rejects: list[Reject], rows: Bools) -> Rows:
     if rows.all():
         return Rows([*columns], lines, rejects)
-    return Rows([Coded(values, codes[rows]) for values, codes in columns], lines[rows], rejects)
+    return Rows([Encoded(values, codes[rows]) for values, codes in columns], lines[rows], rejects)

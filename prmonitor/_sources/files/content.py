@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from prmonitor._events.arrays import Ints
-from prmonitor._events.columns import Coded
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Reject
+from prmonitor._events.columns import Encoded, Ints
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ def numbered(width: int) -> list[str]:
 
 
 class Rows(NamedTuple):
-    columns: list[list[Any] | Coded]
+    columns: list[list[Any] | Encoded]
     lines: Ints
     rejects: list[Reject]
     corner: str = ""  # the last row's first cell, which may say that the row holds totals

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from prmonitor._events.columns import Coded, code
+from prmonitor._events.columns import Encoded, encoded
 
 _WORD = 8
 _LONGEST_CELL = 128  # bytes; every cell of a column is padded to its longest
@@ -14,7 +14,7 @@ _MASKS = np.tri(_LONGEST_CELL + 1, _LONGEST_CELL, -1, np.uint8)  # by length, th
 
 def cut_columns(
     block: str, delimiter: str, width: int, places: Sequence[int]
-) -> list[Coded] | None:
+) -> list[Encoded] | None:
     """What `csv` would give, bar spaces; None unless every line has `width` simple cells."""
     data = np.frombuffer(block.encode(errors="surrogateescape") + bytes(_LONGEST_CELL), np.uint8)
     line_ends = data == ord("\n")
@@ -42,14 +42,14 @@ def cut_columns(
         cells, kept = texts[starts], _MASKS[:, :size].view(f"S{size}")[lengths, 0]
         cells.view(np.uint8)[:] *= kept.view(np.uint8)
         values, codes = (
-            _code_words(cells.view(np.uint64)) if size == _WORD else code(cells.tolist())
+            _code_words(cells.view(np.uint64)) if size == _WORD else encoded(cells.tolist())
         )
-        columns.append(Coded([value.decode(errors="surrogateescape") for value in values], codes))
+        columns.append(Encoded([value.decode(errors="surrogateescape") for value in values], codes))
     return columns
 
 
-def _code_words(cells: NDArray[np.uint64]) -> Coded:
+def _code_words(cells: NDArray[np.uint64]) -> Encoded:
     """Sorting, which numpy vectorises, is several times quicker here than `np.unique`."""
     ordered = np.sort(cells)
     words = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    return Coded(words.view(f"S{_WORD}").tolist(), words.searchsorted(cells))
+    return Encoded(words.view(f"S{_WORD}").tolist(), words.searchsorted(cells))

@@ -9,8 +9,8 @@ from operator import itemgetter
 
 import numpy as np
 
-from prmonitor._events.columns import Coded, code
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Reject
+from prmonitor._events.columns import Encoded, encoded
 from prmonitor._sources.files.columns import HEADER_WITHIN, find_header
 from prmonitor._sources.files.content import Grid, Options, Rows, numbered
 from prmonitor._sources.files.cutting import cut_columns
@@ -86,7 +86,7 @@ def _read(
         done, block = done + size, ""
 
 
-def _regular(block: str, delimiter: str, width: int, places: Sequence[int]) -> list[Coded] | None:
+def _regular(block: str, delimiter: str, width: int, places: Sequence[int]) -> list[Encoded] | None:
     """The columns, if every line is one row of the header's width."""
     if columns := cut_columns(block, delimiter, width, places):
         return columns
@@ -96,11 +96,11 @@ def _regular(block: str, delimiter: str, width: int, places: Sequence[int]) -> l
     except csv.Error:
         return None
     if len(rows) == block.count("\n") and set(map(len, rows)) == {width}:
-        return [code(list(map(itemgetter(place), rows))) for place in places]
+        return [encoded(list(map(itemgetter(place), rows))) for place in places]
     return None
 
 
-def _may_have_blank_row(columns: list[Coded]) -> bool:
+def _may_have_blank_row(columns: list[Encoded]) -> bool:
     """Whether some row is blank in all of these columns. Only `_irregular` sees its others."""
     blank = [np.array([not value.strip() for value in values])[codes] for values, codes in columns]
     return bool(np.all(blank, axis=0).any())

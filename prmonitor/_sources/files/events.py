@@ -12,8 +12,7 @@ from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages, Parsed, Table
 from prmonitor._decode.paths import is_plain
 from prmonitor._errors import InputError
-from prmonitor._events.arrays import Ints
-from prmonitor._events.columns import Coded, spelled_out
+from prmonitor._events.columns import Encoded, Ints, values_of
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._sources.files.cells import cleaned
 from prmonitor._sources.files.columns import find_columns, no_column
@@ -101,7 +100,7 @@ def _from_columns(
         named = dict(zip(found, columns, strict=True))
         if not events and len(lines):
             events = reading.with_time_format(_distinct(named.get("timestamp", [])))
-        named |= {f: Coded([value], np.zeros_like(lines)) for f, value in constants.items()}
+        named |= {f: Encoded([value], np.zeros_like(lines)) for f, value in constants.items()}
         table, seen = Table(named, lines, rejects), reading.taken.seen
         yield build_batch(table, reading.config, events or reading.events, seen=seen)
 
@@ -114,7 +113,7 @@ def _through_messages(grid: Grid, reading: Reading, found: dict[str, int]) -> It
     keys = {field: name for (field, _), name in zip(places, names, strict=True) if field}
     decoder = None
     for columns, lines, rejects, _ in cleaned(grid, reading, places):
-        cells = dict(zip(names, map(spelled_out, columns), strict=True))
+        cells = dict(zip(names, map(values_of, columns), strict=True))
         times = cells.get(keys.get("timestamp", ""), [])
         decoder = decoder or Decoder(reading.config, reading.mapping(keys, times))
         values = zip(*map(msgspec.to_builtins, cells.values()), strict=True)
@@ -172,8 +171,8 @@ def _placed(decoded: Decoded, lines: Ints) -> Decoded:
     )
 
 
-def _distinct(column: list[Any] | Coded) -> list[Any]:
-    return column.values if isinstance(column, Coded) else column
+def _distinct(column: list[Any] | Encoded) -> list[Any]:
+    return column.values if isinstance(column, Encoded) else column
 
 
 def _follow(value: Any, keys: tuple[str, ...]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from prmonitor._errors import InputError
-from prmonitor._events.columns import Coded
+from prmonitor._events.columns import Encoded
 from prmonitor._sources.files.content import Grid, Rows
 
 _ROWS_AT_ONCE = 250_000
@@ -64,7 +64,7 @@ def _columns(table: Any, name: str) -> tuple[list[Any], list[Any]]:
     )
 
 
-def _column(values: Any) -> list[Any] | Coded:
+def _column(values: Any) -> list[Any] | Encoded:
     """Arrow is several times quicker, but may be absent, and holds only one type in a column."""
     with suppress(ImportError, ValueError, TypeError, NotImplementedError, OverflowError):
         import pyarrow as pa

@@ -9,15 +9,12 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from prmonitor._config.carried import carried, is_multilabel
-from prmonitor._config.limits import Limits
-from prmonitor._config.schema import Config, Join
+from prmonitor._config.schema import Config, Join, Limits
 from prmonitor._config.units import Duration
 from prmonitor._decode.build import Decoded
 from prmonitor._errors import InputError
-from prmonitor._events.batch import Batch
+from prmonitor._events.batch import Batch, Reject
 from prmonitor._events.fields import CLASS_FIELDS
-from prmonitor._events.rejects import Reject
 from prmonitor._events.time import DAY
 from prmonitor._sources.files.columns import flag, listed
 from prmonitor._sources.files.content import Content, Options
@@ -57,9 +54,9 @@ class Inputs:
         self.rejected = 0
         self.rejects: list[dict[str, Any]] = []  # the first ones
         self.reasons: Counter[str] = Counter()
-        self.taken = Taken(multilabel=is_multilabel(config))
+        self.taken = Taken(multilabel=config.multilabel)
         self._paths, self._timed, self._sides = paths, timed, sides
-        options = dataclasses.replace(options, empty_rows=is_multilabel(config))
+        options = dataclasses.replace(options, empty_rows=config.multilabel)
         self._options = [options] * len(paths)
         self._lengths: list[int] = []  # of files that are paired by position
         self._pipes: dict[str, Opened] = {}
@@ -72,7 +69,7 @@ class Inputs:
                 self._choose_sides(stack)
             elif not self.config.join and (len(self._paths) > 1 or self.config.references):
                 kinds = [self._halves(at, stack) for at in range(len(self._paths))]
-                estimable = {"prediction"} in kinds or carried(self.config).mapped_scores
+                estimable = {"prediction"} in kinds or self.config.extras.mapped_scores
                 if all({field} in kinds for field in CLASS_FIELDS):
                     self.config = replace(self.config, join=Join(FOR_EVER))
                 elif self.config.references and estimable:

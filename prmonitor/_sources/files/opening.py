@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
-from prmonitor._config.limits import Limits
+from prmonitor._config.schema import Limits
 from prmonitor._errors import InputError
 from prmonitor._sources.files.content import Content, Options
 from prmonitor._sources.files.delimited import read_delimited

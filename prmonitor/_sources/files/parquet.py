@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from prmonitor._errors import InputError
-from prmonitor._events.columns import Coded
+from prmonitor._events.columns import Encoded
 from prmonitor._sources.files.content import Grid, Options, Rows
 
 _ROWS_AT_ONCE = 100_000
@@ -33,7 +33,7 @@ def read_grid(stream: IO[bytes], options: Options, chosen: Mapping[str, str]) ->
     return Grid(names, read, "row", typed=True)
 
 
-def from_arrow(array: Any) -> list[Any] | Coded:
+def from_arrow(array: Any) -> list[Any] | Encoded:
     if pa.types.is_dictionary(array.type):
         values = array.dictionary  # pyarrow cannot take from the views that polars makes
         values = values.cast(pa.string()) if pa.types.is_string_view(values.type) else values
@@ -51,7 +51,7 @@ def from_arrow(array: Any) -> list[Any] | Coded:
     elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
         array = array.cast(pa.string())  # times come out as ISO 8601
     coded = array.dictionary_encode(null_encoding="encode")
-    return Coded(coded.dictionary.to_pylist(), np.asarray(coded.indices, np.int64))
+    return Encoded(coded.dictionary.to_pylist(), np.asarray(coded.indices, np.int64))
 
 
 @contextmanager

@@ -38,7 +38,7 @@ class Reading:
         cls, path: str, config: Config, options: Options, *, timed: bool, taken: Taken | None = None
     ) -> Self:
         """A dump of a topic is mapped as that topic is, but is never framed."""
-        topics = config.kafka.topics if config.kafka else ()
+        topics = config.topics
         named = [t for t in topics if len(topics) == 1 or Path(path).name.startswith(f"{t.name}.")]
         events = max(named, key=lambda topic: len(topic.name)) if named else config.events
         attributes = {name: name for name in options.attributes if name not in PLAIN_FIELDS}

@@ -8,7 +8,7 @@ import numpy as np
 
 from prmonitor._decode.build import Decoded
 from prmonitor._errors import InputError
-from prmonitor._events.columns import Coded
+from prmonitor._events.columns import Encoded
 from prmonitor._events.fields import CLASS_FIELDS, PLAIN_FIELDS
 from prmonitor._sources.files.columns import find_columns, listed, no_column
 from prmonitor._sources.files.content import Content, Grid, Options
@@ -85,7 +85,7 @@ class Positions:
             places = lines - self._start
         self.rows = int(places.max(initial=self.rows))
         ids = places[: len(batch)].astype(str).astype(object)
-        carried = dict(batch.carried)
-        if "example_id" in carried:
-            carried["example_id"] = Coded(ids.tolist(), np.arange(len(ids)))
-        return Decoded(dataclasses.replace(batch, id=ids, carried=carried), rejects)
+        extra = dict(batch.extra)
+        if "example_id" in extra:
+            extra["example_id"] = Encoded(ids.tolist(), np.arange(len(ids)))
+        return Decoded(dataclasses.replace(batch, id=ids, extra=extra), rejects)

@@ -1,7 +1,7 @@
 """Chooses the client library, and loads only that one."""
 
-from prmonitor._config.sources import Kafka
 from prmonitor._sources.kafka.protocol import BATCH, Client, KafkaTrouble
+from prmonitor._sources.kafka.settings import Kafka
 
 __all__ = ["BATCH", "KafkaTrouble", "connect"]
 

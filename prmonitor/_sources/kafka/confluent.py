@@ -18,7 +18,6 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
-from prmonitor._config.sources import Kafka
 from prmonitor._decode.messages import Messages
 from prmonitor._errors import InputError
 from prmonitor._sources.kafka.protocol import (
@@ -34,6 +33,7 @@ from prmonitor._sources.kafka.protocol import (
     TopicInfo,
     bad_credentials,
 )
+from prmonitor._sources.kafka.settings import Kafka
 
 _NO_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 _BYTES_AT_ONCE = 16 * 2**20

@@ -14,7 +14,6 @@ import numpy as np
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
 from kafka.structs import OffsetAndMetadata
 
-from prmonitor._config.sources import Kafka
 from prmonitor._decode.messages import Messages
 from prmonitor._errors import InputError
 from prmonitor._sources.kafka.protocol import (
@@ -28,6 +27,7 @@ from prmonitor._sources.kafka.protocol import (
     TopicInfo,
     bad_credentials,
 )
+from prmonitor._sources.kafka.settings import Kafka
 
 _READ_COMMITTED = 1
 _TUNING = {"isolation_level": "read_committed", "allow_auto_create_topics": False}

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmonitor._events.arrays import Ints
-from prmonitor._events.batch import Batch, concatenate
-from prmonitor._events.rejects import Reject
+from prmonitor._events.batch import Batch, Reject, concatenate
+from prmonitor._events.columns import Ints
 from prmonitor._events.time import NEVER
 from prmonitor._sources.kafka.protocol import Partition
 

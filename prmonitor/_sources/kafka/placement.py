@@ -15,6 +15,7 @@ from prmonitor._sources.kafka.protocol import (
     TopicInfo,
     partitions_of,
 )
+from prmonitor._sources.kafka.settings import KAFKA
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +28,11 @@ class Placement(NamedTuple):
 
 def first_time(config: Config, now: int) -> int:
     """EARLIEST, LATEST or the time from which to read a topic that is new to this daemon."""
-    assert config.kafka
-    if config.kafka.start == "latest":
+    kafka = KAFKA.of(config)
+    assert kafka
+    if kafka.start == "latest":
         return LATEST
-    if config.kafka.start == "earliest" or config.longest_span is None:
+    if kafka.start == "earliest" or config.longest_span is None:
         return EARLIEST
     return max(now - config.longest_span - (config.join.wait if config.join else 0), 0)
 

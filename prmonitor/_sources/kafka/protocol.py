@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 
 from prmonitor._decode.messages import Messages
-from prmonitor._events.arrays import Ints
+from prmonitor._events.columns import Ints
 
 EARLIEST, LATEST = -2, -1
 TIMEOUT = 5  # seconds, for any one request

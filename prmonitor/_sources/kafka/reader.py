@@ -6,15 +6,15 @@ from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from prmonitor._clock import wall_time
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Config, Setting
 from prmonitor._decode.build import Decoded, matches_ids
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Unavailable
-from prmonitor._events.arrays import Ints
 from prmonitor._events.batch import Batch
+from prmonitor._events.columns import Ints
 from prmonitor._sources.kafka.client import connect
 from prmonitor._sources.kafka.merge import PartitionMerger, PartitionOffset, Piece, Released
 from prmonitor._sources.kafka.placement import first_time, place
@@ -30,6 +30,7 @@ from prmonitor._sources.kafka.protocol import (
     Records,
     TopicInfo,
 )
+from prmonitor._sources.kafka.settings import KAFKA, Kafka
 from prmonitor._sources.pieces import cuts_by_size, decode_in_pieces
 from prmonitor._sources.source import Delivery, Sink, Status
 
@@ -41,6 +42,7 @@ _CHECK_IDLE_EVERY = 4.0
 
 class KafkaSource:
     name = "kafka"
+    setting: ClassVar[Setting[Any]] = KAFKA
     families = {
         "kafka_up": ("gauge", "1 while Kafka answers."),
         "kafka_partitions": ("gauge", "Partitions of the topic; 0 while it does not exist."),
@@ -51,16 +53,20 @@ class KafkaSource:
         ),
     }
 
-    def __init__(self, config: Config) -> None:
-        assert config.kafka
-        self._config, self._settings = config, config.kafka
-        self._decoders = {topic.name: Decoder(config, topic) for topic in config.kafka.topics}
+    @classmethod
+    def configured(cls, config: Config) -> list[Self]:
+        settings = KAFKA.of(config)
+        return [cls(config, settings)] if settings else []
+
+    def __init__(self, config: Config, settings: Kafka) -> None:
+        self._config, self._settings = config, settings
+        self._decoders = {topic.name: Decoder(config, topic) for topic in settings.topics}
         # A row with an id costs ten times as much, once it is in the ledger.
         self._most_held = 80_000 if matches_ids(config) else 400_000
         self._up = False
         self._sizes: dict[str, int] = {}
         self._lag: dict[Partition, int] = {}
-        self._merger = PartitionMerger(config.kafka.merge_wait / 1000)
+        self._merger = PartitionMerger(settings.merge_wait / 1000)
         self._backlog: dict[Partition, int] = {}  # where it ends, in partitions not yet there
         self._paused: set[Partition] = set()
         self._interrupted: set[Partition] = set()  # paused since the last poll

@@ -3,7 +3,6 @@
 import time
 from contextlib import closing
 
-from prmonitor._config.sources import Kafka
 from prmonitor._errors import InputError
 from prmonitor._sources.kafka.client import connect
 from prmonitor._sources.kafka.protocol import (
@@ -14,6 +13,7 @@ from prmonitor._sources.kafka.protocol import (
     Records,
     partitions_of,
 )
+from prmonitor._sources.kafka.settings import Kafka
 
 
 def last_messages(settings: Kafka, topic: str, count: int) -> list[Records]:

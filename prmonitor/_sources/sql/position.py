@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from prmonitor._config.sources import Sql
-from prmonitor._events.arrays import Bools
+from prmonitor._events.columns import Bools
 from prmonitor._events.time import EPOCH, MINUTE
+from prmonitor._sources.sql.settings import Sql
 
 _KINDS: dict[str, Any] = {"int": int, "float": float, "Decimal": Decimal, "str": str}
 _KINDS |= {"datetime": datetime.fromisoformat, "date": date.fromisoformat}

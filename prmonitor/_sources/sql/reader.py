@@ -4,14 +4,13 @@ import logging
 import time
 from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from msgspec.structs import replace
 
 from prmonitor._clock import wall_time
 from prmonitor._config.expressions import parse_expression
-from prmonitor._config.schema import Config
-from prmonitor._config.sources import Sql
+from prmonitor._config.schema import Config, Setting
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 from prmonitor._decode.times import parse_times
@@ -20,6 +19,7 @@ from prmonitor._events.batch import Batch
 from prmonitor._sources.pieces import cuts_by_size, decode_in_pieces
 from prmonitor._sources.source import Delivery, Sink, Status
 from prmonitor._sources.sql.position import Position, SqlTrouble, Unsuitable, step_back
+from prmonitor._sources.sql.settings import SQL, Sql
 
 if TYPE_CHECKING:
     from prmonitor._sources.sql.table import Page
@@ -31,10 +31,15 @@ _BACKLOG = 20_000  # new rows in one poll
 
 
 class SqlSource:
+    setting: ClassVar[Setting[Any]] = SQL
     families = {
         "sql_up": ("gauge", "1 while the table or query can be read."),
         "sql_rows_total": ("counter", "New and updated rows that have been read."),
     }
+
+    @classmethod
+    def configured(cls, config: Config) -> list[Self]:
+        return [cls(config, settings) for settings in SQL.of(config)]
 
     def __init__(self, config: Config, settings: Sql) -> None:
         if not find_spec("sqlalchemy"):

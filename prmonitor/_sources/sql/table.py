@@ -12,10 +12,10 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy.sql import quoted_name
 
-from prmonitor._config.sources import Sql
 from prmonitor._decode.messages import map_or
 from prmonitor._errors import InputError
 from prmonitor._sources.sql.position import SqlTrouble, Unsuitable
+from prmonitor._sources.sql.settings import Sql
 
 PAGE = 10_000
 _QUERY_FOR = 1.0  # seconds; a query left open keeps SQLite's writers out, and holds up a vacuum

@@ -5,9 +5,9 @@ from argparse import ArgumentParser
 import pandas as pd
 import pytest
 
-from prmonitor._commands.file_arguments import add_file_arguments, open_inputs
-from prmonitor._config.carried import Carried, carried
-from prmonitor._events.columns import spelled_out
+from prmonitor._cli.file_arguments import add_file_arguments, open_inputs
+from prmonitor._config.schema import Extras
+from prmonitor._events.columns import values_of
 from prmonitor._offline.references import read_reference
 from tests.support.files import as_csv, as_jsonl, report, save
 
@@ -37,14 +37,14 @@ def test_flags_name_the_carried_columns(tmp_path, how):
     SAVERS[how](path := tmp_path / "events")
     with opened(path, *FLAGS) as inputs:
         [batch] = inputs.batches()
-    assert {name: spelled_out(column) for name, column in batch.carried.items()} == {
+    assert {name: values_of(column) for name, column in batch.extra.items()} == {
         "score": [0.9, 0.25],
         "score_of": ["spam", "spam"],
         "weight": [2, 0.5],
         "attribute/user's language": ["pt", "en"],
     }
     assert batch.predicted.tolist() == batch.actual.tolist()
-    assert carried(inputs.config) == Carried(True, True, True, ("user's language",), False)
+    assert inputs.config.extras == Extras(True, True, True, ("user's language",), False)
 
 
 def test_a_column_that_is_named_must_be_there(tmp_path):
@@ -58,4 +58,4 @@ def test_flags_apply_to_the_reference_which_may_lack_the_extras(tmp_path):
         [batch], _ = read_reference(
             inputs.config.alerts.drop.reference, inputs.config, inputs.options
         )
-    assert (batch.classes[batch.predicted[0]], batch.carried["score"][0]) == ("spam", 0.75)
+    assert (batch.classes[batch.predicted[0]], batch.extra["score"][0]) == ("spam", 0.75)

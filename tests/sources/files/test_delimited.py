@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prmonitor._events.columns import spelled_out
+from prmonitor._events.columns import values_of
 from prmonitor._sources.files import text
 from prmonitor._sources.files.cutting import cut_columns
 from tests.support.files import configured, report, save
@@ -88,7 +88,7 @@ def test_numpy_cuts_as_csv_does_or_declines(rows):
     columns = cut_columns(block, ",", 2, [0, 1])
     assert columns or not {cell for row in rows for cell in row} <= set(CELLS[:4])
     if columns:
-        cut = zip(*(spelled_out(column) for column in columns), strict=True)
+        cut = zip(*(values_of(column) for column in columns), strict=True)
         assert list(map(list, cut)) == list(csv.reader(io.StringIO(block)))
 
 

@@ -12,10 +12,11 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress
 
-from prmonitor._config.load import load_config, presets
+from prmonitor._config.load import presets
 from prmonitor._core.monitor import Snapshot
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, PLAIN_FIELDS, flags
+from prmonitor._settings import load_config
 from prmonitor._sources.files.content import Options
 from prmonitor._sources.files.inputs import FOR_EVER, Inputs
 from prmonitor._views.input_warnings import FLAGS, guarded, signs
@@ -139,10 +140,10 @@ def open_inputs(arguments: Namespace, *, timed: bool) -> Iterator[Inputs]:
 
 def _as_config(arguments: Namespace, columns: dict[str, str]) -> dict[str, Any]:
     """The flags that stand for keys. A column may be called anything, so its name is quoted."""
-    carried = {f.name: columns[f.name] for f in FIELDS if f.carried and f.name in columns}
+    extra = {f.name: columns[f.name] for f in FIELDS if f.extra and f.name in columns}
     attributes = {name: name for name in arguments.attribute or () if name not in PLAIN_FIELDS}
     events = {
-        "fields": {f: json.dumps(c) if c else None for f, c in (attributes | carried).items()},
+        "fields": {f: json.dumps(c) if c else None for f, c in (attributes | extra).items()},
         "attributes": arguments.attribute,
         "examples": arguments.examples,
         "threshold": arguments.threshold is not None and str(arguments.threshold),

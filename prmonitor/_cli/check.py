@@ -12,23 +12,22 @@ import numpy as np
 from msgspec.structs import replace
 from rich.text import Text
 
+from prmonitor._cli.check_sql import check_sql
 from prmonitor._clock import wall_time
-from prmonitor._commands.check_sql import check_sql
-from prmonitor._config.carried import mappings
 from prmonitor._config.events import Topic
-from prmonitor._config.load import load_config
 from prmonitor._config.schema import Config
-from prmonitor._config.sources import Kafka
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages, Unavailable
 from prmonitor._errors import InputError
 from prmonitor._offline.references import load_references
+from prmonitor._settings import load_config
 from prmonitor._sources.files.columns import find_columns
 from prmonitor._sources.files.content import Documents, Options
 from prmonitor._sources.files.events import read_events
 from prmonitor._sources.files.opening import blaming, display_name, open_content
 from prmonitor._sources.files.reading import Reading
 from prmonitor._sources.kafka.client import KafkaTrouble, connect
+from prmonitor._sources.kafka.settings import KAFKA, Kafka
 from prmonitor._sources.kafka.tail import last_messages
 from prmonitor._views.input_warnings import CONFIG, class_signs, guarded
 from prmonitor._views.sample import Part, SampleTotals, explain, line, warning
@@ -53,24 +52,24 @@ def run(arguments: argparse.Namespace) -> int:
     load_references(config)
     if arguments.topic is not None:
         config = _with_one_topic(config, arguments.topic)
-    for events in mappings(config):
+    for events in config.mappings:
         _guard(config, SampleTotals(), Decoder(config, events).seen)  # or a missing extra shows
     show([line(f"{arguments.config} is valid.", "bold")], sys.stdout)
     show(map(warning, config.warnings()), sys.stdout)
     if arguments.sample:
         _check_sample(config, arguments.sample)
-    elif config.kafka:
-        _check_topics(config, config.kafka)
+    elif kafka := KAFKA.of(config):
+        _check_topics(config, kafka)
     if not arguments.sample and arguments.topic is None:
         check_sql(config)
     return 0
 
 
 def _with_one_topic(config: Config, name: str) -> Config:
-    topics = {topic.name: topic for topic in config.kafka.topics} if config.kafka else {}
-    if not config.kafka or name not in topics:
+    kafka, topics = KAFKA.of(config), {topic.name: topic for topic in config.topics}
+    if not kafka or name not in topics:
         raise InputError(f"--topic: {name!r} is not among kafka.topics ({', '.join(topics)})")
-    return replace(config, kafka=replace(config.kafka, topics=(topics[name],)))
+    return KAFKA.replaced(config, replace(kafka, topics=(topics[name],)))
 
 
 def _check_sample(config: Config, path: str) -> None:

@@ -10,12 +10,12 @@ from contextlib import suppress
 from confluent_kafka import Producer
 
 from prmonitor._alerts.incidents import incidents
+from prmonitor._cli.run import add_listen
 from prmonitor._clock import wall_time
-from prmonitor._commands.run import add_listen
-from prmonitor._config.load import parse_config
 from prmonitor._config.units import Address
 from prmonitor._daemon.logs import set_up_logging
 from prmonitor._daemon.service import Service
+from prmonitor._settings import parse_config
 from prmonitor._sources.fruit import BREAKS_AT, LABEL_DELAY, fruit_stream
 from prmonitor._views.report import Json, models_report
 

@@ -6,8 +6,8 @@ from functools import cache, partial
 
 import numpy as np
 
-from prmonitor._commands import file_arguments as files
-from prmonitor._commands.outcome import Outcome, deliver, file_names
+from prmonitor._cli import file_arguments as files
+from prmonitor._cli.outcome import Outcome, deliver, file_names
 from prmonitor._config.schema import Config
 from prmonitor._core.models import References
 from prmonitor._events.batch import Batch, concatenate

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import aiohttp
 
-from prmonitor._config.section import check_url
+from prmonitor._config.units import check_url
 from prmonitor._errors import InputError
 from prmonitor._views.terminal import count, plain
 

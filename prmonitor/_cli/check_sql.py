@@ -18,7 +18,7 @@ _ROWS = 5
 
 def check_sql(config: Config) -> None:
     """A config is often checked far from its database, so its absence is no error."""
-    for source in [SqlSource(config, settings) for settings in config.sql]:
+    for source in SqlSource.configured(config):
         name = source.settings.name
         show([Text(), line(f"The first rows of sql {name}:", "bold")], sys.stdout)
         try:

@@ -3,9 +3,9 @@
 import argparse
 import sys
 
-from prmonitor._config.load import load_config
 from prmonitor._generate.dashboard import dashboard_file
 from prmonitor._generate.rules import rule_file
+from prmonitor._settings import load_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from prmonitor._commands.outcome import Outcome
+from prmonitor._cli.outcome import Outcome
 from prmonitor._views.report import Json
 from prmonitor._views.terminal import count, plain
 

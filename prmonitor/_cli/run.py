@@ -4,11 +4,11 @@ import argparse
 import asyncio
 import logging
 
-from prmonitor._config.daemon import Http
-from prmonitor._config.load import load_config
+from prmonitor._config.schema import Http
 from prmonitor._config.units import Address
 from prmonitor._daemon.logs import set_up_logging
 from prmonitor._daemon.service import Service
+from prmonitor._settings import load_config
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,10 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from prmonitor._commands import file_arguments as files
-from prmonitor._commands.compare import with_comparison
-from prmonitor._commands.outcome import Outcome, deliver, file_names
-from prmonitor._config.alerts import Floor
-from prmonitor._config.carried import carried
-from prmonitor._config.schema import Config
+from prmonitor._cli import file_arguments as files
+from prmonitor._cli.compare import with_comparison
+from prmonitor._cli.outcome import Outcome, deliver, file_names
+from prmonitor._config.schema import Config, Floor
 from prmonitor._measures.confusion import METRICS
 from prmonitor._offline.comparison import compare_files
 from prmonitor._offline.references import load_references
@@ -59,7 +57,7 @@ def outcome(arguments: Namespace) -> Outcome:
         files.progress_bar("Reading", inputs.size) as advance,
     ):
         config = _with_floor(inputs.config, arguments.floor)
-        wanted = arguments.reference or config.unlabelled == "keep" or carried(config).mapped_scores
+        wanted = arguments.reference or config.unlabelled == "keep" or config.extras.mapped_scores
         references = load_references(config, inputs.options) if wanted else None
         batches = list(inputs.batches(advance)) if arguments.compare else inputs.batches(advance)
         counted = totals(batches, config, references)

@@ -1,0 +1,35 @@
+"""Loads the whole config: the shared sections, and those that each part declares for itself."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from prmonitor._config.load import parse
+from prmonitor._config.schema import Config, Setting
+from prmonitor._errors import InputError
+from prmonitor._sources import SOURCES
+
+
+def settings() -> dict[type, list[Setting[Any]]]:
+    """The declared keys, by the section that they go in."""
+    return {Config: [source.setting for source in SOURCES]}
+
+
+def parse_config(text: str | bytes, flags: dict[str, Any] | None = None) -> Config:
+    """`flags` are sections that override those in the text, except for its own `join`."""
+    return parse(text, settings(), flags or {})
+
+
+def load_config(
+    path: str | Path | Mapping[str, Any] | None, flags: dict[str, Any] | None = None
+) -> Config:
+    """From a file, from a dict of the same shape, or with None from the defaults."""
+    if path is None or isinstance(path, Mapping):
+        return parse_config(json.dumps(dict(path or {}), ensure_ascii=False, default=str), flags)
+    try:
+        return parse_config(Path(path).read_bytes(), flags)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
