@@ -13,18 +13,15 @@ from river import metrics, utils
 
 from benchmarks.harness import cpu_seconds, show
 from benchmarks.streams import batches, messages
-from prmonitor._core.models import without_rules
-from prmonitor._core.monitor import Monitor
+from prmonitor._daemon.daemon import FAMILIES
 from prmonitor._daemon.engine import tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
+from prmonitor._pipeline.pipeline import Pipeline
 from prmonitor._settings import parse_config
-from prmonitor._sources.kafka.client import BATCH
-from prmonitor._state.daemon_records import DaemonRecord
+from prmonitor._sources.kafka.protocol import BATCH
 from prmonitor._state.store import Store
 from prmonitor._views.exposition import Exposition
-from prmonitor._views.families import FAMILIES
-from prmonitor._views.metrics import write_snapshot
 
 CONFIG = parse_config("alerts: {floor: 0.7}")
 EVENTS, PEER_EVENTS = 1_000_000, 100_000
@@ -32,7 +29,7 @@ NOW = 2 * 10**12
 
 
 def count(parts, config=CONFIG):
-    monitor, decoder = Monitor(config), Decoder(config, config.events)
+    monitor, decoder = Pipeline(config), Decoder(config, config.events)
     for part in parts:
         monitor.add(decoder.decode(Messages(part), NOW).batch, NOW)
     return monitor

@@ -4,14 +4,15 @@ import numpy as np
 
 from benchmarks.harness import show
 from benchmarks.simulation import frequencies, healthy_recalls
+from prmonitor._aggregate.accumulators.confusion import Cells
+from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._alerts.diagnosis import MIX, OVER, SWAPPED, UNDER, diagnose
 from prmonitor._alerts.steps import Span
-from prmonitor._count.slots import Layout
 from prmonitor._events.batch import Segment
-from prmonitor._measures.confusion import ACTUAL, PREDICTED, Cells
+from prmonitor._stats.metrics import ACTUAL, PREDICTED
 
 TARGETS = {UNDER: 0.95, OVER: 0.95, MIX: 0.95, SWAPPED: 0.85}
-LAYOUT = Layout((Segment("m"), f"{rank:02}") for rank in range(20))
+LAYOUT = SeriesIndex((Segment("m"), f"{rank:02}") for rank in range(20))
 
 
 def share_right(cause, trials, seed=0):
@@ -27,7 +28,7 @@ def share_right(cause, trials, seed=0):
         stream = ACTUAL if cause in (UNDER, SWAPPED) else PREDICTED, own
         found = diagnose(LAYOUT, stream, span, _counts(before), 0.9)
         named = cause != SWAPPED or found.missed_as[0][0] == LAYOUT.names[partner]
-        right += found.finding == cause and named
+        right += found.annotations == cause and named
     return right / trials
 
 

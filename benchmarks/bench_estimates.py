@@ -11,14 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import cpu_seconds, show
-from prmonitor._core.references import references_of
 from prmonitor._events.batch import NO_CLASS, concatenate
-from prmonitor._measures.estimate import estimate
-from prmonitor._measures.strata import Sample
+from prmonitor._offline.references import references_of
 from prmonitor._offline.replay import EVERYTHING, backtest, totals
 from prmonitor._settings import parse_config
 from prmonitor._sources.files.content import Options
 from prmonitor._sources.files.inputs import Inputs
+from prmonitor._stats.estimate import estimate
 from prmonitor._views.report import models_report
 from tests.support.programs import CACHE, ROOT
 

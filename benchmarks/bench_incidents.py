@@ -4,16 +4,16 @@ import numpy as np
 
 from benchmarks import faults, labels
 from benchmarks.harness import show
+from prmonitor._aggregate.accumulators.attributes import Attributes
+from prmonitor._aggregate.aggregate import Rows
+from prmonitor._alerts.causes import likeliest, odds_by_value
 from prmonitor._alerts.incidents import incidents
-from prmonitor._alerts.where import likeliest, odds_by_value
 from prmonitor._config.schema import Limits
 from prmonitor._events.columns import Encoded
 from prmonitor._events.time import DAY, HOUR
-from prmonitor._measures.attributes import Attributes
-from prmonitor._measures.confusion import ACTUAL
-from prmonitor._measures.measure import Rows
 from prmonitor._offline.replay import backtest
-from prmonitor._views.comparison import MARGIN, Side, comparison
+from prmonitor._stats.metrics import ACTUAL
+from prmonitor._views.comparison import MARGIN, VersionCounts, comparison
 
 FIRST_SEED = 2000  # the code was tuned on lower ones
 KINDS = [faults.taken_for, faults.missed, faults.swap, faults.fallback, faults.everything]
@@ -131,7 +131,7 @@ def polled(random, wrong, labels_a_class, polls=60):
     for _ in range(polls):
         matrices += random.multinomial(size, chances)
         sides = {
-            version: Side("abcdefghijkl", np.array([m.sum(0), m.sum(1), m.diagonal()]))
+            version: VersionCounts("abcdefghijkl", np.array([m.sum(0), m.sum(1), m.diagonal()]))
             for version, m in zip("12", matrices, strict=True)
         }
         if comparison(sides, margin=0 if wrong == 0.1 else MARGIN)["verdict"] == "worse":

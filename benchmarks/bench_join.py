@@ -10,13 +10,12 @@ from pathlib import Path
 
 from benchmarks.harness import show
 from benchmarks.streams import batches
-from prmonitor._core.monitor import Monitor
 from prmonitor._daemon.engine import MOST_UNSAVED_IDS, tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
+from prmonitor._pipeline.pipeline import Pipeline
 from prmonitor._settings import parse_config
-from prmonitor._sources.kafka.client import BATCH
-from prmonitor._state.daemon_records import DaemonRecord
+from prmonitor._sources.kafka.protocol import BATCH
 from prmonitor._state.store import Store
 
 T0, NOW, MILLION = 1_767_225_600, 2 * 10**12, 10**6
@@ -36,7 +35,7 @@ class Joining:
     def __init__(self, folder, wait):
         config = parse_config(f"join: {{wait: {wait}}}")
         self.store, self.decoder = Store(folder), Decoder(config, config.events)
-        self.monitor = Monitor(config, ledger=self.store.ledger)
+        self.pipeline = Pipeline(config, ledger=self.store.ledger)
 
     def feed(self, stream):
         """CPU seconds, with checkpoints and expiry as in a daemon under full load."""
@@ -44,9 +43,9 @@ class Joining:
         for make in batches(stream, BATCH):
             part = [message(*spec) for spec in make]
             began = time.process_time()
-            self.monitor.add(self.decoder.decode(Messages(part), NOW).batch, NOW)
-            if self.monitor.unsaved_ids >= MOST_UNSAVED_IDS or make[-1] is stream[-1]:
-                self.store.checkpoint(self.monitor, DaemonRecord())
+            self.add(self.decoder.decode(Messages(part)).batch, NOW)
+            if self.pipeline.unsaved_ids >= MOST_UNSAVED_IDS or make[-1] is stream[-1]:
+                self.store.checkpoint(self.pipeline, DaemonRecord())
             cpu += time.process_time() - began
         return cpu
 

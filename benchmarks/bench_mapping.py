@@ -10,9 +10,9 @@ import yaml
 
 from benchmarks.harness import cpu_seconds, show
 from benchmarks.streams import batches
-from prmonitor._core.monitor import Monitor
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
+from prmonitor._pipeline.pipeline import Pipeline
 from prmonitor._settings import parse_config
 
 SIZE = 5000  # messages in a batch
@@ -191,7 +191,7 @@ def bench_multilabel():
         bodies = [json.dumps(make(index)).encode() for index in range(20 * SIZE)]
 
         def count():
-            monitor, decoder = Monitor(config), Decoder(config, config.events)
+            monitor, decoder = Pipeline(config), Decoder(config, config.events)
             for part in batches(bodies, SIZE):
                 assert monitor.add(decoder.decode(Messages(part), 2 * 10**12).batch)[0] == SIZE
 

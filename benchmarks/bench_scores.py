@@ -6,18 +6,17 @@ import numpy as np
 
 from benchmarks.harness import cpu_seconds, show
 from benchmarks.labels import events, predict
-from prmonitor._core.monitor import Monitor
+from prmonitor._daemon.daemon import FAMILIES
 from prmonitor._events.time import DAY, HOUR, MINUTE
+from prmonitor._pipeline.pipeline import Pipeline
 from prmonitor._settings import parse_config
 from prmonitor._views.exposition import Exposition
-from prmonitor._views.families import FAMILIES
-from prmonitor._views.metrics import write_snapshot
 
 CLASSES, EVENTS = 1000, 50_000  # a bucket
 
 
 def main():
-    monitor = Monitor(parse_config("events: {fields: {score: score}}"))
+    monitor = Pipeline(parse_config("events: {fields: {score: score}}"))
     random = np.random.default_rng(0)
     times = (np.linspace(DAY - span, DAY, 60, endpoint=False) for span in (DAY, HOUR, 5 * MINUTE))
     for time in np.sort(np.concatenate([*times])):

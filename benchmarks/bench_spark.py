@@ -52,7 +52,7 @@ def _cells(rate: int, classes: int) -> int:
             "count": np.ones(CHUNK, np.int64),
             "time": draw.integers(2500, 7500, CHUNK),
         }
-        parts += tables.tally(Config(), [pa.record_batch(pairs)])
+        parts += tables.aggregate(Config(), [pa.record_batch(pairs)])
     return len(pa.Table.from_batches(parts).group_by(tables.CELL).aggregate([]))
 
 
@@ -72,7 +72,7 @@ def _cost(name, spark, broker, streams, config) -> None:
     core, start = Core(config), time.process_time()
     for at in range(0, len(raw), 10_000):
         core.send(raw[at : at + 10_000])
-    core.monitor.flush()
+    core.pipeline.flush()
     peer = time.process_time() - start
     show(f"{name}: messages per CPU second, all of Spark", len(raw) / spent)
     show(f"{name}: CPU against the daemon's core without Kafka", spent / peer, "times")

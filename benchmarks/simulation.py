@@ -10,12 +10,11 @@ from collections import Counter
 
 import numpy as np
 
-from prmonitor._alerts.reference import Reference
+from prmonitor._aggregate.reference import Reference
 from prmonitor._config.schema import Config
-from prmonitor._core.model import Model
-from prmonitor._count.slots import Budget
 from prmonitor._events.batch import Batch, Segment
 from prmonitor._events.time import DAY
+from prmonitor._pipeline.model import Model
 
 STEP = 10_000
 STEPS_A_DAY = DAY // STEP

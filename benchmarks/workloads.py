@@ -7,17 +7,17 @@ import uuid
 import numpy as np
 
 from benchmarks.streams import batches, messages
-from prmonitor._config.schema import Events
+from prmonitor._config.events import Events
 from prmonitor._daemon.engine import tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
-from prmonitor._join.ledger import Ledger
+from prmonitor._join.store import JoinStore
 from prmonitor._settings import parse_config
 
 try:
-    from prmonitor._core.monitor import Monitor
+    from prmonitor._pipeline.pipeline import Pipeline
 except ImportError:
-    from prmonitor._monitor import Monitor
+    from prmonitor._monitor import Pipeline
 
 NOW = 2 * 10**12
 
@@ -60,8 +60,8 @@ WORKLOADS = {
 
 
 def run(settings, stream):
-    config, ledger = parse_config("alerts: {floor: 0.7}\n" + settings), Ledger.temporary()
-    monitor, decoder = Monitor(config, ledger=ledger), Decoder(config, config.events)
+    config, ledger = parse_config("alerts: {floor: 0.7}\n" + settings), JoinStore.temporary()
+    monitor, decoder = Pipeline(config, ledger=ledger), Decoder(config, config.events)
     began = time.process_time()
     for part in batches(stream, 20_000):
         monitor.add(decoder.decode(Messages(part), NOW).batch, NOW)

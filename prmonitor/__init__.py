@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 from prmonitor._errors import InputError
 
 if TYPE_CHECKING:
-    from prmonitor._api import ClassReport, Report, report
+    from prmonitor._api import ClassReport, Report, Result, backtest, evaluate, report
     from prmonitor._client.client import Client
-    from prmonitor._notebook import Result, backtest, evaluate
 
 __all__ = [
     "ClassReport",
@@ -20,16 +19,15 @@ __all__ = [
     "evaluate",
     "report",
 ]
-_MODULES = {"Client": "._client.client"} | dict.fromkeys(
-    ("Result", "backtest", "evaluate"), "._notebook"
-)
 
 
 def __getattr__(name: str) -> Any:
     """On first use, so that a service which only sends events loads neither numpy nor Kafka."""
     if name not in __all__:
         raise AttributeError(f"module 'prmonitor' has no attribute {name!r}")
-    return getattr(import_module(_MODULES.get(name, "._api"), __name__), name)
+    return getattr(
+        import_module("._client.client" if name == "Client" else "._api", __name__), name
+    )
 
 
 def __dir__() -> list[str]:

@@ -5,15 +5,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from prmonitor._alerts.rules import RULES
 from prmonitor._config.load import parse
-from prmonitor._config.schema import Config, Setting
+from prmonitor._config.schema import Alerts, Config, Setting
 from prmonitor._errors import InputError
+from prmonitor._notifiers import NOTIFIERS
 from prmonitor._sources import SOURCES
 
 
 def settings() -> dict[type, list[Setting[Any]]]:
     """The declared keys, by the section that they go in."""
-    return {Config: [source.setting for source in SOURCES]}
+    return {
+        Config: [kind.setting for kind in SOURCES] + [kind.setting for kind in NOTIFIERS],
+        Alerts: [rule.setting for rule in RULES],
+    }
 
 
 def parse_config(text: str | bytes, flags: dict[str, Any] | None = None) -> Config:

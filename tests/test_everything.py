@@ -9,12 +9,10 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from prmonitor._daemon.state import DaemonState
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
-from prmonitor._state.daemon_records import Posted
-from prmonitor._state.store import Store
 from tests.support.core import NOW, T0, Core
+from tests.support.engine import Driven
 from tests.support.oracle import assert_equals_scikit_learn
 
 WAIT, WINDOW = 7200, 6000  # seconds
@@ -83,29 +81,26 @@ def batch_of(messages, config):
     return Decoder(config, config.events).decode(records, NOW).batch
 
 
-def troubled(core, messages, chance, folder):
-    """Leaves the core with the monitor that came through it all."""
-    state = DaemonState(core.config, {}, Store(folder))
+def troubled(config, messages, chance, folder):
+    """A core that has come through it all."""
+    core = Driven(config, folder)
     while messages:
         size = chance.choice([1, 7, 60, 400])
         batch, messages = batch_of(messages[:size], core.config), messages[size:]
-        state.store.append(Posted(batch, {}, NOW))
-        state.count(batch, NOW, str)
+        core.add(batch)
         if chance.random() < 0.3:
-            state.configure(core.config, {}, NOW)
+            core.engine.configure(core.config, {})
         if chance.random() < 0.4:
-            state.save()
+            core.save()
         if chance.random() < 0.3:
-            state.store.close()
-            state = DaemonState(core.config, {}, Store(folder))
-    core.monitor = state.monitor
-    state.store.close()
+            core.crash()
+            core = Driven(config, folder)
+    core.crash()
+    return core
 
 
 def alerts(core):
-    core.monitor.preview()
-    found = core.monitor.firing() + core.monitor.take_ended()
-    return sorted(json.dumps(alert.to_json()) for alert in found)
+    return sorted(json.dumps(alert.to_json()) for alert in core.alerts())
 
 
 @settings(max_examples=settings().max_examples // 8)
@@ -113,10 +108,10 @@ def alerts(core):
 def test_counts_equal_the_oracles_and_alerts_those_of_one_batch(config, seed):
     chance = random.Random(seed)
     messages = messages_of(chance, "join" in config)
-    whole, core = Core(config), Core(config)
-    whole.monitor.add(batch_of(messages, whole.config), NOW)
+    whole = Core(config)
+    whole.add(batch_of(messages, whole.config))
     with tempfile.TemporaryDirectory() as folder:
-        troubled(core, messages, chance, Path(folder))
+        core = troubled(config, messages, chance, Path(folder))
 
     assert alerts(core) == alerts(whole)
     assert core.report("300 events") == whole.report("300 events")

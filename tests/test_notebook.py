@@ -1,7 +1,7 @@
 import json
+import re
 import subprocess
 import sys
-from argparse import ArgumentParser
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,9 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
 import prmonitor
-from prmonitor._cli import backtest, report
-from prmonitor._cli.keywords import _actions
 from prmonitor._cli.main import main
+from prmonitor._offline.request import BacktestRequest, ReportRequest
+from tests.support import files
 
 NAMES = np.array(["apple", "lemon", "grape"])
 COLUMNS = {"label": "y", "prediction": "guess"}
@@ -89,11 +89,11 @@ def test_the_table_of_classes_is_scikit_learns():
     assert len({(row["shop"], row["class"]) for row in split}) == len(split) == 6
 
 
-@pytest.mark.parametrize("module", [report, backtest])
-def test_every_flag_is_an_option(module):
-    module.add_arguments(parser := ArgumentParser())
-    reached = {action.dest for action in _actions(parser).values()}
-    assert {action.dest for action in parser._actions} - reached == {"files", "format", "help"}
+@pytest.mark.parametrize("kind", [ReportRequest, BacktestRequest])
+def test_every_flag_is_an_option(kind):
+    name = kind.__name__.removesuffix("Request").lower()
+    flags = set(re.findall(r"^  (?:-\w.*?)?--([a-z-]+)", files.command(name, "--help").out, re.M))
+    assert flags - {option.replace("_", "-") for option in kind.options()} == {"format", "help"}
 
 
 def accuracy(table=None, **options):
@@ -163,17 +163,21 @@ def test_a_floor_is_judged_and_rejected_rows_are_told(caplog):
         ({"label": [1], "prediction": [1, 1]}, {}, "differ in length"),
         ({"label": [], "prediction": []}, {}, "no events"),
         ({"label": [1]}, {"prediction": [1]}, "prediction must be a column's name"),
-        ({"label": [1]}, {"floor": 80}, "floor: '80' is not a number from 0 to 1"),
+        ({"label": [1]}, {"floor": 80}, "`floor`: '80' is not a number from 0 to 1"),
         ({"label": [1]}, {"argmax": True}, "argmax must be one of"),
         ([{"label": 1, "prediction": 1}], {}, "make a DataFrame"),
         ({"label": 1, "prediction": 1}, {}, "make a DataFrame"),
-        ({"label": [1]}, {"classes": ["a,b"]}, "hold a comma"),
         (np.eye(2), {}, "must be a DataFrame"),
     ],
 )
 def test_a_mistake_is_named_in_pythons_words(table, options, problem):
     with pytest.raises(prmonitor.InputError, match=problem):
         prmonitor.evaluate(table, **options)
+
+
+def test_a_class_may_hold_a_comma():
+    rows = prmonitor.evaluate({"label": ["a"], "prediction": ["a"]}, classes=["b,c"]).to_rows()
+    assert {row["class"] for row in rows} == {"a", "b,c"}
 
 
 def test_an_unknown_option_is_a_type_error():

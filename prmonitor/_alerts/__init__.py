@@ -1,1 +1,1 @@
-"""The rules that judge the counts, and the words for what they find."""
+"""The rules, the evaluator that runs them on closed panes, and the alerts that they raise."""

@@ -1,34 +1,37 @@
 """An alert, as it is stored and shown."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
+from prmonitor._aggregate.accumulators.examples import Example
 from prmonitor._events.batch import Segment
 from prmonitor._events.time import rfc3339
-from prmonitor._measures.examples import Example
 
 Outcome = Literal["recovered", "retired", "reconfigured", "withdrawn", "accepted"]
-Identity = tuple[Segment, str, str, str]
-Clue = tuple[str, str, str]  # its kind, an attribute or nothing, and a class or a value
+Identity = tuple[Segment, str, str, str]  # with the rule, the class and the metric
+Where = tuple[str, str]  # an attribute or a group, and its value
+GroupingKey = tuple[str, str, str]  # its kind, an attribute or nothing, and a class or a value
 # The kinds. Each of the first two names a class, and each of the last two a value.
 MISSED, TAKES, SPREAD, VERSION, VALUE = "missed", "takes", "spread", "version", "value"
 MOST_EXAMPLES = 10
 
 
 class Cause(msgspec.Struct, frozen=True):
-    clues: tuple[Clue, ...] = ()
-    where: tuple[str, str] | None = None  # an attribute or a group, and its value
+    """What lies behind an alert. Alerts that share a grouping key are one incident."""
+
+    keys: tuple[GroupingKey, ...] = ()
+    where: Where | None = None
     examples: tuple[Example, ...] = ()
 
     @property
     def is_wide(self) -> bool:
         """Whether it may lower any class."""
-        return any(kind not in (MISSED, TAKES) for kind, _, _ in self.clues)
+        return any(kind not in (MISSED, TAKES) for kind, _, _ in self.keys)
 
 
-class Finding(msgspec.Struct, frozen=True):
-    """What a rule saw, as of `at`."""
+class Annotations(msgspec.Struct, frozen=True):
+    """What a rule said of an alert, as of `at`."""
 
     at: int
     since: int
@@ -49,15 +52,20 @@ class Alert(msgspec.Struct, frozen=True):
     class_name: str
     metric: str
     started_at: int
-    finding: Finding
+    annotations: Annotations
     severity: str
     resolved_at: int | None = None
     outcome: Outcome | None = None
     incident: str = ""
+    first_step: int = -(2**32)  # the number, at its horizon, of the step that raised it
 
     @property
     def identity(self) -> Identity:
         return self.segment, self.rule, self.class_name, self.metric
+
+    @property
+    def subject(self) -> tuple[Segment, str, str]:
+        return self.segment, self.class_name, self.metric
 
     @property
     def summary(self) -> str:
@@ -71,8 +79,8 @@ class Alert(msgspec.Struct, frozen=True):
     def ended(self, at: int, outcome: Outcome) -> "Alert":
         return msgspec.structs.replace(self, resolved_at=at, outcome=outcome)
 
-    def to_json(self) -> dict[str, Any]:
-        finding = self.finding
+    def to_json(self) -> dict[str, object]:
+        said = self.annotations
         return {
             "model": self.segment.model,
             "version": self.segment.version or None,
@@ -84,14 +92,14 @@ class Alert(msgspec.Struct, frozen=True):
             "started_at": rfc3339(self.started_at),
             "resolved_at": None if self.resolved_at is None else rfc3339(self.resolved_at),
             "outcome": self.outcome,
-            "since": rfc3339(finding.since),
-            "as_of": rfc3339(finding.at),
-            "expected": finding.expected,
-            "value": finding.value,
-            "interval": finding.interval,
-            "support": finding.support,
-            "drift_ratio": finding.drift_ratio,
-            "diagnosis": finding.diagnosis,
-            "message": finding.message,
+            "since": rfc3339(said.since),
+            "as_of": rfc3339(said.at),
+            "expected": said.expected,
+            "value": said.value,
+            "interval": said.interval,
+            "support": said.support,
+            "drift_ratio": said.drift_ratio,
+            "diagnosis": said.diagnosis,
+            "message": said.message,
             "incident": self.incident,
         }

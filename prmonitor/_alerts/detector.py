@@ -1,44 +1,49 @@
 """A mixture of Shiryaev-Roberts detectors on error counts, for many streams and steps at once.
 
-Each detector bets that errors have become `rho` times as likely as the worst healthy rate. While
-they have not, the stakes can only reach 1 once per `false_alarm_every` on average, for all of a
-model's streams together. docs/alerting.md has the formulas.
+Each detector tests whether errors have become `rho` times as likely as the worst healthy rate.
+While they have not, the statistic reaches 1 only once per `false_alarm_every` on average, for all
+of a model's streams together. It is an e-detector (Shin, Ramdas and Rinaldo, 2023), and
+docs/alerting.md has the formulas. A CUSUM of the errors spared tells when a stream has recovered.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from prmonitor._alerts.outcomes import Outcomes
 from prmonitor._alerts.rule import RuleState
+from prmonitor._alerts.state import per_stream
 from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._events.time import DAY
+from prmonitor._stats.outcomes import Outcomes
 
 _RHO = np.array([[1.5], [3], [8], [32]])
 _LOG_RHO = np.log(_RHO)
-_MOST_STAKES = np.log(1000)
+_MOST_STATISTIC = np.log(1000)
 
 
 class DetectorState(RuleState):
-    layers = {"stakes": len(_RHO)}
-    stakes: Floats
-    seen_at: Floats  # by `clock`
-    spent: Floats  # steps of the last day's worth that earlier batches have used
-    pending_trials: Floats  # since the stream last looked healthy, or since it began to fire
-    pending_errors: Floats
-    pending_since: Floats
-    cleared_trials: Floats  # found healthy, and yet to join the baseline
-    cleared_errors: Floats
-    calm: Floats  # while it fires: the errors spared, against the rate `recovered_below`
-    recovered_below: Floats
-    calm_needed: Floats
+    statistic: Floats = per_stream(len(_RHO))
+    seen_at: Floats = per_stream()  # by `clock`
+    spent: Floats = per_stream()  # steps of the last day's effective that earlier batches have used
+    pending_trials: Floats = (
+        per_stream()
+    )  # since the stream last looked healthy, or since it began to fire
+    pending_errors: Floats = per_stream()
+    pending_since: Floats = per_stream()
+    cleared_trials: Floats = per_stream()  # found healthy, and yet to join the baseline
+    cleared_errors: Floats = per_stream()
+    recovery: Floats = (
+        per_stream()
+    )  # while it fires: the errors spared, against the rate `recovered_below`
+    recovered_below: Floats = per_stream()
+    recovery_needed: Floats = per_stream()
     clock: float = 0  # the model's, but that no silence counts for over a day
 
 
 class Terms(NamedTuple):
     healthy: Floats  # for each entry, the worst healthy error rate
-    stake: float  # what a stream may bet for each millisecond
-    dispersion: float
+    budget: float  # the false alarms that a stream may have in each millisecond
+    design_effect: float
     step: int
 
 
@@ -47,8 +52,8 @@ class Course(NamedTuple):
 
     clock: Floats  # after each step
     spent: Floats
-    log_stakes: Floats
-    calm: Floats
+    log_statistic: Floats
+    recovery: Floats
     fires: Bools
     recovers: Bools
 
@@ -60,15 +65,17 @@ def follow(state: DetectorState, seen: Outcomes, gaps: Ints, terms: Terms) -> Co
     last_seen = np.where(last_seen > 0, last_seen, at - np.minimum(gaps[seen.step], DAY))
     elapsed = np.maximum(at - seen.previous(at, last_seen), 1)
     weight, spent = _weigh(state, seen, elapsed, terms.step)
-    log_stakes = _bet(state, seen, np.minimum(elapsed, 2 * DAY) * terms.stake, weight, terms)
+    log_statistic = _statistic(
+        state, seen, np.minimum(elapsed, 2 * DAY) * terms.budget, weight, terms
+    )
     firing = seen.get(state.firing) > 0
-    fires = (np.exp(np.minimum(log_stakes, 1)).sum(axis=0) >= 1) & (seen.errors > 0) & ~firing
-    calm, recovers = np.zeros_like(at), firing
-    if firing.any():
+    fires = (np.exp(np.minimum(log_statistic, 1)).sum(axis=0) >= 1) & (seen.errors > 0) & ~firing
+    recovery, recovers = np.zeros_like(at), firing
+    if np.count_nonzero(firing):
         spared = np.minimum(seen.trials * seen.get(state.recovered_below) - seen.errors, 2 * weight)
-        calm = seen.floored_sum(spared * firing, seen.get(state.calm))
-        recovers = firing & (calm >= seen.get(state.calm_needed))
-    return Course(clock, spent, log_stakes, calm, fires, recovers)
+        recovery = seen.floored_sum(spared * firing, seen.get(state.recovery))
+        recovers = firing & (recovery >= seen.get(state.recovery_needed))
+    return Course(clock, spent, log_statistic, recovery, fires, recovers)
 
 
 def advance(state: DetectorState, seen: Outcomes, ends: Ints, terms: Terms, course: Course) -> None:
@@ -76,10 +83,18 @@ def advance(state: DetectorState, seen: Outcomes, ends: Ints, terms: Terms, cour
     quiet = seen.get(state.firing) == 0
     seen.put(state.seen_at, course.clock[seen.step])
     seen.put(state.spent, course.spent)
-    seen.put(state.calm, course.calm)
-    stakes = np.exp(np.minimum(course.log_stakes[:, seen.last], _MOST_STAKES)) * quiet[seen.last]
-    state.stakes.reshape(len(_RHO), -1)[:, seen.streams] = stakes
+    seen.put(state.recovery, course.recovery)
+    statistic = (
+        np.exp(np.minimum(course.log_statistic[:, seen.last], _MOST_STATISTIC)) * quiet[seen.last]
+    )
+    state.statistic.reshape(len(_RHO), -1)[:, seen.streams] = statistic
     _clear(state, seen, ends, terms.healthy, quiet & ~course.fires)
+
+
+def stop_firing(state: DetectorState, streams: tuple[int, int] | Bools, now: int) -> None:
+    for array in (state.firing, state.recovery, state.pending_trials, state.pending_errors):
+        array[streams] = 0
+    state.pending_since[streams] = now
 
 
 def firing_rate(healthy: Floats) -> Floats:
@@ -97,19 +112,19 @@ def _weigh(
     return np.maximum(np.minimum(DAY / step - spent, wanted), 1), spent + wanted
 
 
-def _bet(
-    state: DetectorState, seen: Outcomes, stake: Floats, weight: Floats, terms: Terms
+def _statistic(
+    state: DetectorState, seen: Outcomes, budget: Floats, weight: Floats, terms: Terms
 ) -> Floats:
-    """`R = (R + stake) · exp(evidence)` at each entry, in logarithms and as a running sum."""
+    """`R = (R + budget) · exp(evidence)` at each entry, in logarithms and as a running sum."""
     evidence = seen.errors * _LOG_RHO - seen.trials * np.log1p(terms.healthy * (_RHO - 1))
     evidence = np.minimum(
-        np.maximum(evidence / terms.dispersion, -300), 3 * np.minimum(weight, 100)
+        np.maximum(evidence / terms.design_effect, -300), 3 * np.minimum(weight, 100)
     )
     gained = seen.running(np.add, evidence)
-    held = state.stakes.reshape(len(_RHO), -1)[:, seen.stream] * seen.first
-    placed = np.log(held + stake / len(_RHO)) - (gained - evidence)
-    log_stakes: Floats = gained + seen.running(np.logaddexp, placed)
-    return log_stakes
+    held = state.statistic.reshape(len(_RHO), -1)[:, seen.stream] * seen.first
+    placed = np.log(held + budget / len(_RHO)) - (gained - evidence)
+    log_statistic: Floats = gained + seen.running(np.logaddexp, placed)
+    return log_statistic
 
 
 def _clear(state: DetectorState, seen: Outcomes, ends: Ints, healthy: Floats, quiet: Bools) -> None:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._alerts.steps import Span, Stream
-from prmonitor._count.slots import Layout
 from prmonitor._events.columns import Bools, Floats, Ints
-from prmonitor._measures.confusion import ACTUAL, HITS, PREDICTED
+from prmonitor._stats.metrics import ACTUAL, HITS, PREDICTED
 
 UNDER, OVER, SWAPPED = "under-predicted", "over-predicted", "swapped"
 MIX, UNCLEAR = "class mix shifted", "unclear"
@@ -18,26 +18,26 @@ Partners = list[tuple[str, float]]  # other classes and their shares of the erro
 
 
 class Diagnosis(NamedTuple):
-    finding: str
+    cause: str
     missed_as: Partners
     mistaken_from: Partners
 
 
 def diagnose(
-    layout: Layout, stream: Stream, span: Span, before: Ints | None, expected: float
+    index: SeriesIndex, stream: Stream, span: Span, before: Ints | None, expected: float
 ) -> Diagnosis:
     """With too little from `before`, the class is held to `expected` on both metrics."""
-    metric, slot = stream
-    columns = layout.columns[layout.owner(slot)[0]]
-    place = int((columns == slot).argmax())
+    metric, series = stream
+    columns = index.columns[index.key(series)[0]]
+    place = int((columns == series).argmax())
     now = span.counts[:, columns].astype(np.float64)
     predicted, actual, hits = now[:, place]
     misses, mistakes = actual - hits, predicted - hits
     cells = span.cells
-    missed_as = _partners(layout, cells.predicted, cells.events, cells.actual == slot, misses)
-    mistaken = _partners(layout, cells.actual, cells.events, cells.predicted == slot, mistakes)
+    missed_as = _partners(index, cells.predicted, cells.events, cells.actual == series, misses)
+    mistaken = _partners(index, cells.actual, cells.events, cells.predicted == series, mistakes)
 
-    usual = None if before is None else _usual(layout, slot, before)
+    usual = None if before is None else _usual(index, series, before)
     if usual is None:
         rate = min(max(1 - expected, 0.01), 0.99)
         more_misses = _excess(misses, actual, rate, np.inf, actual)
@@ -52,34 +52,34 @@ def diagnose(
         more_mistakes = _excess(mistakes, others, mistake_rate, were_others, predicted)
         mix_shifted = _shares_moved(now, usual) and _recalls_intact(now, usual)
 
-    finding = UNCLEAR
+    cause = UNCLEAR
     if more_misses and more_mistakes:
         if missed_as and mistaken and missed_as[0][0] == mistaken[0][0]:
             explained = (
                 missed_as[0][1] * misses / more_misses,
                 mistaken[0][1] * mistakes / more_mistakes,
             )
-            finding = SWAPPED if min(explained) >= 0.6 else UNCLEAR
+            cause = SWAPPED if min(explained) >= 0.6 else UNCLEAR
     elif more_misses:
-        finding = UNDER
+        cause = UNDER
     elif mix_shifted and metric == PREDICTED:
-        finding = MIX
+        cause = MIX
     elif more_mistakes:
-        finding = OVER
-    return Diagnosis(finding, missed_as, mistaken)
+        cause = OVER
+    return Diagnosis(cause, missed_as, mistaken)
 
 
-def _usual(layout: Layout, slot: int, before: Ints) -> Floats | None:
+def _usual(index: SeriesIndex, series: int, before: Ints) -> Floats | None:
     """The segment's own earlier counts or, for a new version, those of all versions."""
-    segment = layout.owner(slot)[0]
-    if before[ACTUAL, slot] >= _ENOUGH_BEFORE:
-        return before[:, layout.columns[segment]].astype(np.float64)
-    places = {name: place for place, name in enumerate(layout.slots[segment])}
+    segment = index.key(series)[0]
+    if before[ACTUAL, series] >= _ENOUGH_BEFORE:
+        return before[:, index.columns[segment]].astype(np.float64)
+    places = {name: place for place, name in enumerate(index.ids[segment])}
     pooled = np.zeros((3, len(places) + 1))  # the last column is for classes that it lacks
-    for other in layout.versions[segment.groups]:
-        targets = [places.get(name, -1) for name in layout.slots[other]]
-        pooled[:, targets] += before[:, layout.columns[other]]
-    return pooled[:, :-1] if pooled[ACTUAL, places[layout.names[slot]]] >= _ENOUGH_BEFORE else None
+    for other in index.versions[segment.groups]:
+        targets = [places.get(name, -1) for name in index.ids[other]]
+        pooled[:, targets] += before[:, index.columns[other]]
+    return pooled[:, :-1] if pooled[ACTUAL, places[index.names[series]]] >= _ENOUGH_BEFORE else None
 
 
 def _rate(errors: float, trials: float) -> float:
@@ -87,7 +87,7 @@ def _rate(errors: float, trials: float) -> float:
 
 
 def _excess(errors: float, trials: float, rate: float, known_from: float, volume: float) -> float:
-    """The errors beyond that rate, or 0 unless they are both beyond chance and worth naming."""
+    """The errors beyond that rate, or 0 unless they are both beyond chance and effective naming."""
     excess = errors - trials * rate
     variance = trials * rate * (1 - rate) * (1 + trials / max(known_from, 1))
     return excess if excess > max(3 * np.sqrt(variance), 0.05 * volume) else 0.0
@@ -111,8 +111,8 @@ def _recalls_intact(now: Floats, usual: Floats) -> bool:
     return bool(excess <= max(3 * np.sqrt(variances.sum()), 0.03 * now[ACTUAL].sum()))
 
 
-def _partners(layout: Layout, slots: Ints, sizes: Ints, chosen: Bools, errors: float) -> Partners:
+def _partners(index: SeriesIndex, ids: Ints, sizes: Ints, chosen: Bools, errors: float) -> Partners:
     rows = np.flatnonzero(chosen)
-    named = zip((layout.names[s] for s in slots[rows]), sizes[rows].tolist(), strict=True)
+    named = zip((index.names[s] for s in ids[rows]), sizes[rows].tolist(), strict=True)
     largest = sorted(named, key=lambda pair: (-pair[1], pair[0]))[:3]
     return [(name, events / max(errors, 1)) for name, events in largest]

@@ -5,33 +5,30 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
+from prmonitor._aggregate.accumulators.weights import Weights
+from prmonitor._aggregate.reference import Reference
 from prmonitor._alerts import baseline
-from prmonitor._alerts.advice import advised
-from prmonitor._alerts.alert import Finding
+from prmonitor._alerts.alert import Annotations
 from prmonitor._alerts.baseline import BaselineState
-from prmonitor._alerts.causes import trials_and_errors
 from prmonitor._alerts.diagnosis import LABELLING, MIX, UNCLEAR, diagnose
-from prmonitor._alerts.drop_state import DropState
-from prmonitor._alerts.reference import Reference
-from prmonitor._alerts.sentence import describe, which_predictions
+from prmonitor._alerts.explain import advised, describe, which_predictions
 from prmonitor._alerts.steps import Steps, Stream
-from prmonitor._measures.confusion import ACTUAL, HITS, widen
-from prmonitor._measures.weights import Weights
+from prmonitor._stats.metrics import ACTUAL, HITS, trials_and_errors, widen
 
 _SURE = 3  # standard errors: the onset was chosen to make the stream look bad
 
 
 def onset(state: BaselineState, steps: Steps, stream: Stream) -> int:
     """The likeliest start of the fall, no earlier than the stream was last known healthy."""
-    metric, slot = stream
+    metric, series = stream
     usual = min(max(1 - usual_value(state, stream), 1e-3), 1 - 1e-3)
-    best, start = -1.0, steps.history[-1].start
+    best, start = -1.0, steps.blocks[-1].start
     trials = errors = 0
-    for block in reversed(steps.history):
-        counts = block.tally.counts
-        if slot < counts.shape[1] and counts[metric, slot]:
-            trials += int(counts[metric, slot])
-            errors += int(counts[metric, slot] - counts[HITS, slot])
+    for block in reversed(steps.blocks):
+        counts = block.aggregate.counts
+        if series < counts.shape[1] and counts[metric, series]:
+            trials += int(counts[metric, series])
+            errors += int(counts[metric, series] - counts[HITS, series])
             rate = min(max(errors / trials, usual), 1 - 1e-9)
             fit = errors * math.log(rate / usual) + (trials - errors) * math.log(
                 (1 - rate) / (1 - usual)
@@ -44,10 +41,16 @@ def onset(state: BaselineState, steps: Steps, stream: Stream) -> int:
 
 
 def describe_fall(
-    state: DropState, steps: Steps, stream: Stream, last: Finding | None, reference: Reference
-) -> Finding:
-    metric, slot = stream
-    totals = steps.totals[:, slot]
+    state: BaselineState,
+    steps: Steps,
+    stream: Stream,
+    last: Annotations | None,
+    reference: Reference,
+    *,
+    by_mix: bool,
+) -> Annotations:
+    metric, series = stream
+    totals = steps.totals[:, series]
     if last:
         start, expected, earlier = (
             int(state.pending_since[stream]),
@@ -57,35 +60,35 @@ def describe_fall(
         counts = totals - earlier
         # Healthy labels would only dilute what was said.
         if (
-            state.calm[stream] > 0
+            state.recovery[stream] > 0
             or counts[metric] <= last.support
             or counts[HITS] >= expected * counts[metric]
         ):
             return last
     else:
-        # While another age had the alert, the block in which the fall began may have merged.
-        starts = [b.start for b in steps.history if b.start <= state.pending_since[stream]]
-        start, expected = max(starts, default=steps.history[0].start), usual_value(state, stream)
-        earlier = tuple((totals - steps.since(start).counts[:, slot]).tolist())
+        # While another horizon had the alert, the block in which the fall began may have merged.
+        starts = [b.start for b in steps.blocks if b.start <= state.pending_since[stream]]
+        start, expected = max(starts, default=steps.blocks[0].start), usual_value(state, stream)
+        earlier = tuple((totals - steps.since(start).counts[:, series]).tolist())
     diagnosis = diagnose(
-        steps.layout, stream, steps.since(start), steps.before(start).counts, expected
+        steps.index, stream, steps.since(start), steps.before(start).counts, expected
     )
-    if state.by_mix[stream]:
-        diagnosis = diagnosis._replace(finding=LABELLING if metric == ACTUAL else MIX)
-    elif diagnosis.finding == MIX:  # it is not all of the cause, or this would be that rule
-        diagnosis = diagnosis._replace(finding=UNCLEAR)
-    # A block of the history may begin before the class or the version did.
+    if by_mix:
+        diagnosis = diagnosis._replace(cause=LABELLING if metric == ACTUAL else MIX)
+    elif diagnosis.cause == MIX:  # it is not all of the cause, or this would be that rule
+        diagnosis = diagnosis._replace(cause=UNCLEAR)
+    # A block of the past may begin before the class or the version did.
     since = last.since if last else max(start, int(state.born[stream]) - steps.length)
     claim = "fell from {expected}{source} to {now} since {since}"
     source = _source(state, steps, stream, reference, expected, since)
-    finding = describe(steps, stream, totals - earlier, since, expected, diagnosis, claim, **source)
-    tallies = [block.tally for block in steps.history if block.start >= start]
-    message = finding.message + which_predictions(steps)
-    if any(Weights in tally for tally in tallies):
+    said = describe(steps, stream, totals - earlier, since, expected, diagnosis, claim, **source)
+    aggregates = [block.aggregate for block in steps.blocks if block.start >= start]
+    message = said.message + which_predictions(steps)
+    if any(Weights in aggregate.parts for aggregate in aggregates):
         message += " These figures count the sampled events, and leave their weights aside."
-        return replace(finding, counters_before=earlier, message=message)
-    finding = replace(finding, counters_before=earlier, message=message)
-    return advised(finding, steps, stream, tallies)
+        return replace(said, counters_before=earlier, message=message)
+    said = replace(said, counters_before=earlier, message=message)
+    return advised(said, steps, stream, aggregates)
 
 
 def usual_value(state: BaselineState, stream: Stream) -> float:
@@ -102,10 +105,12 @@ def _source(
     since: int,
 ) -> dict[str, str]:
     """Whose the baseline is, if that is not plain."""
-    segment, name = steps.layout.owner(stream[1])
-    if (donor := int(baseline.in_force(state, stream)[2])) and (version := state.donors[donor - 1]):
-        twin = steps.layout.slots.get(segment._replace(version=version), {}).get(name)
-        worse = twin is not None and _is_worse(steps, stream, twin, since)
+    segment, name = steps.index.key(stream[1])
+    if (origin := int(baseline.in_force(state, stream)[2])) and (
+        version := state.versions[origin - 1]
+    ):
+        other = steps.index.ids.get(segment._replace(version=version), {}).get(name)
+        worse = other is not None and _is_worse(steps, stream, other, since)
         remark = f", and is worse than version {version} over the same period" if worse else ""
         return {"source": f" (the baseline of version {version})", "remark": remark}
     given = reference.get(segment.groups, {}).get(name)
@@ -118,15 +123,15 @@ def _source(
     return {"source": ""}
 
 
-def _is_worse(steps: Steps, stream: Stream, twin: int, since: int) -> bool:
+def _is_worse(steps: Steps, stream: Stream, other: int, since: int) -> bool:
     """By Mantel and Haenszel's test, block by block, since a rollout moves traffic as it goes."""
-    metric, slot = stream
+    metric, series = stream
     excess = variance = 0.0
-    for block in (block for block in steps.history if block.start >= since):
-        counts = widen(block.tally.counts, len(steps.layout))[:, [slot, twin]]
+    for block in (block for block in steps.blocks if block.start >= since):
+        counts = widen(block.aggregate.counts, len(steps.index))[:, [series, other]]
         trials, errors = trials_and_errors(counts, metric)
         if trials.min() > 0:
             rate = errors.sum() / trials.sum()
             excess += errors[0] - trials[0] * rate
             variance += trials.prod() * rate * (1 - rate) / (trials.sum() - 1)
-    return bool(excess > _SURE * math.sqrt(max(variance, 0) * steps.memory.dispersion.learned))
+    return bool(excess > _SURE * math.sqrt(max(variance, 0) * steps.design_effect.learned))

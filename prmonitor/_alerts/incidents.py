@@ -9,6 +9,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from prmonitor._aggregate.accumulators.examples import Example
 from prmonitor._alerts.alert import (
     MISSED,
     MOST_EXAMPLES,
@@ -17,12 +18,11 @@ from prmonitor._alerts.alert import (
     VALUE,
     VERSION,
     Alert,
-    Clue,
+    GroupingKey,
+    Where,
 )
-from prmonitor._alerts.sentence import digits_apart, moment
-from prmonitor._alerts.where import Where
-from prmonitor._measures.confusion import METRICS
-from prmonitor._measures.examples import Example
+from prmonitor._alerts.explain import digits_apart, listed, moment
+from prmonitor._stats.metrics import METRICS
 
 SEVERITIES = ("info", "warning", "critical")
 SUMMARY = "A model is making more errors than it should."
@@ -34,22 +34,22 @@ def incident_id(*origin: object) -> str:
 
 
 def assigned(new: list[Alert], firing: Iterable[Alert], age: int) -> list[Alert]:
-    """Alerts that start together. Each joins the oldest incident that has one of its clues.
+    """Alerts that start together. Each joins the oldest incident that has one of its keys.
 
     An id does not name the first alert, which may differ between an open step and the whole one.
     """
-    known: dict[Clue, str] = {}
-    for alert in sorted(firing, key=_order, reverse=True):
-        known |= dict.fromkeys(alert.finding.cause.clues, alert.incident)
+    known: dict[GroupingKey, str] = {}
+    for alert in sorted(firing, key=by_start, reverse=True):
+        known |= dict.fromkeys(alert.annotations.cause.keys, alert.incident)
     result, opened = [], 0
-    # One with many clues may be all that links two others.
-    for alert in sorted(new, key=lambda a: (-len(a.finding.cause.clues), a.identity)):
-        clues = alert.finding.cause.clues
-        incident = next((known[clue] for clue in clues if clue in known), None)
+    # One with many keys may be all that links two others.
+    for alert in sorted(new, key=lambda a: (-len(a.annotations.cause.keys), a.identity)):
+        keys = alert.annotations.cause.keys
+        incident = next((known[key] for key in keys if key in known), None)
         if incident is None:
             incident = incident_id(alert.segment.model, alert.started_at, age, opened)
             opened += 1
-        known = dict.fromkeys(clues, incident) | known
+        known = dict.fromkeys(keys, incident) | known
         result.append(replace(alert, incident=incident))
     return result
 
@@ -83,7 +83,7 @@ class Incident:
 
     @property
     def since(self) -> int:
-        return min(alert.finding.since for alert in self.alerts)
+        return min(alert.annotations.since for alert in self.alerts)
 
     @property
     def resolved_at(self) -> int | None:
@@ -100,26 +100,28 @@ class Incident:
         """The widest alert, or else the one with the most extra errors."""
 
         def weight(alert: Alert) -> tuple[bool, float]:
-            found = alert.finding
+            found = alert.annotations
             return alert.metric not in METRICS, (found.expected - found.value) * found.support
 
         return max(self.alerts, key=weight)
 
     @cached_property
     def where(self) -> Where | None:
-        named = Counter(alert.finding.cause.where for alert in self.alerts)
+        named = Counter(alert.annotations.cause.where for alert in self.alerts)
         commonest, times = named.most_common(1)[0]
-        return self.lead.finding.cause.where or (commonest if times > named.total() / 2 else None)
+        return self.lead.annotations.cause.where or (
+            commonest if times > named.total() / 2 else None
+        )
 
     @property
     def examples(self) -> list[Example]:
-        found = {each for alert in self.alerts for each in alert.finding.cause.examples}
+        found = {each for alert in self.alerts for each in alert.annotations.cause.examples}
         inside = (each for each in found if not self.where or self.where in each.attributes)
         return sorted(inside, key=lambda each: each[:5], reverse=True)[:MOST_EXAMPLES]
 
     @property
     def message(self) -> str:
-        lead, found = self.lead, self.lead.finding
+        lead, found = self.lead, self.lead.annotations
         subject = f"{lead.metric} of {lead.class_name}" if lead.metric in METRICS else lead.metric
         digits, others = digits_apart(found.value, found.expected), len(self.alerts) - 1
         more = f", with {others} more alert{'s' * (others > 1)}" if others else ""
@@ -132,8 +134,8 @@ class Incident:
         return {"model": self.model, "incident": self.id, "severity": self.severity}
 
     def _cause(self) -> str:
-        clues = self.lead.finding.cause.clues
-        named = {kind: [n for k, _, n in clues if k == kind] for kind, _, _ in clues}
+        keys = self.lead.annotations.cause.keys
+        named = {kind: [n for k, _, n in keys if k == kind] for kind, _, _ in keys}
         missed, takes = named.get(MISSED, []), named.get(TAKES, [])
         if self.where:
             return "errors have grown where {} is {}".format(*self.where)
@@ -142,33 +144,24 @@ class Incident:
         if SPREAD in named or VALUE in named:
             return "many classes are worse"
         if self.lead.rule == "mix":
-            return self.lead.finding.diagnosis
+            return self.lead.annotations.diagnosis
         if set(missed) & set(takes):
-            return f"{_listed(sorted({*missed, *takes}))} are being swapped"
+            return f"{listed(sorted({*missed, *takes}))} are being swapped"
         if missed and takes:
             verb = "are" if missed[1:] else "is"
-            return f"{_listed(missed)} {verb} being taken for {_listed(takes)}"
+            return f"{listed(missed)} {verb} being taken for {listed(takes)}"
         if takes:
             return f"other classes are being taken for {takes[0]}"
         return f"{self.lead.class_name} is being missed"
 
 
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
-
-
 def incidents(alerts: Iterable[Alert]) -> list[Incident]:
     """Oldest first."""
     members = defaultdict(list)
-    for alert in sorted(alerts, key=_order):
+    for alert in sorted(alerts, key=by_start):
         members[alert.incident].append(alert)
     return [Incident(*each) for each in members.items()]
 
 
-def open_incidents(firing: Collection[Alert], ended: Iterable[Alert]) -> list[Incident]:
-    ids = {alert.incident for alert in firing}
-    return incidents([*firing, *(alert for alert in ended if alert.incident in ids)])
-
-
-def _order(alert: Alert) -> tuple[object, ...]:
+def by_start(alert: Alert) -> tuple[object, ...]:
     return alert.started_at, alert.identity

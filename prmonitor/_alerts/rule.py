@@ -1,23 +1,28 @@
 """What a rule is."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from prmonitor._alerts.alert import Alert, Finding, Outcome
-from prmonitor._alerts.briefing import Briefing
-from prmonitor._alerts.memory import Memory
-from prmonitor._alerts.reference import Reference
-from prmonitor._alerts.state import State
+from prmonitor._aggregate.estimates import Estimator
+from prmonitor._aggregate.lookback import Blocks
+from prmonitor._aggregate.reference import Reference
+from prmonitor._aggregate.series import SeriesIndex
+from prmonitor._alerts.alert import Alert, Annotations, Outcome
+from prmonitor._alerts.state import State, per_stream
 from prmonitor._alerts.steps import Steps, Stream
-from prmonitor._config.schema import Alerts, Config
-from prmonitor._count.slots import Layout
+from prmonitor._config.schema import Alerts, Config, Setting
 from prmonitor._events.batch import Segment
 from prmonitor._events.columns import Bools, Floats
-from prmonitor._measures.confusion import METRICS
+from prmonitor._exports import Family
+from prmonitor._stats.metrics import METRICS
 
 Subject = tuple[Segment, str, str]  # of an alert: with its class and its metric
+
+
+class RuleState(State):
+    firing: Floats = per_stream()
 
 
 class Acceptance(NamedTuple):
@@ -26,77 +31,96 @@ class Acceptance(NamedTuple):
     alerts: list[Alert]
     streams: Bools  # all that its cause has lowered
     since: int
-    until: int  # the labels of an age that trails show those levels only once it gets here
+    until: int  # a later horizon shows those levels only once it gets here
 
 
-class RuleState(State):
-    firing: Floats
+_S = TypeVar("_S", bound=RuleState)
 
 
-class Rule:
-    """It keeps all that it knows in its state, so that a step can be judged on a copy.
+class Rule(Generic[_S]):
+    """Decides which of one model's streams fire, and says why.
 
-    The defaults suit a rule whose streams are the classes' precision and recall.
+    The evaluator shows it runs of closed steps. It first asks `scan` how many of them can be taken
+    at once, and then has it `commit` those. It compares what is `firing` with the alerts that are
+    open, and asks the rule to `explain` each new one and give the `outcome` of each that has ended.
+
+    The result must be the same however the steps are cut into runs. All that a rule learns goes in
+    its state, and none in the rule itself, so that a step can be tried on a copy and so that the
+    state file holds it. It changes nothing else, and reads no clock.
     """
 
     name: ClassVar[str]
-    summary: ClassVar[str]  # of its alerts, in Alertmanager
-    families: ClassVar[Mapping[str, str]] = {}  # its gauges, and their help
-    state: ClassVar[type[State]] = RuleState
-    by_age: ClassVar[bool] = False  # whether it also judges late labels, apart for each age
+    summary: ClassVar[str]  # of its alerts, in notifications
+    setting: ClassVar[Setting[Any]]  # its key under `alerts`
+    families: ClassVar[Mapping[str, Family]] = {}  # what `gauges` gives
+    state: type[_S]
+    shares_state_with: ClassVar[str] = ""  # the name of an earlier rule, which then keeps it
+    by_horizon: ClassVar[bool] = (
+        False  # whether it also sees late labels, with a state for each age
+    )
+    unlabelled: ClassVar[bool] = False  # whether it sees all predictions, in place of the pairs
     acceptable: ClassVar[bool] = False  # whether `accept` ends its alerts
-    unlabelled: ClassVar[bool] = False  # whether it judges all predictions, in place of pairs
-    briefed: ClassVar[bool] = False
+    uses_estimates: ClassVar[bool] = False  # whether `refresh` is called
     severity = "warning"
 
     @classmethod
     def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
-        """For one model; None if it is off."""
+        """The rule for one model, given that model's settings; or None if it is off."""
         raise NotImplementedError
 
-    def brief(self, state: Any, briefing: Briefing, layout: Layout) -> None:
-        """Between two steps, if it is `briefed` and predictions with no label are counted."""
+    def scan(self, state: _S, steps: Steps) -> int:
+        """How many of the steps there are up to the first that may start or end an alert.
 
-    def look_ahead(self, state: Any, steps: Steps) -> int:
-        """How many of the steps it can judge at once: none but the last may start or end an alert.
-
-        It changes nothing that judging fewer of them would not.
+        It changes nothing. Too low an answer is safe, and only slower.
         """
         return 1
 
-    def judge(self, state: Any, steps: Steps) -> None:
+    def commit(self, state: _S, steps: Steps) -> None:
+        """Brings the state to the end of the steps. A stream that is not `live` stops firing."""
         raise NotImplementedError
 
-    def firing(self, state: Any, steps: Steps) -> dict[Subject, Any]:
-        """Each with whatever `explain` knows its stream by."""
-        if not np.count_nonzero(state.firing):
-            return {}
-        state.firing *= steps.live
-        return subjects(state.firing, steps.layout)
+    def firing(self, state: _S, index: SeriesIndex) -> Collection[Subject]:
+        return subjects(state.firing, index)
 
-    def explain(self, state: Any, steps: Steps, stream: Any, last: Finding | None) -> Finding:
-        """Describes a firing stream, given what was last said of it."""
+    def explain(
+        self, state: _S, steps: Steps, subject: Subject, last: Annotations | None
+    ) -> Annotations:
+        """Describes what fires. It returns `last`, which it said before, to leave that standing."""
         raise NotImplementedError
 
-    def outcome(self, state: Any, steps: Steps, alert: Alert) -> Outcome:
+    def outcome(self, state: _S, steps: Steps, alert: Alert) -> Outcome:
         """Why an alert has just ended."""
-        stream = stream_of(alert, steps.layout)
+        stream = stream_of(alert.subject, steps.index)
         if not steps.watched[stream[1]]:
             return "reconfigured"
         return "recovered" if steps.live[stream] else "retired"
 
-    def accept(self, state: Any, memory: Memory, accepted: Acceptance) -> None:
-        """Stops firing for those alerts, and does not start again at those levels."""
+    def accept(self, state: _S, accepted: Acceptance, past: Blocks, until: int) -> None:
+        """Stops firing for those alerts, and does not start again at those levels.
 
-    def gauges(self, state: Any, layout: Layout) -> dict[str, Floats]:
-        """What it holds each stream to, or each slot; NaN where that is nothing."""
+        `past` holds the steps of this state's horizon, which has been evaluated `until` a time.
+        """
+
+    def refresh(self, state: _S, estimator: Estimator, past: Blocks) -> None:
+        """Takes what it needs of the estimates, which are too costly to make at every step."""
+
+    def gauges(self, state: _S, index: SeriesIndex) -> dict[str, Floats]:
+        """What it holds each stream to, or each series; NaN where that is nothing.
+
+        The state is a copy, which it may change.
+        """
         return {}
 
 
-def subjects(streams: Floats, layout: Layout) -> dict[Subject, Stream]:
-    metrics, slots = (part.tolist() for part in streams.nonzero())
-    return {(*layout.owner(s), METRICS[m]): (m, s) for m, s in zip(metrics, slots, strict=True)}
+AnyRule = Rule[Any]
 
 
-def stream_of(alert: Alert, layout: Layout) -> Stream:
-    return METRICS.index(alert.metric), layout.slots[alert.segment][alert.class_name]
+def subjects(streams: Floats, index: SeriesIndex) -> list[Subject]:
+    if not np.count_nonzero(streams):
+        return []
+    return [(*index.key(at), METRICS[metric]) for metric, at in np.argwhere(streams).tolist()]
+
+
+def stream_of(subject: Subject, index: SeriesIndex) -> Stream:
+    segment, name, metric = subject
+    return METRICS.index(metric), index.ids[segment][name]

@@ -26,7 +26,8 @@ from prmonitor._sources.files.content import Documents, Options
 from prmonitor._sources.files.events import read_events
 from prmonitor._sources.files.opening import blaming, display_name, open_content
 from prmonitor._sources.files.reading import Reading
-from prmonitor._sources.kafka.client import KafkaTrouble, connect
+from prmonitor._sources.kafka.client import connect
+from prmonitor._sources.kafka.protocol import KafkaTrouble
 from prmonitor._sources.kafka.settings import KAFKA, Kafka
 from prmonitor._sources.kafka.tail import last_messages
 from prmonitor._views.input_warnings import CONFIG, class_signs, guarded

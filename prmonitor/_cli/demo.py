@@ -6,18 +6,21 @@ import logging
 import signal
 import threading
 from contextlib import suppress
+from functools import partial
 
 from confluent_kafka import Producer
 
-from prmonitor._alerts.incidents import incidents
 from prmonitor._cli.run import add_listen
 from prmonitor._clock import wall_time
 from prmonitor._config.units import Address
+from prmonitor._daemon.daemon import Daemon
+from prmonitor._daemon.engine import Engine
 from prmonitor._daemon.logs import set_up_logging
-from prmonitor._daemon.service import Service
+from prmonitor._daemon.server import serve
 from prmonitor._settings import parse_config
 from prmonitor._sources.fruit import BREAKS_AT, LABEL_DELAY, fruit_stream
-from prmonitor._views.report import Json, models_report
+from prmonitor._views.report import models_report
+from prmonitor._views.schema import SegmentReport
 
 _TOPIC = "predictions"
 # Shorter than the defaults, so that there is something to see within a minute.
@@ -61,12 +64,12 @@ def run(arguments: argparse.Namespace) -> int:
     config = parse_config(_CONFIG.format(broker=f"{broker.host}:{broker.port}", topic=_TOPIC))
     set_up_logging(config.log)
     address = arguments.listen or Address.parse(config.http.listen)
-    service = Service(config, None, address, None)
+    daemon = Daemon(config, None, None)
     stop = threading.Event()
     feeder = threading.Thread(target=_produce, args=(producer, stop))
     feeder.start()
     try:
-        asyncio.run(service.run(lambda: _narrate(service)))
+        asyncio.run(serve(daemon, address, partial(_narrate, daemon.engine)))
     finally:
         stop.set()
         feeder.join()
@@ -83,34 +86,37 @@ def _produce(producer: Producer, stop: threading.Event, plain: bool = False) -> 
     producer.flush(2)
 
 
-async def _narrate(service: Service) -> None:
+async def _narrate(engine: Engine, url: str) -> None:
     print(
         f"\nA model sorts five fruits, and learns the truth {LABEL_DELAY} s later.\n"
         f"In {BREAKS_AT} s one of its cameras will get dirty. Version 2 runs in its shadow.\n"
-        f"Watch it at {service.url}/ or scrape {service.url}/metrics. Ctrl-C stops.\n",
+        f"Watch it at {url}/ or scrape {url}/metrics. Ctrl-C stops.\n",
         flush=True,
     )
     told = set()
     while True:
         await asyncio.sleep(3)
-        state = service.daemon.published
-        window = state.snapshot.config.windows[0]
-        for model in models_report(state.snapshot, window, wall_time()):
+        snapshot = engine.snapshot
+        window = snapshot.config.windows[0]
+        for model in models_report(snapshot, window, wall_time()):
             if model["version"] == "1" and model["worst"]:
-                alerts = f"{len(state.firing)} firing" if state.firing else "no alert"
+                alerts = f"{len(snapshot.firing)} firing" if snapshot.firing else "no alert"
                 print(f"last {window.name}:  {_figures(model)}  {alerts}", flush=True)
-        for incident in incidents(state.firing):
+        for incident in snapshot.open_incidents:
             if (incident.id, incident.where) not in told:
                 told.add((incident.id, incident.where))
                 print(
-                    f"\n{incident.message}\n  See it:    {service.url}/#incident={incident.id}\n"
-                    f"  Accept it: prmonitor accept {incident.id} --url {service.url}\n",
+                    f"\n{incident.message}\n  See it:    {url}/#incident={incident.id}\n"
+                    f"  Accept it: prmonitor accept {incident.id} --url {url}\n",
                     flush=True,
                 )
 
 
-def _figures(model: Json) -> str:
-    worst = {"worst": model["worst"], "estimated": model.get("estimated", {}).get("worst")}
+def _figures(model: SegmentReport) -> str:
+    worst = {
+        "worst": model["worst"],
+        "estimated": "estimated" in model and model["estimated"]["worst"],
+    }
     return f"accuracy {model['accuracy']:.2f}" + "".join(
         "  {} {value:.2f} ({class} {metric})".format(name, **each)
         for name, each in worst.items()

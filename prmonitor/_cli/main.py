@@ -20,6 +20,7 @@ _COMMANDS = {
     "check": "validate a config, and show how sample messages are read",
     "generate": "write Prometheus rules or a Grafana dashboard",
 }
+_MODULES = {"report": "files", "backtest": "files"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,9 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
         if words[:1] == [name]:
-            module = importlib.import_module(f"prmonitor._cli.{name}")
+            module = importlib.import_module(f"prmonitor._cli.{_MODULES.get(name, name)}")
+            command.set_defaults(command=name, run=module.run)
             module.add_arguments(command)
-            command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
     try:
         status: int = arguments.run(arguments)

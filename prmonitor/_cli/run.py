@@ -6,8 +6,9 @@ import logging
 
 from prmonitor._config.schema import Http
 from prmonitor._config.units import Address
+from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.logs import set_up_logging
-from prmonitor._daemon.service import Service
+from prmonitor._daemon.server import serve
 from prmonitor._settings import load_config
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,6 @@ def run(arguments: argparse.Namespace) -> int:
     for warning in config.warnings():
         log.warning("%s", warning)
     address = arguments.listen or Address.parse(config.http.listen)
-    service = Service(config, arguments.config, address, arguments.state_dir or config.state.dir)
-    asyncio.run(service.run())
+    daemon = Daemon(config, arguments.config, arguments.state_dir or config.state.dir)
+    asyncio.run(serve(daemon, address))
     return 0

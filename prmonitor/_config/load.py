@@ -37,6 +37,12 @@ def parse(text: str | bytes, settings: _Settings, flags: dict[str, Any]) -> Conf
         own_join = {"join": document["join"]} if document.get("join") else {}
         document = _inherit(_overlay(document, flags | own_join), flags.get("events", {}))
     config: Config = _convert(document, Config, "", settings)
+    check_config(config)
+    return config
+
+
+def check_config(config: Config) -> None:
+    """Raises unless each section fits the rest."""
     for path, section in sections(config):
         try:
             section.check(config)
@@ -44,7 +50,6 @@ def parse(text: str | bytes, settings: _Settings, flags: dict[str, Any]) -> Conf
             raise InputError(f"{path[:-1]}: {error}") from None
         if isinstance(section, Events):
             _check_mapping(section, config, path)
-    return config
 
 
 def _convert(value: Any, kind: Any, path: str, settings: _Settings) -> Any:
@@ -124,7 +129,7 @@ def _tidy(value: Any, shape: inspect.Type, path: str, settings: _Settings) -> An
 def _tidy_section(
     given: dict[str, Any], kind: type[Section], path: str, settings: _Settings
 ) -> dict[str, Any]:
-    shapes = keys_of(kind, settings)
+    shapes = section_keys(kind, settings)
     if {"password", "token", "url"} & shapes.keys() and any(
         item is None and key not in shapes for key, item in given.items()
     ):  # such a key may be the tail of a secret that has a comma in it
@@ -139,7 +144,7 @@ def _tidy_section(
     return _Mapping(tidied) if Events in kind.__bases__ else tidied
 
 
-def keys_of(kind: type[Section], settings: _Settings) -> dict[str, inspect.Type]:
+def section_keys(kind: type[Section], settings: _Settings) -> dict[str, inspect.Type]:
     """Each key that a section takes, with the shape of its value."""
     own = {f.encode_name: f.type for f in _type_info(kind).fields if f.name != "declared"}
     return own | {setting.key: _type_info(setting.shape) for setting in settings.get(kind, ())}

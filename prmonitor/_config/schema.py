@@ -5,17 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
-from msgspec import UNSET, Meta, UnsetType, field
-from msgspec.structs import replace
+from msgspec import Meta, structs
 
 from prmonitor._config.events import Events, Topic
 from prmonitor._config.units import (
     Address,
     Duration,
-    Instant,
     Positive,
     Section,
-    Share,
     Text,
     WindowSpec,
     check_url,
@@ -31,6 +28,10 @@ class Extensible(Section, frozen=True, kw_only=True):
 
     declared: dict[str, Any] = {}  # filled by the loader, and read through a `Setting`
 
+    def by_key(self) -> dict[str, object]:
+        own = structs.asdict(self)
+        return {**own.pop("declared"), **own}
+
 
 @dataclass(frozen=True)
 class Setting(Generic[_T]):
@@ -45,7 +46,7 @@ class Setting(Generic[_T]):
         return value
 
     def replaced(self, section: _E, value: _T) -> _E:
-        return replace(section, declared=section.declared | {self.key: value})
+        return structs.replace(section, declared=section.declared | {self.key: value})
 
 
 class Limits(Section, frozen=True):
@@ -68,22 +69,6 @@ class Limits(Section, frozen=True):
     def message_parts(self) -> int:
         """The lists and objects that one message may hold. Each takes up to 250 bytes when read."""
         return 10 * max(self.message_events, 100_000)
-
-
-class Alertmanager(Section, frozen=True):
-    urls: Annotated[tuple[Text, ...], Meta(min_length=1)]
-    token: Text | None = None
-    ca_file: Text | None = None
-    replica: Text | None = None
-    labels: dict[Annotated[str, Meta(pattern="^[a-zA-Z_][a-zA-Z0-9_]*$")], Text] = {}
-    resend_every: Duration = Duration(MINUTE)
-
-    def __post_init__(self) -> None:
-        for url in map(check_url, self.urls):
-            if url.username and self.token:
-                raise ValueError("give a token or credentials in the URL, not both")
-        if self.resend_every < SECOND:
-            raise ValueError("resend_every must be at least 1s")
 
 
 class ServerTls(Section, frozen=True):
@@ -127,7 +112,7 @@ class Metrics(Section, frozen=True):
     estimates: Annotated[int, Meta(ge=0)] = 200
 
 
-class State(Section, frozen=True):
+class StateSettings(Section, frozen=True):
     dir: Text | None = None
     checkpoint_every: Duration = Duration(5 * SECOND)
 
@@ -137,62 +122,15 @@ class Log(Section, frozen=True):
     level: Literal["debug", "info", "warning", "error"] = "info"
 
 
-class Floor(Section, frozen=True):
-    short = "value"
-
-    value: Share = 0.0
-    classes: dict[str, Share] = {}
-    window: WindowSpec | None = None
-    confidence: Annotated[float, Meta(ge=0, lt=1)] = 0.999
-    for_: Duration = field(default=Duration(0), name="for")
-
-    def __post_init__(self) -> None:
-        if not self.value and not self.classes:
-            raise ValueError("a floor needs a `value` above 0, or `classes`")
-
-    def of(self, name: str) -> float:
-        return self.classes.get(name, self.value)
-
-
-class Accept(Section, frozen=True):
-    since: Instant
-    classes: tuple[Text, ...] = ()
-
-
-class Drop(Section, frozen=True):
-    tolerance: Share = 0.03
-    false_alarm_every: Duration = Duration(30 * DAY)
-    reference: Text | None = None
-    accept: tuple[Accept, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.false_alarm_every < MINUTE:
-            raise ValueError("false_alarm_every must be at least 1m")
-
-
-class Mix(Section, frozen=True):
-    severity: Literal["info", "warning", "critical"] = "info"
-
-
-class Segments(Section, frozen=True):
-    tolerance: Share = 0.03
-
-
-class Estimates(Section, frozen=True):
-    tolerance: Share = 0.03
-
-
 class Ceiling(Section, frozen=True):
     window: WindowSpec | None = None
 
+    def check(self, config: "Config") -> None:
+        config.check_window(self.window)
+
 
 class Alerts(Extensible, frozen=True):
-    floor: Floor | None = None
-    drop: Drop | None = Drop()
-    mix: Mix | None = Mix()
-    segment: Segments | UnsetType | None = UNSET  # on if there are attributes
     ceiling: Ceiling | None = None
-    estimate: Estimates | UnsetType | None = UNSET  # on if `score` is mapped
     notify: Literal["alerts", "incidents"] = "alerts"
     example_url: Text | None = None
     ignore: tuple[Text, ...] = ()
@@ -208,11 +146,11 @@ class Alerts(Extensible, frozen=True):
             raise ValueError("retire_after and retire_version_after must be at least one step")
         if self.example_url and not re.match(r"https?://[^/{]+/.*\{id\}", self.example_url):
             raise ValueError("example_url must look like https://tickets.example.com/{id}")
-        if self.ceiling and not self.floor:
+        if self.ceiling and not self.declared.get("floor"):
             raise ValueError("the ceiling rule needs a floor to compare with")
 
 
-class Join(Section, frozen=True):
+class JoinSettings(Section, frozen=True):
     wait: Duration = Duration(7 * DAY)
     place_at: Literal["prediction", "label"] = "prediction"
     default_label: Text | None = None
@@ -223,7 +161,7 @@ class Dedupe(Section, frozen=True):
     within: Duration = Duration(DAY)
 
 
-class Model(Section, frozen=True):
+class ModelSettings(Section, frozen=True):
     classes: tuple[Text, ...] = ()
     alerts: Alerts = Alerts()
 
@@ -247,32 +185,34 @@ class Config(Extensible, frozen=True):
         WindowSpec("24h"),
     )
     alerts: Alerts = Alerts()
-    alertmanager: Alertmanager | None = None
-    join: Join | None = None
+    join: JoinSettings | None = None
     dedupe: Dedupe | None = None
     unlabelled: Literal["reject", "keep"] = "reject"  # events, where there is no join
-    models: dict[str, Model] = {}
+    models: dict[str, ModelSettings] = {}
     limits: Limits = Limits()
     http: Http = Http()
     metrics: Metrics = Metrics()
-    state: State = State()
+    state: StateSettings = StateSettings()
     log: Log = Log()
 
     def __post_init__(self) -> None:
         if len(set(self.windows)) < len(self.windows):
             raise ValueError("two of the `windows` have the same length")
-        for alerts in (self.alerts, *(model.alerts for model in self.models.values())):
-            if alerts.ceiling and not self.join:
-                raise ValueError("the ceiling rule needs `join`, which lets in unlabelled events")
-            for rule in (alerts.floor, alerts.ceiling):
-                if rule and rule.window and rule.window not in self.windows:
-                    names = ", ".join(window.name for window in self.windows)
-                    raise ValueError(
-                        f"an alert's window, {rule.window.name}, is not one of `windows` ({names})"
-                    )
+        if not self.join and any(alerts.ceiling for alerts in self.alert_sections):
+            raise ValueError("the ceiling rule needs `join`, which lets in unlabelled events")
 
-    def model(self, name: str) -> Model:
-        return self.models.get(name) or Model(self.classes, self.alerts)
+    def check_window(self, window: WindowSpec | None) -> None:
+        if window and window not in self.windows:
+            names = ", ".join(each.name for each in self.windows)
+            raise ValueError(f"an alert's window, {window.name}, is not one of `windows` ({names})")
+
+    @property
+    def alert_sections(self) -> list[Alerts]:
+        """The shared one, and each model's own."""
+        return [self.alerts, *(model.alerts for model in self.models.values())]
+
+    def model(self, name: str) -> ModelSettings:
+        return self.models.get(name) or ModelSettings(self.classes, self.alerts)
 
     @property
     def mappings(self) -> tuple[Events, ...]:
@@ -306,14 +246,14 @@ class Config(Extensible, frozen=True):
         return bool(self.join) or self.unlabelled == "keep"
 
     @property
-    def references(self) -> list[str]:
-        drops = (alerts.drop for alerts in (self.alerts, *(m.alerts for m in self.models.values())))
-        return list(dict.fromkeys(drop.reference for drop in drops if drop and drop.reference))
-
-    @property
     def middle_window(self) -> WindowSpec:
         ordered = sorted(self.windows, key=lambda window: (window.by_events, window.length))
         return ordered[len(ordered) // 2]
+
+    @property
+    def longest_window(self) -> WindowSpec:
+        """One of time, if there is any."""
+        return max(self.windows, key=lambda window: (not window.by_events, window.length))
 
     @property
     def longest_span(self) -> int | None:

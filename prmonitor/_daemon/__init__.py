@@ -1,1 +1,1 @@
-"""The long-running process: ingest loop, HTTP server and alert delivery."""
+"""The long-running process: the engine, its sources and notifiers, and the HTTP server."""

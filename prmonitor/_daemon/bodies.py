@@ -49,24 +49,27 @@ def split_in_pieces(body: bytes | bytearray) -> Iterator[Bodies]:
 def split_body(body: bytes) -> Bodies:
     """An array's items, one object, or JSON Lines, where None keeps a blank line's place."""
     body = body.removeprefix(codecs.BOM_UTF8)
+    first, _, rest = body.strip().partition(b"\n")
+    if first[:1] == b"{" and first.rstrip()[-1:] == b"}" and rest.lstrip()[:1] in (b"", b"{"):
+        return _lines(body)  # told without parsing, which the decoder would only do again
     items = _items(body)
     return _lines(body) if items is None else items
 
 
 def _items(body: bytes) -> Bodies | None:
     """If it is one JSON value."""
-    try:
+    with suppress(ValueError, RecursionError):
         if body.lstrip()[:1] == b"[":
             return [bytes(item) for item in msgspec.json.decode(body, type=list[msgspec.Raw])]
         msgspec.json.decode(body, type=msgspec.Raw)
         return [body]
-    except (ValueError, RecursionError) as error:
-        if "trailing characters" in str(error) or len(body) > 2 * PIECE:
-            return None  # JSON Lines, or an item too large to be built twice
-    with suppress(ValueError, RecursionError):
-        # Unlike msgspec, this gets past NaN and lone surrogates, which cost only their own event.
-        whole = json.loads(body)
-        return [json.dumps(item).encode() for item in whole] if isinstance(whole, list) else [body]
+    if len(body) <= 2 * PIECE:  # or else an item is too large to be built twice
+        with suppress(ValueError, RecursionError):
+            # Unlike msgspec, this gets past NaN and lone surrogates, which cost only their own event.
+            whole = json.loads(body)
+            return (
+                [json.dumps(each).encode() for each in whole] if isinstance(whole, list) else [body]
+            )
     return None
 
 

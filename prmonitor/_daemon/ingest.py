@@ -4,7 +4,6 @@ import asyncio
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from hashlib import blake2b
 from typing import Any
 
@@ -13,9 +12,9 @@ from aiohttp.http import HttpProcessingError
 
 from prmonitor._clock import wall_time
 from prmonitor._daemon.bodies import HEAD, plainly_not_events
-from prmonitor._daemon.engine import Engine, NotDurable
+from prmonitor._daemon.daemon import Daemon
+from prmonitor._daemon.engine import NotDurable
 from prmonitor._daemon.posts import Group, Post
-from prmonitor._daemon.running import Running
 from prmonitor._decode.messages import Unavailable
 from prmonitor._sources.pieces import PIECE
 
@@ -29,16 +28,8 @@ class _Refused(Exception):
     """With a status, a reason to count it under, and a sentence."""
 
 
-def add_routes(app: web.Application, daemon: Running) -> None:
-    async def closed(_: web.Request) -> web.Response:
-        raise web.HTTPForbidden(text="http.ingest is off\n")
-
-    post = Ingest(daemon).post if daemon.config.http.ingest else closed
-    app.router.add_post("/api/v1/events", post)
-
-
 class Ingest:
-    def __init__(self, daemon: Running) -> None:
+    def __init__(self, daemon: Daemon) -> None:
         self._daemon, config = daemon, daemon.config
         self._limit, self._framed = config.limits.request_bytes, bool(config.events.registry)
         self._room = max(_QUEUE_BYTES, self._limit + PIECE)
@@ -50,6 +41,8 @@ class Ingest:
         self._arrived_at = 0
 
     async def post(self, request: web.Request) -> web.Response:
+        if not self._daemon.config.http.ingest:
+            raise web.HTTPForbidden(text="http.ingest is off\n")
         post, answer = Post(bytearray()), None
         self._room -= _BYTES_EACH
         try:
@@ -123,9 +116,12 @@ class Ingest:
                 answers = [error] * len(posts)
             self._expected = len(posts) + len(self._queue)
             for future, answer in zip(futures, answers, strict=True):
-                if not future.done():
-                    fail = isinstance(answer, Exception)
-                    future.set_exception(answer) if fail else future.set_result(answer)
+                if future.done():
+                    continue
+                if isinstance(answer, Exception):
+                    future.set_exception(answer)
+                else:
+                    future.set_result(answer)
 
     def _next_group(self) -> list[tuple[Post, "asyncio.Future[Any]"]]:
         """A repeat of a key waits for the next group, and so finds the first one's answer."""
@@ -141,16 +137,16 @@ class Ingest:
         return group
 
     def _commit(self, posts: tuple[Post, ...]) -> list[Any]:
-        loop, known = self._daemon.loop, {}
+        engine, known = self._daemon.engine, {}
         if keyed := {post.key: post for post in posts if post.key}:
             for post in keyed.values():
                 post.digest = blake2b(post.body, digest_size=8).digest()
-            known = loop.submit(lambda engine, _: engine.state.store.answers(keyed)).result()
+            known = engine.submit(engine.store.answers, keyed).result()
         if new := [post for post in posts if post.key not in known]:
             # Read here, where the order is settled, and never less than the last time.
             self._arrived_at = max(wall_time(), self._arrived_at)
             group = Group(new, self._daemon.decoder, self._arrived_at)
-            loop.submit(partial(Engine.post, group=group)).result()
+            engine.submit(engine.post, group).result()
         return [
             _repeated(post, *known[post.key]) if post.key in known else post.answer()
             for post in posts

@@ -17,7 +17,7 @@ from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 from prmonitor._events.batch import Reject
 from prmonitor._sources.pieces import cuts_by_size, decode_in_pieces
-from prmonitor._state.daemon_records import Posted, decode_entry, encode_entry
+from prmonitor._state.log import Posted, decode_entry, encode_entry
 
 _ERRORS_SHOWN = 20
 _ROWS_AT_ONCE = 50_000

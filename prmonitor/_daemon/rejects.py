@@ -1,55 +1,68 @@
-"""Counts rejects, keeps the last ones, and logs them at a bounded rate."""
+"""What the daemon does not take: rejected events, dead letters, and refused requests."""
 
 import json
 import logging
 import os
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from aiohttp.http import HttpProcessingError
+from aiohttp.web import RequestPayloadError
+
+from prmonitor._clock import Throttle
 from prmonitor._events.batch import REASONS, Reject
-from prmonitor._events.time import SECOND, rfc3339
+from prmonitor._events.time import rfc3339
 
 log = logging.getLogger(__name__)
 
 KEPT = 100
-SET_ASIDE = "set-aside.jsonl"
-_SET_ASIDE_BYTES = 64 * 2**20
+_DEAD_LETTERS, _DEAD_LETTER_BYTES = "set-aside.jsonl", 64 * 2**20
 _DETAIL_SHOWN = 2000
-_LOG_EVERY = 10 * SECOND  # for each reason
+_LOG_EVERY = 10  # seconds, for each reason
+_REFUSALS = ("broken", "not_events", "too_large", "timeout", "busy", "unavailable", "key_reused")
 
 
 class Rejects:
+    """Counts them, keeps the last ones, and logs them at a bounded rate."""
+
     def __init__(self, counts: dict[str, int], folder: Path | None) -> None:
-        self._folder = folder
         self.counts = Counter(dict.fromkeys(REASONS, 0) | counts)
         self.last: deque[dict[str, str]] = deque(maxlen=KEPT)
-        self._logged: dict[str, tuple[int, int]] = {}  # when, and the count then
+        self._folder, self._throttle = folder, Throttle(_LOG_EVERY)
+        self._logged = Counter(self.counts)  # how many there were at each reason's last line
 
-    def add(self, rejects: Sequence[Reject], source: Callable[[int], str], now: int) -> None:
+    def add(
+        self,
+        rejects: Sequence[Reject],
+        source: Callable[[int], str],
+        now: int,
+        counts: Mapping[str, int] | None = None,
+    ) -> None:
+        """With `counts`, by reason, these are only some of that many."""
         if faulty := [reject for reject in rejects if reject.reason == "internal"]:
-            self._set_aside([_entry(reject, source, now) for reject in faulty])
+            self._write_dead_letters([_entry(reject, source, now) for reject in faulty])
             rejects = [shortened(reject) for reject in rejects]
-        for reject in rejects:
-            self.counts[reject.reason] += 1
-            at, count = self._logged.get(reject.reason, (0, self.counts[reject.reason] - 1))
-            if now >= at + _LOG_EVERY:
-                self._logged[reject.reason] = now, self.counts[reject.reason]
-                unlogged = self.counts[reject.reason] - count - 1
-                log.warning(
-                    "rejected %s as %s: %s%s",
-                    *(source(reject.origin), reject.reason, reject.detail),
-                    f" (and {unlogged:,} more since the last such line)" if unlogged else "",
+        self.counts.update(
+            Counter(reject.reason for reject in rejects) if counts is None else counts
+        )
+        for origin, reason, detail in sorted({r.reason: r for r in reversed(rejects)}.values()):
+            if self._throttle.due(reason):
+                others, self._logged[reason] = (
+                    self.counts[reason] - self._logged[reason] - 1,
+                    self.counts[reason],
                 )
+                more = f" (and {others:,} more since the last such line)" if others > 0 else ""
+                log.warning("rejected %s as %s: %s%s", source(origin), reason, detail, more)
         self.last.extend(_entry(reject, source, now) for reject in rejects[-KEPT:])
 
-    def _set_aside(self, entries: list[dict[str, str]]) -> None:
+    def _write_dead_letters(self, entries: list[dict[str, str]]) -> None:
         """Whole, and on disk before a checkpoint drops them. Failing that, in the log."""
         lines = [json.dumps(entry) for entry in entries]
         if self._folder:
-            path = self._folder / SET_ASIDE
+            path = self._folder / _DEAD_LETTERS
             try:
-                if path.exists() and path.stat().st_size > _SET_ASIDE_BYTES:
+                if path.exists() and path.stat().st_size > _DEAD_LETTER_BYTES:
                     path.replace(f"{path}.1")
                 with path.open("a") as file:
                     print(*lines, sep="\n", file=file, flush=True)
@@ -68,3 +81,30 @@ def shortened(reject: Reject) -> Reject:
 def _entry(reject: Reject, source: Callable[[int], str], now: int) -> dict[str, str]:
     origin, reason, detail = reject
     return {"at": rfc3339(now), "source": source(origin), "reason": reason, "detail": detail}
+
+
+class Refusals:
+    """Counts the requests that are broken or turned away, and logs them at a bounded rate."""
+
+    def __init__(self) -> None:
+        self.counts, self._throttle = dict.fromkeys(_REFUSALS, 0), Throttle(_LOG_EVERY)
+
+    def add(self, reason: str, why: str) -> None:
+        self.counts[reason] += 1
+        if self._throttle.due(reason):
+            log.warning("refused a request as %s (%d so far): %s", reason, self.counts[reason], why)
+
+    def server_log(self) -> logging.Logger:
+        """For aiohttp, which tells of broken HTTP only by logging it."""
+        logger = logging.getLogger("aiohttp.server")
+        logger.setLevel(logging.DEBUG)
+        logger.addFilter(self._is_our_fault)
+        return logger
+
+    def _is_our_fault(self, record: logging.LogRecord) -> bool:
+        """The error's own text would quote the sender's headers, tokens too."""
+        error = record.exc_info[1] if record.exc_info else None
+        if isinstance(error, HttpProcessingError):
+            self.add("broken", f"it is not valid HTTP ({type(error).__name__})")
+        theirs = isinstance(error, HttpProcessingError | RequestPayloadError)
+        return not theirs and record.levelno >= logging.WARNING

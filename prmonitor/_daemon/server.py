@@ -1,129 +1,109 @@
-"""The HTTP routes that read."""
+"""The HTTP server: where it listens, and who may read and write."""
 
-import asyncio
-from collections.abc import Iterator
-from dataclasses import replace
+import base64
+import hmac
+import ipaddress
+import logging
+import socket
+import ssl
+from collections.abc import Callable, Coroutine
 from typing import Any
 
-import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
 
-from prmonitor._clock import wall_time
-from prmonitor._core.monitor import Snapshot
-from prmonitor._daemon import comparison, incidents, ingest, page
-from prmonitor._daemon.access import guard
-from prmonitor._daemon.published import Published
-from prmonitor._daemon.running import Running
-from prmonitor._daemon.scrape import scrape
-from prmonitor._daemon.streaming import stream
-from prmonitor._views.exposition import CONTENT_TYPE
-from prmonitor._views.incidents import incidents_json
-from prmonitor._views.report import Json, models_report, worst_first
+from prmonitor._config.schema import Http, ServerTls
+from prmonitor._config.units import Address
+from prmonitor._daemon.daemon import Daemon
+from prmonitor._daemon.ingest import Ingest
+from prmonitor._daemon.routes import Routes
+from prmonitor._errors import InputError
 
+log = logging.getLogger(__name__)
 
-def make_app(daemon: Running, host: str) -> web.Application:
-    app = web.Application(middlewares=[guard(daemon.config.http, host)])
-    _add_routes(app, daemon)
-    ingest.add_routes(app, daemon)
-    incidents.add_routes(app, daemon)
-    comparison.add_routes(app, daemon)
-    page.add_routes(app, daemon)
-    return app
+_OPEN_TO_ALL = ("/-/healthy", "/-/ready")  # probes carry no credentials, and learn nothing
 
 
-def _add_routes(app: web.Application, daemon: Running) -> None:
-    scrapes, reports = asyncio.Semaphore(2), asyncio.Semaphore(1)
-
-    async def metrics(request: web.Request) -> web.StreamResponse:
-        async with scrapes:
-            return await stream(request, scrape(daemon, wall_time()), CONTENT_TYPE)
-
-    async def healthy(_: web.Request) -> web.Response:
-        return _verdict(daemon.turning(), "healthy", "the ingest loop has stalled")
-
-    async def ready(_: web.Request) -> web.Response:
-        return _verdict(
-            daemon.published.ready, "ready", "waiting for Kafka, or reading its backlog"
+async def serve(
+    daemon: Daemon, address: Address, *companions: Callable[[str], Coroutine[Any, Any, None]]
+) -> None:
+    """Runs the daemon until it stops. Each companion runs beside it, and is given its URL."""
+    settings = daemon.config.http
+    tls = _tls_context(settings.tls) if settings.tls else None
+    try:
+        app = web.Application(middlewares=[guard(settings, address.host)])
+        app.add_routes([*Routes(daemon).table(), web.post("/api/v1/events", Ingest(daemon).post)])
+        runner = web.AppRunner(
+            app,
+            logger=daemon.refusals.server_log(),
+            access_log=None,
+            shutdown_timeout=2,
+            keepalive_timeout=120,
+            read_bufsize=2**16,
         )
-
-    async def report(request: web.Request) -> web.StreamResponse:
-        async with reports:
-            parts = _report(daemon.published, dict(request.query))
-            return await stream(request, parts, "application/json")
-
-    async def alerts(_: web.Request) -> web.Response:
-        return await asyncio.to_thread(_alerts, daemon.published)
-
-    async def rejects(_: web.Request) -> web.Response:
-        state = daemon.published
-        found = await asyncio.to_thread(daemon.warnings.current)
-        warnings = [{"kind": kind, "message": message} for kind, message in found]
-        return _json(
-            {"counts": state.rejected, "last": state.last_rejects[::-1], "warnings": warnings}
-        )
-
-    app.router.add_get("/metrics", metrics)
-    app.router.add_get("/-/healthy", healthy)
-    app.router.add_get("/-/ready", ready)
-    app.router.add_get("/api/v1/report", report)
-    app.router.add_get("/api/v1/alerts", alerts)
-    app.router.add_get("/api/v1/rejects", rejects)
+        await runner.setup()
+        await web.TCPSite(runner, address.host, address.port, ssl_context=tls, backlog=1024).start()
+    except OSError as error:
+        raise InputError(f"cannot listen on {address}: {error.strerror}") from None
+    url = f"http{'s' if tls else ''}://{Address(address.host, runner.addresses[0][1])}"
+    log.info("listening on %s", url)
+    await daemon.run(runner.cleanup, *(companion(url) for companion in companions))
 
 
-def _report(state: Published, query: dict[str, str]) -> Iterator[bytes]:
-    snapshot = state.snapshot
-    windows = {spec.name: spec for spec in snapshot.config.windows}
-    name = query.get("window", snapshot.config.middle_window.name)
-    if name not in windows:
-        raise web.HTTPBadRequest(text=f"no such window; there are {', '.join(windows)}\n")
-    most = query.get("confusions", str(snapshot.config.metrics.confusions))
-    if not (most.isascii() and most.isdigit() and len(most) < 10):
-        raise web.HTTPBadRequest(text="confusions must be a whole number\n")
-    if "model" in query:
-        snapshot = _only(snapshot, query["model"])
-    models, now = list[Json](), wall_time()
-    for model in sorted({*snapshot.models, *snapshot.intake}):  # as objects they are bulky
-        for entry in models_report(_only(snapshot, model), windows[name], now, int(most)):
-            models.append({"worst": entry["worst"], "text": msgspec.json.encode(entry)})
-    head = {
-        "accepted": sum(model.counts.position for model in snapshot.models.values()),
-        "rejected": sum(state.rejected.values()),
-        "window": name,
-        "windows": list(windows),
-    }
-    yield msgspec.json.encode(head)[:-1] + b',"models":['
-    for place, entry in enumerate(worst_first(models)):
-        yield b"," * bool(place) + entry["text"]
-    yield b"]}"
+def _tls_context(settings: ServerTls) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except OSError as error:
+        why = f"cannot load the certificate and key: {error.strerror}"
+        raise InputError(f"http.tls: {why}") from None
+    return context
 
 
-def _only(snapshot: Snapshot, model: str) -> Snapshot:
-    models, intake = (
-        {model: views[model]} if model in views else {}
-        for views in (snapshot.models, snapshot.intake)
-    )
-    return replace(snapshot, models=models, intake=intake)
+def guard(settings: Http, host: str) -> Middleware:
+    protected = bool(settings.token or settings.basic_auth)
+    writable = protected or settings.allow_unauthenticated_writes or _is_loopback(host)
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        offered = request.headers.get("Authorization", "")
+        if protected and request.path not in _OPEN_TO_ALL and not _admits(settings, offered):
+            challenge = {"WWW-Authenticate": 'Basic realm="prmonitor", charset="UTF-8"'}
+            raise web.HTTPUnauthorized(text="wrong or missing credentials\n", headers=challenge)
+        if request.method not in ("GET", "HEAD"):
+            # Browsers name an origin on every POST, and our own page never posts. Comparing it
+            # with Host instead would let in a page whose name was re-pointed at this address.
+            if "Origin" in request.headers:
+                raise web.HTTPForbidden(text="web pages may not post to prmonitor\n")
+            if not writable:
+                raise web.HTTPForbidden(
+                    text="posting is closed on a non-loopback address; set http.token, "
+                    "http.basic_auth or http.allow_unauthenticated_writes\n"
+                )
+        return await handler(request)
+
+    return check
 
 
-def _alerts(state: Published) -> web.Response:
-    firing = sorted(state.firing, key=lambda alert: (alert.finding.value, alert.identity))
-    newest = incidents_json((*firing, *state.resolved), state.snapshot.config)[::-1]
-    return _json(
-        {
-            "alerts": [alert.to_json() for alert in firing],
-            "resolved": [alert.to_json() for alert in reversed(state.resolved)],
-            "incidents": [each for each in newest if not each["resolved_at"]],
-            "resolved_incidents": [each for each in newest if each["resolved_at"]],
-            "backlog": state.backlog,
-        }
-    )
+def _admits(settings: Http, header: str) -> bool:
+    """A browser can give the token as the password, under any user name."""
+    scheme, _, value = header.partition(" ")
+    user, secret = None, value.strip().encode(errors="surrogateescape")
+    if scheme.lower() == "basic":
+        try:
+            user, _, secret = base64.b64decode(secret).partition(b":")
+        except ValueError:
+            return False
+    elif scheme.lower() != "bearer":
+        return False
+    if settings.token and hmac.compare_digest(secret, settings.token.encode()):
+        return True
+    basic = settings.basic_auth
+    if basic is None or user is None:
+        return False
+    return hmac.compare_digest(user + b":" + secret, f"{basic.username}:{basic.password}".encode())
 
 
-def _json(value: Any) -> web.Response:
-    headers = {"X-Content-Type-Options": "nosniff"}
-    body = msgspec.json.encode(value)
-    return web.Response(body=body, content_type="application/json", headers=headers)
-
-
-def _verdict(good: bool, yes: str, no: str) -> web.Response:
-    return web.Response(status=200 if good else 503, text=f"{yes if good else no}\n")
+def _is_loopback(host: str) -> bool:
+    addresses = socket.getaddrinfo(host, None)
+    return all(ipaddress.ip_address(address[4][0]).is_loopback for address in addresses)

@@ -1,19 +1,23 @@
 """Events as columns: the form in which they travel from the decoder to the counts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from prmonitor._events.columns import Bools, Column, Ints, recoding, stacked, take
+from prmonitor._events.columns import Bools, Column, Ints, Selection, recoding, stacked, take
+
+Groups = tuple[tuple[str, str], ...]  # the names in `group_by`, and their values
 
 
 class Segment(NamedTuple):
+    """What is counted together: one version and group of a model."""
+
     model: str
     version: str = ""
-    groups: tuple[tuple[str, str], ...] = ()
+    groups: Groups = ()
 
     def labels(self) -> dict[str, str]:
         version = {"version": self.version} if self.version else {}
@@ -52,35 +56,52 @@ REASONS = (
 
 
 NO_CLASS = -1
-# Extra by the join's pairs: the predictions of the class that were made since its last pair.
+
+# The bits of `Batch.kind`.
+PREDICTION = 1  # it is counted among all predictions, labelled or not
+PAIR = 2  # it has a prediction and a label. With a negative count, it retracts an earlier pair.
+CORRECTION = 4  # its prediction has had a label before
+DEFAULTED = 8  # its label is `join.default_label`
+BACKFILLED = 16  # its prediction came far behind its model's newest
+
+# An extra column of the join's pairs: the predictions of the class since its last pair.
 STANDS_FOR = "stands_for"
 
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """Rows of events. `segment`, `predicted` and `actual` index `segments` and `classes`."""
+    """Rows of events, as columns of one length. Neither it nor its arrays are ever changed.
+
+    A source makes one from its messages, and the join turns it into one in which each row is a
+    prediction, a pair or a retraction. The order of the rows is the order of arrival, and all
+    results depend on that alone: a batch may be cut anywhere, or joined to the next.
+
+    `segment` indexes `segments`. `predicted` and `actual` index `classes`, or are NO_CLASS. Both
+    lists may hold entries that no row uses.
+    """
 
     segments: list[Segment]
     classes: list[str]
     segment: Ints
     predicted: Ints
     actual: Ints
-    count: Ints
+    count: Ints  # how many events the row stands for
     time: Ints
     timed: Bools  # whether `time` came from the event, and not from its record or arrival
     origin: Ints  # the message's index or line
-    # Only where ids are matched:
-    id: NDArray[np.object_] | None = field(default=None, kw_only=True)
-    deleted: Bools | None = field(default=None, kw_only=True)
-    record_time: Ints | None = field(default=None, kw_only=True)
-    offset: Ints | None = field(default=None, kw_only=True)  # 0 unless from Kafka
-    # Only from the join:
-    position: Ints | None = field(default=None, kw_only=True)  # among its model's events
-    correction: Bools | None = field(default=None, kw_only=True)  # changes windows alone
-    label_time: Ints | None = field(default=None, kw_only=True)
-    delay: Ints | None = field(default=None, kw_only=True)  # of the label; -1 in a backfill
-    # For the measures that name them. All that lies between carries them unread.
-    extra: Mapping[str, Column] = field(default_factory=dict, kw_only=True)
+    _: KW_ONLY
+    # Only on the way into the join:
+    id: NDArray[np.object_] | None = None
+    deleted: Bools | None = None
+    record_time: Ints | None = None
+    offset: Ints | None = None  # 0 unless from Kafka
+    # Only on the way out:
+    kind: Ints | None = None  # None if every row is a pair, and predictions are not counted apart
+    sequence: Ints | None = None  # a pair's number among its model's; a correction repeats it
+    label_time: Ints | None = None
+    delay: Ints | None = None  # from the prediction to its label
+    # Scores, weights and the like, which only the accumulators that name them read.
+    extra: Mapping[str, Column] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -89,7 +110,7 @@ class Batch:
         named = ((name, getattr(self, name)) for name in _COLUMNS)
         return {name: column for name, column in named if column is not None}
 
-    def take(self, rows: slice | Ints | Bools) -> Self:
+    def take(self, rows: Selection) -> Self:
         taken: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
         extra = {name: take(column, rows) for name, column in self.extra.items()}
         return type(self)(self.segments, self.classes, **taken, extra=extra)

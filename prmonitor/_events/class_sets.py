@@ -34,17 +34,13 @@ def without_empty_predictions(batch: Batch) -> Batch:
     if EMPTY_SET not in batch.classes:
         return batch
     empty = np.array([*(name == EMPTY_SET for name in batch.classes), False])
-    # The intake counts labelled predictions by `actual`, so either side may hold it.
-    actual = np.where(empty[batch.actual] & (batch.predicted == NO_CLASS), NO_CLASS, batch.actual)
-    predicted = np.where(empty[batch.predicted], NO_CLASS, batch.predicted)
-    return dataclasses.replace(batch, predicted=predicted, actual=actual)
+    return dataclasses.replace(
+        batch, predicted=np.where(empty[batch.predicted], NO_CLASS, batch.predicted)
+    )
 
 
-def expanded(batch: Batch, position: int) -> Batch:
-    """A row for each hit, false positive and miss, or one with no class if both sets are empty.
-
-    The rows of an event share its place among events, of which `position` is the next.
-    """
+def expanded(batch: Batch) -> Batch:
+    """A row for each hit, false positive and miss, or one with no class if both sets are empty."""
     classes, (predicted, actual) = _keys(batch)
     width = len(classes) + 1
     # Sorted, a hit is a key of the predicted side with the same key of the actual side after it.
@@ -61,9 +57,6 @@ def expanded(batch: Batch, position: int) -> Batch:
     kept = (name < len(classes)) | opens
     event, name, is_actual, hit, opens = (c[kept] for c in (event, name, is_actual, hit, opens))
     name[name == len(classes)] = NO_CLASS
-    if batch.position is None:
-        places = position + batch.count.cumsum() - batch.count
-        batch = dataclasses.replace(batch, position=places)
     rows = batch.take(event)
     exact = np.bincount(event, ~hit, len(batch))[event] == 0
     totals: dict[str, Column] = {

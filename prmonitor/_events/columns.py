@@ -1,4 +1,4 @@
-"""Columns that are handled without knowing what they mean: numbers, or coded values."""
+"""Columns: arrays of numbers, or dictionary-encoded values. And ways to group their rows."""
 
 import struct
 from collections import defaultdict
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
+Selection = slice | Ints | Bools  # of rows
 
 
 def runs(values: NDArray[np.integer[Any]]) -> Iterator[slice]:
@@ -32,7 +33,7 @@ def distinct(codes: Ints, size: int) -> tuple[Ints, Ints]:
 
 
 class Encoded(NamedTuple):
-    """A column as its distinct values, and each row's index into them."""
+    """A dictionary-encoded column: some values, and each row's index into them."""
 
     values: list[Any]
     codes: Ints
@@ -47,7 +48,7 @@ def values_of(column: list[Any] | Column) -> list[Any]:
     return column if isinstance(column, list) else column.tolist()
 
 
-def take(column: Column, rows: slice | Ints | Bools) -> Column:
+def take(column: Column, rows: Selection) -> Column:
     return (
         Encoded(column.values, column.codes[rows]) if isinstance(column, Encoded) else column[rows]
     )
@@ -58,10 +59,15 @@ def stacked(parts: Sequence[Column | int]) -> Column:
     filled: list[Any] = list(parts)
     if not any(isinstance(part, Encoded) for part in parts):
         return np.concatenate([np.full(p, np.nan) if isinstance(p, int) else p for p in filled])
-    coded = [Encoded([None], np.zeros(p, np.int64)) if isinstance(p, int) else p for p in filled]
-    known: dict[Any, int] = {}
-    codes = [recoding(part.values, known)[part.codes] for part in coded]
-    return Encoded(list(known), np.concatenate(codes))
+    values: list[Any] = []
+    codes = []
+    for part in filled:
+        part = Encoded([None], np.zeros(part, np.int64)) if isinstance(part, int) else part
+        if len(part.values) > len(part.codes):  # as in a small slice of a large column
+            part = Encoded(values_of(part), np.arange(len(part.codes)))
+        codes.append(part.codes + len(values))
+        values += part.values
+    return Encoded(values, np.concatenate(codes))
 
 
 def recoding(values: list[Any], known: dict[Any, int]) -> Ints:

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 
-from prmonitor._config.schema import Config, Join
+from prmonitor._config.schema import Config, JoinSettings
 from prmonitor._config.units import Duration
 from prmonitor._events.time import HOUR, MINUTE
-from prmonitor._generate.rule import DEPLOYMENT, REPLICA, Rule, Scope
+from prmonitor._generate.promql import DEPLOYMENT, REPLICA, AlertingRule, Scope
 
 _MODEL = f"{DEPLOYMENT}, model"
 _MISSED_DAILY_BATCH = 26 * HOUR
 
 
-def monitor_rules(config: Config, scope: Scope) -> Iterator[Rule]:
+def monitor_rules(config: Config, scope: Scope) -> Iterator[AlertingRule]:
     """A rule for a feature that is off finds no series, so one file suits most configs."""
     yield from _liveness(scope)
     yield _no_events(config, scope)
-    yield _no_labels(config.join or Join(), scope)
+    yield _no_labels(config.join or JoinSettings(), scope)
     yield from _kafka(scope)
-    yield Rule(
+    yield AlertingRule(
         "PrmonitorSqlUnreadable",
         f"min by ({DEPLOYMENT}, source) ({scope.last('sql_up')}) == 0",
         "prmonitor cannot read a SQL source.",
@@ -28,8 +28,8 @@ def monitor_rules(config: Config, scope: Scope) -> Iterator[Rule]:
     yield from _upkeep(scope)
 
 
-def _liveness(scope: Scope) -> Iterator[Rule]:
-    yield Rule(
+def _liveness(scope: Scope) -> Iterator[AlertingRule]:
+    yield AlertingRule(
         "PrmonitorDown",
         f"absent({scope.metric('build_info')})",
         "No prmonitor is being scraped.",
@@ -37,7 +37,7 @@ def _liveness(scope: Scope) -> Iterator[Rule]:
         "critical",
         5 * MINUTE,
     )
-    yield Rule(
+    yield AlertingRule(
         "PrmonitorReplicaDown",
         f"max by ({REPLICA}) ({scope.select('up')}) == 0\n"
         f"and on ({REPLICA}) {scope.last('build_info', within='1d')}\n"
@@ -48,7 +48,7 @@ def _liveness(scope: Scope) -> Iterator[Rule]:
     )
 
 
-def _no_events(config: Config, scope: Scope) -> Rule:
+def _no_events(config: Config, scope: Scope) -> AlertingRule:
     window = config.middle_window
     quiet = Duration(HOUR if window.by_events else max(window.length, 15 * MINUTE))
     # With a join, predictions are events long before they are scored.
@@ -61,7 +61,7 @@ def _no_events(config: Config, scope: Scope) -> Rule:
         return f"max by ({_MODEL}) (sum by ({_MODEL}, instance) ({either(form)}))"
 
     retired = max(config.limits.forget_after, 2 * quiet)
-    return Rule(
+    return AlertingRule(
         "PrmonitorNoEvents",
         f"max by ({_MODEL}) ({either('changes({}[5m])')}) == 0\n"
         "unless (\n"
@@ -77,12 +77,12 @@ def _no_events(config: Config, scope: Scope) -> Rule:
     )
 
 
-def _no_labels(join: Join, scope: Scope) -> Rule:
+def _no_labels(join: JoinSettings, scope: Scope) -> AlertingRule:
     quiet = Duration(min(max(join.wait, 15 * MINUTE), _MISSED_DAILY_BATCH))
     labelled = "label_delay_seconds_count"
     # Until a first label has come or a first wait has ended, labels may just be slow.
     settled = labelled, "join_predictions_expired_total", "join_predictions_defaulted_total"
-    return Rule(
+    return AlertingRule(
         "PrmonitorNoLabels",
         f"max by ({_MODEL}) (changes({scope.metric(labelled)}[5m])) == 0\n"
         f"and on ({_MODEL}) {scope.last('join_predictions_waiting')} > 0\n"
@@ -95,15 +95,15 @@ def _no_labels(join: Join, scope: Scope) -> Rule:
     )
 
 
-def _kafka(scope: Scope) -> Iterator[Rule]:
-    yield Rule(
+def _kafka(scope: Scope) -> Iterator[AlertingRule]:
+    yield AlertingRule(
         "PrmonitorKafkaUnreachable",
         f"min by ({DEPLOYMENT}) ({scope.last('kafka_up')}) == 0",
         "prmonitor cannot reach Kafka.",
         "A replica has had no answer from Kafka for 5 minutes.",
         lasting=5 * MINUTE,
     )
-    yield Rule(
+    yield AlertingRule(
         "PrmonitorTopicMissing",
         f"min by ({DEPLOYMENT}, topic) ({scope.last('kafka_partitions')}) == 0",
         "A configured topic cannot be found.",
@@ -112,7 +112,7 @@ def _kafka(scope: Scope) -> Iterator[Rule]:
     )
     # Minima, because the lag of a busy and healthy consumer is a sawtooth.
     lag = f"sum by ({REPLICA}, topic) (min_over_time({scope.metric('kafka_consumer_lag')}[10m]"
-    yield Rule(
+    yield AlertingRule(
         "PrmonitorLagGrowing",
         f"max by ({DEPLOYMENT}, topic) (\n  {lag}))\n  - {lag} offset 10m))\n) > 1000",
         "prmonitor is falling behind.",
@@ -120,7 +120,7 @@ def _kafka(scope: Scope) -> Iterator[Rule]:
         "minutes.",
         lasting=15 * MINUTE,
     )
-    yield Rule(
+    yield AlertingRule(
         "PrmonitorStuckInBacklog",
         f"max by ({DEPLOYMENT}) ({scope.last('backlog')}) == 1",
         "prmonitor has not caught up.",
@@ -130,12 +130,12 @@ def _kafka(scope: Scope) -> Iterator[Rule]:
     )
 
 
-def _losses(scope: Scope) -> Iterator[Rule]:
+def _losses(scope: Scope) -> Iterator[AlertingRule]:
     rejected, *counted = (
         f"increase({scope.metric(name)}[10m])"
         for name in ("events_rejected_total", "events_total", "predictions_total")
     )
-    yield Rule(
+    yield AlertingRule(
         "PrmonitorManyRejects",
         f"max by ({DEPLOYMENT}, reason) (\n"
         f"  (sum by ({REPLICA}, reason) ({rejected}) >= 10)\n"
@@ -147,7 +147,7 @@ def _losses(scope: Scope) -> Iterator[Rule]:
         lasting=15 * MINUTE,
     )
     misread = scope.last("input_warnings", 'kind!="limit"')  # which the next rule tells of
-    yield Rule(
+    yield AlertingRule(
         "PrmonitorInputMisread",
         f"max by ({DEPLOYMENT}, kind) ({misread}) > 0",
         "The input may not mean what prmonitor takes it to.",
@@ -155,19 +155,19 @@ def _losses(scope: Scope) -> Iterator[Rule]:
         "what to change.",
         lasting=15 * MINUTE,
     )
-    yield Rule(
+    yield AlertingRule(
         "PrmonitorLimitReached",
         _grew(scope, "limit_exceeded_total", "limit"),
         "A limit is keeping data out.",
         "Within the last hour, limits.{{ $labels.limit }} left no room for something new.",
     )
-    yield Rule(
+    yield AlertingRule(
         "PrmonitorEventsSetAside",
         _grew(scope, "events_rejected_total", "reason", 'reason="internal"'),
         "An event showed a fault in prmonitor.",
         "Within the last hour, events were set aside uncounted. /api/v1/rejects shows them.",
     )
-    yield Rule(
+    yield AlertingRule(
         "PrmonitorOffsetsSkipped",
         _grew(scope, "kafka_skipped_offsets_total", "topic"),
         "Kafka deleted messages before they were read.",
@@ -192,22 +192,22 @@ def _grew(scope: Scope, counter: str, label: str, *matchers: str) -> str:
     )
 
 
-def _upkeep(scope: Scope) -> Iterator[Rule]:
-    yield Rule(
+def _upkeep(scope: Scope) -> Iterator[AlertingRule]:
+    yield AlertingRule(
         "PrmonitorStateWritesFailing",
         f"min by ({DEPLOYMENT}) ({scope.last('state_healthy')}) == 0",
         "prmonitor cannot save its state.",
         "A replica's writes to its state file have failed for 5 minutes.",
         lasting=5 * MINUTE,
     )
-    yield Rule(
+    yield AlertingRule(
         "PrmonitorReloadFailed",
         f"min by ({DEPLOYMENT}) ({scope.last('config_last_reload_successful')}) == 0",
         "prmonitor refused its new config.",
         "A replica still runs on its old config, and may not start with the new one.",
         lasting=5 * MINUTE,
     )
-    yield Rule(
+    yield AlertingRule(
         "PrmonitorAlertmanagerDeliveryFailing",
         f"min by ({DEPLOYMENT}, url) ({scope.last('alertmanager_up')}) == 0",
         "prmonitor cannot deliver alerts.",

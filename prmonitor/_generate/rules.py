@@ -1,13 +1,30 @@
 """The Prometheus rule file."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
 import yaml
 
-from prmonitor._config.schema import Config
-from prmonitor._generate.class_rules import class_rules
+from prmonitor._aggregate.reference import NO_REFERENCE
+from prmonitor._alerts.incidents import SUMMARY
+from prmonitor._alerts.rule import AnyRule
+from prmonitor._alerts.rules import RULES
+from prmonitor._alerts.rules.floor import FLOOR, Floor
+from prmonitor._config.schema import Alerts, Config
+from prmonitor._events.time import MINUTE
 from prmonitor._generate.monitor_rules import monitor_rules
-from prmonitor._generate.rule import Rule, Scope
+from prmonitor._generate.promql import (
+    DEPLOYMENT,
+    REPLICA,
+    AlertingRule,
+    Scope,
+    any_of,
+    group_labels,
+    quoted,
+)
 
 _HEADER = "# Written by `prmonitor generate rules`. docs/runbook.md explains each alert.\n"
+_CEILING = "PrmonitorCeiling"
 
 
 class _Dumper(yaml.SafeDumper):
@@ -23,7 +40,7 @@ _Dumper.add_representer(
 
 
 def rule_file(config: Config, job: str | None = None) -> str:
-    def linked(rule: Rule) -> Rule:
+    def linked(rule: AlertingRule) -> AlertingRule:
         return rule._replace(more=(*rule.more, *config.http.links(rule.name).items()))
 
     groups = [
@@ -31,3 +48,148 @@ def rule_file(config: Config, job: str | None = None) -> str:
         for name, rules in (("prmonitor-classes", class_rules), ("prmonitor-self", monitor_rules))
     ]
     return _HEADER + yaml.dump({"groups": groups}, Dumper=_Dumper, sort_keys=False, width=100)
+
+
+def class_rules(config: Config, scope: Scope) -> Iterator[AlertingRule]:
+    labels = [*DEPLOYMENT.split(", "), "model", "version", *group_labels(config), "class"]
+    labels = list(dict.fromkeys(labels))
+    for rule in RULES:
+        yield from _alerts(config, scope, rule, [*labels, "rule", "metric"])
+    for notify, models in _by_models(config, lambda alerts: alerts.notify):
+        if notify == "incidents":
+            yield _incidents(config, scope, models)
+    if breaches := list(_ceiling_breaches(config, scope)):
+        yield _ceiling(scope, breaches, ", ".join(labels))
+
+
+def _alerts(
+    config: Config, scope: Scope, rule: type[AnyRule], identity: list[str]
+) -> Iterator[AlertingRule]:
+    def severity(alerts: Alerts) -> str:
+        own = rule.configured(alerts, config, NO_REFERENCE) or rule
+        return own.severity if alerts.notify == "alerts" else ""
+
+    name = f"Prmonitor{rule.name.capitalize()}"  # as in direct delivery, so that routes suit both
+    unheard = (
+        "{{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when "
+        "prmonitor last reported on it."
+    )
+    more = {"diagnosis": _info("alert_info", identity, "diagnosis", "unclear")}
+    more |= config.http.links(name, _info("alert_incident", identity, "incident", ""))
+    for level, models in _by_models(config, severity):
+        if level:
+            expr = _relay(scope, name, "alert", ", ".join(identity), f'rule="{rule.name}"', models)
+            description = _info("alert_info", identity, "message", unheard)
+            yield AlertingRule(
+                name, expr, rule.summary, description, level, more=tuple(more.items())
+            )
+
+
+def _incidents(config: Config, scope: Scope, models: str) -> AlertingRule:
+    name, identity = "PrmonitorIncident", f"{DEPLOYMENT}, model, incident, severity"
+    unheard = "{{ $labels.model }} had this incident when prmonitor last reported on it."
+    return AlertingRule(
+        name,
+        _relay(scope, name, "incident", identity, 'severity!="info"', models),
+        SUMMARY,
+        _info("incident_info", identity.split(", "), "message", unheard),
+        severity="",
+        more=tuple(config.http.links(name, "{{ $labels.incident }}").items()),
+    )
+
+
+def _by_models(config: Config, setting: Callable[[Alerts], str]) -> Iterator[tuple[str, str]]:
+    """Each value of a setting, and a matcher for the models that have it."""
+    shared, own = setting(config.alerts), {n: setting(m.alerts) for n, m in config.models.items()}
+    differing = [name for name, value in own.items() if value != shared]
+    yield shared, f"model!~{any_of(differing)}" if differing else ""
+    for value in sorted(set(own.values()) - {shared}):
+        yield value, f"model=~{any_of(name for name in own if own[name] == value)}"
+
+
+def _relay(scope: Scope, name: str, series: str, identity: str, kind: str, models: str) -> str:
+    """Fires and resolves with the daemon. A replica that falls silent is believed for 5 minutes."""
+    return (
+        f"max by ({identity}) (\n"
+        f"  {scope.metric(series, kind, models)}\n"
+        f"  or {_firing(scope, name, models)} and on ({identity}) (\n"
+        f"    {scope.last(series, kind, models)}\n"
+        f"    unless on ({REPLICA}) {scope.metric('backlog')} == 0\n"
+        "  )\n"
+        f"  or {_held(scope, name, models)}\n"
+        ")"
+    )
+
+
+def _firing(scope: Scope, name: str, models: str) -> str:
+    return scope.select("ALERTS", f'alertname="{name}"', 'alertstate="firing"', models)
+
+
+def _held(scope: Scope, name: str, models: str = "") -> str:
+    """The alerts that were firing, while no replica is up and caught up to say otherwise.
+
+    Looking back over the series alone would revive an alert that had just resolved. The hold ends
+    after a day, so that a deployment which was removed does not alert for ever.
+    """
+    return (
+        f"{_firing(scope, name, models)} and on ({DEPLOYMENT}) (\n"
+        f"    {scope.last('build_info', within='1d')}\n"
+        f"    unless on ({DEPLOYMENT}) {scope.metric('backlog')} == 0\n"
+        "  )"
+    )
+
+
+def _info(series: str, identity: list[str], label: str, otherwise: str) -> str:
+    """A template that looks the label up. Joined into `expr`, each new wording is a new alert."""
+    matchers = ",".join(f"{name}=%+q" for name in identity)
+    values = " ".join(f"$labels.{name}" for name in identity)
+    return (
+        f'{{{{ $info := printf "prmonitor_{series}{{{matchers}}}"\n  {values} -}}}}\n'
+        '{{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}\n'
+        f'{{{{ . | first | label "{label}" }}}}\n'
+        f"{{{{- else -}}}}\n{otherwise}\n{{{{- end }}}}"
+    )
+
+
+def _ceiling(scope: Scope, breaches: list[str], identity: str) -> AlertingRule:
+    any_breach = "\n    or ".join(breaches)
+    return AlertingRule(
+        _CEILING,
+        f"min by ({identity}) (\n"
+        f"  (\n    {any_breach}\n  ) unless on ({REPLICA}) {scope.last('backlog')} == 1\n"
+        f"  or {_held(scope, _CEILING)}\n"
+        ")",
+        "A class is predicted too seldom to reach its floor.",
+        "{{ $labels.model }}: {{ $labels.class }} is predicted so seldom that, if the class mix is "
+        "unchanged, its recall is below its floor"
+        # A held alert has the value 1, which no breach has.
+        '{{ if lt $value 1.0 }} (at most {{ printf "%.2f" $value }}){{ end }}. '
+        "Labels have yet to confirm this.",
+        lasting=5 * MINUTE,
+    )
+
+
+def _ceiling_breaches(config: Config, scope: Scope) -> Iterator[str]:
+    """Floors come from the config: a class that has no label yet has no `prmonitor_floor`."""
+    others = f"model!~{any_of(config.models)}" if config.models else ""
+    models = {f"model=~{any_of([name])}": model.alerts for name, model in config.models.items()}
+    for model, alerts in {others: config.alerts, **models}.items():
+        if alerts.ceiling and (floors := FLOOR.of(alerts)):
+            window = alerts.ceiling.window or floors.window or config.middle_window
+            # The label is spelled as in `windows`, where 60m may be 1h.
+            spelled = config.windows[config.windows.index(window)].name
+            for classes, floor in _floors(floors, alerts):
+                matchers = model, f"window={quoted(spelled)}", classes
+                yield f"{scope.last('recall_ceiling_upper_bound', *matchers)} < {floor}"
+
+
+def _floors(floors: Floor, alerts: Alerts) -> Iterator[tuple[str, float]]:
+    """Each floor, and a matcher for the classes that are held to it."""
+    excepted = {*floors.classes, *alerts.ignore}
+    yield f"class!~{any_of(excepted)}" if excepted else "", floors.value
+    by_floor = defaultdict(list)
+    for name, floor in floors.classes.items():
+        if name not in alerts.ignore:
+            by_floor[floor].append(name)
+    for floor, names in by_floor.items():
+        yield f"class=~{any_of(names)}", floor

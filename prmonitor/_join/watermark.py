@@ -10,7 +10,9 @@ from prmonitor._events.columns import Bools, Ints
 from prmonitor._events.time import NEVER
 
 
-class Side(msgspec.Struct):
+class Watermark(msgspec.Struct):
+    """Of one side of the join."""
+
     newest: int = NEVER
     heard_at: int = NEVER  # a record's time
 
@@ -33,9 +35,9 @@ class Progress(NamedTuple):
     newest: Ints
 
 
-class Watermark(msgspec.Struct):
-    predictions: Side = msgspec.field(default_factory=Side)
-    labels: Side = msgspec.field(default_factory=Side)
+class Watermarks(msgspec.Struct):
+    predictions: Watermark = msgspec.field(default_factory=Watermark)
+    labels: Watermark = msgspec.field(default_factory=Watermark)
 
     @property
     def newest(self) -> int:

@@ -1,1 +1,1 @@
-"""Drives the core over whole files."""
+"""`report` and `backtest`: drives the pipeline over whole files or tables."""

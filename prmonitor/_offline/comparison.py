@@ -5,31 +5,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from prmonitor._aggregate.accumulators.weights import Weights, weights_of
+from prmonitor._aggregate.aggregate import Aggregate, Rows
+from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._config.schema import Config
-from prmonitor._core.monitor import Monitor
 from prmonitor._errors import InputError
-from prmonitor._events.batch import Batch, concatenate
+from prmonitor._events.batch import PAIR, Batch, concatenate
 from prmonitor._events.class_sets import expanded, without_empty_predictions
 from prmonitor._events.columns import Bools, Floats, values_of
-from prmonitor._measures.confusion import Confusion
-from prmonitor._measures.measure import Rows
-from prmonitor._measures.weights import Weights
-from prmonitor._views.comparison import Side, comparison
-from prmonitor._views.report import Json
+from prmonitor._offline.replay import Replayed
+from prmonitor._views.comparison import Comparison, VersionCounts, comparison
 
 
-def compare_files(
-    batches: Sequence[Batch], config: Config, versions: Sequence[str], margin: float
-) -> Json:
-    matcher = Monitor(config, in_order=False).matcher
-    timed = any(batch.timed.any() for batch in batches)
-    matched = [each for batch in batches if len(batch) for each in matcher.add(batch)]
-    events = concatenate([each[0] for each in (*matched, *matcher.finish(not timed))])
+def compare_versions(counted: Replayed, versions: Sequence[str], margin: float) -> Comparison:
+    config, events = counted.snapshot.config, concatenate(counted.joined)
+    events = events if events.kind is None else events.take(events.kind & PAIR > 0)
     sides = [events.take(rows) for rows in _rows_of(events, versions)]
     paired = None if config.multilabel else _paired(sides)
     if paired:
         sides = paired[0]
-    elif timed:
+    elif counted.timed:
         first, last = max(side.time.min() for side in sides), min(side.time.max() for side in sides)
         sides = [side.take((side.time >= first) & (side.time <= last)) for side in sides]
     counts = {v: _counted(side, config) for v, side in zip(versions, sides, strict=True)}
@@ -86,20 +81,22 @@ def _row_by_id(side: Batch) -> dict[str, int]:
     return {id_: row for row, id_ in enumerate(ids) if id_ and events[id_] == 1 == side.count[row]}
 
 
-def _counted(side: Batch, config: Config) -> Side:
+def _counted(side: Batch, config: Config) -> VersionCounts:
     if not len(side):
-        return Side((), np.zeros((3, 0), np.int64))
-    side = expanded(side, 0) if config.multilabel else without_empty_predictions(side)
+        return VersionCounts((), np.zeros((3, 0), np.int64))
+    side = expanded(side) if config.multilabel else without_empty_predictions(side)
+    index = SeriesIndex((side.segments[0], name) for name in side.classes)
+    hit = side.predicted == side.actual
     rows = Rows(
         side.predicted,
         side.actual,
-        side.predicted == side.actual,
+        hit,
         side.count,
         side.time,
         side.extra,
-        (),
+        index,
         config.limits,
+        [Weights],
     )
-    weights = Weights.of(rows, len(side.classes))
-    counts = Confusion.of(rows, len(side.classes)).counts
-    return Side(side.classes, counts, weights.sums if weights else None)
+    whole = Aggregate.of(rows)
+    return VersionCounts(side.classes, whole.counts, weights_of([whole], len(index)))

@@ -3,22 +3,22 @@
 import dataclasses
 import logging
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from prmonitor._aggregate.reference import Reference, References
+from prmonitor._alerts.rules.drop import reference_path
 from prmonitor._config.events import Events
-from prmonitor._config.schema import Config
-from prmonitor._core.models import References, without_rules
-from prmonitor._core.references import references_of
+from prmonitor._config.schema import Alerts, Config, ModelSettings
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Batch
 from prmonitor._events.fields import CLASS_FIELDS
-from prmonitor._offline.replay import totals
+from prmonitor._offline.replay import EVERYTHING, totals
+from prmonitor._pipeline.snapshot import Snapshot
+from prmonitor._sources.files.content import Options
+from prmonitor._sources.files.inputs import Inputs
 from prmonitor._views.input_warnings import CONFIG, FLAGS, guarded, signs
-
-if TYPE_CHECKING:
-    from prmonitor._sources.files.content import Options
+from prmonitor._views.terminal import progress
 
 _log = logging.getLogger(__name__)
 _KEPT_WHEN_PLAIN = (
@@ -33,13 +33,18 @@ _KEPT_WHEN_PLAIN = (
 )
 
 
+def reference_paths(config: Config) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(reference_path, config.alert_sections))))
+
+
 def load_references(
-    config: Config, flags: "Options | None" = None, *, stopping: bool = True
+    config: Config, flags: Options | None = None, *, stopping: bool = True
 ) -> References:
     """The daemon is not `stopping` for a guard, and only logs it."""
     references, style = {}, FLAGS if flags else CONFIG
-    for path in config.references:
-        snapshot = totals(*read_reference(path, config, flags)).snapshot
+    for path in reference_paths(config):
+        with progress("Reading the reference"):
+            snapshot = totals(*read_reference(path, config, flags)).snapshot
         try:
             guarded(signs(snapshot, Counter(), style), style)
         except InputError as error:
@@ -50,23 +55,31 @@ def load_references(
     return references
 
 
+def references_of(snapshot: Snapshot) -> dict[str, Reference]:
+    """From the totals of a file, by model."""
+    return {
+        name: Reference.of(model.figures(EVERYTHING).buckets, model.index, snapshot.config.limits)
+        for name, model in snapshot.models.items()
+    }
+
+
 def read_reference(
-    path: str, config: Config, flags: "Options | None" = None
+    path: str, config: Config, flags: Options | None = None
 ) -> tuple[list[Batch], Config]:
     """Its events, with any scores and weights that it has, and the config to count them by.
 
     A reference is as often a test set with plain columns as a dump of the mapped stream.
     """
-    from prmonitor._sources.files.content import Options
-    from prmonitor._sources.files.inputs import Inputs
-
     flags = flags or Options()
     events = config.topics[0] if config.topics else config.events
     extra = [field.name for field in events.extra_fields()]
     extras = {*extra, *config.extras.attributes, *flags.columns} - {*CLASS_FIELDS}
     common = Options(group_by=flags.group_by, encoding=flags.encoding, missing=flags.missing)
     common = dataclasses.replace(common, optional=frozenset(extras))
-    mapped = replace(without_rules(config), join=None, dedupe=None, unlabelled="reject")
+    models = {name: ModelSettings(own.classes) for name, own in config.models.items()}
+    mapped = replace(
+        config, alerts=Alerts(), models=models, join=None, dedupe=None, unlabelled="reject"
+    )
     kept = {key: getattr(events, key) for key in _KEPT_WHEN_PLAIN}
     plain = replace(mapped, declared={}, events=Events(fields={n: n for n in extra}, **kept))
     errors = []

@@ -1,53 +1,64 @@
-"""Drives the core over whole files: their totals, or the alerts that they would have raised."""
+"""Drives the pipeline over batches: for their totals, or for the alerts that they would have raised."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
+from prmonitor._aggregate.reference import References
+from prmonitor._aggregate.windows import BUCKETS
 from prmonitor._alerts.alert import Alert
-from prmonitor._config.schema import Alerts, Config, Limits
-from prmonitor._config.units import WindowSpec
-from prmonitor._core.models import References
-from prmonitor._core.monitor import Monitor, Snapshot
+from prmonitor._alerts.incidents import by_start
+from prmonitor._config.schema import Config
+from prmonitor._config.units import Duration, WindowSpec
 from prmonitor._events.batch import Batch
 from prmonitor._events.columns import Ints
-from prmonitor._events.time import DAY
+from prmonitor._events.time import DAY, HOUR, MINUTE, SECOND
+from prmonitor._join.join import Join
+from prmonitor._join.store import JoinStore
+from prmonitor._pipeline.pipeline import Pipeline
+from prmonitor._pipeline.snapshot import Snapshot
 
 EVERYTHING = WindowSpec(f"{10**15 - 1} events")
 _ROWS_AT_ONCE = 50_000
+_IDS_IN_MEMORY = 1_000_000  # in a backtest, which holds all its events there anyway
+_ROUND_WIDTHS = [
+    *(n * unit for unit in (SECOND, MINUTE) for n in (1, 2, 5, 10, 15, 20, 30)),
+    *(n * HOUR for n in (1, 2, 3, 4, 6, 8, 12)),
+    *(n * DAY for n in range(1, 61)),
+]
 
 
-class Totals(NamedTuple):
-    snapshot: Snapshot  # its one window is EVERYTHING
-    accepted: int
-    refused: int  # rows for which a limit left no room
-
-
-class Backtest(NamedTuple):
-    alerts: list[Alert]
-    accepted: int
-    refused: int
+class Replayed(NamedTuple):
     snapshot: Snapshot
+    accepted: int  # events
+    refused: int  # rows for which a limit left no room
+    joined: list[Batch]  # what the join made of them, where that was kept
+    timed: bool  # whether any event had a time of its own
+
+    @property
+    def alerts(self) -> list[Alert]:
+        return sorted((*self.snapshot.firing, *self.snapshot.resolved), key=by_start)
 
 
 def totals(
-    batches: Iterable[Batch], config: Config, references: References | None = None
-) -> Totals:
-    """Waits end only with the input, so the order of the files does not matter."""
-    limits = replace(config.limits, confusion_cells=max(config.limits.confusion_cells, 500_000))
-    limits = replace(limits, score_cells=max(limits.score_cells, 2**19))
-    monitor = Monitor(_in_one_window(config, limits), references, in_order=False, judged=False)
-    accepted = refused = 0
-    timed = False
-    for batch in batches:
-        events, rejects = monitor.add(batch)
-        accepted, refused = accepted + events, refused + len(rejects)
-        timed = timed or bool(batch.timed.any())
-        monitor.flush()
-    monitor.finish(everything=not timed)
-    return Totals(monitor.snapshot(), accepted, refused)
+    batches: Iterable[Batch],
+    config: Config,
+    references: References | None = None,
+    *,
+    keep: bool = False,
+    join: type[Join] | None = None,
+) -> Replayed:
+    """In the one window EVERYTHING. Waits end only with the input, so its order does not matter."""
+    limits = replace(
+        config.limits,
+        confusion_cells=max(config.limits.confusion_cells, 500_000),
+        score_cells=max(config.limits.score_cells, 2**19),
+    )
+    config = replace(config, windows=(EVERYTHING,), limits=limits)
+    pipeline = Pipeline(config, references, rules=False, in_order=False, join=join)
+    return _replay(pipeline, batches, keep)
 
 
 def backtest(
@@ -55,45 +66,27 @@ def backtest(
     config: Config,
     references: References | None = None,
     on_progress: Callable[[int], object] = int,
-) -> Backtest:
+) -> Replayed:
     """Takes the events in order of time, which they must all have. Progress is in rows."""
-    monitor = Monitor(config, references)
-    accepted = refused = done = 0
-    order, now = events.time.argsort(kind="stable"), 0
-    for start in range(0, len(order), _ROWS_AT_ONCE):
-        batch = events.take(order[start : start + _ROWS_AT_ONCE])
-        now = int(batch.time[-1])
-        counted, rejects = monitor.add(batch, now)
-        accepted, refused = accepted + counted, refused + len(rejects)
-        monitor.flush()
-        on_progress(done := done + len(batch))
-    monitor.finish(now)
-    monitor.preview()
-    alerts = sorted(
-        monitor.take_ended() + monitor.firing(), key=lambda a: (a.started_at, a.identity)
-    )
-    return Backtest(alerts, accepted, refused, monitor.snapshot())
+
+    def batches() -> Iterable[Batch]:
+        order = events.time.argsort(kind="stable")
+        for start in range(0, len(order), _ROWS_AT_ONCE):
+            on_progress(start)
+            yield events.take(order[start : start + _ROWS_AT_ONCE])
+
+    pipeline = Pipeline(config, references, JoinStore.temporary(_IDS_IN_MEMORY))
+    return _replay(pipeline, batches(), keep=True)
 
 
-def unpaired(snapshot: Snapshot) -> dict[str, int] | None:
-    """With a join, how many predictions found no label, and labels no prediction."""
-    if not snapshot.join:
-        return None
-    return {
-        "predictions": sum(m.waiting + m.expired for m in snapshot.join.models.values()),
-        "labels": snapshot.join.labels_waiting + snapshot.join.labels_unmatched,
-    }
-
-
-def _in_one_window(config: Config, limits: Limits) -> Config:
-    def settings(alerts: Alerts) -> Alerts:
-        floor = alerts.floor and replace(alerts.floor, window=None)
-        return replace(alerts, floor=floor, ceiling=None)
-
-    models = {name: replace(m, alerts=settings(m.alerts)) for name, m in config.models.items()}
-    return replace(
-        config, windows=(EVERYTHING,), limits=limits, alerts=settings(config.alerts), models=models
-    )
+def over_span(joined: Sequence[Batch], config: Config, times: Ints) -> Snapshot:
+    """Counts a backtest's rows into one window that just holds those times, less the outlying."""
+    usual = np.delete(times, outlying(times))
+    first, last = int(usual.min()), int(usual.max())
+    width = next((w for w in _ROUND_WIDTHS if last - first <= w * (BUCKETS - 1)), _ROUND_WIDTHS[-1])
+    config = replace(config, windows=(WindowSpec(str(Duration(width * BUCKETS))),))
+    inside = (rows.take((rows.time >= first) & (rows.time <= last)) for rows in joined)
+    return _replay(Pipeline(config, rules=False, join=Join), inside, keep=False).snapshot
 
 
 def outlying(times: Ints) -> Ints:
@@ -103,3 +96,14 @@ def outlying(times: Ints) -> Ints:
     low, high = np.quantile(times, [0.1, 0.9], method="nearest")
     margin = max(10 * (high - low), DAY)
     return np.flatnonzero((times < low - margin) | (times > high + margin))
+
+
+def _replay(pipeline: Pipeline, batches: Iterable[Batch], keep: bool) -> Replayed:
+    accepted, refused, joined, timed = 0, 0, [], False
+    for batch in batches:
+        processed = pipeline.process(batch)
+        accepted, refused = accepted + processed.events, refused + len(processed.rejects)
+        joined += processed.joined if keep else []
+        timed = timed or bool(batch.timed.any())
+    joined += pipeline.finish(everything=not timed)
+    return Replayed(pipeline.snapshot(), accepted, refused, joined, timed)

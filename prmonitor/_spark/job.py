@@ -90,9 +90,7 @@ def start(spark: SparkSession, config: Config, kafka: Kafka, options: Options) -
         rejected.value = {}
 
     # The executors get no password that decoding does not need.
-    shipped = replace(
-        config, declared={KAFKA.key: Kafka(topics=kafka.topics)}, http=Http(), alertmanager=None
-    )
+    shipped = replace(config, declared={KAFKA.key: Kafka(topics=kafka.topics)}, http=Http())
     try:
         counts = partial_counts(spark, shipped, source, options.lateness, reject)
     except AnalysisException as error:

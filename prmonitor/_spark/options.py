@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from prmonitor._alerts.rules.estimate import ESTIMATE
 from prmonitor._config.events import label_name
-from prmonitor._config.schema import Config, Join
+from prmonitor._config.schema import Config, JoinSettings
 from prmonitor._config.units import Duration
 from prmonitor._errors import InputError
 from prmonitor._events.fields import PLAIN_FIELDS
@@ -41,7 +42,7 @@ def check(config: Config, output: str) -> Kafka:
         for path, alerts in sections.items()
         if alerts.ceiling and not (path and config.alerts.ceiling)
     ]
-    if config.join and config.join.idle_after != Join().idle_after:
+    if config.join and config.join.idle_after != JoinSettings().idle_after:
         refusals.append("join.idle_after: Spark's watermark waits for a silent topic")
     refusals += [
         f"fields.deleted of {topic.name}: a count cannot be taken back; "
@@ -68,7 +69,7 @@ def check(config: Config, output: str) -> Kafka:
     refusals += [
         f"{path}alerts.estimate: the daemon is sent no prediction that lacks a label"
         for path, alerts in sections.items()
-        if alerts.estimate and not (path and config.alerts.estimate)
+        if ESTIMATE.of(alerts) and not (path and ESTIMATE.of(config.alerts))
     ]
     if config.unlabelled == "keep":
         refusals.append("unlabelled: the daemon is sent no prediction that lacks a label")

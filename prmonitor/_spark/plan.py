@@ -6,7 +6,7 @@ from functools import partial, reduce
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from prmonitor._config.schema import Config, Join
+from prmonitor._config.schema import Config, JoinSettings
 from prmonitor._events.batch import Reject
 from prmonitor._events.time import SECOND
 from prmonitor._spark import tables
@@ -51,7 +51,7 @@ def partial_counts(
     return pairs.select(*_PAIR).mapInArrow(tally, tables.COUNTS)
 
 
-def _joined(streams: list[DataFrame], join: Join, lateness: int) -> DataFrame:
+def _joined(streams: list[DataFrame], join: JoinSettings, lateness: int) -> DataFrame:
     """Each topic has a watermark, and Spark goes by the slowest, so none can outrun another."""
     wait = -(-join.wait // SECOND)  # in whole seconds, as the daemon counts it
     second = sql.date_trunc("second", sql.timestamp_millis("time"))

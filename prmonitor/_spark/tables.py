@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from prmonitor._aggregate.windows import BUCKETS
 from prmonitor._config.schema import Config
-from prmonitor._count.window import BUCKETS
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Headers, Messages
 from prmonitor._events.batch import NO_CLASS, Batch, Reject

@@ -7,8 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from prmonitor._errors import InputError
-from prmonitor._join import ledger
-from prmonitor._state import answers
+from prmonitor._join.store import JOIN_SCHEMA
 from prmonitor._state.codec import Damaged
 from prmonitor._state.migrations import FORMAT
 
@@ -20,8 +19,8 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE parts (owner TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (owner, name));
 CREATE TABLE journal (number INTEGER PRIMARY KEY, value BLOB NOT NULL);
-{answers.SCHEMA};
-{ledger.SCHEMA}
+CREATE TABLE answers (number INTEGER PRIMARY KEY, key BLOB UNIQUE, value BLOB NOT NULL);
+{JOIN_SCHEMA}
 """
 
 

@@ -2,52 +2,68 @@
 
 import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import Struct
 
-from prmonitor._core.model import Model
-from prmonitor._core.monitor import Monitor
+from prmonitor._aggregate.aggregate import Aggregate
+from prmonitor._aggregate.reference import References
+from prmonitor._alerts.store import StoredAlerts
+from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
-from prmonitor._join.ledger import Ledger
-from prmonitor._state import answers
-from prmonitor._state.codec import Damaged, Parts, decode, encode
-from prmonitor._state.daemon_records import (
-    Command,
-    DaemonRecord,
-    Posted,
-    decode_entry,
-    encode_entry,
+from prmonitor._join.store import JoinStore
+from prmonitor._pipeline.model import ModelState
+from prmonitor._pipeline.pipeline import Checkpoint, SharedState, reference_of
+from prmonitor._state.codec import (
+    Damaged,
+    decode,
+    decode_aggregate,
+    encode,
+    encode_aggregate,
+    typed,
 )
 from prmonitor._state.database import FILE_NAME, lock, open_database, temporary_database
+from prmonitor._state.log import Command, Posted, decode_entry
 from prmonitor._state.migrations import migrate
-from prmonitor._state.model_records import model_parts, stored
-from prmonitor._state.monitor_records import (
-    MONITOR,
-    models_by_owner,
-    monitor_parts,
-    restore_monitor,
-)
 
-_DAEMON = "daemon"
+KEPT_ANSWERS = 200_000
+_RECORD, _MODEL = "record", "model/"
 _NOT_DAMAGE = tuple(f"SQLITE_{e}" for e in ("CANTOPEN", "FULL", "IOERR", "READONLY", "BUSY"))
 
 
+class DaemonState(Struct):
+    """What the daemon stores beside its pipeline."""
+
+    group_by: list[str] = []  # this and the next decide what the saved counts mean
+    join: bool = False
+    cursors: dict[str, Any] = {}  # by source, which alone knows what its cursor means
+    rejected: dict[str, int] = {}
+
+
 class _Written(NamedTuple):
-    model: Model | None
-    revision: int
-    parts: Parts
+    """What the file holds of one owner."""
+
+    revision: int | None = None
+    # By `id`, each with its number. An aggregate never changes, so it is written only once.
+    aggregates: Mapping[int, tuple[int, Aggregate]] = {}
 
 
 class Store:
-    """Writes raise sqlite3.OperationalError when the disk is full, and can then be tried again."""
+    """The table `parts` has a record for each owner, and beside it the aggregates that it holds.
+
+    Writes raise sqlite3.OperationalError when the disk is full, and can then be tried again.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         """With no folder, it lasts as long as the process: a point to go back to after a fault."""
-        self.durable = folder is not None
+        self.folder, self.durable = folder, folder is not None
         self.path = folder / FILE_NAME if folder else "the temporary state file"
         self._lock = lock(folder) if folder else None
         self._written: dict[str, _Written] = {}
@@ -56,30 +72,60 @@ class Store:
                 self._database = (
                     open_database(folder / FILE_NAME) if folder else temporary_database()
                 )
-                self.ledger = Ledger(self._database)
+                self.ids = JoinStore(self._database)
         except InputError:
             self._unlock()
             raise
 
-    def forget_unsaved(self) -> None:
-        self.ledger = Ledger(self._database)
-
-    def restore(self, monitor: Monitor) -> tuple[DaemonRecord | None, list[str]]:
-        """Fills the monitor. Returns the daemon's record, and notes for the log."""
-        owners: dict[str, Parts] = {}
+    def load(self, config: Config, references: References) -> tuple[Checkpoint, DaemonState] | None:
+        """The last checkpoint, if there is one. `ids` goes back to it as well."""
+        owners: dict[str, dict[str, bytes]] = defaultdict(dict)
+        records, self._written = {}, {}
         with self._refusing_damage():
-            migrate(self._database, monitor.scored.reference)
+            migrate(self._database, config, partial(reference_of, config, references))
+            self.ids = JoinStore(self._database)
             for owner, name, value in self._database.execute("SELECT * FROM parts"):
-                owners.setdefault(owner, {})[name] = decode(value)
-            self._written = {o: _Written(None, 0, dict.fromkeys(p)) for o, p in owners.items()}
-            notes = restore_monitor(monitor, owners)
-            for owner, model in models_by_owner(monitor):
-                held = {n: part for n, part in model_parts(model).items() if n != "slots"}
-                self._written[owner].parts.update(held)
-            own = owners.get(_DAEMON)
-            return msgspec.convert(own["record"], DaemonRecord) if own else None, notes
+                owners[owner][name] = value
+            while owners:
+                owner, parts = owners.popitem()
+                record = parts.pop(_RECORD)
+                aggregates = {int(name): decode_aggregate(value) for name, value in parts.items()}
+                records[owner] = decode(record, aggregates)
+                self._written[owner] = _Written(
+                    None, {id(a): (n, a) for n, a in aggregates.items()}
+                )
+            if not records:
+                return None
+            models = {
+                owner.removeprefix(_MODEL): typed(records[owner], ModelState)
+                for owner in sorted(records)
+                if owner.startswith(_MODEL)
+            }
+            shared, alerts = (
+                typed(records["shared"], SharedState),
+                typed(records["alerts"], StoredAlerts),
+            )
+            return Checkpoint(shared, alerts, models), typed(records["daemon"], DaemonState)
 
-    def journal(self) -> Iterator[tuple[Posted | Command, int]]:
+    def save(self, checkpoint: Checkpoint, daemon: DaemonState, uncounted: int = 0) -> None:
+        """Writes what has changed, and empties the log but for its last `uncounted` entries."""
+        with self._database:
+            written = self._write_all(checkpoint, daemon)
+            self._database.execute(
+                "DELETE FROM journal WHERE number <= (SELECT max(number) FROM journal) - ?",
+                [uncounted],
+            )
+        self._written = written
+        self.ids.written()
+
+    def dry_run(self, checkpoint: Checkpoint) -> None:
+        """Raises whatever `save` would, and keeps nothing."""
+        try:
+            self._write_all(checkpoint, DaemonState())
+        finally:
+            self._database.rollback()
+
+    def log(self) -> Iterator[tuple[Posted | Command, int]]:
         """Each entry, read when it is asked for, and how many follow it."""
         with self._refusing_damage():
             numbers = self._database.execute("SELECT number FROM journal ORDER BY 1").fetchall()
@@ -88,36 +134,25 @@ class Store:
                 [(value,)] = self._database.execute(query, number)
                 yield decode_entry(value), len(numbers) - done
 
-    def append(self, entry: Posted | Command) -> None:
-        self.append_all([encode_entry(entry)], {})
-
-    def append_all(self, entries: Iterable[bytes], answered: Mapping[bytes, Any]) -> None:
-        """Encoded entries and the answers to their requests, all or none."""
-        with self._database:
+    def append(self, entries: Iterable[bytes], answers: Mapping[bytes, object] = {}) -> None:
+        """Encoded entries for the log, and the answers to their requests by key: all or none."""
+        with self._database as database:
             if self.durable:
-                self._database.executemany("INSERT INTO journal (value) VALUES (?)", zip(entries))
-            answers.write(self._database, answered)
+                database.executemany("INSERT INTO journal (value) VALUES (?)", zip(entries))
+            if answers:
+                rows = ((key, encode(answer)) for key, answer in answers.items())
+                database.executemany(
+                    "INSERT OR REPLACE INTO answers (key, value) VALUES (?, ?)", rows
+                )
+                database.execute(
+                    "DELETE FROM answers WHERE number <= (SELECT max(number) FROM answers) - ?",
+                    [KEPT_ANSWERS],
+                )
 
     def answers(self, keys: Iterable[bytes]) -> dict[bytes, Any]:
-        return answers.find(self._database, keys)
-
-    def checkpoint(self, monitor: Monitor, record: DaemonRecord, uncounted: int = 0) -> None:
-        """Writes what has changed, and empties the journal but for its last `uncounted` entries."""
-        with self._database:
-            written = self._write_all(monitor, record)
-            self._database.execute(
-                "DELETE FROM journal WHERE number <= (SELECT max(number) FROM journal) - ?",
-                [uncounted],
-            )
-        self._written = written
-        self.ledger.written()
-
-    def rehearse(self, monitor: Monitor) -> None:
-        """Raises whatever a checkpoint would, and keeps nothing."""
-        try:
-            self._write_all(monitor, DaemonRecord())
-        finally:
-            self._database.rollback()
+        """Those that were given to posts with these Idempotency-Keys."""
+        query = "SELECT value FROM answers WHERE key = ?"
+        return {k: decode(value) for k in keys for (value,) in self._database.execute(query, [k])}
 
     def close(self) -> None:
         self._database.close()
@@ -127,30 +162,44 @@ class Store:
         if self._lock is not None:
             os.close(self._lock)
 
-    def _write_all(self, monitor: Monitor, record: DaemonRecord) -> dict[str, _Written]:
-        written = {}
-        self.ledger.write()
-        for owner, parts in ((_DAEMON, {"record": record}), (MONITOR, monitor_parts(monitor))):
-            written[owner] = _Written(None, 0, parts)
-            self._write(owner, parts, {})
-        for owner, model in models_by_owner(monitor):
-            before = written[owner] = self._written.get(owner, _Written(None, 0, {}))
-            if (before.model, before.revision) != (model, model.revision):
-                written[owner] = _Written(model, model.revision, model_parts(model))
-                self._write(owner, written[owner].parts, before.parts)
-        for owner in self._written.keys() - written.keys():
-            self._write(owner, {}, self._written[owner].parts)
-        return written
+    def _write_all(self, checkpoint: Checkpoint, daemon: DaemonState) -> dict[str, _Written]:
+        self.ids.write()
+        revisions = checkpoint.revisions
+        records: dict[str, tuple[object, int | None]] = {
+            "daemon": (daemon, None),
+            "shared": (checkpoint.shared, None),
+            "alerts": (checkpoint.alerts, revisions[""]),
+            **{_MODEL + name: (each, revisions[name]) for name, each in checkpoint.models.items()},
+        }
+        gone = zip(self._written.keys() - records.keys())
+        self._database.executemany("DELETE FROM parts WHERE owner = ?", gone)
+        return {owner: self._write(owner, *record) for owner, record in records.items()}
 
-    def _write(self, owner: str, parts: Parts, before: Parts) -> None:
-        gone = [(owner, name) for name in before.keys() - parts.keys()]
-        self._database.executemany("DELETE FROM parts WHERE owner = ? AND name = ?", gone)
-        new = (
-            (owner, n, encode(stored(part)))
-            for n, part in parts.items()
-            if before.get(n) is not part
+    def _write(self, owner: str, record: object, revision: int | None) -> _Written:
+        before = self._written.get(owner, _Written())
+        if revision is not None and revision == before.revision:
+            return before
+        old, held = before.aggregates, dict[int, tuple[int, Aggregate]]()
+        numbers = count(max((number for number, _ in old.values()), default=0) + 1)
+
+        def number_of(aggregate: Aggregate) -> int:
+            if (key := id(aggregate)) not in held:
+                held[key] = old.get(key) or (next(numbers), aggregate)
+            return held[key][0]
+
+        run, put = self._database.executemany, "INSERT OR REPLACE INTO parts VALUES (?, ?, ?)"
+        run(put, [(owner, _RECORD, encode(record, number_of))])
+        gone = [(owner, str(old[key][0])) for key in old.keys() - held.keys()]
+        run("DELETE FROM parts WHERE owner = ? AND name = ?", gone)
+        run(
+            put,
+            (
+                (owner, str(n), encode_aggregate(a))
+                for key, (n, a) in held.items()
+                if key not in old
+            ),
         )
-        self._database.executemany("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", new)
+        return _Written(revision, held)
 
     @contextmanager
     def _refusing_damage(self) -> Iterator[None]:

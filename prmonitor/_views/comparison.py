@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 
-from prmonitor._alerts.where import angle
+from prmonitor._aggregate.accumulators.weights import weights_of
 from prmonitor._config.units import WindowSpec
-from prmonitor._count.counts import CountsView
 from prmonitor._events.columns import Bools, Floats, Ints
-from prmonitor._measures.confusion import ACTUAL, METRICS, PREDICTED, widen
-from prmonitor._measures.metrics import ClassMetrics, ratio
-from prmonitor._measures.weights import weights_of
-from prmonitor._views.report import Json
+from prmonitor._pipeline.snapshot import ModelSnapshot
+from prmonitor._stats.arcsine import angle
+from prmonitor._stats.metrics import ACTUAL, METRICS, PREDICTED, ClassMetrics, ratio, widen
 
 MARGIN = 0.05
 _CHANCE = 0.05  # of ever being wrongly sure
@@ -21,7 +19,36 @@ _USUAL_CHANGE = 0.15  # as an angle: the size that is found soonest
 _GROWTHS = np.geomspace(1, 10_000, 200)[:, None, None]
 
 
-class Side(NamedTuple):
+Verdict = Literal["worse", "undecided", "no_worse"]
+_VERDICTS: tuple[Verdict, ...] = ("worse", "undecided", "no_worse")
+_ClassName = TypedDict("_ClassName", {"class": str})
+
+
+class _Decision(TypedDict):
+    verdict: Verdict
+    labels_needed: int | None
+
+
+class _ClassComparison(_ClassName, _Decision):
+    baseline: dict[str, float | None]
+    candidate: dict[str, float | None]
+
+
+class _Version(TypedDict):
+    version: str
+    labels: int
+
+
+class Comparison(_Decision):
+    message: str
+    baseline: _Version
+    candidate: _Version
+    margin: float
+    paired: bool
+    classes: list[_ClassComparison]
+
+
+class VersionCounts(NamedTuple):
     """One version's labels, in columns. Those that have the same name are one class."""
 
     names: Sequence[str]
@@ -44,8 +71,8 @@ class Side(NamedTuple):
 
 
 def comparison(
-    sides: Mapping[str, Side], margin: float, discordant: Mapping[str, float] | None = None
-) -> Json:
+    sides: Mapping[str, VersionCounts], margin: float, discordant: Mapping[str, float] | None = None
+) -> Comparison:
     """`sides` has the baseline and then the candidate, by version.
 
     If they predicted the same events, `discordant` has those that just one got right, by class,
@@ -65,7 +92,7 @@ def comparison(
     worse, fine = _decided(before[:, None] * _GROWTHS, after[:, None] * _GROWTHS, scale, margin)
     worse, fine = (worse & judged).any(axis=1), (fine | ~judged).all(axis=1)
 
-    def verdict(worse: Bools, fine: Bools, labels: int) -> Json:
+    def verdict(worse: Bools, fine: Bools, labels: int) -> _Decision:
         """Each has an entry for each growth of the counts, at today's rates."""
         more = (_GROWTHS.ravel()[worse | fine] - 1) * labels
         return {
@@ -73,36 +100,42 @@ def comparison(
             "labels_needed": math.ceil(float(f"{more[0]:.2g}")) if len(more) else None,
         }
 
-    classes = [
-        {"class": name}
-        | verdict(worse[:, at], fine[:, at], int(new.counts[ACTUAL, at]))
-        | {"baseline": _shown(old, at), "candidate": _shown(new, at)}
+    classes: list[_ClassComparison] = [
+        {
+            "class": name,
+            **verdict(worse[:, at], fine[:, at], int(new.counts[ACTUAL, at])),
+            "baseline": _shown(old, at),
+            "candidate": _shown(new, at),
+        }
         for at, name in enumerate(names)
     ]
-    classes.sort(key=lambda row: ("worse", "undecided", "no_worse").index(row["verdict"]))
-    labels = [old.events, new.events]
-    result = verdict(worse.any(axis=1), fine.all(axis=1) & all(labels), labels[1]) | {
-        "baseline": {"version": baseline, "labels": labels[0]},
-        "candidate": {"version": candidate, "labels": labels[1]},
+    result: Comparison = {
+        "message": "",
+        **verdict(worse.any(axis=1), fine.all(axis=1) & all((old.events, new.events)), new.events),
+        "baseline": {"version": baseline, "labels": old.events},
+        "candidate": {"version": candidate, "labels": new.events},
         "margin": margin,
         "paired": discordant is not None,
-        "classes": classes,
+        "classes": sorted(classes, key=lambda row: _VERDICTS.index(row["verdict"])),
     }
-    return {"message": _sentence(result)} | result
+    result["message"] = _sentence(result)
+    return result
 
 
-def shared_period(counts: CountsView, spec: WindowSpec, *versions: str) -> dict[str, Side]:
+def shared_period(
+    model: ModelSnapshot, spec: WindowSpec, *versions: str
+) -> dict[str, VersionCounts]:
     """Each version's counts in the window, from when both had begun until either stopped."""
-    layout = counts.layout
-    tallies = [tally for _, tally in sorted(counts.windows[spec].buckets.items())]
-    buckets = [widen(tally.counts, len(layout)) for tally in tallies]
-    owned = [np.array([bool(o and o[0].version == v) for o in layout.owners]) for v in versions]
+    index = model.index
+    aggregates = [aggregate for _, aggregate in sorted(model.pairs.window(spec).buckets.items())]
+    buckets = [widen(aggregate.counts, len(index)) for aggregate in aggregates]
+    owned = [np.array([bool(o and o[0].version == v) for o in index.keys]) for v in versions]
     seen = [[at for at, held in enumerate(buckets) if held[:, own].any()] or [-1] for own in owned]
     shared = slice(max(0, *map(min, seen)), min(map(max, seen)) + 1)
-    total = sum(buckets[shared], np.zeros((3, len(layout)), np.int64))
-    weights = weights_of(tallies[shared], len(layout))
+    total = sum(buckets[shared], np.zeros((3, len(index)), np.int64))
+    weights = weights_of(aggregates[shared], len(index))
     return {
-        version: Side(layout.names, total * own, None if weights is None else weights * own)
+        version: VersionCounts(index.names, total * own, None if weights is None else weights * own)
         for version, own in zip(versions, owned, strict=True)
     }
 
@@ -136,7 +169,7 @@ def _decided(before: Floats, after: Floats, scale: Floats, margin: float) -> tup
     return worse & known, (new + reach(_CHANCE) < allowed) & known
 
 
-def _shown(side: ClassMetrics, at: int) -> Json:
+def _shown(side: ClassMetrics, at: int) -> dict[str, float | None]:
     """As in a report, the ratios are weighted and the counts are of events."""
     *trials, hits = side.counts[:, at].tolist()
     values = zip(METRICS, side.both[:, at].tolist(), strict=True)
@@ -148,10 +181,10 @@ def _shown(side: ClassMetrics, at: int) -> Json:
     }
 
 
-def _sentence(result: Json) -> str:
-    old, new = (f"version {result[side]['version']}" for side in ("baseline", "candidate"))
+def _sentence(result: Comparison) -> str:
+    old, new = (f"version {each['version']}" for each in (result["baseline"], result["candidate"]))
     named = [row["class"] for row in result["classes"] if row["verdict"] == result["verdict"]]
-    some = ", ".join(named[:5]) + f" and {len(named) - 5} more" * (len(named) > 5)
+    some = ", ".join(named[:5]) + (f" and {len(named) - 5} more" if named[5:] else "")
     if not result["baseline"]["labels"] or not result["candidate"]["labels"]:
         return f"Undecided: {new} and {old} have no period in which both have labels."
     if result["verdict"] == "worse":

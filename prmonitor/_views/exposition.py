@@ -1,6 +1,6 @@
 """Prometheus's text format. prometheus-client takes ten times as long over per-class series."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, repeat
 from typing import NamedTuple
 
@@ -8,14 +8,10 @@ import msgspec
 import numpy as np
 
 from prmonitor._events.columns import Floats, Ints
+from prmonitor._exports import Family, Point
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 PREFIX = "prmonitor_"
-
-
-class Family(NamedTuple):
-    kind: str
-    help: str
 
 
 def label_text(labels: Mapping[str, str]) -> bytes:
@@ -44,9 +40,13 @@ class Exposition:
         self._lines: dict[str, list[bytes | _Each]] = {name: [] for name in families}
 
     def add(self, name: str, labels: bytes, value: float | None, suffix: str = "") -> None:
-        if value is not None:
+        if value is not None and value == value:
             series = (PREFIX + name + suffix).encode() + (b"{%b}" % labels if labels else b"")
             self._lines[name].append(b"%b %b\n" % (series, str(value).encode()))
+
+    def add_points(self, points: Iterable[Point], more: Mapping[str, str] = {}) -> None:
+        for name, labels, value in points:
+            self.add(name, label_text({**labels, **more}), value)
 
     def add_each(
         self, name: str, labels: bytes, classes: list[bytes], values: Ints | Floats
@@ -61,9 +61,6 @@ class Exposition:
                 if part := line if isinstance(line, bytes) else _render(name, *line):
                     yield head + part
                     head = b""
-
-    def render(self) -> bytes:
-        return b"".join(self.parts())
 
 
 def _render(name: str, labels: bytes, classes: list[bytes], values: Ints | Floats) -> bytes:

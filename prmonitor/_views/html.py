@@ -1,18 +1,22 @@
-"""The page as one file: live, or with a report or a backtest inside it."""
+"""The page as one file: live, or with a report or a backtest inside it. And the runbook."""
 
 import base64
 import hashlib
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.resources import files
 from string import Template
 
-from prmonitor._core.monitor import Snapshot
-from prmonitor._events.batch import Segment
-from prmonitor._views.history import class_history
-from prmonitor._views.report import Json
+import numpy as np
+
+from prmonitor._aggregate.windows import BUCKETS, Window
+from prmonitor._alerts.alert import Alert
+from prmonitor._pipeline.snapshot import Snapshot
+from prmonitor._stats.metrics import HITS, METRICS, ratio, wilson
+from prmonitor._views.schema import Cell, Json, SegmentReport, segment_of
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./(.+)";\n', re.MULTILINE)
 _LARGEST_CELLS, _CELLS_OF_CLASS = 2000, 5
@@ -23,27 +27,29 @@ def live_page() -> str:
     return _page("prmonitor", None)
 
 
-def report_page(report: Json) -> str:
-    return _page("prmonitor report", report | {"kind": "report", "models": _drawn(report)})
+def report_page(models: list[SegmentReport], about: Mapping[str, object]) -> str:
+    """`about` says how the input was read, and what the gate found."""
+    return _page("prmonitor report", {**about, "kind": "report", "models": _drawn(models)})
 
 
-def backtest_page(backtest: Json, report: Json, span: Snapshot) -> str:
-    models = _drawn(report)
-    alerted = {(_segment(alert), alert["class"]) for alert in backtest["alerts"]}
-    queue = []
-    for entry in models:
-        segment = _segment(entry)
-        floor = span.config.model(segment.model).alerts.floor
-        for rank, each in enumerate(entry["classes"]):
-            each["floor"] = (floor and floor.of(each["class"])) or None
-            queue.append((-1 if (segment, each["class"]) in alerted else rank, segment, each))
-    for _, segment, each in sorted(queue, key=lambda item: item[0])[:_MOST_HISTORIES]:
-        each["history"] = None
-        if model := span.models.get(segment.model):
-            [window] = model.counts.windows.values()
-            if (slot := model.counts.layout.slots.get(segment, {}).get(each["class"])) is not None:
-                each["history"] = class_history(window, slot)
-    return _page("prmonitor backtest", report | backtest | {"kind": "backtest", "models": models})
+def backtest_page(
+    models: list[SegmentReport],
+    about: Mapping[str, object],
+    alerts: Iterable[Alert],
+    span: Snapshot,
+) -> str:
+    """`span` has one window, which holds the whole input."""
+    models, alerted = _drawn(models), {(alert.segment, alert.class_name) for alert in alerts}
+    queue = [
+        (-1 if (segment_of(entry), row["class"]) in alerted else rank, segment_of(entry), row)
+        for entry in models
+        for rank, row in enumerate(entry["classes"])
+    ]
+    for _, segment, row in sorted(queue, key=lambda item: item[0])[:_MOST_HISTORIES]:
+        row["history"], model = None, span.models.get(segment.model)
+        if model and (series := model.index.ids.get(segment, {}).get(row["class"])) is not None:
+            row["history"] = class_history(model.pairs.window(span.config.windows[0]), series)
+    return _page("prmonitor backtest", {**about, "kind": "backtest", "models": models})
 
 
 def content_security_policy(*, live: bool) -> str:
@@ -65,32 +71,21 @@ def _page(title: str, data: Json | None) -> str:
     )
 
 
-def _drawn(report: Json) -> list[Json]:
-    """A copy of its models, with only the confusions that the page would show."""
-    return [
-        entry
-        | {
-            "classes": [each.copy() for each in entry["classes"]],
-            "confusions": _telling(entry["confusions"]),
-        }
-        for entry in report["models"]
-    ]
+def _drawn(models: list[SegmentReport]) -> list[SegmentReport]:
+    """With only the confusions that the page would show."""
+    return [{**entry, "confusions": _telling(entry["confusions"])} for entry in models]
 
 
-def _telling(cells: list[Json]) -> list[Json]:
+def _telling(cells: list[Cell]) -> list[Cell]:
     """The largest cells, and each class's own largest, which are small if the class is rare."""
     seen: Counter[tuple[str, str]] = Counter()
     kept = []
     for rank, cell in enumerate(cells):
-        lines = [(side, cell[side]) for side in ("actual", "predicted")]
+        lines = [("actual", cell["actual"]), ("predicted", cell["predicted"])]
         seen.update(lines)
         if rank < _LARGEST_CELLS or min(seen[line] for line in lines) <= _CELLS_OF_CLASS:
             kept.append(cell)
     return kept
-
-
-def _segment(entry: Json) -> Segment:
-    return Segment(entry["model"], entry["version"] or "", tuple(entry["groups"].items()))
 
 
 @cache
@@ -116,3 +111,69 @@ def _asset(name: str) -> str:
 
 def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+_FEWEST_POINTS = 10
+_LABELS_A_POINT = 30  # with fewer, a line shows little but chance
+
+
+def class_history(window: Window, series: int) -> Json | None:
+    """Places are times or, `by_events`, positions. A rare class's buckets are pooled."""
+    held = {
+        index: aggregate.counts[:, series]
+        for index, aggregate in sorted(window.buckets.items())
+        if series < aggregate.counts.shape[1] and aggregate.counts[:, series].any()
+    }
+    if not held:
+        return None
+    oldest = window.bucket(window.start)
+    end = max(window.buckets) + 1 if window.spec.by_events else oldest + BUCKETS
+    first = max(oldest, min(*window.buckets, end - _FEWEST_POINTS))
+    counts = np.array([*held.values()]).T
+    needed = -(-_LABELS_A_POINT * len(held) // int(counts[:HITS].sum(axis=1).max()))
+    pooled = max(1, min(needed, (end - first) // _FEWEST_POINTS))
+    # Pools are aligned to the epoch, so that points stay put as the window slides.
+    pools, starts = np.unique(np.array([*held]) // pooled, return_index=True)
+    counts = np.add.reduceat(counts, starts, axis=1)
+    trials, hits = counts[:HITS], counts[HITS]
+    # The value is not rounded, since the page would round it a second time.
+    values = np.stack([ratio(hits, trials), *np.round(wilson(hits, trials), 4)], axis=-1).tolist()
+    return {
+        "window": window.spec.name,
+        "by_events": window.spec.by_events,
+        "start": window.start_of(first),
+        "end": window.start_of(end),
+        "points": [
+            {
+                "start": window.start_of(max(pool * pooled, first)),
+                "end": window.start_of(min((pool + 1) * pooled, end)),
+                "support": trials[:, at].tolist(),
+                # The value, and the ends of its interval.
+                **{
+                    m: values[row][at] if trials[row, at] else None for row, m in enumerate(METRICS)
+                },
+            }
+            for at, pool in enumerate(pools.tolist())
+        ],
+    }
+
+
+_RUNBOOK_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>prmonitor runbook</title>
+<meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
+<style>body{font:16px/1.5 system-ui;max-width:50em;margin:auto;padding:1em}
+td,th{text-align:left;padding:.2em .6em}:target{background:Mark;color:MarkText}</style>
+"""
+
+
+@cache
+def runbook_page() -> str:
+    """runbook.md here is a link to the one in docs/, and a copy in a wheel."""
+    from markdown_it import MarkdownIt  # slow to import, and seldom needed
+
+    text = (files(__package__) / "runbook.md").read_text("utf-8")
+    # The other pages of the manual are not served.
+    text = re.sub(r"\[([^]]+)\]\((?!#|https?:)[^)]+\)", r"\1", text)
+    html = MarkdownIt("js-default").render(text)
+    return _RUNBOOK_HEAD + re.sub(
+        r"<h3>(\w+)", lambda name: f'<h3 id="{name[1].lower()}">{name[1]}', html
+    )

@@ -6,14 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from prmonitor._aggregate.accumulators.attributes import MOST_CELLS, MOST_VALUES, Attributes
+from prmonitor._aggregate.aggregate import total
+from prmonitor._aggregate.series import OVERFLOW
 from prmonitor._config.schema import Config
-from prmonitor._core.monitor import Snapshot
-from prmonitor._count.slots import OVERFLOW
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS
-from prmonitor._measures.attributes import MOST_CELLS, MOST_VALUES, Attributes
-from prmonitor._measures.confusion import ACTUAL, PREDICTED
-from prmonitor._measures.tally import total
+from prmonitor._pipeline.snapshot import Snapshot
+from prmonitor._stats.metrics import ACTUAL, PREDICTED
 
 KINDS = (
     *("same_column", "one_hot", "scores_as_classes", "no_shared_class", "numbering"),
@@ -64,16 +64,11 @@ class Sign(NamedTuple):
     stops: bool = False
 
 
-class Sides(NamedTuple):
+class ClassTotals(NamedTuple):
     """How often each class is a prediction, and a label."""
 
     predicted: Counter[str]
     actual: Counter[str]
-
-
-def warnings_by_kind(snapshot: Snapshot, seen: Counter[str] | None = None) -> list[tuple[str, str]]:
-    """For the daemon, which stops for none. `seen` is the sum of its decoders'."""
-    return [sign[:2] for sign in signs(snapshot, seen or Counter(), CONFIG)]
 
 
 def guarded(found: Iterable[Sign], style: int, others: Sequence[str] = ()) -> list[str]:
@@ -93,13 +88,14 @@ def guarded(found: Iterable[Sign], style: int, others: Sequence[str] = ()) -> li
 
 
 def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
-    config, everything = snapshot.config, Sides(Counter(), Counter())
-    by_model = {name: Sides(Counter(), Counter()) for name in snapshot.models}
-    for name, model in snapshot.models.items():
+    config, everything = snapshot.config, ClassTotals(Counter(), Counter())
+    scored = {name: model for name, model in snapshot.models.items() if model.pairs.events}
+    by_model = {name: ClassTotals(Counter(), Counter()) for name in scored}
+    for name, model in scored.items():
         for side, numbers in zip(
-            by_model[name], model.counts.counters[[PREDICTED, ACTUAL]].tolist(), strict=True
+            by_model[name], model.pairs.counters[[PREDICTED, ACTUAL]].tolist(), strict=True
         ):
-            for class_name, number in zip(model.counts.layout.names, numbers, strict=True):
+            for class_name, number in zip(model.index.names, numbers, strict=True):
                 if number and class_name != OVERFLOW:
                     side[class_name] += number
         everything.predicted.update(by_model[name].predicted)
@@ -117,8 +113,8 @@ def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
     yield from own
     yield from _unlabelled_positives(config, everything.actual, style)
     yield from _foreign_references(snapshot, style)
-    segments = [s for model in snapshot.models.values() for s in model.counts.layout.slots]
-    yield from _lookalikes(snapshot.models, "models")
+    segments = [s for model in snapshot.models.values() for s in model.newest]
+    yield from _lookalikes(scored, "models")
     yield from _lookalikes(sorted({value for s in segments for _, value in s.groups}), "groups")
     for name in _unsearched(snapshot):
         text = (
@@ -141,9 +137,9 @@ def _unlabelled_positives(config: Config, actual: Counter[str], style: int) -> I
 
 
 def _foreign_references(snapshot: Snapshot, style: int) -> Iterator[Sign]:
-    for name, model in {**snapshot.models, **snapshot.intake}.items():
+    for name, model in snapshot.models.items():
         given = Counter(each for classes in model.reference.values() for each in classes)
-        own = Counter(each for slots in model.counts.layout.slots.values() for each in slots)
+        own = Counter(each for ids in model.index.ids.values() for each in ids)
         if given and len(own) > 1 and given.keys().isdisjoint(own):
             text = (
                 f"model {name}: the reference has classes like {_commonest(given)}, and the events "
@@ -153,13 +149,13 @@ def _foreign_references(snapshot: Snapshot, style: int) -> Iterator[Sign]:
 
 
 def _unsearched(snapshot: Snapshot) -> list[str]:
-    windows = (w for model in snapshot.models.values() for w in model.counts.windows.values())
+    windows = (w for model in snapshot.models.values() for w in model.pairs.windows.values())
     totals = (total(Attributes, w.buckets.values(), snapshot.config.limits) for w in windows)
     return sorted({n for each in totals if each for n, split in each.splits.items() if not split})
 
 
 def class_signs(
-    sides: Sides, declared: Collection[str], seen: Counter[str], style: int
+    sides: ClassTotals, declared: Collection[str], seen: Counter[str], style: int
 ) -> Iterator[Sign]:
     """Declared classes stop nothing, and those that are declared raise no warning either."""
     predicted, actual = sides
@@ -192,7 +188,7 @@ def class_signs(
     yield from _lookalikes(predicted | actual, "classes")
 
 
-def _mismatch(sides: Sides, declared: Collection[str], style: int) -> Iterator[Sign]:
+def _mismatch(sides: ClassTotals, declared: Collection[str], style: int) -> Iterator[Sign]:
     predicted, actual = sides
     unpredicted = [name for name in actual if name not in predicted and name not in declared]
     scores = _scores_among(actual, predicted, unpredicted)
@@ -233,10 +229,12 @@ def _scores_among(side: Counter[str], other: Counter[str], own: list[str]) -> Co
     return Counter({name: side[name] for name in own if _is_fraction(name)})
 
 
-def _numbered_apart(sides: Sides) -> bool:
+def _numbered_apart(sides: ClassTotals) -> bool:
     """One side counts from 0, and the other from 1 as R does, or is -1 and 1 as for an SVM."""
     size, names = len(sides.actual), [set(side) for side in sides]
-    others = [{str(number + 1) for number in range(size)}, *[{"-1", "1"}] * (size == 2)]
+    others = [{str(number + 1) for number in range(size)}]
+    if size == 2:
+        others.append({"-1", "1"})
     return set(map(str, range(size))) in names and any(other in names for other in others)
 
 

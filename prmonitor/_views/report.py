@@ -1,177 +1,259 @@
-"""The report: every segment's metrics in one window, worst first, as JSON-ready values."""
+"""The report: every segment's figures in one window, worst first, as JSON-ready values."""
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import cast
 
 import numpy as np
 
-from prmonitor._alerts.sentence import how_often, labels, where_errors_go
-from prmonitor._config.schema import Floor
+from prmonitor._aggregate.accumulators.confusion import ConfusedPair, largest
+from prmonitor._aggregate.estimates import Estimated
+from prmonitor._alerts.explain import how_often, labels, listed, where_errors_go
+from prmonitor._alerts.rules.floor import Floor
 from prmonitor._config.units import WindowSpec
-from prmonitor._core.estimates import Estimated, estimator
-from prmonitor._core.model import ModelView
-from prmonitor._core.monitor import Snapshot
-from prmonitor._count.confusions import ConfusedPair, top_confusions
-from prmonitor._count.curves import Curves, have_scores
-from prmonitor._count.segments import metrics_by_segment
-from prmonitor._count.window import Window
 from prmonitor._events.batch import Segment
 from prmonitor._events.columns import Floats
 from prmonitor._events.time import rfc3339
-from prmonitor._measures.confusion import ACTUAL, METRICS, Cells
-from prmonitor._measures.metrics import ClassMetrics
-from prmonitor._measures.tally import cells_of
-from prmonitor._measures.times import Times
-from prmonitor._views.estimates import add_estimate
+from prmonitor._pipeline.snapshot import ModelSnapshot, Snapshot, WindowFigures
+from prmonitor._stats.estimate import Estimate
+from prmonitor._stats.metrics import ACTUAL, HITS, METRICS, PREDICTED, ClassMetrics, Metric, Worst
+from prmonitor._views.schema import (
+    RATIOS,
+    Cell,
+    ClassEstimate,
+    ClassRow,
+    Interval,
+    Json,
+    SegmentReport,
+    WorstMetric,
+    segment_of,
+)
 from prmonitor._views.scores import add_scores
 
-Json = dict[str, Any]
-RATIOS = ("precision", "recall", "f1", "drift_ratio")
 _OTHER_RATIOS = ("min_metric", "specificity", "negative_predictive_value")
 
 
 def models_report(
     snapshot: Snapshot, spec: WindowSpec, now: int | None = None, confusions: int | None = None
-) -> list[Json]:
+) -> list[SegmentReport]:
     """One entry for each model, version and group. Given `now`, silent models drain."""
     most = snapshot.config.metrics.confusions if confusions is None else confusions
-    entries: dict[Segment, Json] = {}
-    for name, model in snapshot.models.items():
-        window, segments = model.counts.window(spec, now), model.counts.layout.slots
-        floor = snapshot.config.model(name).alerts.floor
-        own = segment_entries(model, window, segments, most, floor)
-        entries.update(zip(segments, own, strict=True))
-    for name, intake in snapshot.intake.items():
-        estimate = estimator(snapshot.config, snapshot.models.get(name), intake, spec, now)
-        for segment, slots in intake.counts.layout.slots.items():
-            if estimated := estimate(segment):
-                entries[segment] = with_estimate(entries.get(segment), segment, slots, estimated)
-    return worst_first(entries.values())
+    models = snapshot.models.values()
+    return sorted(
+        (e for m in models for e in model_report(snapshot, m, spec, now, most)), key=lowest
+    )
 
 
-def with_estimate(
-    entry: Json | None, segment: Segment, predicted: Iterable[str], estimated: Estimated
-) -> Json:
-    """A class that has predictions and no labels is listed too, and so is such a segment."""
-    listed = [row["class"] for row in entry["classes"]] if entry else []
-    names = sorted({*predicted} - {*listed})
-    blank = _entry(segment, ClassMetrics(np.zeros((3, len(names)), np.int64)), names, {}, [])
-    entry = entry | {"classes": entry["classes"] + blank["classes"]} if entry else blank
-    add_estimate(entry, estimated)
-    return entry
+def model_report(
+    snapshot: Snapshot, model: ModelSnapshot, spec: WindowSpec, now: int | None, confusions: int
+) -> Iterator[SegmentReport]:
+    """A segment that has had no label is listed only while it has predictions in the window."""
+    found = entries(
+        model.figures(spec, now), model.index.ids, confusions, snapshot.floor(model.name)
+    )
+    return (each for each in found if "estimated" in each or segment_of(each) in model.newest)
 
 
-def worst_first(entries: Iterable[Json]) -> list[Json]:
-    return sorted(entries, key=lambda e: (e.get("headline") or e["worst"] or {"value": 2})["value"])
+def lowest(entry: SegmentReport) -> float:
+    """What entries are ranked by."""
+    worst = entry.get("headline") or entry["worst"]
+    return worst["value"] if worst else math.inf
 
 
-def segment_entries(
-    model: ModelView,
-    window: Window,
+def entries(
+    figures: WindowFigures,
     segments: Iterable[Segment],
     confusions: int,
-    floor: Floor | None = None,
+    floor: Floor | None,
     drawn: str | None = None,
-) -> Iterator[Json]:
-    layout, tallies = model.counts.layout, window.buckets.values()
-    metrics, cells = metrics_by_segment(window, layout), cells_of(tallies)
-    confused = top_confusions(cells, layout, confusions)
-    span = _span(window)
-    curves = Curves(tallies, layout, window.limits) if have_scores(tallies) else None
+) -> Iterator[SegmentReport]:
+    """The class `drawn` gets its curves, or else the worst ones do."""
+    index, cells = figures.model.index, figures.cells
+    confused = largest(cells, index, confusions)
     for segment in segments:
-        scores, columns = metrics(segment), layout.columns[segment]
-        thresholds = {name: values[..., columns] for name, values in model.thresholds.items()}
-        names = list(layout.slots[segment])
-        entry = _entry(segment, scores, names, thresholds, confused.get(segment, []))
-        if curves:
-            add_scores(entry, curves, segment, floor, model.reference, drawn)
-        entry["span"] = span if scores.events else None
-        if worst := scores.worst:
+        metrics, names = figures.metrics(segment), list(index.ids[segment])
+        entry = _entry(segment, metrics, names, figures.thresholds(segment))
+        entry["confusions"] = cell_rows(confused.get(segment, ()))
+        if figures.curves and segment in figures.model.newest:
+            add_scores(entry, figures.curves, segment, floor, figures.model.reference, drawn)
+        if figures.span and metrics.events:
+            entry["span"] = {"from": rfc3339(figures.span[0]), "to": rfc3339(figures.span[1])}
+        if worst := metrics.worst:
             own = cells.actual if worst.metric == "recall" else cells.predicted
-            rows = own == columns[worst.place]
-            errors = top_confusions(Cells(*(column[rows] for column in cells)), layout, 3)
+            errors = largest(cells.take(own == index.columns[segment][worst.place]), index, 3)
             entry["summary"] = _summary(entry["classes"][0], worst.metric, errors.get(segment, []))
+        if estimated := figures.estimate(segment):
+            _add_estimate(entry, estimated)
         yield entry
 
 
-def _span(window: Window) -> Json | None:
-    """The times of the model's first and last events in the window; None if they have none."""
-    times: list[int] = []
-    for index, tally in window.buckets.items():
-        if Times in tally:
-            times += tally[Times].first, tally[Times].last
-        elif not window.spec.by_events:  # as a migration leaves it
-            times += window.start_of(index), window.start_of(index + 1)
-    dated = [time for time in times if time]
-    return {"from": rfc3339(min(dated)), "to": rfc3339(max(dated))} if dated else None
+def cell_rows(pairs: Iterable[ConfusedPair]) -> list[Cell]:
+    return [{"actual": actual, "predicted": guess, "count": n} for actual, guess, n in pairs]
+
+
+def worst_metric(worst: Worst | None, names: list[str]) -> WorstMetric | None:
+    if not worst:
+        return None
+    return {"class": names[worst.place], "metric": worst.metric, "value": worst.value}
+
+
+def believed(row: ClassRow, metric: Metric) -> tuple[float | None, bool]:
+    """The figure to believe, and whether it is the estimate."""
+    if "estimated" in row and metric in row["estimated"]["believed"]:
+        return row["estimated"][metric], True
+    return row[metric], False
+
+
+def estimated_interval(estimate: ClassEstimate, metric: Metric) -> Interval:
+    return estimate["recall_interval" if metric == "recall" else "precision_interval"]
+
+
+def estimate_words(row: ClassRow, metric: Metric) -> str:
+    low, high = estimated_interval(row["estimated"], metric) or (0, 1)
+    plain = "" if row[metric] is None else f"; the labelled events alone show {row[metric]:.2f}"
+    return f"an estimated {row['estimated'][metric]:.2f} ({low:.2f} to {high:.2f}{plain})"
 
 
 def _entry(
-    segment: Segment,
-    scores: ClassMetrics,
-    names: list[str],
-    gauges: dict[str, Floats],
-    confused: list[ConfusedPair],
-) -> Json:
-    worst = scores.worst
-    predicted, actual, hits = scores.counts.tolist()
-    ratios = {name: _numbers(getattr(scores, name)) for name in (*RATIOS, *_OTHER_RATIOS)}
-    ends = {name: tuple(map(_numbers, pair)) for name, pair in scores.intervals().items()}
-    thresholds = {name: _by_class(values) for name, values in gauges.items()}
-
-    def describe(at: int) -> Json:
-        return {
-            "class": names[at],
-            "true_positives": hits[at],
-            "predicted": predicted[at],
-            "actual": actual[at],
-            **{name: values[at] for name, values in ratios.items()},
-            "intervals": {
-                name: None if low[at] is None else [low[at], high[at]]
-                for name, (low, high) in ends.items()
-            },
-            **{name: values[at] for name, values in thresholds.items()},
-        }
-
-    return {
+    segment: Segment, metrics: ClassMetrics, names: list[str], thresholds: dict[str, Floats]
+) -> SegmentReport:
+    predicted, actual, hits = metrics.counts.tolist()
+    columns: dict[str, Sequence[object]] = {
+        "class": names,
+        "true_positives": hits,
+        "predicted": predicted,
+        "actual": actual,
+        **{name: _numbers(getattr(metrics, name)) for name in (*RATIOS, *_OTHER_RATIOS)},
+        "intervals": _rows({name: _intervals(*ends) for name, ends in metrics.intervals().items()}),
+    }
+    for name, values in thresholds.items():
+        if values.ndim == 1:
+            columns[name] = _numbers(values)
+        else:
+            columns[name] = _rows(dict(zip(METRICS, map(_numbers, values), strict=True)))
+    rows = cast(list[ClassRow], _rows(columns))
+    entry: SegmentReport = {
         "model": segment.model,
         "version": segment.version or None,
         "groups": dict(segment.groups),
-        "events": scores.events,
-        "accuracy": scores.accuracy,
-        "macro_f1": scores.macro_f1,
-        "weighted_average": scores.weighted_average,
-        **({} if scores.weights is None else {"weight": scores.weight}),
-        **({"exact_match": scores.exact_match, "micro": scores.micro} if scores.matches else {}),
-        "worst": worst
-        and {"class": names[worst.place], "metric": worst.metric, "value": worst.value},
-        "worst_upper_bound": scores.worst_upper_bound,
+        "events": metrics.events,
+        "accuracy": metrics.accuracy,
+        "macro_f1": metrics.macro_f1,
+        "weighted_average": metrics.weighted_average,
+        "worst": worst_metric(metrics.worst, names),
+        "worst_upper_bound": metrics.worst_upper_bound,
         "summary": None,
         "span": None,
-        "classes": [describe(at) for at in scores.order.tolist()],
-        "confusions": [
-            {"actual": cell.actual, "predicted": cell.predicted, "count": cell.events}
-            for cell in confused
-        ],
+        "classes": [rows[at] for at in metrics.order.tolist()],
+        "confusions": [],
     }
+    if metrics.weights is not None:
+        entry["weight"] = metrics.weight
+    if metrics.matches:
+        entry["exact_match"], entry["micro"] = metrics.exact_match, metrics.micro
+    return entry
 
 
-def _summary(worst: Json, metric: str, errors: list[ConfusedPair]) -> str:
-    if worst[metric] == 1:
+def _summary(worst: ClassRow, metric: Metric, errors: list[ConfusedPair]) -> str:
+    value, (low, high) = worst[metric] or 0, worst["intervals"][metric] or (0, 1)
+    if value == 1:
         return "No class has an error."
     index = METRICS.index(metric)
     support = worst["actual" if index == ACTUAL else "predicted"]
     wrong = support - worst["true_positives"]
     partners = [(c.predicted if index == ACTUAL else c.actual, c.events / wrong) for c in errors]
-    low, high = worst["intervals"][metric]
     out_of = labels(support) if index == ACTUAL else f"{support:,} predicted"
-    often = (worst["drift_ratio"], 1) if worst["actual"] else (worst["predicted"], 0)
+    often = (worst["drift_ratio"] or 0, 1) if worst["actual"] else (worst["predicted"], 0)
     return (
-        f"The worst is {metric} of {worst['class']}, at {_short(worst[metric])} ({_short(low)} to "
+        f"The worst is {metric} of {worst['class']}, at {_short(value)} ({_short(low)} to "
         f"{_short(high)}, {out_of}). {how_often(*often)}"
         f"{where_errors_go(index, partners, partners)}."
     )
+
+
+def _add_estimate(entry: SegmentReport, estimated: Estimated) -> None:
+    estimate, named = estimated.estimate, {row["class"]: row for row in entry["classes"]}
+    rows = [named.get(name) for name in estimate.names]  # None for one of the reference alone
+    plain = np.array([[row and row[metric] for row in rows] for metric in METRICS], float)
+    overruled = estimate.overrules(plain).T.tolist()
+    columns: dict[str, Sequence[object]] = {
+        "predictions": list(map(round, estimate.counts[PREDICTED].tolist())),
+        "labelled": list(map(round, estimate.in_hand[PREDICTED].tolist())),
+        "believed": [[m for m, so in zip(METRICS, own, strict=True) if so] for own in overruled],
+        "audits_needed": [None if n is None else int(n) for n in _numbers(estimate.audits_needed)],
+    }
+    for name, values in estimate.figures.items():
+        columns |= {
+            name: _numbers(values),
+            f"{name}_interval": _intervals(*estimate.intervals[name]),
+        }
+    for row, own in zip(rows, cast(list[ClassEstimate], _rows(columns)), strict=True):
+        if row:
+            row["estimated"] = own
+            if own["believed"] or own["recall"] is None:
+                row.pop("advice", None)  # it was worked out from labels that mislead
+    predictions, _, hits = estimate.counts.sum(axis=1).tolist()
+    entry["estimated"] = {
+        "predictions": round(predictions),
+        "labelled": round(estimate.in_hand[PREDICTED].sum()),
+        "accuracy": None if np.isnan(estimate.both[ACTUAL]).all() else hits / predictions,
+        "worst": worst_metric(estimate.worst, estimate.names),
+        "rests_on": estimated.rests_on,
+        "note": _note(estimate, estimated.rests_on),
+    }
+    _add_headline(entry)
+
+
+def _add_headline(entry: SegmentReport) -> None:
+    figures = [
+        (value, estimated, row, metric)
+        for row, metric in product(entry["classes"], METRICS)
+        for value, estimated in [believed(row, metric)]
+        if value is not None
+    ]
+    if not any(estimated for _, estimated, _, _ in figures):
+        return
+    value, estimated, row, metric = min(figures, key=lambda figure: figure[0])
+    entry["headline"] = {
+        "class": row["class"],
+        "metric": metric,
+        "value": value,
+        "estimated": estimated,
+    }
+    if estimated:
+        words = estimate_words(row, metric)
+    elif entry["worst"] and value == entry["worst"]["value"]:
+        return
+    else:
+        words = "{:.2f} ({:.2f} to {:.2f})".format(value, *row["intervals"][metric] or ())
+    entry["summary"] = f"The worst is {metric} of {row['class']}, at {words}."
+
+
+def _note(estimate: Estimate, sources: list[str]) -> str:
+    labelled, unlabelled = round(estimate.in_hand[PREDICTED].sum()), estimate.unlabelled.sum()
+    if not unlabelled:
+        return "Every prediction has its label, so the estimate is exact."
+    if not sources:
+        return "No prediction has a label yet, and there is no reference to estimate from."
+    words = {"labels": labels(labelled), "scores": "the scores", "reference": "the reference"}
+    grounds = listed([words.get(source, source) for source in sources])
+    note = f"The estimate for {round(labelled + unlabelled):,} predictions rests on {grounds}."
+    if not labelled:
+        note += " With none of them labelled, it cannot see a model that is wrong and sure."
+    elif not estimate.uses_earlier:
+        alike = "class and score" if estimate.uses_scores else "class"
+        note += f" It takes the labels for a random sample of each predicted {alike}."
+    if np.isnan(estimate.both[ACTUAL]).all() and estimate.unidentified.any():
+        unseen = estimate.names[int((estimate.unlabelled * estimate.unidentified).argmax())]
+        note += f" Recall cannot be known, since predictions of {unseen} are not audited."
+        if not np.isnan(needed := estimate.audits_needed).all():
+            at = int(np.where(np.isnan(needed), -1, estimate.counts[HITS]).argmax())
+            note += (
+                f" Labels for {needed[at]:,.0f} of them, picked at random, would give the recall "
+                f"of {estimate.names[at]} to within 0.05."
+            )
+    return note
 
 
 def _short(value: float) -> str:
@@ -181,12 +263,13 @@ def _short(value: float) -> str:
     return f"{value:.2f}"
 
 
-def _by_class(values: Floats) -> list[Any]:
-    if values.ndim == 1:
-        return _numbers(values)
-    return [
-        dict(zip(METRICS, pair, strict=True)) for pair in zip(*map(_numbers, values), strict=True)
-    ]
+def _rows(columns: Mapping[str, Sequence[object]]) -> list[Json]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _intervals(low: Floats, high: Floats) -> list[Interval]:
+    ends = zip(low.tolist(), high.tolist(), strict=True)
+    return [None if math.isnan(one) else [one, other] for one, other in ends]
 
 
 def _numbers(values: Floats) -> list[float | None]:

@@ -16,7 +16,7 @@ from prmonitor._events.class_sets import members
 from prmonitor._events.columns import Encoded, Ints
 from prmonitor._events.fields import ATTRIBUTE
 from prmonitor._events.time import rfc3339
-from prmonitor._views.input_warnings import Sides
+from prmonitor._views.input_warnings import ClassTotals
 from prmonitor._views.terminal import count, plain
 
 _MESSAGES_SHOWN = 20  # and as many more of the rejected ones
@@ -39,7 +39,7 @@ class SampleTotals:
     skipped: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
     fields: set[str] = field(default_factory=set)  # those that some event has
-    sides: Sides = field(default_factory=lambda: Sides(Counter(), Counter()))
+    sides: ClassTotals = field(default_factory=lambda: ClassTotals(Counter(), Counter()))
 
     def add(self, part: Part) -> None:
         batch, rejects = part.batch, part.rejects

@@ -1,21 +1,20 @@
 """What the scores say, as parts of the report."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from prmonitor._alerts.advice import advice
-from prmonitor._alerts.reference import Reference
-from prmonitor._config.schema import Floor
-from prmonitor._count.curves import Curves
+from prmonitor._aggregate.accumulators.scores import Curves
+from prmonitor._aggregate.reference import Reference
+from prmonitor._alerts.explain import advice
+from prmonitor._alerts.rules.floor import Floor
 from prmonitor._events.batch import Segment
-from prmonitor._measures.confusion import ACTUAL, HITS, METRICS
-from prmonitor._measures.curves import Curve
-from prmonitor._measures.histogram import EVENTS, POSITIVES, SCORES, lowest_score
+from prmonitor._stats.curves import FIGURES, Curve, Threshold
+from prmonitor._stats.histogram import EVENTS, POSITIVES, SCORES, lowest_score
+from prmonitor._stats.metrics import ACTUAL, HITS, METRICS
+from prmonitor._views.schema import ClassRow, Json, SegmentReport
 
-Json = dict[str, Any]
-FIGURES = ("roc_auc", "average_precision", "calibration_error", "log_loss")
 _BARS, _THRESHOLDS, _DRAWN_CLASSES = 20, 40, 50
 _TOP_ONLY = (
     "Only the predicted class's score is known, so there is no ROC AUC or average precision, "
@@ -30,7 +29,7 @@ _RANKS_ONLY = "The scores are not probabilities, so there is no calibration erro
 
 
 def add_scores(
-    entry: Json,
+    entry: SegmentReport,
     curves: Curves,
     segment: Segment,
     floor: Floor | None,
@@ -48,23 +47,30 @@ def add_scores(
     for place, row in enumerate(entry["classes"]):
         if curve := own.get(name := row["class"]):
             wanted = place < _DRAWN_CLASSES if drawn is None else name == drawn
-            row |= _of_class(curve, drawn=wanted or name == positive)
+            cast(Json, row).update(_of_class(curve, drawn=wanted or name == positive))
             if name == positive and decides:
                 given = reference.get(segment.groups, {}).get(name)
                 targets = _missed_targets(row, floor.of(name) if floor else 0, given)
-                row["advice"] = [advice(curve, name, *target) for target in targets]
+                row["advice"] = [_advice(curve, name, *target) for target in targets]
+
+
+def _advice(curve: Curve, name: str, metric: int, target: float) -> Json:
+    found, message = advice(curve, name, metric, target)
+    figures = found._asdict() if found else dict.fromkeys(Threshold._fields)
+    return {"metric": METRICS[metric], "target": target, **figures, "message": message}
 
 
 def _missed_targets(
-    row: Json, floor: float, given: tuple[int, int, int] | None
+    row: ClassRow, floor: float, given: tuple[int, int, int] | None
 ) -> Iterator[tuple[int, float]]:
     """The floor if a metric is under it, or else the baseline if it is surely under that."""
     for index, metric in enumerate(METRICS):
         usual = given[HITS] / given[index] if given and given[index] else 0
         usual = row.get("baseline", {}).get(metric) or usual
-        if row[metric] is not None and row[metric] < floor:
+        value, ends = row[metric], row["intervals"][metric]
+        if value is not None and value < floor:
             yield index, floor
-        elif row[metric] is not None and row["intervals"][metric][1] < usual:
+        elif ends and ends[1] < usual:
             yield index, usual
 
 
@@ -103,7 +109,7 @@ def _overall(curves: Mapping[str, Curve], positive: str | None, unreadable: int)
 
 
 def _of_class(curve: Curve, drawn: bool) -> Json:
-    figures = {name: getattr(curve, name) for name in FIGURES}
+    figures: Json = {name: getattr(curve, name) for name in FIGURES}
     if curve.among == "predictions":
         figures["confidence_auc"] = curve.separation
     if drawn and curve.probabilities:

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from prmonitor._alerts.reference import Reference
+from prmonitor._aggregate.reference import Reference
 from prmonitor._events.time import rfc3339
-from tests.support.core import T0, Core, make_config
+from tests.support.core import T0, Core
 from tests.support.examples import pairs
 from tests.support.traffic import BROKEN, HEALTHY, mixed, traffic
 
@@ -13,7 +13,7 @@ LEARNING = traffic(0, 1200, HEALTHY)
 
 
 def outcomes(core):
-    return {(a.class_name, a.metric): a.outcome for a in core.monitor.take_ended()}
+    return {(a.class_name, a.metric): a.outcome for a in core.ended()}
 
 
 def test_a_fall_fires_with_its_sentence_and_resolves_on_recovery():
@@ -21,11 +21,13 @@ def test_a_fall_fires_with_its_sentence_and_resolves_on_recovery():
     assert not core.firing()
     alert = core.send(traffic(1200, 300, BROKEN)).firing()[A_RECALL]
     assert 1200 < alert.started_at / 1000 - T0 <= 1300
-    assert abs(alert.finding.since / 1000 - T0 - 1200) <= 20
-    assert (alert.finding.expected, alert.finding.value) == pytest.approx((0.95, 0.4), abs=0.08)
-    assert alert.finding.diagnosis == "under-predicted"
-    assert alert.finding.message.startswith("default: recall of a fell from 0.9")
-    assert "most misses go to b." in alert.finding.message
+    assert abs(alert.annotations.since / 1000 - T0 - 1200) <= 20
+    assert (alert.annotations.expected, alert.annotations.value) == pytest.approx(
+        (0.95, 0.4), abs=0.08
+    )
+    assert alert.annotations.diagnosis == "under-predicted"
+    assert alert.annotations.message.startswith("default: recall of a fell from 0.9")
+    assert "most misses go to b." in alert.annotations.message
     assert not core.send(traffic(1500, 600, HEALTHY)).firing()
     assert outcomes(core)["a", "recall"] == "recovered"
 
@@ -52,7 +54,7 @@ def test_batch_size_and_previews_change_no_alert(floor, sizes):
         live.send(events[at : at + size]).firing()
         at += size
     assert live.firing() == whole.firing() != {}
-    assert live.monitor.take_ended() == whole.monitor.take_ended() != []
+    assert live.ended() == whole.ended() != []
 
 
 def test_a_bad_rollout_alerts_at_once_and_ends_when_rolled_back():
@@ -61,7 +63,7 @@ def test_a_bad_rollout_alerts_at_once_and_ends_when_rolled_back():
         mixed(traffic(1200, 120, HEALTHY, version="1"), traffic(1200, 120, BROKEN, version="2"))
     )
     alert = core.firing()[A_RECALL]
-    assert (alert.segment.version, alert.finding.diagnosis) == ("2", "under-predicted")
+    assert (alert.segment.version, alert.annotations.diagnosis) == ("2", "under-predicted")
     assert core.send(traffic(1320, 3000, HEALTHY, 1, version="1")).firing()
     assert not core.send(traffic(4320, 1000, HEALTHY, 1, version="1")).firing()
     assert outcomes(core)["a", "recall"] == "retired"
@@ -87,7 +89,7 @@ def test_a_reference_catches_a_model_that_is_bad_from_the_start():
     reference = Reference({(): dict.fromkeys("abc", (1000, 1000, 950))})
     references = {"eval.csv": {"default": reference}}
     seeded = Core({"alerts": {"drop": {"reference": "eval.csv"}}}, references)
-    assert seeded.send(traffic(0, 120, BROKEN)).firing()[A_RECALL].finding.expected == 0.95
+    assert seeded.send(traffic(0, 120, BROKEN)).firing()[A_RECALL].annotations.expected == 0.95
     assert not Core().send(traffic(0, 120, BROKEN)).firing()
 
 
@@ -102,7 +104,7 @@ def test_a_reference_catches_a_model_that_is_bad_from_the_start():
 def test_the_config_can_end_an_alert_for_good(alerts):
     core = Core().send(LEARNING + traffic(1200, 200, BROKEN))
     assert A_RECALL in core.firing()
-    core.monitor.configure(make_config({"alerts": alerts}), {})
+    core.reload({"alerts": alerts})
     assert A_RECALL not in core.firing()
     assert A_RECALL not in core.send(traffic(1400, 1200, BROKEN)).firing()
     assert outcomes(core)["a", "recall"] == "reconfigured"
@@ -113,7 +115,7 @@ def test_an_accepted_normal_is_watched_in_its_turn():
     core = Core({"alerts": {"drop": {"accept": accept}}})
     assert not core.send(LEARNING + traffic(1200, 1200, HEALTHY | {"a": 0.7})).firing()
     alert = core.send(traffic(2400, 200, HEALTHY | {"a": 0.1})).firing()[A_RECALL]
-    assert alert.finding.expected == pytest.approx(0.7, abs=0.04)
+    assert alert.annotations.expected == pytest.approx(0.7, abs=0.04)
 
 
 def test_the_threshold_shows_how_much_has_been_learned():

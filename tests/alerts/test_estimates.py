@@ -5,22 +5,13 @@ import numpy as np
 import pytest
 
 from benchmarks import labels
-from prmonitor._core.monitor import Monitor
-from prmonitor._core.references import references_of
 from prmonitor._events.time import DAY
+from prmonitor._offline.references import references_of
 from prmonitor._offline.replay import EVERYTHING, backtest, totals
 from prmonitor._settings import parse_config
-from prmonitor._state.codec import decode, encode
-from prmonitor._state.model_records import model_parts
-from prmonitor._state.monitor_records import (
-    MONITOR,
-    models_by_owner,
-    monitor_parts,
-    restore_monitor,
-)
-from prmonitor._state.tally_records import stored
 from prmonitor._views.report import models_report
 from tests.support.core import T0, Core
+from tests.support.engine import Driven
 
 SCORED = "events: {fields: {score: s}}\n"
 
@@ -45,7 +36,7 @@ def test_selective_review_needs_no_scores_and_overrules_the_plain_figure():
     assert row["estimated"]["precision"] == row["precision"]
     assert model["worst"]["metric"] == "precision" and model["headline"]["metric"] == "recall"
     assert "an estimated 0.67" in model["summary"] and "alone show 0.95" in model["summary"]
-    assert "an estimated" in core.firing()["floor", "fraud", "recall"].finding.message
+    assert "an estimated" in core.firing()["floor", "fraud", "recall"].annotations.message
     series = core.scrape(0).value("estimated_recall", class_="fraud", window="1h")
     assert series == row["estimated"]["recall"]
 
@@ -113,7 +104,7 @@ def test_the_rule_fires_days_before_the_labels_and_not_without_cause(given):
     alerts = backtest(drifting(0, 14), config, reference()).alerts
     assert {alert.rule for alert in alerts} == {"estimate"}
     assert 0 < alerts[0].started_at - labels.START - 12 * DAY < DAY
-    assert np.mean([alert.finding.value for alert in alerts]) == pytest.approx(0.75, abs=0.05)
+    assert np.mean([alert.annotations.value for alert in alerts]) == pytest.approx(0.75, abs=0.05)
     assert not backtest(drifting(1, 14, falls=99), config, reference()).alerts
 
 
@@ -123,18 +114,13 @@ def test_prompt_labels_leave_a_fall_to_the_drop_rule():
     assert {alert.rule for alert in alerts} == {"drop"}
 
 
-def test_alerts_do_not_depend_on_batches_or_restarts():
-    config, events = parse_config(f"{SCORED}join: {{wait: 10d}}"), drifting(2, 9, 6, 2 * DAY)
-    whole, monitor = Monitor(config), Monitor(config)
-    whole.add(events)
+def test_alerts_do_not_depend_on_batches_or_restarts(tmp_path):
+    config, events = f"{SCORED}join: {{wait: 10d}}", drifting(2, 9, 6, 2 * DAY)
     for rows in np.array_split(np.arange(len(events)), 11):
-        monitor.add(events.take(rows))
-        owners = {owner: model_parts(model) for owner, model in models_by_owner(monitor)}
-        owners[MONITOR] = monitor_parts(monitor)
-        monitor = Monitor(config, ledger=monitor.ledger)
-        saved = {o: {n: decode(encode(stored(p))) for n, p in owners[o].items()} for o in owners}
-        restore_monitor(monitor, saved)
-    said = [[(a.started_at, a.finding.message) for a in m.firing()] for m in (whole, monitor)]
+        with Driven(config, tmp_path) as core:
+            core.add(events.take(rows))
+    cores = Core(config).add(events), core
+    said = [[(a.started_at, a.annotations.message) for a in each.alerts()] for each in cores]
     assert said[0] and sorted(said[0]) == sorted(said[1])
 
 
@@ -152,7 +138,7 @@ def test_an_alert_advises_a_threshold():
     core = Core("events: {threshold: 0.9, positive_class: fraud}\nalerts: {floor: 0.8}")
     kinds = [("fraud", 0.95), ("fraud", 0.6), ("not fraud", 0.2), ("not fraud", 0.1)] * 200
     core.send([{"label": label, "prediction": s, "timestamp": T0} for label, s in kinds])
-    message = core.firing()["floor", "fraud", "recall"].finding.message
+    message = core.firing()["floor", "fraud", "recall"].annotations.message
     assert message.endswith("would bring recall of fraud to 0.80; precision would then be 1.00.")
 
 
@@ -165,4 +151,4 @@ def test_the_floor_judges_weighted_figures_by_their_real_evidence():
         ).firing()
 
     assert not firing(1)
-    assert firing(40)["floor", "a", "recall"].finding.value == 0.5
+    assert firing(40)["floor", "a", "recall"].annotations.value == 0.5

@@ -17,7 +17,7 @@ def floored(**floor):
 def test_the_five_fruits_fire_for_apple_recall_alone():
     firing = floored().send(five_fruits()).firing()
     assert list(firing) == [("floor", "apple", "recall")]
-    assert firing["floor", "apple", "recall"].finding.message == (
+    assert firing["floor", "apple", "recall"].annotations.message == (
         "fruit: recall of apple is 0.50 (0.43 to 0.57, 180 labels) over the last 5m, below its "
         "floor of 0.70. It is predicted 0.56 times as often as it occurs; most misses go to grape "
         "and orange. It is under-predicted."
@@ -66,11 +66,11 @@ def test_a_class_too_rare_to_fill_the_window_still_resolves():
 def test_a_healthy_model_trips_only_a_plain_threshold(confidence, alerts):
     core = floored(value=0.8, confidence=confidence)
     core.send(gzip.decompress(shared_data("news20.jsonl.gz").read_bytes()).splitlines())
-    assert bool(core.firing() or core.monitor.take_ended()) is alerts
+    assert bool(core.firing() or core.ended()) is alerts
 
 
 def test_lowering_a_floor_ends_its_alert_as_reconfigured():
     core = floored().send(traffic(0, 300, BROKEN))
-    core.monitor.configure(floored(value=0.2).config, {})
+    core.pipeline.configure(floored(value=0.2).config, {})
     assert not core.firing()
-    assert {alert.outcome for alert in core.monitor.take_ended()} == {"reconfigured"}
+    assert {alert.outcome for alert in core.ended()} == {"reconfigured"}

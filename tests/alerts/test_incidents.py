@@ -3,16 +3,15 @@ import pytest
 
 from benchmarks import faults
 from benchmarks.labels import START
-from prmonitor._alerts.alert import Alert, Cause, Finding
+from prmonitor._alerts.alert import Alert, Annotations, Cause
+from prmonitor._alerts.explain import moment
 from prmonitor._alerts.incidents import incidents, merged
-from prmonitor._alerts.sentence import moment
 from prmonitor._config.units import Instant
-from prmonitor._core.accepting import accept
-from prmonitor._core.monitor import Monitor
 from prmonitor._events.batch import Segment
 from prmonitor._events.time import DAY, HOUR
 from prmonitor._offline.replay import backtest
-from prmonitor._views.incidents import incidents_json
+from prmonitor._views.incidents import incident_json
+from tests.support.core import Core
 
 
 def tickets(*causes):
@@ -24,7 +23,7 @@ def tickets(*causes):
 
 def found(made, settings="", **form):
     batch, config = made.load(f"alerts: {{step: 1m, {settings}}}", **form)
-    return incidents_json(backtest(batch, config).alerts, config)
+    return [incident_json(each, config) for each in backtest(batch, config).snapshot.incidents]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +130,7 @@ def test_a_fall_that_is_milder_than_its_first_labels_has_not_recovered():
 def test_incidents_that_come_to_name_one_value_are_merged_into_the_older():
     def alert(name, started_at, value):
         cause = Cause(where=value and ("language", value))
-        finding = Finding(0, 0, 0.9, 0.5, (0.4, 0.6), 50, None, "", "", cause=cause)
+        finding = Annotations(0, 0, 0.9, 0.5, (0.4, 0.6), 50, None, "", "", cause=cause)
         return Alert(
             Segment("m"), "drop", name, "recall", started_at, finding, "warning", incident=name
         )
@@ -151,10 +150,10 @@ def test_incidents_do_not_depend_on_batching():
     batch, config = tickets(faults.language, faults.swap).load("alerts: {step: 1m}")
     seen = []
     for size in (len(batch), 373):
-        monitor = Monitor(config)
+        monitor = Core(config)
         for start in range(0, len(batch), size):
             monitor.add(batch.take(slice(start, start + size)))
-        seen.append(incidents(monitor.take_ended() + monitor.firing()))
+        seen.append(incidents(monitor.alerts()))
     assert seen[0] == seen[1] != []
 
 
@@ -165,7 +164,7 @@ def test_a_language_that_breaks_is_named_within_hours_until_it_is_mended():
     [alert] = backtest(batch, config).alerts
     assert (alert.rule, alert.class_name, alert.outcome) == ("segment", "language=pt", "recovered")
     assert 0 < alert.started_at - START - 3 * DAY < 10 * HOUR
-    assert Instant.parse(moment(alert.finding.since)) == alert.finding.since
+    assert Instant.parse(moment(alert.annotations.since)) == alert.annotations.since
 
 
 @pytest.mark.parametrize("fault", [faults.everything, faults.language])
@@ -174,13 +173,13 @@ def test_accepting_covers_the_classes_that_have_yet_to_alert_but_not_a_further_f
     fault(made, 2)
     made.spoil(5, made.label == 0, 0.8, 7)
     batch, config = made.load("alerts: {step: 5m}")
-    monitor, early = Monitor(config), made.time < 3 * DAY
+    monitor, early = Core(config), made.time < 3 * DAY
     monitor.add(batch.take(early))
-    [incident] = incidents(monitor.firing())
-    accept(monitor, incident.id, 0)
+    [incident] = incidents(monitor.firing().values())
+    monitor.pipeline.accept(incident.id, 0)
     assert not monitor.firing()
-    assert {alert.outcome for alert in monitor.take_ended()} == {"accepted"}
+    assert {alert.outcome for alert in monitor.ended()} == {"accepted"}
     monitor.add(batch.take(~early))
-    [later] = incidents(monitor.take_ended() + monitor.firing())
+    [_, later] = incidents(monitor.alerts())
     assert later.started_at > START + 5 * DAY
     assert later.message.startswith("m: 0 is being taken for 7")

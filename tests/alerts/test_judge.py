@@ -1,4 +1,4 @@
-from tests.support.core import NOW, T0, Core, make_config
+from tests.support.core import NOW, T0, Core
 from tests.support.examples import pairs
 
 FLOOR = {"windows": ["1m"], "alerts": {"floor": 0.7, "drop": False}}
@@ -8,13 +8,13 @@ def test_a_short_pause_raises_an_alert_but_only_a_long_one_resolves_it():
     core = Core(FLOOR).send(pairs("a", "b", timestamp=T0, count=100))
 
     def firing(seconds):
-        core.monitor.preview(NOW + seconds * 1000, only_due=True)
-        return len(core.monitor.firing())
+        core.pipeline.tick(NOW + seconds * 1000)
+        return len(core.snapshot().firing)
 
     assert [firing(1), firing(2)] == [0, 2]
     core.send(pairs("a b", "a b", timestamp=T0 + 10, count=1000), NOW + 10_000)
     assert [firing(12), firing(21), firing(22)] == [2, 2, 0]
-    assert {alert.outcome for alert in core.monitor.take_ended()} == {"recovered"}
+    assert {alert.outcome for alert in core.ended()} == {"recovered"}
 
 
 def test_steps_that_hold_only_corrections_retire_nothing():
@@ -26,13 +26,13 @@ def test_steps_that_hold_only_corrections_retire_nothing():
 
 def test_a_longer_step_gives_no_two_blocks_of_history_one_start():
     core = Core().send(pairs("a", "a", timestamp=T0))
-    core.monitor.configure(make_config({"alerts": {"step": "1m"}}), {})
+    core.reload({"alerts": {"step": "1m"}})
     core.send([pairs("a", "a", timestamp=T0 + time)[0] for time in (20, 70)])
-    history = core.monitor.scored.by_name["default"].watch.memories[0].history
+    history = core.snapshot().models["default"].estimator.mature
     assert history[0].start < history[1].start == (T0 + 10) * 1000
 
 
 def test_a_reload_declares_a_models_new_classes():
     core = Core().send(pairs("a", "a"))
-    core.monitor.configure(make_config({"models": {"default": {"classes": ["z"]}}}), {})
+    core.reload({"models": {"default": {"classes": ["z"]}}})
     assert list(core.classes()) == ["a", "z"]

@@ -2,8 +2,7 @@
 
 import pytest
 
-from prmonitor._alerts.ladder import PROMPT
-from tests.support.core import NOW, T0, Core, make_config
+from tests.support.core import T0, Core
 
 HOUR, DAY = 3600, 86_400
 
@@ -32,9 +31,9 @@ def test_a_reload_ends_the_alerts_of_older_ages_at_once(alerts, left):
     core.send(labelled_late(0, 20 * HOUR, 3000, lambda t: t > 12 * HOUR and t % 480 > 0))
     before = core.firing()
     assert len(before) == 4
-    core.monitor.configure(make_config(join | {"alerts": {"step": "1h"} | alerts}), {}, NOW)
+    core.reload(join | {"alerts": {"step": "1h"} | alerts})
     assert {name for _, name, _ in core.firing()} == left
-    ended = core.monitor.take_ended()
+    ended = core.ended()
     assert len(ended) == 4 - 2 * len(left)
     assert all(a.outcome == "reconfigured" and a.resolved_at >= a.started_at for a in ended)
 
@@ -72,8 +71,8 @@ def test_a_fall_that_another_age_named_first_can_be_described_long_after():
 
     core = Core().send(in_order(steps(0, 66, "a", "a") + steps(0, 66, "b", "b")))
     core.send(in_order(steps(66, 76, "a", "b") + steps(66, 400, "a", "a")))
-    core.monitor.scored.by_name["default"].watch.memories[PROMPT].firing.clear()
-    finding = core.send(steps(400, 402, "a", "a")).firing()["drop", "b", "recall"].finding
+    core.pipeline.checkpoint().alerts.firing.clear()
+    finding = core.send(steps(400, 402, "a", "a")).firing()["drop", "b", "recall"].annotations
     assert finding.support - round(finding.value * finding.support) == 200
 
 

@@ -56,7 +56,7 @@ def test_a_fall_that_the_class_mix_explains_is_the_rule_mix(severity):
     settings = f"alerts: {{mix: {{severity: {severity}}}}}"
     [alert] = backtest(*labels.load(labels.rarer, SEED, settings, days=4)).alerts
     assert (alert.identity[1:], alert.severity) == (("mix", "2", "precision"), severity)
-    assert "The class mix shifted" in alert.finding.message
+    assert "The class mix shifted" in alert.annotations.message
 
 
 def test_the_floor_fires_on_the_class_mix_too():
@@ -73,4 +73,4 @@ def test_late_misses_are_named_with_the_predictions_that_they_are_about():
     found = pages(labels.chargebacks, SEED, broken=True, **shape)
     [alert] = [a for a in found if (a.class_name, a.metric) == ("1", "recall")]
     assert 25 < (alert.started_at - labels.START) / labels.DAY < 50
-    assert "This is about predictions up to 2026-0" in alert.finding.message
+    assert "This is about predictions up to 2026-0" in alert.annotations.message

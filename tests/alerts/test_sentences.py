@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from prmonitor._alerts.reference import Reference
-from prmonitor._alerts.sentence import digits_apart
+from prmonitor._aggregate.reference import Reference
+from prmonitor._alerts.explain import digits_apart
 from tests.support.core import T0, Core
 from tests.support.traffic import BROKEN, HEALTHY, mixed, traffic
 
@@ -25,8 +25,8 @@ def test_every_sentence_is_true_of_its_own_numbers(before, after, seed):
     canary_at = 900 + random.Random(seed).randrange(300)
     old, new = traffic(0, 1500, before, version="1"), traffic(canary_at, 600, after, version="2")
     core = Core({"windows": ["5m"], "alerts": {"floor": 0.6}}).send(mixed(old, new))
-    for alert in [*core.firing().values(), *core.monitor.take_ended()]:
-        found, text = alert.finding, alert.finding.message
+    for alert in [*core.firing().values(), *core.ended()]:
+        found, text = alert.annotations, alert.annotations.message
         value, low, high, support = NUMBERS.search(text).groups()
         expected = re.search(r"(?:fell from|floor of) (\d\.\d+)", text)[1]
         assert float(low) <= float(value) <= float(high) and float(value) < float(expected)
@@ -50,8 +50,8 @@ def test_a_new_version_is_called_worse_only_beside_one_that_is_better(meanwhile,
     rollout = mixed(old, traffic(1200, 200, BROKEN, version="2"))
     core = Core().send(traffic(0, 1200, HEALTHY, version="1") + rollout)
     [message] = (
-        alert.finding.message
-        for alert in core.monitor.firing()
+        alert.annotations.message
+        for alert in core.snapshot().firing
         if (alert.segment.version, alert.class_name, alert.metric) == ("2", "a", "recall")
     )
     assert " (the baseline of version 1) to " in message
@@ -64,4 +64,4 @@ def test_a_learned_baseline_is_told_apart_from_the_reference():
     alert = core.send(traffic(0, 1200, HEALTHY) + traffic(1200, 200, BROKEN)).firing()[
         "drop", "a", "recall"
     ]
-    assert "(as learned; the reference has 0.80) to 0." in alert.finding.message
+    assert "(as learned; the reference has 0.80) to 0." in alert.annotations.message

@@ -1,11 +1,12 @@
 """Files that would give a wrong figure in silence."""
 
 import json
+from collections import Counter
 
 import pytest
 
 import prmonitor
-from prmonitor._views.input_warnings import KINDS, warnings_by_kind
+from prmonitor._views.input_warnings import CONFIG, KINDS, signs
 from tests.decode.reading import decoder, messages
 from tests.support.core import Core
 from tests.support.files import as_jsonl, backtest, command, configured, report, save
@@ -122,16 +123,20 @@ def test_the_daemon_gets_the_same_signs_as_warnings():
     core = Core().send([{"label": 1, "prediction": 0.91}])
     reader = decoder()
     reader.decode(messages(*map(json.loads, ONE_HOT.splitlines())))
-    found = dict(warnings_by_kind(core.monitor.snapshot(), reader.seen))
+    found = dict(warnings_by_kind(core.snapshot(), reader.seen))
     assert list(found) == ["one_hot", "scores_as_classes"] == [k for k in KINDS if k in found]
     assert "`argmax: [label, prediction]`" in found["one_hot"]
-    assert warnings_by_kind(Core().send([{"label": 1, "prediction": 1}]).monitor.snapshot()) == []
+    assert warnings_by_kind(Core().send([{"label": 1, "prediction": 1}]).snapshot()) == []
+
+
+def warnings_by_kind(snapshot, seen=None):
+    return [sign[:2] for sign in signs(snapshot, seen or Counter(), CONFIG)]
 
 
 def test_one_models_sign_does_not_hide_anothers():
     events = [{"model": "s", "label": n % 2, "prediction": 0.01 + n / 50} for n in range(30)]
     events += [{"model": "t", "label": "ab"[n % 2], "prediction": n % 2} for n in range(30)]
-    found = warnings_by_kind(Core().send(events).monitor.snapshot())
+    found = warnings_by_kind(Core().send(events).snapshot())
     assert [(kind, text[:7]) for kind, text in found] == [
         ("scores_as_classes", "model s"),
         ("no_shared_class", "model t"),

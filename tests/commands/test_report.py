@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from prmonitor._cli import file_arguments
 from prmonitor._cli.main import main
 from tests.support.examples import WORKED, five_fruits, pairs
 from tests.support.files import as_csv, as_jsonl, command, configured, report, save
@@ -146,7 +145,8 @@ def test_progress_shows_only_on_a_terminal(tmp_path, monkeypatch, terminal):
     screen.isatty = lambda: terminal
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(file_arguments, "_PATIENCE", -1)
+    monkeypatch.setattr("prmonitor._views.terminal._PATIENCE", 0)
+    monkeypatch.setattr("threading.Timer.cancel", lambda timer: None)
     assert main(["report", str(save(tmp_path, "label,prediction\na,a\n"))]) == 0
     assert ("100%" in screen.getvalue()) == terminal == bool(screen.getvalue())
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import inspect
 
-from prmonitor._config.load import keys_of
+from prmonitor._config.load import section_keys
 from prmonitor._config.schema import Config
-from prmonitor._core.monitor import Monitor
 from prmonitor._errors import InputError
+from prmonitor._pipeline.pipeline import Pipeline
 from prmonitor._settings import load_config, parse_config, settings
 from tests.support.programs import ROOT
 
@@ -87,7 +87,7 @@ def test_a_wait_longer_than_every_window_is_warned_of():
 
 
 def all_keys(shape):
-    own = keys_of(shape.cls, settings()) if isinstance(shape, inspect.StructType) else {}
+    own = section_keys(shape.cls, settings()) if isinstance(shape, inspect.StructType) else {}
     inner = [*own.values(), *getattr(shape, "types", ())]
     inner += [getattr(shape, name) for name in ("item_type", "value_type") if hasattr(shape, name)]
     return set(own).union(*map(all_keys, inner))
@@ -110,7 +110,7 @@ VALUES = st.recursive(
     ),
     max_leaves=8,
 )
-SECTIONS = st.dictionaries(st.sampled_from([*keys_of(Config, settings())]), VALUES, max_size=3)
+SECTIONS = st.dictionaries(st.sampled_from([*section_keys(Config, settings())]), VALUES, max_size=3)
 
 
 @given(SECTIONS.map(yaml.safe_dump) | st.text("ab:-[]{}&*!|>?,'\"\n <%") | st.binary())
@@ -120,4 +120,4 @@ def test_any_text_gives_a_config_or_a_message(text):
     except InputError as error:
         assert str(error)
     else:
-        assert Monitor(config).snapshot().models == {}
+        assert Pipeline(config).snapshot().models == {}

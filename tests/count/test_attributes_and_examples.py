@@ -3,13 +3,13 @@ from functools import reduce
 import numpy as np
 import pytest
 
+from prmonitor._aggregate.accumulators.attributes import Attributes
+from prmonitor._aggregate.accumulators.examples import Examples
+from prmonitor._aggregate.aggregate import Rows
 from prmonitor._config.schema import Limits
 from prmonitor._events.columns import Encoded
-from prmonitor._measures.attributes import Attributes
-from prmonitor._measures.confusion import ACTUAL, PREDICTED
-from prmonitor._measures.examples import Examples
-from prmonitor._measures.measure import Rows
 from prmonitor._state.codec import decode, encode
+from prmonitor._stats.metrics import ACTUAL, PREDICTED
 from prmonitor._views.incidents import recent_examples
 from tests.support.core import T0, Core
 
@@ -54,4 +54,4 @@ def test_an_error_whose_label_is_corrected_is_no_example():
     core = Core({"join": {}, "events": {"examples": True}})
     core.send([{"timestamp": T0, "id": id_, "prediction": "a", "label": "b"} for id_ in "xy"])
     core.send([{"timestamp": T0 + 1, "id": "x", "label": "a"}])
-    assert [each["id"] for each in recent_examples(core.monitor.snapshot(), None, "b")] == ["y"]
+    assert [each["id"] for each in recent_examples(core.snapshot(), None, "b")] == ["y"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from prmonitor._measures.metrics import ClassMetrics
+from prmonitor._stats.metrics import ClassMetrics
 from tests.support.core import Core
 from tests.support.examples import five_fruits, pairs
 

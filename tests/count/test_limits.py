@@ -1,6 +1,6 @@
 import pytest
 
-from prmonitor._measures.confusion import Confusion
+from prmonitor._aggregate.accumulators.confusion import Confusions
 from tests.support.core import NOW, T0, Core, decode
 from tests.support.examples import pairs
 
@@ -30,7 +30,7 @@ def test_a_long_silent_model_makes_room_for_a_new_one():
     core = Core({"limits": {"models": 1}}).send(pairs("a", "a", model="old"))
     core.send(pairs("a", "a", model="new"), now=NOW + 8 * 86_400_000)
     assert [entry["model"] for entry in core.report()] == ["new"]
-    assert core.monitor.scored.budget.series == 1
+    assert core.pipeline._series.size == 1
 
 
 def test_the_largest_confusions_survive_the_bound_and_counts_stay_exact():
@@ -40,12 +40,9 @@ def test_the_largest_confusions_survive_the_bound_and_counts_stay_exact():
     assert core.report()[0]["confusions"][0] == {"actual": "a", "predicted": "b", "count": 200}
     assert core.report()[0]["events"] == 400
     [bucket] = (
-        core.monitor.snapshot()
-        .models["default"]
-        .counts.windows[core.config.windows[0]]
-        .buckets.values()
+        core.snapshot().models["default"].pairs.window(core.config.windows[0]).buckets.values()
     )
-    assert bucket[Confusion].cell_count <= 20
+    assert bucket.get(Confusions).size <= 20
 
 
 @pytest.mark.parametrize(
@@ -81,7 +78,7 @@ def test_a_refused_event_is_not_remembered_as_a_repeat():
 def test_correcting_an_overflowed_pair_after_there_is_room_leaves_no_negative_count():
     core = Core({"limits": {"classes": 1}, "join": {}, "alerts": {"floor": 0.9}})
     core.send(pairs("a", "a", timestamp=T0) + pairs("x", "x", id=1, timestamp=T0))
-    core.monitor.scored.budget.limits = Core().config.limits
+    core.pipeline._series.limits = Core().config.limits
     core.send([{"id": 1, "label": "a", "timestamp": T0 + 1}]).firing()
     counts = {
         n: (c["true_positives"], c["predicted"], c["actual"]) for n, c in core.classes().items()
@@ -112,7 +109,7 @@ def test_a_full_table_of_groups_makes_room_by_the_time_of_the_new_event(config, 
     core.send(old + pairs("a", "a", version=3, timestamp=T0 + days * 86_400))
     assert core.reasons == reasons
     assert {entry["version"] for entry in core.report()} == ({"1", "2"} if reasons else {"3"})
-    assert {alert.outcome for alert in core.monitor.take_ended()} <= {"retired"}
+    assert {alert.outcome for alert in core.ended()} <= {"retired"}
 
 
 def test_the_alerts_of_a_dropped_model_are_kept():
@@ -121,7 +118,7 @@ def test_the_alerts_of_a_dropped_model_are_kept():
     right = pairs("a b", "a b", model="old", timestamp=T0 + 600, count=99)
     core.send(wrong + right + pairs("a", "a", model="new", timestamp=T0 + 8 * 86_400))
     assert [entry["model"] for entry in core.report()] == ["new"]
-    assert [alert.segment.model for alert in core.monitor.take_ended()] == ["old", "old"]
+    assert [alert.segment.model for alert in core.ended()] == ["old", "old"]
 
 
 def test_declared_classes_have_counters_before_the_first_event():

@@ -10,8 +10,8 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from prmonitor._events.class_sets import SET_CLASSES, SET_LABEL, SET_SCORES, expanded, members
 from prmonitor._events.columns import values_of
 from tests.decode.reading import read
-from tests.state.test_store import Saved
 from tests.support.core import T0, Core
+from tests.support.engine import Driven
 from tests.support.files import as_jsonl, backtest, command, report, save
 
 TAGS = list("abcde")
@@ -54,10 +54,10 @@ def test_windows_count_as_scikit_learn_does(at_once):
 def test_corrections_and_retractions_go_through_the_join_and_a_restart(tmp_path):
     config = {"events": SETS, "join": {"wait": "1h"}, "windows": ["1h", "6000 events"]}
     first, second = pairs(1, 200), pairs(2, 200)
-    with Saved(tmp_path, config) as core:
+    with Driven(config, tmp_path) as core:
         core.send([{"id": n, "prediction": p, "timestamp": T0} for n, (p, _) in enumerate(first)])
         core.send([{"id": n, "label": y, "timestamp": T0 + 1} for n, (_, y) in enumerate(first)])
-    with Saved(tmp_path, config) as core:
+    with Driven(config, tmp_path) as core:
         core.send([{"id": n, "label": second[n][1], "timestamp": T0 + 2} for n in range(100)])
         core.send([{"id": n, "deleted": True, "timestamp": T0 + 3} for n in range(190, 200)])
     final = [(p, second[n][1] if n < 100 else y) for n, (p, y) in enumerate(first[:190])]

@@ -5,11 +5,9 @@ import pytest
 from sklearn import metrics
 
 from prmonitor._config.schema import Limits
-from prmonitor._measures.histogram import Histogram
-from prmonitor._measures.tally import Tally
-from prmonitor._state.codec import decode, encode
-from prmonitor._state.tally_records import restored_tally, stored
+from prmonitor._stats.histogram import Histogram
 from tests.support.core import T0, Core
+from tests.support.engine import Driven
 
 POSITIVE = {"fields": {"score": "s"}, "positive_class": "fraud"}
 NAMES = np.array(["fine", "fraud"])
@@ -120,17 +118,13 @@ def test_a_histogram_is_bounded_and_the_same_however_it_was_batched(lines):
         np.testing.assert_allclose(one, other)
 
 
-def test_scores_and_weights_survive_storage():
+def test_scores_and_weights_survive_storage(tmp_path):
     fraud, logit = payments(300)
-    core = Core({"events": POSITIVE | {"fields": {"score": "s", "weight": "w"}}})
-    before = core.send(binary(fraud, logit > 0, s=logit, w=1 + fraud * 2)).report()
-    model = core.monitor.scored.by_name["default"]
-    for window in model.counts.windows.values():
-        for index, tally in window.buckets.items():
-            assert isinstance(tally, Tally)
-            window.buckets[index] = restored_tally(decode(encode(stored(tally))))
-    model._changed()
-    assert core.report() == before
+    config = {"events": POSITIVE | {"fields": {"score": "s", "weight": "w"}}}
+    with Driven(config, tmp_path) as core:
+        before = core.send(binary(fraud, logit > 0, s=logit, w=1 + fraud * 2)).report()
+    with Driven(config, tmp_path) as core:
+        assert core.report() == before
 
 
 @pytest.mark.parametrize(("metric", "cut"), [("recall", 1.0), ("precision", -2.5)])

@@ -19,18 +19,18 @@ def labels(hours):
 
 class Rig(Driven):
     def __init__(self, sources, config=JOIN, folder=None):
-        super().__init__(sources, config, folder)
+        super().__init__(config, folder, sources)
 
     @property
     def totals(self):
-        return self.state.monitor.matcher.totals
+        return self.snapshot().join
 
     @property
     def counted(self):
         """Pairs with a real label, and those with the default."""
         defaulted = sum(model.defaulted for model in self.totals.models.values())
-        scored = self.state.monitor.scored.by_name.values()
-        return sum(model.counts.position for model in scored) - defaulted, defaulted
+        scored = self.snapshot().models.values()
+        return sum(model.pairs.events for model in scored) - defaulted, defaulted
 
 
 @pytest.mark.parametrize("turns", ["ppplll", "lllppp", "plplpl", "lplplp", "lpppll", "plllpp"])
@@ -70,17 +70,17 @@ def test_a_source_alone_gives_the_same_from_a_backlog_as_live():
 def test_posts_wait_for_a_source_through_a_restart_and_an_outage(tmp_path):
     rig = Rig("l", folder=tmp_path)
     rig.deliver("l", labels([0]), backlog=False)
-    rig.engine.save(rig.now)
-    rig.state.store.close()
+    rig.save()
+    rig.crash()
     for page in PAGES[:2]:  # the second start finds the first's post in the journal
         rig = Rig("l", folder=tmp_path)
         rig.deliver("l", [], backlog=False, unfinished=True)
         rig.post(predictions(page))
         if page is PAGES[0]:
-            rig.state.store.close()
+            rig.crash()
     rig.deliver("l", labels(range(1, 20)))
     assert rig.counted == (20, 0)
-    rig.state.store.close()
+    rig.crash()
 
 
 def test_an_id_is_remembered_for_a_repeat_in_another_backlog():

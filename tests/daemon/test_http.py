@@ -9,7 +9,7 @@ import sys
 import pytest
 import trustme
 
-from prmonitor._daemon import access
+from prmonitor._daemon import server
 from prmonitor._daemon.bodies import split_body
 from prmonitor._events.batch import REASONS
 from tests.support.core import decode
@@ -183,7 +183,7 @@ def test_posting_on_a_public_address_must_be_opened(daemon, http, status):
 
 def test_only_loopback_addresses_count_as_local():
     hosts = ("127.0.0.1", "::1", "localhost", "0.0.0.0", "::")
-    assert [access._is_loopback(host) for host in hosts] == [True] * 3 + [False] * 2
+    assert [server._is_loopback(host) for host in hosts] == [True] * 3 + [False] * 2
 
 
 @pytest.mark.parametrize("config", [{"join": {}}, {"unlabelled": "keep"}])

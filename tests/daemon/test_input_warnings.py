@@ -1,6 +1,6 @@
 def test_misread_input_shows_in_the_api_a_gauge_and_once_in_the_log(daemon):
     quick = (
-        "import sys, prmonitor._daemon.input_warnings as w; w._LOOK_EVERY = 0.05\n"
+        "import sys, prmonitor._daemon.daemon as w; w._WARN_EVERY = 0.05\n"
         "from prmonitor._cli.main import main; sys.exit(main())"
     )
     monitor = daemon().start(python=("-c", quick))

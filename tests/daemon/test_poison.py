@@ -4,13 +4,10 @@ import json
 
 import pytest
 
-from prmonitor._core.monitor import Monitor
 from prmonitor._daemon import recovery
-from prmonitor._daemon.state import DaemonState
-from prmonitor._state.store import Store
-from tests.support.core import NOW, decode, make_config
+from tests.support.core import NOW
 from tests.support.engine import Driven
-from tests.support.faults import STAGES, faulty, in_batch, injection
+from tests.support.faults import STAGES, faulty, injection
 
 RARELY = {"state": {"checkpoint_every": "1h"}}
 
@@ -75,38 +72,33 @@ def test_from_kafka_and_with_no_state_directory_too(kafka, daemon, stage, state)
 
 
 def test_a_storm_of_faults_ends_and_every_event_is_counted_or_set_aside(monkeypatch):
-    real = Monitor.add
-    monkeypatch.setattr(Monitor, "add", lambda s, b, *a: (real(s, b, *a), 1 / (not in_batch(b)))[0])
+    monkeypatch.setattr(*injection("count"))
     monkeypatch.setattr(recovery, "_MOST_TRIES", 20)
-    state = DaemonState(make_config(), {}, Store(None))
-    state.count(decode(events(0, 10)).batch, NOW, str)
-    refused = state.count(decode(events(0, 1000, range(1, 1000, 2))).batch, NOW, str)
-    assert {reject.origin for reject, _ in refused} >= set(range(1, 1000, 2))
-    assert state.monitor.snapshot().models["default"].counts.position == 1010 - len(refused) > 10
+    core = Driven().send(events(0, 10)).send(events(0, 1000, range(1, 1000, 2)))
+    assert {reject.origin for reject in core.rejects} >= set(range(1, 1000, 2))
+    assert core.scrape().total("events_total") == 1010 - len(core.rejects) > 10
 
 
 def test_an_alert_goes_with_the_event_that_its_own_checkpoint_sets_aside(tmp_path, monkeypatch):
     monkeypatch.setattr(*injection("checkpoint"))
-    rig = Driven("t", {"alerts": {"floor": 0.7}, **RARELY}, tmp_path)
+    rig = Driven({"alerts": {"floor": 0.7}, **RARELY}, tmp_path, "t")
     rig.deliver("t", [{"label": "a", "prediction": "a"}], False)
-    rig.engine.save(rig.now)
+    rig.save()
     rig.deliver("t", [{"label": "poison", "prediction": "a", "count": 500}], False)
     rig.wait(2)
-    rig.state.store.close()
-    published = rig.engine.publisher.published
-    assert (published.rejected["internal"], published.firing) == (1, ())
+    rig.crash()
+    assert (rig.engine.health.rejected["internal"], rig.engine.snapshot.firing) == (1, ())
 
 
 def test_a_command_is_run_again_in_its_place_after_a_crash(tmp_path, monkeypatch):
     calls = []
 
-    def note(monitor, arguments, at):
-        calls.append((arguments, at, len(monitor.snapshot().models)))
-        return "done"
+    def note(pipeline, arguments, at):
+        calls.append((arguments, at, len(pipeline.snapshot().models)))
 
     monkeypatch.setitem(recovery.COMMANDS, "note", note)
-    rig = Driven((), {}, tmp_path)
-    assert rig.engine.command(rig.now, "note", {"id": "x"}) == "done"
-    rig.state.store.close()
-    DaemonState(make_config(), {}, Store(tmp_path)).store.close()
+    rig = Driven({}, tmp_path)
+    rig.engine.command("note", {"id": "x"})
+    rig.crash()
+    Driven({}, tmp_path).crash()
     assert calls == [({"id": "x"}, NOW, 0)] * 2

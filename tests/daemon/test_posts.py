@@ -3,7 +3,6 @@
 import gzip
 import json
 import socket
-import sqlite3
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
@@ -13,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prmonitor._daemon import bodies
-from prmonitor._state import answers
+from prmonitor._state.store import Store
 from tests.support.daemon import Daemon, Scrape
 
 EVENTS = "/api/v1/events"
@@ -119,12 +118,11 @@ def test_a_repeat_hears_of_what_a_limit_refused_with_no_state_directory_too(daem
 
 
 def test_only_the_newest_keys_are_kept(monkeypatch):
-    monkeypatch.setattr(answers, "KEPT", 2)
-    database = sqlite3.connect(":memory:")
-    database.execute(answers.SCHEMA)
+    monkeypatch.setattr("prmonitor._state.store.KEPT_ANSWERS", 2)
+    store = Store(None)
     for key in b"a", b"b", b"c":
-        answers.write(database, {key: 1})
-    assert answers.find(database, [b"a", b"b", b"c"]) == {b"b": 1, b"c": 1}
+        store.append([], {key: 1})
+    assert store.answers([b"a", b"b", b"c"]) == {b"b": 1, b"c": 1}
 
 
 @pytest.mark.parametrize(("asked", "sent"), [("gzip", "gzip"), ("br, gzip;q=0", None), ("", None)])

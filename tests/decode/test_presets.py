@@ -31,7 +31,7 @@ class Joined(Core):
 
     def take(self, topic, *items):
         batch, rejects = self.decoders[topic].decode(messages(*items), NOW)
-        assert rejects + self.monitor.add(batch, NOW)[1] == []
+        assert rejects + self.add(batch)[1] == []
         return self
 
     def counts(self):

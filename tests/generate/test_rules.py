@@ -6,11 +6,12 @@ import re
 import pytest
 import yaml
 
-from prmonitor._daemon.scrape import OWN_FAMILIES
+from prmonitor._daemon.daemon import FAMILIES
 from prmonitor._generate.rules import rule_file
+from prmonitor._notifiers import NOTIFIERS
 from prmonitor._sources.kafka.reader import KafkaSource
 from prmonitor._sources.sql.reader import SqlSource
-from prmonitor._views.families import FAMILIES
+from prmonitor._views.metrics import families
 from tests.support.core import make_config
 from tests.support.programs import ROOT
 from tests.support.prometheus import run
@@ -275,9 +276,13 @@ def test_every_rule_is_tested_and_has_a_section_in_the_runbook():
 
 def test_rules_read_only_metrics_that_are_exported():
     names = set(re.findall(r"prmonitor_(\w+)", rule_file(make_config(CONFIG))))
-    assert names - {*FAMILIES, *OWN_FAMILIES, *KafkaSource.families, *SqlSource.families} == {
-        "label_delay_seconds_count"
-    }
+    assert names - {
+        *FAMILIES,
+        *families(),
+        *NOTIFIERS[0].families,
+        *KafkaSource.families,
+        *SqlSource.families,
+    } == {"label_delay_seconds_count"}
 
 
 def test_each_model_is_notified_in_its_own_way_and_at_its_own_severity(expect):

@@ -6,11 +6,8 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prmonitor._daemon.state import DaemonState
-from prmonitor._state.daemon_records import Posted
-from prmonitor._state.store import Store
-from prmonitor._views.report import models_report
-from tests.support.core import NOW, T0, decode, make_config
+from tests.support.core import T0, make_config
+from tests.support.engine import Driven
 from tests.support.oracle import assert_equals_scikit_learn
 
 CONFIG = make_config({"join": {"wait": "1h"}, "windows": ["1h", "1000 events"]})
@@ -30,20 +27,17 @@ def test_counts_equal_an_offline_join(predictions, labels, data):
     ]
     messages = data.draw(st.permutations(messages + data.draw(st.lists(st.sampled_from(messages)))))
     with tempfile.TemporaryDirectory() as folder:
-        store = Store(Path(folder))
-        state = DaemonState(CONFIG, {}, store)
+        core = Driven(CONFIG, Path(folder))
         while messages:
             size = data.draw(st.integers(1, 8))
-            batch, messages = decode(messages[:size], CONFIG).batch, messages[size:]
-            store.append(Posted(batch, {}, NOW))
-            state.monitor.add(batch, NOW)
+            core.send(messages[:size])
+            messages = messages[size:]
             if data.draw(st.booleans(), "checkpoint"):
-                state.save()
+                core.save()
             if data.draw(st.booleans(), "crash"):
-                store.close()
-                store = Store(Path(folder))
-                state = DaemonState(CONFIG, {}, store)
-        store.close()
+                core.crash()
+                core = Driven(CONFIG, Path(folder))
+        core.crash()
 
     winners = {id_: name for (id_, _), name in sorted(labels.items())}
     joined = [
@@ -52,7 +46,7 @@ def test_counts_equal_an_offline_join(predictions, labels, data):
         if winners.get(id_)
     ]
     for window in CONFIG.windows:
-        entries = models_report(state.monitor.snapshot(), window)
+        entries = core.report(window.name)
         assert sum(entry["events"] for entry in entries) == len(joined)
         for entry in entries:
             assert_equals_scikit_learn(

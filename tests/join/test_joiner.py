@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.core import NOW, T0, Core
+from tests.support.engine import Driven
 from tests.support.traffic import BROKEN, HEALTHY, mixed, traffic
 
 DAY = 86_400
@@ -99,7 +100,7 @@ def test_a_backfill_beside_live_traffic_pairs_up_keeps_its_dates_and_pages_nobod
         core.send(half, NOW + 900_000 * turn + 1)
     assert [core.report(window)[0]["events"] for window in ("2h", "60d")] == [8100, 8100 + 3600]
     assert core.report("60d")[0]["span"]["from"] == "2026-01-01T00:00:00Z"
-    assert not core.firing() and not core.monitor.take_ended()
+    assert not core.firing() and not core.ended()
 
 
 def test_labels_in_any_order_within_one_post_all_find_their_predictions():
@@ -120,8 +121,7 @@ def test_a_label_past_the_wait_is_not_paired_and_the_default_is_given():
 
 def test_dedupe_alone_drops_repeats_of_an_id_within_one_model_and_version():
     event = {"id": "x", "prediction": "a", "label": "a", "count": 5}
-    core = Core({"dedupe": {}}).send([event, event, event | {"version": "2"}])
-    core.monitor.matcher.ledger.flush()
+    core = Driven({"dedupe": {}}).send([event, event, event | {"version": "2"}]).save()
     seen = core.send([event, event | {"id": None}, event | {"id": None}]).scrape()
     assert (seen.total("events_total"), seen.value("events_duplicate_total")) == (20, 2)
 

@@ -31,7 +31,7 @@ def test_a_grain_ends_with_each_models_step():
     config = make_config({"windows": ["1h"], "models": {"m": {"alerts": {"step": "15s"}}}})
     pairs = [cell(second * 1000) for second in range(30)]
     chunk = pa.RecordBatch.from_pylist(pairs).drop_columns("grain")
-    [counts] = tables.tally(config, [chunk])
+    [counts] = tables.aggregate(config, [chunk])
     cells = sorted((row["grain"], row["time"], row["count"]) for row in counts.to_pylist())
     assert cells == [(0, 9000, 10), (10_000, 14_000, 5), (15_000, 19_000, 5), (20_000, 29_000, 10)]
 

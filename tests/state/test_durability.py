@@ -66,17 +66,17 @@ import sys, time
 from prmonitor._cli.main import main
 from prmonitor._state.store import Store
 
-together, due = Store.checkpoint, 0
+together, due = Store.save, 0
 
-def apart(self, monitor, own, *rest):
+def apart(self, checkpoint, own, *rest):
     global due
     with self._database:
-        self._write("daemon", {"record": own}, {})
+        self._write("daemon", own, None)
     if time.time() > due:
         due = time.time() + 3600
-        together(self, monitor, own, *rest)
+        together(self, checkpoint, own, *rest)
 
-Store.checkpoint = apart
+Store.save = apart
 sys.exit(main())
 """
 

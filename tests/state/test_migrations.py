@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from prmonitor._aggregate.estimates import DELAY_BOUNDS
 from prmonitor._events.time import DAY, MINUTE
-from prmonitor._join.totals import DELAY_BOUNDS
 from prmonitor._state.codec import decode
-from prmonitor._state.migrations import from_1_monitor
+from prmonitor._state.migrations import from_1
 from tests.support.core import T0
 from tests.support.daemon import Scrape
 
@@ -27,7 +27,7 @@ import os, signal, sys
 from prmonitor._cli.main import main
 from prmonitor._state import migrations
 
-def die(database, _):
+def die(database, *_):
     database.execute("PRAGMA cache_size = 1")  # so that the changes reach the file
     database.execute("UPDATE parts SET value = zeroblob(9999)")
     os.kill(os.getpid(), signal.SIGKILL)
@@ -86,5 +86,5 @@ def test_a_kill_in_the_middle_of_a_migration_loses_nothing(upgraded):
 def test_labels_as_late_as_those_behind_a_stored_baseline_stay_prompt(days, minutes):
     delays = [50] + [0] * 13
     delays[DELAY_BOUNDS.index(days * DAY) if days else 1] = 50
-    ladder = from_1_monitor._ladder(delays)
+    ladder = from_1._ladder(delays)
     assert (ladder["prompt"] // MINUTE, ladder["mature"]) == (minutes, True)

@@ -1,16 +1,15 @@
-"""The core, driven directly."""
+"""The one driver of the core. Tests go through it, and name no internals of the pipeline."""
 
 import json
 
 import yaml
 
-from prmonitor._core.monitor import Monitor
+from prmonitor._config.schema import Config
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
+from prmonitor._pipeline.pipeline import Pipeline
 from prmonitor._settings import parse_config
-from prmonitor._views.exposition import Exposition
-from prmonitor._views.families import FAMILIES
-from prmonitor._views.metrics import write_alerts, write_snapshot
+from prmonitor._views.metrics import exposition
 from prmonitor._views.report import models_report
 from tests.support.daemon import Scrape
 
@@ -19,6 +18,8 @@ NOW = (T0 + 400 * 86_400) * 1000
 
 
 def make_config(config=None):
+    if isinstance(config, Config):
+        return config
     return parse_config(config if isinstance(config, str) else yaml.safe_dump(config or {}))
 
 
@@ -31,34 +32,53 @@ def decode(events, config=None, now=NOW):
 class Core:
     def __init__(self, config=None, references=None):
         self.config = make_config(config)
-        self.monitor = Monitor(self.config, references)
+        self.pipeline = Pipeline(self.config, references)
         self.rejects = []
 
     def send(self, events, now=NOW):
         batch, rejects = decode(events, self.config, now)
-        self.rejects += rejects + self.monitor.add(batch, now)[1]
+        self.rejects += rejects
+        return self.add(batch, now)
+
+    def add(self, batch, now=NOW):
+        self.rejects += self.pipeline.process(batch, now).rejects
+        self.pipeline.flush()
+        return self
+
+    def reload(self, config, references=None):
+        self.config = make_config(config)
+        self.pipeline.configure(self.config, references or {})
+        self.pipeline.evaluate_open()
         return self
 
     @property
     def reasons(self):
         return [reject.reason for reject in self.rejects]
 
+    def snapshot(self):
+        self.pipeline.publish_alerts()
+        return self.pipeline.snapshot()
+
     def report(self, window=None, now=None):
         named = {spec.name: spec for spec in self.config.windows}
-        return models_report(
-            self.monitor.snapshot(), named.get(window, self.config.middle_window), now
-        )
+        return models_report(self.snapshot(), named.get(window, self.config.middle_window), now)
 
     def classes(self, window=None):
         [model] = self.report(window)
         return {entry["class"]: entry for entry in model["classes"]}
 
     def firing(self):
-        self.monitor.preview()
-        return {(a.rule, a.class_name, a.metric): a for a in self.monitor.firing()}
+        """With the open step evaluated."""
+        self.pipeline.evaluate_open()
+        return {(a.rule, a.class_name, a.metric): a for a in self.snapshot().firing}
+
+    def ended(self):
+        return list(self.snapshot().resolved)
+
+    def alerts(self):
+        """All that there have been, with the open step evaluated."""
+        self.pipeline.evaluate_open()
+        return [*self.snapshot().firing, *self.ended()]
 
     def scrape(self, now=NOW):
-        out = Exposition(FAMILIES)
-        write_snapshot(out, self.monitor.snapshot(), now)
-        write_alerts(out, self.monitor.firing())
-        return Scrape(out.render().decode())
+        return Scrape(b"".join(exposition(self.snapshot(), now).parts()).decode())

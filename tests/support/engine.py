@@ -2,35 +2,67 @@
 
 import json
 
-from prmonitor._daemon.checkpoints import Now
 from prmonitor._daemon.engine import Engine
 from prmonitor._daemon.posts import Group, Post
-from prmonitor._daemon.state import DaemonState
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
+from prmonitor._errors import InputError
 from prmonitor._sources.source import Delivery
+from prmonitor._state.log import Posted, encode_entry
 from prmonitor._state.store import Store
-from tests.support.core import NOW, make_config
+from tests.support.core import NOW, Core, make_config
 
 
-class Driven:
-    def __init__(self, sources, config, folder=None, at=NOW):
-        config, self.now = make_config(config), Now(at, 0)
-        self.state = DaemonState(config, {}, Store(folder), sources)
-        self.engine = Engine(self.state, self.now, lambda: None)
-        self.decoder = Decoder(config, config.events)
+class Driven(Core):
+    """By default it has a source that never delivers, so that it publishes no alert by itself."""
+
+    def __init__(self, config=None, folder=None, sources=("silent",), at=NOW):
+        self.config, self.rejects = make_config(config), []
+        self.now, self.steady, self.store = at, 0, Store(folder)
+        clocks = lambda: self.now, lambda: self.steady
+        try:
+            self.engine = Engine(self.config, {}, self.store, sources, clocks)
+        except InputError:
+            self.store.close()
+            raise
+        self.decoder = Decoder(self.config, self.config.events)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.save().crash()
+
+    @property
+    def pipeline(self):
+        return self.engine._guard.pipeline
+
+    def add(self, batch, now=NOW):
+        """As a post is: logged, and then counted. But no source holds back the join's waits."""
+        self.store.append([encode_entry(Posted(batch, {}, now))])
+        unread, self.engine._unread = self.engine._unread, {}
+        self.rejects += [reject for reject, _ in self.engine._count(batch, now, str)]
+        self.engine._unread = unread
+        return self
+
+    def save(self):
+        assert self.engine.save()
+        return self
+
+    def crash(self):
+        self.store.close()
 
     def deliver(self, source, events, backlog=True, cursor=None, **more):
         bodies = [json.dumps(event).encode() for event in events]
         times = [event["timestamp"] * 1000 for event in events if "timestamp" in event]
         messages = Messages(bodies, lambda: times) if times else Messages(bodies)
-        decoded = self.decoder.decode(messages, self.now.wall)
-        self.engine.deliver(self.now, source, Delivery(*decoded, str, cursor, backlog, **more))
+        decoded = self.decoder.decode(messages, self.now)
+        self.engine.deliver(source, Delivery(*decoded, str, cursor, backlog, **more))
 
     def post(self, events):
         body = "\n".join(map(json.dumps, events)).encode()
-        self.engine.post(self.now, Group([Post(body)], self.decoder, self.now.wall))
+        self.engine.post(Group([Post(body)], self.decoder, self.now))
 
     def wait(self, seconds):
-        self.now = Now(self.now.wall + seconds * 1000, self.now.steady + seconds)
-        self.engine.tend(self.now)
+        self.now, self.steady = self.now + seconds * 1000, self.steady + seconds
+        self.engine.tick()

@@ -11,18 +11,18 @@ def in_batch(batch):
     return "poison" in batch.classes and batch.classes.index("poison") in used
 
 
-def in_counts(counts):
-    return "poison" in counts.slots.layout.names
+def in_series(keys):
+    return any(key and key[1] == "poison" for key in keys)
 
 
 STAGES = {
     "decode": ("_decode.decoder.Decoder.decode", lambda _, m, *__: b"poison" in b"".join(m.values)),
     "journal": ("_daemon.posts.encode_entry", lambda posted: in_batch(posted.batch)),
-    "join": ("_join.joiner.Joiner.add", lambda _, batch, *__: in_batch(batch)),
-    "count": ("_core.model.Model.add", lambda _, batch, *__: in_batch(batch)),
-    "rules": ("_alerts.watch.Watch.preview", lambda watch: in_counts(watch._counts)),
-    "snapshot": ("_core.model.Model.view", lambda model: in_counts(model.counts)),
-    "checkpoint": ("_state.store.model_parts", lambda model: in_counts(model.counts)),
+    "join": ("_join.labels.LabelJoin.process", lambda _, batch, *__: in_batch(batch)),
+    "count": ("_pipeline.model.Model.process", lambda _, batch, *__: in_batch(batch)),
+    "rules": ("_alerts.horizon.Evaluation.commit", lambda e, *_: in_series(e._context.index.keys)),
+    "snapshot": ("_pipeline.model.Model.snapshot", lambda model: in_series(model.state().series)),
+    "checkpoint": ("_state.store.encode", lambda each, *_: in_series(getattr(each, "series", ()))),
 }
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from prmonitor._offline.span import count_over_span
-from prmonitor._views.history import class_history
+from prmonitor._offline.replay import backtest, over_span
+from prmonitor._views.html import class_history
 from tests.support.core import T0, Core, decode, make_config
 
 
@@ -16,7 +16,7 @@ def history(snapshot, name="a"):
 
 
 def counted(events, window="1h", **config):
-    return Core({"windows": [window], **config}).send(events).monitor.snapshot()
+    return Core({"windows": [window], **config}).send(events).snapshot()
 
 
 def recalls(seen):
@@ -53,6 +53,10 @@ def test_a_window_of_events_is_placed_by_position(length):
     seen = history(counted([event(0, count=1200)], f"{length} events"))
     assert (seen["by_events"], seen["start"], seen["end"]) == (True, 1200 - length, 1200)
     assert sum(point["support"][1] for point in seen["points"]) == length
+
+
+def count_over_span(batch, config):
+    return over_span(backtest(batch, config).joined, config, batch.time)
 
 
 @pytest.mark.parametrize("span", [0, 59, 60, 3599, 86_400, 300 * 86_400])

@@ -9,11 +9,11 @@ from tests.support.examples import five_fruits, pairs
 
 
 def lines(core, now=NOW):
-    return overview(core.monitor.snapshot(), core.config.middle_window, now)["models"]
+    return overview(core.snapshot(), core.config.middle_window, now)["models"]
 
 
 def opened(core, key, prefix, now=NOW):
-    return detail(core.monitor.snapshot(), core.config.middle_window, now, key, prefix)
+    return detail(core.snapshot(), core.config.middle_window, now, key, prefix)
 
 
 def with_history(entry):

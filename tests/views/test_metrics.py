@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from prmonitor._views.exposition import Exposition, Family, class_labels, label_text
-from prmonitor._views.families import FAMILIES
+from prmonitor._daemon.daemon import FAMILIES
+from prmonitor._exports import Family
+from prmonitor._views.exposition import Exposition, class_labels, label_text
 from tests.support.core import Core
 from tests.support.daemon import Scrape
 from tests.support.examples import five_fruits, pairs

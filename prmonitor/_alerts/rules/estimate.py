@@ -4,148 +4,175 @@ The drop rule's detector is fed expected errors. They vary less than real ones, 
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
+from prmonitor._aggregate.accumulators.scores import Confidence
+from prmonitor._aggregate.aggregate import Aggregate
+from prmonitor._aggregate.estimates import Estimator
+from prmonitor._aggregate.lookback import Blocks
+from prmonitor._aggregate.reference import Reference, Stratifier
+from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._alerts import detector
-from prmonitor._alerts.alert import SPREAD, Cause, Finding
-from prmonitor._alerts.briefing import Briefing
+from prmonitor._alerts.alert import SPREAD, Annotations, Cause
 from prmonitor._alerts.detector import DetectorState
-from prmonitor._alerts.memory import Memory
-from prmonitor._alerts.outcomes import Outcomes
-from prmonitor._alerts.reference import Reference
-from prmonitor._alerts.rule import Acceptance, Rule
-from prmonitor._alerts.sentence import digits_apart, moment
-from prmonitor._alerts.steps import Steps, Stream
-from prmonitor._config.schema import Alerts, Config, Drop, Estimates
-from prmonitor._count.samples import Samples
-from prmonitor._count.slots import Layout
+from prmonitor._alerts.explain import digits_apart, moment
+from prmonitor._alerts.rule import Acceptance, Rule, Subject, stream_of
+from prmonitor._alerts.rules.drop import DROP, Drop
+from prmonitor._alerts.state import per_stream
+from prmonitor._alerts.steps import Steps
+from prmonitor._config.schema import Alerts, Config, Setting
+from prmonitor._config.units import Section, Share
 from prmonitor._events.batch import Segment
-from prmonitor._events.columns import Floats
+from prmonitor._events.columns import Bools, Floats
 from prmonitor._events.time import HOUR, NEVER
-from prmonitor._measures.confusion import ACTUAL, HITS, METRICS, PREDICTED, Confusion
-from prmonitor._measures.estimate import estimate
-from prmonitor._measures.metrics import Z95, ratio, wilson
-from prmonitor._measures.scores import Confidence
-from prmonitor._measures.strata import Sample
-from prmonitor._measures.tally import Tally
+from prmonitor._stats.estimate import Strata, estimate
+from prmonitor._stats.metrics import HITS, METRICS, PREDICTED, Z95, ratio, wilson
+from prmonitor._stats.outcomes import Outcomes
 
 _LOOK_AFTER = 1000  # predictions, or when an epoch opens
 _SHARE = 0.1  # of the model's false alarms
-_NO_LABELS = Sample.empty()
+_NO_LABELS = Strata.empty()
+
+
+class Estimates(Section, frozen=True):
+    tolerance: Share = 0.03
+
+
+# Unset, it is on if there are scores.
+ESTIMATE: Setting[Estimates | UnsetType | None] = Setting(
+    "estimate", Estimates | UnsetType | None, UNSET
+)
 
 
 class EstimateState(DetectorState):
-    unjudged: Floats  # predictions since the last look
-    usual: Floats  # the error rate that was expected
-    accepted: Floats  # likewise
-    width: Floats  # of the estimate's interval, to either side, were the predictions without number
-    scores: dict[str, Any] | None = None  # of the unjudged, as stored
+    unseen: Floats = per_stream()  # predictions since the last look
+    usual: Floats = per_stream()  # the error rate that was expected
+    accepted: Floats = per_stream()  # likewise
+    margin: Floats = (
+        per_stream()
+    )  # of the estimate's interval, to either side, were the predictions without number
+    scores: Confidence | None = None  # of the unseen
     looked_at: int = NEVER
-    # Without a reference: each segment, its settled labels, and the predictions of their time.
-    learned: Sequence[Any] = ()
-    learned_at: int = NEVER
-    briefed: tuple[int, int] = (0, 0)  # predictions, and those with a label
-    labels_show: bool = False
+    # Without a reference: each segment's mature labels, and the predictions of their time.
+    calibration: dict[Segment, tuple[Strata, Strata]] = {}
+    calibrated_at: int = NEVER
+    totals: tuple[int, int] = (0, 0)  # at the last refresh: predictions, and those with a label
+    labels_show: bool = False  # whether most are labelled soon, so that the drop rule would tell
 
 
-class EstimateRule(Rule):
+class EstimateRule(Rule[EstimateState]):
     name = "estimate"
     summary = "By its scores, a class is worse than it was."
+    setting = ESTIMATE
     state = EstimateState
-    unlabelled = briefed = acceptable = True
+    unlabelled = uses_estimates = acceptable = True
 
     def __init__(self, settings: Alerts, reference: Reference) -> None:
-        self._tolerance = (settings.estimate or Estimates()).tolerance
-        self._every = (settings.drop or Drop()).false_alarm_every
+        self._tolerance = (ESTIMATE.of(settings) or Estimates()).tolerance
+        self._every = (DROP.of(settings) or Drop()).false_alarm_every
         self._reference = reference
 
     @classmethod
     def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
-        read = config.extras
+        read, own = config.extras, ESTIMATE.of(settings)
         wanted = read.mapped_scores or (read.scores and config.unlabelled == "keep")
-        on = wanted if settings.estimate is UNSET else settings.estimate
+        on = wanted if own is UNSET else own
         return cls(settings, reference) if on and not read.weights else None
 
-    def brief(self, state: EstimateState, briefing: Briefing, layout: Layout) -> None:
-        totals = briefing.predictions, briefing.labelled
-        predictions, labelled = np.subtract(totals, state.briefed).tolist()
+    def refresh(self, state: EstimateState, estimator: Estimator, past: Blocks) -> None:
+        index, labelling, now = (
+            estimator.index,
+            estimator.labelling,
+            estimator.predictions.watermark,
+        )
+        totals = (
+            int(estimator.predictions.counters[PREDICTED].sum()),
+            int(labelling.counts[0].sum()),
+        )
+        predictions, labelled = np.subtract(totals, state.totals).tolist()
         if predictions:
-            state.briefed = totals
-            state.labels_show = labelled > predictions / 2 and briefing.label_lag < HOUR
-        wanting = [s for s in layout.slots if not len(self._reference.sample(s).strata)]
-        if wanting and briefing.time > state.learned_at + HOUR and not state.firing.any():
-            labels, made = briefing.settled()
-            state.learned = [(s, labels.of([s]), made.of([s])) for s in wanting]
-            state.learned_at = briefing.time
+            state.totals = totals
+            state.labels_show = labelled > predictions / 2 and (labelling.recent_delay or 0) < HOUR
+        if now <= state.calibrated_at + HOUR or state.firing.any():
+            return
+        if wanting := [s for s in index.ids if not len(self._reference.strata(s).strata)]:
+            then = [block.aggregate for block in past if block.start <= estimator.pairs.watermark]
+            labels, made = (
+                Stratifier(each, index, estimator.config.limits)
+                for each in (estimator.mature_pairs(), then)
+            )
+            state.calibration = {s: (labels.of([s]), made.of([s])) for s in wanting}
+            state.calibrated_at = now
 
-    def look_ahead(self, state: EstimateState, steps: Steps) -> int:
-        coming = np.bincount(steps.timely.step, steps.timely.trials, len(steps.ends)).cumsum()
-        return min(int(coming.searchsorted(_LOOK_AFTER - state.unjudged.sum())) + 1, len(coming))
+    def scan(self, state: EstimateState, steps: Steps) -> int:
+        coming = np.bincount(steps.on_time.step, steps.on_time.trials, len(steps.ends)).cumsum()
+        return min(int(coming.searchsorted(_LOOK_AFTER - state.unseen.sum())) + 1, len(coming))
 
-    def judge(self, state: EstimateState, steps: Steps) -> None:
-        # No label ever comes here, so a class's recall is watched while it is predicted.
-        steps.memory.presence.stream_until[ACTUAL] = steps.memory.presence.stream_until[PREDICTED]
-        steps.timely.add(state.unjudged, steps.timely.trials)
-        if scores := steps.tally().get(Confidence):
-            held = state.scores and Confidence.restored(state.scores)
-            state.scores = (held.plus(scores, steps.limits) if held else scores).stored()
-        if steps.opens_epoch or state.unjudged.sum() >= _LOOK_AFTER:
+    def commit(self, state: EstimateState, steps: Steps) -> None:
+        steps.on_time.add(state.unseen, steps.on_time.trials)
+        if scores := steps.aggregate.get(Confidence):
+            state.scores = state.scores.plus(scores, steps.limits) if state.scores else scores
+        if steps.opens_epoch or state.unseen.sum() >= _LOOK_AFTER:
             if state.scores:
                 self._look(state, steps, *self._expect(state, steps))
-            state.unjudged[:], state.scores, state.looked_at = 0, None, steps.end
+            state.unseen[:], state.scores, state.looked_at = 0, None, steps.end
+        state.firing *= steps.live
 
     def explain(
-        self, state: EstimateState, steps: Steps, stream: Stream, last: Finding | None
-    ) -> Finding:
+        self, state: EstimateState, steps: Steps, subject: Subject, last: Annotations | None
+    ) -> Annotations:
+        stream = stream_of(subject, steps.index)
         trials, expected = state.pending_trials[stream], float(1 - state.usual[stream])
         value = float(1 - state.pending_errors[stream] / trials)
-        if last and (state.calm[stream] > 0 or value >= expected):
+        if last and (state.recovery[stream] > 0 or value >= expected):
             return last
-        segment, name = steps.layout.owner(stream[1])
+        segment, name = steps.index.key(stream[1])
         since, digits = int(state.pending_since[stream]), digits_apart(value, expected)
-        width = math.hypot(state.width[stream], Z95 * math.sqrt(abs(value * (1 - value)) / trials))
+        width = math.hypot(state.margin[stream], Z95 * math.sqrt(abs(value * (1 - value)) / trials))
         low, high = max(value - width, 0), min(value + width, 1)
         source = (
-            "the reference" if len(self._reference.sample(segment).strata) else "earlier labels"
+            "the reference" if len(self._reference.strata(segment).strata) else "earlier labels"
         )
         message = (
             f"{segment}: estimated {METRICS[stream[0]]} of {name} fell from {expected:.{digits}f} "
             f"to {value:.{digits}f} ({low:.{digits}f} to {high:.{digits}f}) since {moment(since)}. "
             f"This rests on the scores and {source}, and on no label of these predictions."
         )
-        numbers = expected, value, (low, high), round(trials), None
-        cause = Cause(((SPREAD, "", ""),))
-        return Finding(steps.end, since, *numbers, "scores", message, cause=cause)
+        said = Annotations(
+            steps.end, since, expected, value, (low, high), round(trials), None, "scores", message
+        )
+        return replace(said, cause=Cause(((SPREAD, "", ""),)))
 
-    def accept(self, state: EstimateState, memory: Memory, accepted: Acceptance) -> None:
+    def accept(self, state: EstimateState, accepted: Acceptance, past: Blocks, until: int) -> None:
         rates = np.nan_to_num(ratio(state.pending_errors, state.pending_trials))
         state.accepted = np.where(accepted.streams, rates, state.accepted)
-        _calm_down(state, accepted.streams, accepted.until)
+        _stop_firing(state, accepted.streams, accepted.until)
 
     def _expect(self, state: EstimateState, steps: Steps) -> tuple[Floats, Floats, Floats]:
         """For each stream: the trials and errors to expect, and the worst healthy error rate."""
         assert state.scores
-        counts = np.zeros((3, len(steps.layout)), np.int64)
-        counts[PREDICTED] = state.unjudged[PREDICTED]
-        tally = Tally({Confusion: Confusion(counts), Confidence: Confidence.restored(state.scores)})
-        recent = Samples([tally], steps.layout, steps.limits)
-        trials, errors, healthy = np.zeros((3, *state.unjudged.shape))
-        for segment, labels, usual in self._lessons(state, steps.layout):
-            sample, slots = recent.of([segment]), steps.layout.slots[segment]
+        counts = np.zeros((3, len(steps.index)), np.int64)
+        counts[PREDICTED] = state.unseen[PREDICTED]
+        aggregate = Aggregate(counts, parts={Confidence: state.scores})
+        recent = Stratifier([aggregate], steps.index, steps.limits)
+        trials, errors, healthy = np.zeros((3, *state.unseen.shape))
+        for segment, labels, usual in self._calibrations(state, steps.index):
+            sample, ids = recent.of([segment]), steps.index.ids[segment]
             names = sorted({*sample.names, *labels.names, *usual.names})
             sample, usual = (each.over(names, each.strata) for each in (sample, usual))
             # With today's mix of predicted classes, which alone moves a rare class's recall.
             made = sample.counts[PREDICTED]
             now, many, before, mixed = (
-                estimate(each, _NO_LABELS, labels, fair=True)
+                estimate(each, _NO_LABELS, labels, unbiased=True)
                 for each in (sample, sample.resized(made * 1e6), usual, usual.resized(made))
             )
-            places = np.searchsorted(np.array(names, object), np.array([*slots], object))
-            columns, rates = steps.layout.columns[segment], 1 - before.both
+            places = np.searchsorted(np.array(names, object), np.array([*ids], object))
+            columns, rates = steps.index.columns[segment], 1 - before.both
             size = before.counts[:HITS]
             bound = wilson(rates * size, size, 3)[1] + np.fmax(1 - mixed.both - rates, 0)
             known = ~np.isnan(bound)
@@ -155,22 +182,21 @@ class EstimateRule(Rule):
                 (errors, (now.counts[:HITS] - now.counts[HITS]) * known),
                 (healthy, bound),
                 (state.usual, rates),
-                (state.width, np.where(np.isnan(width), 1, width)),
+                (state.margin, np.where(np.isnan(width), 1, width)),
             ):
                 array[:, columns] = np.nan_to_num(values[:, places])
         return trials, errors, (np.maximum(healthy, state.accepted) + self._tolerance).clip(max=1)
 
-    def _lessons(
-        self, state: EstimateState, layout: Layout
-    ) -> Iterator[tuple[Segment, Sample, Sample]]:
+    def _calibrations(
+        self, state: EstimateState, index: SeriesIndex
+    ) -> Iterator[tuple[Segment, Strata, Strata]]:
         """Each segment that has labels with scores to go by, those, and its usual predictions."""
-        learned = {Segment(s[0], s[1], tuple(map(tuple, s[2]))): rest for s, *rest in state.learned}
-        for segment, columns in layout.columns.items():
-            if not state.unjudged[PREDICTED, columns].any():
+        for segment, columns in index.columns.items():
+            if not state.unseen[PREDICTED, columns].any():
                 continue
-            labels = usual = self._reference.sample(segment)
-            if not len(labels.strata) and segment in learned:
-                labels, usual = (Sample(*each) for each in learned[segment])
+            labels = usual = self._reference.strata(segment)
+            if not len(labels.strata) and segment in state.calibration:
+                labels, usual = state.calibration[segment]
             if len(labels.strata) and len(usual.strata):
                 yield segment, labels, usual
 
@@ -183,11 +209,11 @@ class EstimateRule(Rule):
         seen = Outcomes(streams, 0 * streams, trials.take(streams), errors.take(streams))
         began = steps.end - steps.length if state.looked_at == NEVER else state.looked_at
         state.pending_since[state.pending_trials == 0] = began
-        stake = _SHARE / (self._every * max(int(np.count_nonzero(steps.live)), 1))
-        terms = detector.Terms(seen.get(healthy), stake, 1, steps.length)
+        budget = _SHARE / (self._every * max(int(np.count_nonzero(steps.live)), 1))
+        terms = detector.Terms(seen.get(healthy), budget, 1, steps.length)
         course = detector.follow(state, seen, np.array([max(steps.end - began, 1)]), terms)
         detector.advance(state, seen, steps.ends[-1:], terms, course)
-        _calm_down(
+        _stop_firing(
             state,
             np.isin(np.arange(trials.size), streams[course.recovers]).reshape(2, -1),
             steps.end,
@@ -196,10 +222,9 @@ class EstimateRule(Rule):
             firing = streams[course.fires]
             state.firing.put(firing, 1)
             state.recovered_below.put(firing, healthy.take(firing))
-            state.calm_needed.put(firing, 20)
+            state.recovery_needed.put(firing, 20)
 
 
-def _calm_down(state: EstimateState, streams: Any, time: int) -> None:
-    for array in (state.firing, state.calm, state.pending_trials, state.pending_errors):
-        array[streams] = 0
-    state.stakes[:, streams], state.pending_since[streams] = 0, time
+def _stop_firing(state: EstimateState, streams: Bools, time: int) -> None:
+    detector.stop_firing(state, streams, time)
+    state.statistic[:, streams] = 0

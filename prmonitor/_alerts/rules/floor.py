@@ -1,174 +1,233 @@
 """The floor rule: this class is surely below what was promised."""
 
 import math
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
+from msgspec import Meta, field
 
-from prmonitor._alerts.advice import advised
-from prmonitor._alerts.alert import Alert, Finding, Outcome
-from prmonitor._alerts.briefing import Briefing
+from prmonitor._aggregate.accumulators.confusion import cells_of
+from prmonitor._aggregate.accumulators.weights import Weights, weights_of
+from prmonitor._aggregate.estimates import Estimator
+from prmonitor._aggregate.lookback import Blocks
+from prmonitor._aggregate.reference import Reference
+from prmonitor._aggregate.series import SeriesIndex
+from prmonitor._alerts.alert import Alert, Annotations, Outcome
 from prmonitor._alerts.diagnosis import UNCLEAR, diagnose
-from prmonitor._alerts.order import is_sorted
-from prmonitor._alerts.reference import Reference
-from prmonitor._alerts.rule import Rule, RuleState, stream_of
-from prmonitor._alerts.second_view import second_view
-from prmonitor._alerts.sentence import describe, digits_apart, labels
-from prmonitor._alerts.steps import Steps, Stream
-from prmonitor._config.schema import Alerts, Config, Floor
-from prmonitor._count.slots import Layout
-from prmonitor._events.columns import Bools, Floats
+from prmonitor._alerts.explain import advised, describe, digits_apart, labels
+from prmonitor._alerts.mix_adjusted import is_sorted, mix_adjusted_test
+from prmonitor._alerts.rule import Rule, RuleState, Subject, stream_of
+from prmonitor._alerts.state import per_stream
+from prmonitor._alerts.steps import Span, Steps, Stream
+from prmonitor._config.schema import Alerts, Config, Setting
+from prmonitor._config.units import Duration, Section, Share, WindowSpec
+from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._events.time import DAY
-from prmonitor._measures.confusion import HITS, METRICS, widen
-from prmonitor._measures.metrics import ClassMetrics, Numbers, shared_z, wilson
-from prmonitor._measures.weights import weights_of
+from prmonitor._exports import gauges
+from prmonitor._stats.metrics import HITS, METRICS, ClassMetrics, Numbers, shared_z, widen, wilson
 
 _ENOUGH_TO_RESOLVE = 10
 
 
+class Floor(Section, frozen=True):
+    short = "value"
+
+    value: Share = 0.0
+    classes: dict[str, Share] = {}
+    window: WindowSpec | None = None
+    confidence: Annotated[float, Meta(ge=0, lt=1)] = 0.999
+    for_: Duration = field(default=Duration(0), name="for")
+
+    def __post_init__(self) -> None:
+        if not self.value and not self.classes:
+            raise ValueError("a floor needs a `value` above 0, or `classes`")
+
+    def check(self, config: Config) -> None:
+        config.check_window(self.window)
+
+    def of(self, name: str) -> float:
+        return self.classes.get(name, self.value)
+
+
+FLOOR: Setting[Floor | None] = Setting("floor", Floor | None, None)
+
+
 class FloorState(RuleState):
-    below_since: Floats
-    streak: Floats  # of right answers
-    fired_under: Floats  # the floor at the time
-    # Where an estimate overrules the labelled events, as of the last briefing:
-    believed: Floats
-    estimate: Floats
-    low: Floats
-    high: Floats
-    surely_below: Floats  # at the floor's own confidence
+    below_since: Floats = per_stream()
+    streak: Floats = per_stream()  # of right answers
+    fired_under: Floats = per_stream()  # the floor at the time
+    # Where an estimate overrules the labelled events, as of the last refresh:
+    believed: Floats = per_stream()
+    estimate: Floats = per_stream()
+    low: Floats = per_stream()
+    high: Floats = per_stream()
+    surely_below: Floats = per_stream()  # at the floor's own confidence
 
 
-class FloorRule(Rule):
+class FloorRule(Rule[FloorState]):
     name = "floor"
     summary = "A class is below its floor."
-    families = {"floor": "The floor that the class is held to."}
+    setting = FLOOR
+    families = gauges(floor="The floor that the class is held to.")
     state = FloorState
-    briefed = True
+    uses_estimates = True
     severity = "critical"
 
     def __init__(self, settings: Floor, config: Config, reference: Reference) -> None:
         self._settings, self._reference = settings, reference
         self._window = settings.window or config.middle_window
         self._weighted = config.extras.weights
-        self._cached = Layout(()), np.zeros(0)
+        self._cached = SeriesIndex(()), np.zeros(0)
 
     @classmethod
     def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
-        return cls(settings.floor, config, reference) if settings.floor else None
+        return cls(own, config, reference) if (own := FLOOR.of(settings)) else None
 
-    def brief(self, state: FloorState, briefing: Briefing, layout: Layout) -> None:
-        floors, fired = self._floors(layout), state.believed * state.firing > 0
+    def refresh(self, state: FloorState, estimator: Estimator, past: Blocks) -> None:
+        index, pairs, confidence = estimator.index, estimator.pairs, self._settings.confidence
+        floors, fired = self._floors(index), state.believed * state.firing > 0
         state.believed[:] = 0
-        for segment, (estimate, plain) in briefing.estimates(self._window).items():
-            slots = layout.slots.get(segment, {})
-            places = [at for at, name in enumerate(estimate.names) if name in slots]
-            columns = [slots[estimate.names[at]] for at in places]
+        if pairs.events in (0, estimator.predictions.events):
+            return
+        estimate_of = estimator.over(self._window, None)
+        labelled = ClassMetrics(widen(pairs.windows[self._window.key].counts, len(index))).both
+        for segment, ids in index.ids.items():
+            if not (estimated := estimate_of(segment)):
+                continue
+            estimate = estimated.estimate
+            places = [at for at, name in enumerate(estimate.names) if name in ids]
+            columns, plain = index.columns[segment], np.full_like(estimate.both, np.nan)
+            plain[:, places] = labelled[:, columns]
             # It goes on while it is under the floor, lest an interval that widens end an alert.
             lasting = fired[:, columns] & (estimate.both[:, places] < floors[columns])
             believed = (estimate.overrules(plain) & ~np.isnan(plain))[:, places] | lasting
             if believed.any():
-                confidence = self._settings.confidence
-                z = shared_z(2 * len(layout), confidence) if confidence else 0
+                z = max(shared_z(2 * len(index), confidence), 0) if confidence else 0
                 # It is no surer than the same counts would be, were they all labelled.
-                by_count = wilson(estimate.counts[HITS:], estimate.counts[:HITS], max(z, 0))[1]
-                highest = np.fmax(estimate.ends(max(z, 0))[1], by_count)
-                figures = estimate.both, *estimate.ends(), highest
+                by_count = wilson(estimate.counts[HITS:], estimate.counts[:HITS], z)[1]
+                figures = estimate.both, *estimate.ends(), np.fmax(estimate.ends(z)[1], by_count)
                 arrays = state.estimate, state.low, state.high, state.surely_below
                 for array, values in zip(arrays, figures, strict=True):
                     array[:, columns] = np.nan_to_num(values[:, places])
                 state.believed[:, columns] = believed
 
-    def look_ahead(self, state: FloorState, steps: Steps) -> int:
-        """All of them, if no stream would be below with every error and only the lasting hits."""
-        doubted = state.believed * (state.surely_below < self._floors(steps.layout))
-        if state.firing.any() or state.below_since.any() or doubted.any() or self._weighted:
+    def scan(self, state: FloorState, steps: Steps) -> int:
+        """Follows the window through the steps. In doubt, a stream counts as live and alone."""
+        if self._weighted or np.count_nonzero(state.below_since * (state.firing == 0)):
             return 1
-        counts, seen = steps.counts(), steps.arrived
-        window = counts.windows[self._window].copy()
-        now = counts.total(self._window)
-        window.slide(
-            counts.position + int(seen.trials.sum()) if window.spec.by_events else steps.end
-        )
-        hits, errors = widen(window.total, len(steps.layout))[HITS], (now[:HITS] - now[HITS]) * 1.0
-        seen.add(errors, seen.errors)
-        under = self._surely_under(hits, hits + errors, steps, 1) & (state.believed == 0)
-        return 1 if under.any() else len(steps.ends)
+        doubted = (state.firing + state.believed).sum(axis=0) > 0
+        series, counts = steps.window_counts(self._window, doubted)
+        hits, trials = counts[:, HITS:], counts[:, :HITS]
+        under, below = self._verdict(state, steps, series, hits, trials, streams=1)
+        streak = state.streak.copy()
+        steps.arrived.add(streak, steps.arrived.trials)
+        ends = _is_enough(trials, streak[:, series]) & ~under
+        turns = np.where(state.firing[:, series], ends, below & steps.watched[series])
+        return int(turns.nonzero()[0].min(initial=len(turns) - 1)) + 1
 
-    def judge(self, state: FloorState, steps: Steps) -> None:
-        floors, seen = self._floors(steps.layout), steps.arrived
+    def commit(self, state: FloorState, steps: Steps) -> None:
+        floors, seen = self._floors(steps.index), steps.arrived
         hits, trials = self._metrics(steps).evidence
-        below = under = plainly = (hits < floors * trials - 1e-9) & steps.live
-        if np.count_nonzero(under):
-            below = under & self._surely_under(hits, trials, steps, int(steps.live.sum()))
-        if np.count_nonzero(state.believed):
-            under = np.where(state.believed, state.estimate < floors, under) & steps.live
-            below = np.where(state.believed, state.surely_below < floors, below) & under
+        live = max(int(np.count_nonzero(steps.live)), 1)
+        under, below = self._verdict(state, steps, slice(None), hits, trials, live)
+        below &= steps.live
         state.below_since = np.where(state.below_since, state.below_since, steps.end) * below
         # The streak lets a class too rare to fill the window resolve all the same.
         seen.put(state.streak, seen.since(seen.trials, seen.get(state.streak), seen.errors > 0))
         if np.count_nonzero(state.firing):
-            enough = (np.maximum(trials, state.streak) >= _ENOUGH_TO_RESOLVE) & (trials > 0)
-            state.firing *= ~((enough & ~under) | (floors == 0))
+            state.firing *= steps.live & (floors > 0) & (under | ~_is_enough(trials, state.streak))
+        if not np.count_nonzero(below):
+            return
         due = below & (state.below_since <= steps.end - self._settings.for_) & (state.firing == 0)
-        for metric, slot in np.argwhere(due).tolist() if np.count_nonzero(due) else ():
-            stream, floor = (metric, slot), float(floors[slot])
-            if not plainly[stream] or not (
+        for metric, series in np.argwhere(due).tolist():
+            stream, floor = (metric, series), float(floors[series])
+            plainly = np.broadcast_to(hits, trials.shape)[stream] < floor * trials[stream] - 1e-9
+            if not plainly or not (
                 self._by_youth(steps, stream, floor) or self._by_order(state, steps, stream, floor)
             ):
                 state.firing[stream], state.fired_under[stream] = 1, floor
 
     def explain(
-        self, state: FloorState, steps: Steps, stream: Stream, last: Finding | None
-    ) -> Finding:
-        span, floor = steps.window(self._window), float(self._floors(steps.layout)[stream[1]])
-        counts = span.counts[:, stream[1]]
+        self, state: FloorState, steps: Steps, subject: Subject, last: Annotations | None
+    ) -> Annotations:
+        stream, floor = stream_of(subject, steps.index), self._settings.of(subject[1])
         since = last.since if last else int(state.below_since[stream])
         if state.believed[stream] or self._weighted:
-            finding = self._inferred(state, steps, stream, since, floor)
-            return last if last and finding.value >= floor else finding
+            said = self._inferred(state, steps, stream, since, floor)
+            return last if last and said.value >= floor else said
+        window = steps.window(self._window)
+        buckets = window.buckets.values()
+        span = Span(widen(window.counts, len(steps.index)), cells_of(buckets))
+        counts = span.counts[:, stream[1]]
         if last and counts[HITS] >= floor * counts[stream[0]]:
             return last
-        window = steps.counts().windows[self._window]
         before = None if self._window.by_events else steps.before(min(since, window.start)).counts
-        diagnosis = diagnose(steps.layout, stream, span, before, floor)
-        if diagnosis.finding == UNCLEAR:  # nothing changed: the class was always this low
-            diagnosis = diagnose(steps.layout, stream, span, None, floor)
+        diagnosis = diagnose(steps.index, stream, span, before, floor)
+        if diagnosis.cause == UNCLEAR:  # nothing changed: the class was always this low
+            diagnosis = diagnose(steps.index, stream, span, None, floor)
         claim = "is {now} over the last {window}, below its floor of {expected}"
-        finding = describe(
+        said = describe(
             steps, stream, counts, since, floor, diagnosis, claim, window=self._window.name
         )
-        return advised(finding, steps, stream, window.buckets.values())
+        return advised(said, steps, stream, buckets)
 
     def outcome(self, state: FloorState, steps: Steps, alert: Alert) -> Outcome:
-        stream = stream_of(alert, steps.layout)
-        counts, was = steps.counts().total(self._window)[:, stream[1]], state.fired_under[stream]
-        lowered = self._settings.of(alert.class_name) < (was := was or alert.finding.expected)
-        if lowered and counts[HITS] < was * max(counts[stream[0]], 1):
+        stream = stream_of(alert.subject, steps.index)
+        was = state.fired_under[stream] or alert.annotations.expected
+        counts = self._metrics(steps).counts[:, stream[1]]
+        if self._settings.of(alert.class_name) < was and counts[HITS] < was * max(
+            counts[stream[0]], 1
+        ):
             return "reconfigured"
         return super().outcome(state, steps, alert)
 
-    def gauges(self, state: FloorState, layout: Layout) -> dict[str, Floats]:
-        floors = self._floors(layout)
+    def gauges(self, state: FloorState, index: SeriesIndex) -> dict[str, Floats]:
+        floors = self._floors(index)
         return {"floor": np.where(floors > 0, floors, np.nan)}
 
     def _metrics(self, steps: Steps) -> ClassMetrics:
-        counts = steps.counts()
-        tallies = counts.windows[self._window].buckets.values() if self._weighted else ()
-        return ClassMetrics(
-            counts.total(self._window), None, weights_of(tallies, len(steps.layout))
-        )
+        window, width = steps.window(self._window, only=[Weights]), len(steps.index)
+        weights = weights_of(window.buckets.values(), width) if self._weighted else None
+        return ClassMetrics(widen(window.counts, width), None, weights)
+
+    def _verdict(
+        self,
+        state: FloorState,
+        steps: Steps,
+        series: Ints | slice,
+        hits: Numbers,
+        trials: Numbers,
+        streams: int,
+    ) -> tuple[Bools, Bools]:
+        """Which of these series' streams are under their floor, and which surely so.
+
+        Sure is by Chernoff's bound, with the chance of a false alarm shared among so many streams.
+        """
+        floors, confidence = self._floors(steps.index)[series], self._settings.confidence
+        under = hits < floors * trials - 1e-9
+        below = under.copy()
+        if confidence and np.count_nonzero(under):
+            k, n, floor = (each[under] for each in np.broadcast_arrays(hits, trials, floors))
+            needed = math.log(streams / (1 - confidence)) * steps.design_effect.learned
+            below[under] = n * _divergence(k / np.maximum(n, 1e-9), floor) > needed
+        if np.count_nonzero(state.believed):
+            believed = state.believed[:, series]
+            under = np.where(believed, state.estimate[:, series] < floors, under)
+            below = np.where(believed, state.surely_below[:, series] < floors, below) & under
+        return under, below
 
     def _inferred(
         self, state: FloorState, steps: Steps, stream: Stream, since: int, floor: float
-    ) -> Finding:
+    ) -> Annotations:
         """Of a figure that the plain counts do not give, and so cannot explain."""
-        metrics, (segment, name) = self._metrics(steps), steps.layout.owner(stream[1])
+        metrics, (segment, name) = self._metrics(steps), steps.index.key(stream[1])
         value, support = float(metrics.both[stream]), int(metrics.counts[stream])
         low, high = (float(end[stream]) for end in wilson(*metrics.evidence))
         kind, remark = "a weighted", f"This rests on {labels(support)}."
         if state.believed[stream]:
             kind, remark = "an estimated", "It is of all predictions, labelled or not."
-            remark += f" The labelled events alone show {value:.2f}." * bool(support)
+            if support:
+                remark += f" The labelled events alone show {value:.2f}."
             value, low, high = (float(a[stream]) for a in (state.estimate, state.low, state.high))
         digits = digits_apart(value, floor)
         message = (
@@ -176,51 +235,47 @@ class FloorRule(Rule):
             f"({low:.{digits}f} to {high:.{digits}f}) over the last {self._window.name}, "
             f"below its floor of {floor:.{digits}f}. {remark}"
         )
-        return Finding(steps.end, since, floor, value, (low, high), support, None, UNCLEAR, message)
-
-    def _surely_under(self, hits: Numbers, trials: Numbers, steps: Steps, streams: int) -> Bools:
-        """Chernoff's bound, with the chance of a false alarm shared among the streams."""
-        rate, floors = hits / np.maximum(trials, 1e-9), self._floors(steps.layout)
-        under: Bools = (rate < floors) & (trials > 0)
-        if not self._settings.confidence:
-            return under
-        needed = (
-            math.log(streams / (1 - self._settings.confidence)) * steps.memory.dispersion.learned
+        return Annotations(
+            steps.end, since, floor, value, (low, high), support, None, UNCLEAR, message
         )
-        return under & (trials * _divergence(rate, floors) > needed)
 
     def _by_youth(self, steps: Steps, stream: Stream, floor: float) -> bool:
         """Whether the window's labels may look worse than the rest, and older ones are fine."""
-        if steps.labels.representative or not self._settings.confidence:
+        if steps.labels.unbiased or not self._settings.confidence:
             return False
         trials = hits = 0
-        for block in reversed(steps.labels.settled()):
+        for block in reversed(steps.labels.mature.folded().blocks if steps.labels.mature else ()):
             if trials < 100:
-                counts = steps.sum([block.tally])[:, stream[1]]
+                counts = steps.sum([block.aggregate])[:, stream[1]]
                 trials, hits = trials + counts[stream[0]], hits + counts[HITS]
         return hits >= floor * trials
 
     def _by_order(self, state: FloorState, steps: Steps, stream: Stream, floor: float) -> bool:
         """Whether a sorted batch is passing, with no more errors than usual for its classes."""
-        (metric, slot), history, below_since = stream, steps.history, int(state.below_since[stream])
-        if len(history) < 2 or not self._settings.confidence or steps.end - below_since > DAY:
+        (metric, series), blocks, below_since = stream, steps.blocks, int(state.below_since[stream])
+        if len(blocks) < 2 or not self._settings.confidence or steps.end - below_since > DAY:
             return False
         if not is_sorted(steps, stream):
             return False
-        start = steps.counts().windows[self._window].start
-        if steps.whole or history[0].start < steps.end - DAY:  # so whole batches have been seen
+        start = steps.window(self._window, only=[]).start
+        if steps.whole or blocks[0].start < steps.end - DAY:  # so whole batches have been seen
             usual = steps.totals if steps.whole else steps.before(min(start, below_since)).counts
-            if usual[HITS, slot] < floor * usual[metric, slot]:
+            if usual[HITS, series] < floor * usual[metric, series]:
                 return False
-        since = max(start, history[-min(len(history), 9)].start)
-        dispersion = steps.memory.dispersion.learned
-        return second_view(steps, stream, since, 0, self._reference, dispersion).lacking > 0
+        since, effect = max(start, blocks[-min(len(blocks), 9)].start), steps.design_effect.learned
+        return mix_adjusted_test(steps, stream, since, 0, self._reference, effect).lacking > 0
 
-    def _floors(self, layout: Layout) -> Floats:
+    def _floors(self, index: SeriesIndex) -> Floats:
         cached = self._cached
-        if cached[0] is not layout:
-            cached = self._cached = layout, np.array([self._settings.of(n) for n in layout.names])
+        if cached[0] is not index:
+            cached = self._cached = index, np.array([self._settings.of(n) for n in index.names])
         return cached[1]
+
+
+def _is_enough(trials: Numbers, streak: Floats) -> Bools:
+    """Whether a window says enough to resolve an alert."""
+    enough: Bools = (np.maximum(trials, streak) >= _ENOUGH_TO_RESOLVE) & (trials > 0)
+    return enough
 
 
 def _divergence(rate: Floats, floor: Floats) -> Floats:

@@ -1,52 +1,57 @@
 """The mix rule: this class is lastingly worse, and a change in what comes explains it all."""
 
-from typing import Self, cast
+from typing import Literal, Self
 
-from prmonitor._alerts.alert import Alert, Finding, Outcome
-from prmonitor._alerts.drop_state import DropState
-from prmonitor._alerts.fall import describe_fall
-from prmonitor._alerts.reference import Reference
+from prmonitor._aggregate.reference import Reference
+from prmonitor._aggregate.series import SeriesIndex
+from prmonitor._alerts.alert import Alert, Annotations, Outcome
 from prmonitor._alerts.rule import Rule, Subject, stream_of, subjects
-from prmonitor._alerts.rules.drop import DropRule
-from prmonitor._alerts.state import State
-from prmonitor._alerts.steps import Steps, Stream
-from prmonitor._config.schema import Alerts, Config
+from prmonitor._alerts.rules.drop import DropRule, DropState
+from prmonitor._alerts.steps import Steps
+from prmonitor._config.schema import Alerts, Config, Setting
+from prmonitor._config.units import Section
 
 
-class MixRule(Rule):
+class Mix(Section, frozen=True):
+    severity: Literal["info", "warning", "critical"] = "info"
+
+
+MIX_RULE: Setting[Mix | None] = Setting("mix", Mix | None, Mix())
+
+
+class MixRule(Rule[DropState]):
     """The drop rule finds these falls, and leaves them to this one."""
 
     name = "mix"
     summary = "A class is worse than it was, since the class mix has changed."
-    state = State
-    by_age = acceptable = True
+    setting = MIX_RULE
+    state, shares_state_with = DropState, DropRule.name
+    by_horizon = acceptable = True
     severity = "info"
 
-    def __init__(self, severity: str, drop: DropRule, reference: Reference) -> None:
-        self.severity, self._drop, self._reference = severity, drop, reference
+    def __init__(self, settings: Mix, drop: DropRule) -> None:
+        self.severity, self._drop = settings.severity, drop
 
     @classmethod
     def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
-        drop = DropRule.configured(settings, config, reference)
-        return cls(settings.mix.severity, drop, reference) if drop and settings.mix else None
+        own, drop = MIX_RULE.of(settings), DropRule.configured(settings, config, reference)
+        return cls(own, drop) if own and drop else None
 
-    def look_ahead(self, state: State, steps: Steps) -> int:
+    def scan(self, state: DropState, steps: Steps) -> int:
         return len(steps.ends)
 
-    def judge(self, state: State, steps: Steps) -> None:
+    def commit(self, state: DropState, steps: Steps) -> None:
         pass
 
-    def firing(self, state: State, steps: Steps) -> dict[Subject, Stream]:
-        return subjects(_falls(steps).by_mix, steps.layout)
+    def firing(self, state: DropState, index: SeriesIndex) -> list[Subject]:
+        return subjects(state.by_mix, index)
 
-    def explain(self, state: State, steps: Steps, stream: Stream, last: Finding | None) -> Finding:
-        return describe_fall(_falls(steps), steps, stream, last, self._reference)
+    def explain(
+        self, state: DropState, steps: Steps, subject: Subject, last: Annotations | None
+    ) -> Annotations:
+        return self._drop.explain(state, steps, subject, last)
 
-    def outcome(self, state: State, steps: Steps, alert: Alert) -> Outcome:
-        if _falls(steps).firing[stream_of(alert, steps.layout)]:
+    def outcome(self, state: DropState, steps: Steps, alert: Alert) -> Outcome:
+        if state.firing[stream_of(alert.subject, steps.index)]:
             return "withdrawn"  # it goes on as a drop
-        return self._drop.outcome(_falls(steps), steps, alert)
-
-
-def _falls(steps: Steps) -> DropState:
-    return cast(DropState, steps.memory.states[DropRule.name])
+        return self._drop.outcome(state, steps, alert)

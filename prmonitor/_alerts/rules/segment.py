@@ -1,32 +1,39 @@
 """The segment rule: accuracy has fallen for one value of an attribute, or in most classes at once.
 
 Such a fall may be too thin in each class for the drop rule. When an epoch opens, each block of the
-history is tried as its onset.
+past is tried as its onset.
 """
 
 from collections.abc import Iterable, Iterator
 from statistics import NormalDist
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
-from prmonitor._alerts.alert import Alert, Cause, Finding, Outcome
-from prmonitor._alerts.causes import Fall, Periods, spread_rise, trials_and_errors
-from prmonitor._alerts.memory import Memory
-from prmonitor._alerts.reference import Reference
-from prmonitor._alerts.rule import Acceptance, Rule, Subject
-from prmonitor._alerts.sentence import digits_apart, labels, moment, which_predictions
-from prmonitor._alerts.state import State
+from prmonitor._aggregate.accumulators.attributes import (
+    MOST_VALUES,
+    NO_ATTRIBUTES,
+    NO_SPLIT,
+    Attributes,
+)
+from prmonitor._aggregate.lookback import Blocks
+from prmonitor._aggregate.reference import Reference
+from prmonitor._aggregate.series import SeriesIndex
+from prmonitor._alerts.alert import Alert, Annotations, Cause, Outcome, Where
+from prmonitor._alerts.causes import Fall, Periods
+from prmonitor._alerts.explain import digits_apart, labels, moment, which_predictions
+from prmonitor._alerts.rule import Acceptance, Rule, RuleState, Subject
+from prmonitor._alerts.rules.drop import DROP, Drop
 from prmonitor._alerts.steps import Steps
-from prmonitor._alerts.where import Where, rise
-from prmonitor._config.schema import Alerts, Config, Drop, Limits, Segments
+from prmonitor._config.schema import Alerts, Config, Setting
+from prmonitor._config.units import Section, Share
 from prmonitor._events.batch import Segment
-from prmonitor._events.columns import Floats, Ints
+from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._events.time import DAY, MINUTE, NEVER
-from prmonitor._measures.attributes import MOST_VALUES, NO_SPLIT, Attributes
-from prmonitor._measures.confusion import ACTUAL, PREDICTED
-from prmonitor._measures.metrics import wilson
+from prmonitor._stats.arcsine import rise, spread_rise
+from prmonitor._stats.metrics import ACTUAL, PREDICTED, trials_and_errors, wilson
 
 _SHORTEST = 10 * MINUTE  # of a fall, and between two looks
 _SHARE = 0.25  # of the model's false alarms
@@ -35,7 +42,7 @@ _WHOLE = ""
 _NEW = "new value"
 
 
-class Stream(NamedTuple):
+class _Accuracy(NamedTuple):
     where: Where | None
     since: Floats  # the trials and errors from each block on
     peers: Floats | None = None  # the same for all values of its attribute
@@ -54,33 +61,50 @@ class Stream(NamedTuple):
         return before
 
 
-class SegmentState(State):
-    fallen: dict[str, Any] = {}  # by name: its `where`, onset, usual and fallen accuracy
-    ended: dict[str, Any] = {}  # by name: when, and the outcome
+class Segments(Section, frozen=True):
+    tolerance: Share = 0.03
+
+
+# Unset, it is on if there are attributes.
+SEGMENT: Setting[Segments | UnsetType | None] = Setting(
+    "segment", Segments | UnsetType | None, UNSET
+)
+
+
+class _Fallen(NamedTuple):
+    where: Where | None
+    since: int
+    usual: float  # accuracy
+    fallen: float
+
+
+class SegmentState(RuleState):
+    fallen: dict[str, _Fallen] = {}  # by name
+    ended: dict[str, tuple[int, Outcome]] = {}
     learns_from: int = NEVER
     looked_at: int = NEVER
 
 
-class SegmentRule(Rule):
+class SegmentRule(Rule[SegmentState]):
     name = "segment"
     summary = "Accuracy has fallen for one value of an attribute, or for the whole model."
+    setting = SEGMENT
     state = SegmentState
-    by_age = acceptable = True
+    by_horizon = acceptable = True
 
-    def __init__(self, settings: Alerts, limits: Limits) -> None:
-        self._tolerance = (settings.segment or Segments()).tolerance
-        self._drop, self._retire_after = settings.drop or Drop(), settings.retire_after
-        self._limits = limits
+    def __init__(self, settings: Alerts) -> None:
+        self._tolerance = (SEGMENT.of(settings) or Segments()).tolerance
+        self._drop, self._retire_after = DROP.of(settings) or Drop(), settings.retire_after
 
     @classmethod
     def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
-        on = config.extras.attributes if settings.segment is UNSET else settings.segment
-        return cls(settings, config.limits) if on else None
+        own = SEGMENT.of(settings)
+        return cls(settings) if (config.extras.attributes if own is UNSET else own) else None
 
-    def look_ahead(self, state: SegmentState, steps: Steps) -> int:
+    def scan(self, state: SegmentState, steps: Steps) -> int:
         return len(steps.ends)
 
-    def judge(self, state: SegmentState, steps: Steps) -> None:
+    def commit(self, state: SegmentState, steps: Steps) -> None:
         if not steps.opens_epoch or steps.end < state.looked_at + _SHORTEST:
             return
         for entry in self._drop.accept:
@@ -88,12 +112,12 @@ class SegmentRule(Rule):
                 state.learns_from = int(entry.since)
                 for name in state.fallen:
                     _end(state, name, steps.end, "reconfigured")
-        starts, streams = np.array([block.start for block in steps.history]), dict(_streams(steps))
+        starts, streams = np.array([block.start for block in steps.blocks]), dict(_streams(steps))
         share = min((steps.end - state.looked_at) / self._drop.false_alarm_every, 1) * _SHARE
         # Neighbouring onsets share most of their events, so about four count as one try.
         chance = share * steps.labels.share / (len(streams) * (1 + len(starts) / 4))
-        dispersion = max(steps.memory.dispersion.cautious, _dispersion(streams.values()))
-        needed = -NormalDist().inv_cdf(chance) * dispersion**0.5
+        design_effect = max(steps.design_effect.cautious, _design_effect(streams.values()))
+        needed = -NormalDist().inv_cdf(chance) * design_effect**0.5
         state.looked_at = steps.end
         state.ended = {name: end for name, end in state.ended.items() if name in streams}
         for name in state.fallen:
@@ -106,29 +130,31 @@ class SegmentRule(Rule):
             able = (starts >= state.ended.get(name, [NEVER])[0]) & (starts <= steps.end - _SHORTEST)
             if at := self._onset(now, before, able & (before[0] > 0), needed):
                 usual, value = (float(1 - n[1, at] / n[0, at]) for n in (before, now))
-                if self._holds(Periods(steps, int(starts[at]), self._limits), where, usual - value):
+                if self._holds(Periods(steps, int(starts[at])), where, usual - value):
                     # The first few labels overstate a fall, and the rest would look like its end.
                     fallen = float(wilson(value * now[0, at], now[0, at])[1])
-                    state.fallen = state.fallen | {name: (where, int(starts[at]), usual, fallen)}
+                    state.fallen = state.fallen | {
+                        name: _Fallen(where, int(starts[at]), usual, fallen)
+                    }
 
-    def firing(self, state: SegmentState, steps: Steps) -> dict[Subject, str]:
-        model = next(iter(steps.layout.slots)).model if state.fallen else ""
-        return {(Segment(model), name, "accuracy"): name for name in state.fallen}
+    def firing(self, state: SegmentState, index: SeriesIndex) -> list[Subject]:
+        return [(Segment(next(iter(index.ids)).model), name, "accuracy") for name in state.fallen]
 
     def explain(
-        self, state: SegmentState, steps: Steps, stream: str, last: Finding | None
-    ) -> Finding:
-        where, since, usual, fallen = state.fallen[stream]
-        found = dict(_streams(steps)).get(stream)
-        at = sum(block.start < since for block in steps.history[:-1])
+        self, state: SegmentState, steps: Steps, subject: Subject, last: Annotations | None
+    ) -> Annotations:
+        where, since, usual, fallen = state.fallen[subject[1]]
+        found = dict(_streams(steps)).get(subject[1])
+        at = sum(block.start < since for block in steps.blocks[:-1])
         trials, errors = found.since[:, at] if found else (0, 0)
         if last and errors <= trials * (1 - (usual + fallen) / 2):  # healthy labels only dilute it
             return last
-        value, worth = float(1 - errors / trials), trials / steps.memory.dispersion.learned
-        low, high = map(float, wilson(np.array(value * worth), np.array(worth)))
-        digits, model = digits_apart(value, usual), next(iter(steps.layout.slots)).model
+        value, effective = float(1 - errors / trials), trials / steps.design_effect.learned
+        low, high = map(float, wilson(np.array(value * effective), np.array(effective)))
+        digits, model = digits_apart(value, usual), subject[0].model
         diagnosis = "one value" if where else "many classes"
-        if last.diagnosis == _NEW if last else where and found and trials == found.since[0, 0]:
+        came_then = where and found and trials == found.since[0, 0]
+        if (last.diagnosis == _NEW) if last else came_then:
             diagnosis = _NEW
         was, place = f"{usual:.{digits}f}", "where {} is {} ".format(*where) if where else ""
         now = f"{value:.{digits}f} ({low:.{digits}f} to {high:.{digits}f}, {labels(int(trials))})"
@@ -139,21 +165,21 @@ class SegmentRule(Rule):
             f"{model}: accuracy {place}{claim}"
             f"{'' if where else ', with no class to blame'}.{which_predictions(steps)}"
         )
-        numbers = usual, value, (low, high), int(trials), None
-        cause = Cause(where=where and (where[0], where[1]))
-        return Finding(steps.end, since, *numbers, diagnosis, message, cause=cause)
+        said = Annotations(
+            steps.end, since, usual, value, (low, high), int(trials), None, diagnosis, message
+        )
+        return replace(said, cause=Cause(where=where))
 
     def outcome(self, state: SegmentState, steps: Steps, alert: Alert) -> Outcome:
-        outcome: Outcome = state.ended[alert.class_name][1]
-        return outcome
+        return state.ended[alert.class_name][1]
 
-    def accept(self, state: SegmentState, memory: Memory, accepted: Acceptance) -> None:
+    def accept(self, state: SegmentState, accepted: Acceptance, past: Blocks, until: int) -> None:
         own = {alert.class_name for alert in accepted.alerts if alert.rule == self.name}
         state.fallen = {name: fall for name, fall in state.fallen.items() if name not in own}
-        if own or any(alert.finding.cause.is_wide for alert in accepted.alerts):
+        if own or any(alert.annotations.cause.is_wide for alert in accepted.alerts):
             state.learns_from = max(state.learns_from, accepted.since)
 
-    def _onset(self, now: Floats, before: Floats, able: Any, needed: float) -> int | None:
+    def _onset(self, now: Floats, before: Floats, able: Bools, needed: float) -> int | None:
         """The likeliest block, if the fall from it is sure, and still there in its later half."""
         healthy = np.array([before[0], before[1] + self._tolerance * before[0]])
         change, variance = rise(now.clip(min=0), healthy.clip(min=0))
@@ -175,10 +201,10 @@ class SegmentRule(Rule):
             return not best and all(self._is_spread(periods, m) for m in (ACTUAL, PREDICTED))
         if not best or best[0] != where[0]:
             return False
-        slots = len(periods.steps.layout)
+        width = len(periods.steps.index)
         now, before = periods.attributes
         return all(
-            _beyond_others(now, where, m, slots) - _beyond_others(before, where, m, slots)
+            _beyond_others(now, where, m, width) - _beyond_others(before, where, m, width)
             > fall / 2
             for m in (ACTUAL, PREDICTED)
         )
@@ -192,7 +218,7 @@ class SegmentRule(Rule):
         return bool(spread > max(self._tolerance, each @ now[0] / max(now[0].sum(), 1) / 2))
 
     def _is_over(
-        self, fall: Any, stream: Stream | None, starts: Any, needed: float
+        self, fall: _Fallen, stream: _Accuracy | None, starts: Ints, needed: float
     ) -> Outcome | None:
         _, since, usual, fallen = fall
         recent = max(int(starts.searchsorted(starts[-1] - self._retire_after, "right")) - 1, 0)
@@ -211,42 +237,46 @@ def _end(state: SegmentState, name: str, time: int, outcome: Outcome) -> None:
     state.ended = state.ended | {name: (time, outcome)}
 
 
-def _streams(steps: Steps) -> Iterator[tuple[str, Stream]]:
+def _streams(steps: Steps) -> Iterator[tuple[str, _Accuracy]]:
     def from_each(counts: list[Floats]) -> Floats:
         return np.stack(counts[::-1], axis=-1).cumsum(axis=-1)[..., ::-1]
 
-    tallies, watched = [block.tally for block in steps.history], steps.watched
-    whole = [trials_and_errors(t.counts, ACTUAL) @ watched[: t.counts.shape[1]] for t in tallies]
-    yield _WHOLE, Stream(None, from_each(whole))
-    held = [tally.get(Attributes, Attributes({})).splits for tally in tallies]
+    aggregates, watched = [block.aggregate for block in steps.blocks], steps.watched
+    whole = [trials_and_errors(t.counts, ACTUAL) @ watched[: t.counts.shape[1]] for t in aggregates]
+    yield _WHOLE, _Accuracy(None, from_each(whole))
+    held = [(aggregate.get(Attributes) or NO_ATTRIBUTES).splits for aggregate in aggregates]
     for attribute in {name for splits in held for name in splits}:
         splits = [each.get(attribute, NO_SPLIT) for each in held]
         names = {k: v for split in splits if split for k, v in split.names.items()}
         if all(splits) and len(names) <= MOST_VALUES:
             values = np.array(sorted(names), np.int64)
-            counts = from_each([split.by_value(values, ACTUAL, watched) for split in splits])
+            counts = from_each(
+                [split.by_value(values, ACTUAL, watched) for split in splits if split]
+            )
             peers = counts.sum(axis=1)
             for at, value in enumerate(names[key] for key in values.tolist()):
-                yield f"{attribute}={value}", Stream((attribute, value), counts[:, at], peers)
+                yield f"{attribute}={value}", _Accuracy((attribute, value), counts[:, at], peers)
 
 
-def _dispersion(streams: Iterable[Stream]) -> float:
+def _design_effect(streams: Iterable[_Accuracy]) -> float:
     """From the changes between blocks. Errors may cluster across classes, and in none alone."""
     blocks = -np.diff(np.stack([stream.since for stream in streams], axis=1), append=0)
     later, earlier = blocks[..., 1:], blocks[..., :-1]
     change, variance = rise(later, earlier)
     telling = np.minimum(later[0], earlier[0]) >= 30
-    # A real fall is one large change, and must not pass for dispersion.
+    # A real fall is one large change, and must not pass for design_effect.
     squares = np.minimum(change**2 / (variance + 0.005**2), 12)[telling]
     return float(1 + 2 * ((squares.sum() + 4) / (len(squares) + 4) - 1.2))
 
 
-def _beyond_others(attributes: Attributes, where: Where, metric: int, slots: int) -> float:
+def _beyond_others(attributes: Attributes, where: Where, metric: int, width: int) -> float:
     """A value's error rate, less what the other values have in the same classes."""
     split = attributes.splits[where[0]]
     assert split
-    value, slot, *counts = split.cells(metric)
+    value, series, *counts = split.cells(metric)
     here = np.isin(value, [key for key, name in split.names.items() if name == where[1]])
-    own, rest = (np.array([np.bincount(slot, n * m, slots) for n in counts]) for m in (here, ~here))
+    own, rest = (
+        np.array([np.bincount(series, n * m, width) for n in counts]) for m in (here, ~here)
+    )
     rates = (rest[1] + 2 * rest[1].sum() / max(rest[0].sum(), 1)) / (rest[0] + 2)
     return float((own[1].sum() - own[0] @ rates) / max(own[0].sum(), 1))

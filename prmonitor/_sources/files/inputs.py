@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from prmonitor._config.schema import Config, Join, Limits
+from prmonitor._config.schema import Config, JoinSettings, Limits
 from prmonitor._config.units import Duration
 from prmonitor._decode.build import Decoded
 from prmonitor._errors import InputError
@@ -42,13 +42,17 @@ class Inputs:
         *,
         timed: bool = False,
         sides: bool = False,
+        referenced: bool = False,
     ) -> None:
-        """With `sides`, the paths are a file of predictions and a file of labels."""
+        """With `sides`, the paths are a file of predictions and a file of labels.
+
+        If there is a reference to estimate from, predictions with no labels are kept.
+        """
         if list(paths).count("-") > 1:
             raise InputError("standard input can be read only once")
         if config.limits.message_events == Limits().message_events:  # a file may be two long lists
             config = replace(config, limits=replace(config.limits, message_events=10**7))
-        self.config = config
+        self.config, self._referenced = config, referenced
         self.options = options
         self.current = ""  # the name of the file being read
         self.rejected = 0
@@ -65,14 +69,14 @@ class Inputs:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             if self._sides:
-                self.config = replace(self.config, join=self.config.join or Join(FOR_EVER))
+                self.config = replace(self.config, join=self.config.join or JoinSettings(FOR_EVER))
                 self._choose_sides(stack)
-            elif not self.config.join and (len(self._paths) > 1 or self.config.references):
+            elif not self.config.join and (len(self._paths) > 1 or self._referenced):
                 kinds = [self._halves(at, stack) for at in range(len(self._paths))]
                 estimable = {"prediction"} in kinds or self.config.extras.mapped_scores
                 if all({field} in kinds for field in CLASS_FIELDS):
-                    self.config = replace(self.config, join=Join(FOR_EVER))
-                elif self.config.references and estimable:
+                    self.config = replace(self.config, join=JoinSettings(FOR_EVER))
+                elif self._referenced and estimable:
                     self.config = replace(self.config, unlabelled="keep")
             self._stack = stack.pop_all()
         return self

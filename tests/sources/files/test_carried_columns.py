@@ -5,10 +5,12 @@ from argparse import ArgumentParser
 import pandas as pd
 import pytest
 
-from prmonitor._cli.file_arguments import add_file_arguments, open_inputs
+from prmonitor._cli import files
 from prmonitor._config.schema import Extras
 from prmonitor._events.columns import values_of
+from prmonitor._offline import commands
 from prmonitor._offline.references import read_reference
+from prmonitor._offline.request import BacktestRequest
 from tests.support.files import as_csv, as_jsonl, report, save
 
 ROWS = [
@@ -28,8 +30,9 @@ SAVERS = {
 
 
 def opened(*words):
-    add_file_arguments(parser := ArgumentParser())
-    return open_inputs(parser.parse_args(map(str, words)), timed=False)
+    files.add_arguments(parser := ArgumentParser())
+    request = files._request(BacktestRequest, parser.parse_args(map(str, words)))
+    return commands._opened(request, timed=False, examples=request.examples)
 
 
 @pytest.mark.parametrize("how", SAVERS)

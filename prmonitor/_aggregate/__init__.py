@@ -1,0 +1,1 @@
+"""From rows to sums: series, accumulators, panes and windows. It does no I/O."""

@@ -1,0 +1,113 @@
+"""The stage between the input and the counts, which matches ids if the config asks for that."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import numpy as np
+from msgspec import Struct, field, structs
+
+from prmonitor._config.schema import Config
+from prmonitor._events.batch import NO_CLASS, PAIR, PREDICTION, Batch
+from prmonitor._events.time import NEVER, SECOND
+from prmonitor._join.store import Entry, Held, JoinStore, Name, keys_of
+from prmonitor._join.watermark import Watermarks
+
+_NO_IDS = dict.fromkeys(("id", "deleted", "record_time", "offset"))
+ALL_READ = -NEVER
+
+
+class ModelTotals(Struct):
+    """What has become of one model's predictions."""
+
+    waiting: int = 0
+    expired: int = 0
+    defaulted: int = 0
+    corrections: int = 0
+    pairs: int = 0  # and so the next one's sequence number
+    newest: int = NEVER  # prediction's time
+    # By segment and class, as the join's store names them: the predictions since the last pair.
+    unpaired: dict[tuple[Name, Name], int] = {}
+
+
+class JoinState(Struct):
+    """All that the join keeps besides its ids. A label belongs to no model until it is paired."""
+
+    models: dict[str, ModelTotals] = {}
+    labels: int = 0
+    labels_waiting: int = 0
+    labels_unmatched: int = 0
+    duplicates: int = 0
+    watermarks: Watermarks = field(default_factory=Watermarks)
+
+
+class Join:
+    """Takes a batch of decoded events, and gives batches of predictions, pairs and retractions.
+
+    What it gives depends only on the order of the events, and never on how they were batched. It
+    knows nothing of counts or alerts. Its ids are in a `JoinStore`, and the rest in `state`.
+
+    This class matches no ids, and lets every event through. `Deduplicator` drops repeats, and
+    `LabelJoin` pairs predictions with labels that come apart.
+    """
+
+    def __init__(self, config: Config, state: JoinState, store: JoinStore, in_order: bool) -> None:
+        """Unless the events come roughly `in_order` of time, no wait ends before `finish`."""
+        self.state, self.store = state, store
+        self._config, self._in_order = config, in_order
+        self._shown: dict[str, ModelTotals] = {}
+        self._changed = set(state.models)
+
+    def process(self, batch: Batch, unread: int = ALL_READ) -> Iterator[Batch]:
+        """Other sources have yet to give their events from the time `unread` on.
+
+        Rows that already have a `kind` pass as they are, so a join's output can be counted twice.
+        """
+        batch = batch if batch.id is None else replace(batch, **_NO_IDS)  # type: ignore[arg-type]
+        if self._config.counts_unlabelled and batch.kind is None:
+            batch = replace(batch, kind=PREDICTION | PAIR * (batch.actual != NO_CLASS))
+        yield batch
+
+    def finish(self, everything: bool) -> Iterator[Batch]:
+        """The input is over. Ends the waits that are over by its newest time, or all of them."""
+        return iter(())
+
+    def forget_all_but(self, models: Collection[str]) -> None:
+        """Keeps the totals of those, and of any whose predictions still wait."""
+        for name in [n for n, own in self.state.models.items() if not own.waiting]:
+            if name not in models:
+                del self.state.models[name]
+                self._shown.pop(name, None)
+
+    def snapshot(self) -> JoinState:
+        """A copy of the totals that any thread may read. Only changed models are copied anew."""
+        for name in self._changed & self.state.models.keys():
+            self._shown[name] = structs.replace(self.state.models[name], unpaired={})
+        self._changed.clear()
+        return structs.replace(self.state, models=dict(self._shown))
+
+
+class Deduplicator(Join):
+    """Drops events whose id has been seen for the same model and version."""
+
+    def process(self, batch: Batch, unread: int = ALL_READ) -> Iterator[Batch]:
+        assert batch.id is not None and self._config.dedupe
+        within = -(-self._config.dedupe.within // SECOND) if self._in_order else -NEVER
+        store, first = self.store, np.ones(len(batch), bool)
+        scopes = [repr(segment[:2]) for segment in batch.segments]
+        rows = zip(batch.segment.tolist(), batch.id.tolist(), strict=True)
+        keys = keys_of([id_ and f"\0{scopes[segment]}{id_}" for segment, id_ in rows])
+        store.fetch(filter(None, keys))
+        # Remembered from the newest time so far: an old event's repeat may follow just as late.
+        newest, _ = self.state.watermarks.predictions.follow(first, batch.time, batch.time)
+        seconds = ((time // SECOND).tolist() for time in (newest, np.minimum(newest, unread)))
+        for row, (key, second, passed) in enumerate(zip(keys, *seconds, strict=True)):
+            if store.oldest < passed - within:
+                for _, over in store.take_started_before(passed - within):
+                    over.entry = None
+            held = store.changes.get(key)
+            if held and held.entry:
+                first[row] = False
+            elif key:
+                store.start(key, Held(0, Entry(timed=False), held.place if held else None), second)
+        self.state.duplicates += len(keys) - int(first.sum())
+        return super().process(batch.take(first))

@@ -1,0 +1,284 @@
+"""Pairs predictions with labels by id, in either order, and ends their waits by event time."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from prmonitor._config.schema import Config
+from prmonitor._events.batch import (
+    BACKFILLED,
+    CORRECTION,
+    DEFAULTED,
+    NO_CLASS,
+    PAIR,
+    PREDICTION,
+    STANDS_FOR,
+    Batch,
+    Segment,
+)
+from prmonitor._events.columns import Bools, Column, Ints, encoded, runs, values_of
+from prmonitor._events.time import MINUTE, NEVER, SECOND
+from prmonitor._join.join import ALL_READ, Join, JoinState, ModelTotals
+from prmonitor._join.store import Entry, Extra, Held, JoinStore, Label, Name, Prediction, keys_of
+
+_ROWS_AT_ONCE = 50_000
+_MOST_UNPAIRED = 20_000  # names for each model: sets of classes have no end
+
+# segment, predicted, actual, extra; count, time, kind, sequence, label time, delay, stands for
+_Row = tuple[Name, Name, Name | None, Extra | None, int, int, int, int, int, int, int]
+
+
+class LabelJoin(Join):
+    """It takes one row at a time, since each depends on what those before it left for its id."""
+
+    def __init__(self, config: Config, state: JoinState, store: JoinStore, in_order: bool) -> None:
+        assert config.join
+        super().__init__(config, state, store, in_order)
+        self._settings, self._wait = config.join, -(-config.join.wait // SECOND)
+        self._at_label = config.join.place_at == "label"
+        self._rows: list[_Row] = []
+        self._totals: dict[Name, ModelTotals] = {}  # by segment, of those in `_rows`
+        self._segment = lru_cache(100_000)(
+            lambda name: msgspec.json.decode(store.text(name), type=Segment)
+        )
+
+    def process(self, batch: Batch, unread: int = ALL_READ) -> Iterator[Batch]:
+        assert batch.id is not None and batch.deleted is not None
+        store, labelled = self.store, (batch.actual != NO_CLASS) | batch.deleted
+        self.state.labels += int(labelled.sum())
+        progress = self.state.watermarks.follow(batch, labelled, self._settings.idle_after, unread)
+        # What comes late, as in a backfill, has its whole wait still before it.
+        starts = np.maximum(batch.time, progress.newest - min(MINUTE, self._settings.wait // 2))
+        if not self._in_order:
+            starts, progress = batch.time, progress._replace(labels=np.full(len(batch), NEVER))
+        keys = keys_of(batch.id.tolist())
+        store.fetch(filter(None, keys))
+        times = batch.time, starts, progress.labels, progress.predictions
+        seconds = ((time // SECOND).tolist() for time in times)
+        rows = zip(keys, *self._sides(batch, labelled), batch.timed.tolist(), *seconds, strict=True)
+        for key, prediction, label, timed, second, start, labels_at, predictions_at in rows:
+            if store.oldest < labels_at - self._wait:
+                yield from self._end_waits(labels_at, predictions_at)
+            entry, kept = self._entry(key, second, start, timed)
+            new = label is not None and self._label(entry, label)
+            if prediction is not None:
+                if kept and entry.label and not entry.predictions and not new:
+                    store.start(key, store.changes[key], start)  # it now runs from the prediction
+                new |= self._predict(entry, prediction, timed)
+            if not new:
+                self.state.duplicates += 1
+            if not kept:
+                self._end(entry)
+        yield self._take()
+
+    def finish(self, everything: bool) -> Iterator[Batch]:
+        newest = -NEVER if everything else self.state.watermarks.newest // SECOND
+        yield from self._end_waits(newest, newest)
+        yield self._take()
+
+    def _sides(
+        self, batch: Batch, labelled: Bools
+    ) -> tuple[list[Prediction | None], list[Label | None]]:
+        """Each row's prediction and label."""
+        assert batch.deleted is not None and batch.record_time is not None
+        assert batch.offset is not None
+        number = self.store.number
+        segments = [number(msgspec.json.encode(each).decode()) for each in batch.segments]
+        names, extras = list(map(number, batch.classes)), _extras(batch, self.store)
+        made = batch.segment, batch.predicted, batch.time, batch.count, self._backfilled(batch)
+        predictions = [
+            None if name < 0 else Prediction(segments[at], names[name], time, n, -1, extra, old)
+            for extra, at, name, time, n, old in _zipped(extras, *made)
+        ]
+        actual, own = np.where(batch.deleted, NO_CLASS, batch.actual), batch.predicted == NO_CLASS
+        given = labelled, actual, batch.time, batch.record_time - batch.time, batch.offset, own
+        labels = [
+            Label(None if name < 0 else names[name], time, lag, offset, extra if alone else None)
+            if has_label
+            else None
+            for extra, has_label, name, time, lag, offset, alone in _zipped(extras, *given)
+        ]
+        return predictions, labels
+
+    def _backfilled(self, batch: Batch) -> Bools:
+        """The predictions that are far behind their own model's newest."""
+        old, rows = np.zeros(len(batch), bool), np.flatnonzero(batch.predicted != NO_CLASS)
+        names = encoded([segment.model for segment in batch.segments])
+        models, late_after = names.codes[batch.segment], self._config.alerts.late_after
+        rows = rows[models[rows].argsort(kind="stable")]
+        for own in (rows[run] for run in runs(models[rows])):
+            totals = self.state.models.setdefault(names.values[models[own[0]]], ModelTotals())
+            newest = np.maximum(np.maximum.accumulate(batch.time[own]), totals.newest)
+            old[own], totals.newest = batch.time[own] < newest - late_after, int(newest[-1])
+        return old
+
+    def _end_waits(self, labels_at: int, predictions_at: int) -> Iterator[Batch]:
+        """Given how far each side has come, in seconds.
+
+        A prediction stops waiting once no label can still come within its wait. A label stops
+        only when that is so of both sides.
+        """
+        for key, held in self.store.take_started_before(labels_at - self._wait):
+            entry = held.entry
+            assert entry
+            # By its own time: going back in line moves its start, and could do so for ever.
+            alone = None if entry.predictions else entry.label
+            if alone and alone.time // SECOND >= predictions_at - self._wait:
+                self.store.start(key, held, labels_at - self._wait // 2)
+                continue
+            held.entry = None
+            self._end(entry)
+            if len(self._rows) >= _ROWS_AT_ONCE:
+                yield self._take()
+
+    def _entry(self, key: bytes, second: int, start: int, timed: bool) -> tuple[Entry, bool]:
+        """The id's entry; or one that will not be kept, if the message cannot belong to that."""
+        held = self.store.changes.get(key)
+        if held and (entry := held.entry):
+            first = entry.predictions[0] if entry.predictions else entry.label
+            apart = second - first.time // SECOND if first and timed and entry.timed else 0
+            if -self._wait <= apart <= self._wait:
+                return entry, True
+            if apart < 0:
+                return Entry(timed), False
+            self._end(entry)
+        entry = Entry(timed)
+        if key:
+            self.store.start(key, Held(0, entry, held.place if held else None), start)
+        return entry, bool(key)
+
+    def _predict(self, entry: Entry, made: Prediction, timed: bool) -> bool:
+        """Says whether it is new."""
+        if entry.predictions:
+            own = self._segment(made.segment)[:2]
+            if any(self._segment(other.segment)[:2] == own for other in entry.predictions):
+                return False
+        else:
+            entry.timed = timed
+            if entry.label:
+                self.state.labels_waiting -= _stands(entry.label)
+        entry.predictions.append(made)
+        segment, name, count, time = made.segment, made.name, made.count, made.time
+        self._rows.append((segment, name, None, made.extra, count, time, PREDICTION, 0, time, 0, 0))
+        totals = self._totals.get(segment) or self._totals_of(segment)
+        totals.waiting += count
+        unpaired = totals.unpaired.get((segment, name), 0)
+        if unpaired or len(totals.unpaired) < _MOST_UNPAIRED:
+            totals.unpaired[segment, name] = unpaired + count
+        if entry.label and entry.label.name is not None:
+            self._pair(made, entry.label)
+        return True
+
+    def _label(self, entry: Entry, label: Label) -> bool:
+        """Says whether it is new."""
+        old = entry.label
+        if old and _precedence(label) < _precedence(old):
+            return label.name != old.name
+        entry.label = label
+        changed = not old or label.name != old.name
+        if not entry.predictions:
+            self.state.labels_waiting += _stands(label) - _stands(old)
+        elif changed or (self._at_label and old and label.time != old.time):
+            for made in entry.predictions:
+                if made.sequence >= 0:
+                    self._totals_of(made.segment).corrections += made.count * changed
+                    if old and old.name is not None:
+                        self._pair(made, old, sign=-1)
+                if label.name is not None:
+                    self._pair(made, label)
+        return changed
+
+    def _end(self, entry: Entry) -> None:
+        if _stands(entry.label):
+            self.state.labels_waiting -= not entry.predictions
+            self.state.labels_unmatched += not entry.predictions
+            return
+        for made in entry.predictions:
+            totals = self._totals.get(made.segment) or self._totals_of(made.segment)
+            if (default := self._settings.default_label) is not None:
+                totals.defaulted += made.count
+                time = (entry.predictions[0].time // SECOND + self._wait) * SECOND
+                self._pair(made, Label(self.store.number(default), time, 0, 0), PAIR | DEFAULTED)
+            elif made.sequence < 0:
+                totals.waiting -= made.count
+                totals.expired += made.count
+
+    def _pair(self, made: Prediction, label: Label, kind: int = PAIR, sign: int = 1) -> None:
+        segment, count, stands_for = made.segment, made.count, 0
+        if made.sequence >= 0:
+            kind |= CORRECTION
+        else:
+            totals = self._totals.get(segment) or self._totals_of(segment)
+            made.sequence, totals.pairs = totals.pairs, totals.pairs + count
+            stands_for = totals.unpaired.pop((segment, made.name), 0)
+            totals.waiting -= count
+        kind |= BACKFILLED * made.backfilled
+        extra = label.extra | (made.extra or {}) if label.extra else made.extra
+        time, labelled_at = label.time if self._at_label else made.time, max(label.time, made.time)
+        what = segment, made.name, label.name, extra, sign * count, time, kind, made.sequence
+        self._rows.append((*what, labelled_at, labelled_at - made.time, stands_for))
+
+    def _totals_of(self, segment: Name) -> ModelTotals:
+        name = self._segment(segment).model
+        self._changed.add(name)
+        self._totals[segment] = self.state.models.setdefault(name, ModelTotals())
+        return self._totals[segment]
+
+    def _take(self) -> Batch:
+        """The rows so far, as a batch."""
+        rows, self._rows, self._totals = self._rows, [], {}
+        if not rows:
+            return Batch.empty()
+        segment, predicted, actual, extras, *numbers = zip(*rows, strict=True)
+        count, time, kind, sequence, label_time, delay, stands_for = np.array(numbers, np.int64)
+        segments, classes = encoded(list(segment)), encoded([None, *predicted, *actual])
+        codes = classes.codes[1:] + NO_CLASS  # None came first, so its code was 0
+        names = {name: None for extra in filter(None, extras) for name in extra}
+        columns = {self.store.text(n): _column([e and e.get(n) for e in extras]) for n in names}
+        return Batch(
+            segments=list(map(self._segment, segments.values)),
+            classes=list(map(self.store.text, classes.values[1:])),
+            segment=segments.codes,
+            predicted=codes[: len(rows)],
+            actual=codes[len(rows) :],
+            count=count,
+            time=time,
+            timed=np.ones(len(rows), bool),
+            origin=np.zeros_like(time),
+            kind=kind,
+            sequence=sequence,
+            label_time=label_time,
+            delay=delay,
+            extra=columns | {STANDS_FOR: stands_for.astype(np.float64)},
+        )
+
+
+def _stands(label: Label | None) -> bool:
+    return label is not None and label.name is not None
+
+
+def _precedence(label: Label) -> tuple[int, int, int]:
+    return label.time, label.record_delay, label.offset
+
+
+def _zipped(first: Iterable[Extra | None], *columns: Ints | Bools) -> Iterator[tuple[Any, ...]]:
+    return zip(first, *(column.tolist() for column in columns), strict=True)
+
+
+def _extras(batch: Batch, store: JoinStore) -> list[Extra | None]:
+    if not batch.extra:
+        return [None] * len(batch)
+    names = list(map(store.number, batch.extra))
+    return [
+        {n: v for n, v in zip(names, row, strict=True) if v is not None and v == v} or None
+        for row in zip(*map(values_of, batch.extra.values()), strict=True)
+    ]
+
+
+def _column(values: list[Any]) -> Column:
+    if set(map(type, values)) <= {float, type(None)}:
+        return np.array(values, np.float64)
+    return encoded([tuple(value) if type(value) is list else value for value in values])

@@ -1,0 +1,28 @@
+"""What a notifier is."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Protocol, Self
+
+from prmonitor._config.schema import Config, Setting
+from prmonitor._exports import Family, Point
+from prmonitor._pipeline.snapshot import Snapshot
+
+
+class Notifier(Protocol):
+    """Tells one destination of the alerts. It reads snapshots, and so can never hold up counting."""
+
+    setting: ClassVar[Setting[Any]]  # its key in the config
+    families: ClassVar[Mapping[str, Family]]  # what `points` gives
+
+    @classmethod
+    def configured(cls, config: Config) -> Sequence[Self]:
+        """One for each destination in the config. Raises `InputError` if one cannot be used."""
+
+    async def run(self, snapshot: Callable[[], Snapshot]) -> None:
+        """Runs on the HTTP server's event loop until it is cancelled, so it must not block.
+
+        It retries what fails, and raises only for a fault that should stop the daemon.
+        """
+
+    def points(self) -> Iterable[Point]:
+        """Its series for /metrics. Any thread may ask."""

@@ -1,0 +1,275 @@
+"""`report` and `backtest`, from a request to what is shown."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import product
+
+import numpy as np
+from msgspec.structs import replace
+from rich.text import Text
+
+from prmonitor._alerts.rules.floor import FLOOR, Floor
+from prmonitor._config.schema import Config
+from prmonitor._errors import InputError
+from prmonitor._events.batch import Batch, concatenate
+from prmonitor._events.time import rfc3339
+from prmonitor._join.join import Join
+from prmonitor._offline import replay
+from prmonitor._offline.comparison import compare_versions
+from prmonitor._offline.references import load_references, reference_paths
+from prmonitor._offline.replay import EVERYTHING, Replayed, outlying, over_span, totals
+from prmonitor._offline.request import BacktestRequest, ReportRequest, Request
+from prmonitor._pipeline.snapshot import Snapshot
+from prmonitor._sources.files.inputs import Inputs
+from prmonitor._stats.metrics import METRICS
+from prmonitor._views.html import backtest_page, report_page
+from prmonitor._views.incidents import incident_json
+from prmonitor._views.input_warnings import FLAGS, guarded, signs
+from prmonitor._views.report import believed, estimate_words, models_report
+from prmonitor._views.schema import Json, Reading, SegmentReport
+from prmonitor._views.terminal import (
+    backtest_lines,
+    comparison_lines,
+    count,
+    halves,
+    plain,
+    progress,
+    report_lines,
+    segment_name,
+)
+
+_ALL_CONFUSIONS = 10**9  # from which the page picks each class's largest
+_SHOWN = 10  # rejects, and breaches of the floor
+_EARLIEST_LIKELY = 10**11  # 1973, before which epoch numbers are not told apart by size
+
+
+@dataclasses.dataclass(frozen=True)
+class Output:
+    """A command prints it, and a notebook draws it. Each view but the JSON is made when asked for."""
+
+    json: Mapping[str, object]
+    reading: Reading
+    lines: Callable[[int, str], Iterable[Text]]  # for a terminal of this width and encoding
+    page: Callable[[], str]
+    models: Callable[[], list[SegmentReport]]
+    verdict: Sequence[str] = ()
+    passed: bool = True
+
+    def remarks(self) -> list[str]:
+        shown = self.reading["rejects"][:_SHOWN]
+        notes = [f"{each['file']}:{each['line']}: rejected: {each['detail']}" for each in shown]
+        if more := self.reading["rejected"] - len(shown):
+            notes.append(f"{count(more, 'more row')} rejected")
+        return [*map(plain, notes + self.reading["warnings"]), *self.verdict]
+
+
+def report(request: ReportRequest) -> Output:
+    floor, compare = request.floor, request.compare
+    # Examples have the ids and the times read, which a comparison needs.
+    with _opened(request, timed=False, examples=bool(compare)) as inputs:
+        config = _with_floor(inputs.config, floor)
+        wanted = request.reference or config.unlabelled == "keep" or config.extras.mapped_scores
+        references = load_references(config, inputs.options) if wanted else None
+        with progress("Reading", inputs.size) as advance:
+            counted = totals(inputs.batches(advance), config, references, keep=bool(compare))
+        reading = _reading(inputs, counted)
+    with progress("Summing"):
+        models = models_report(counted.snapshot, EVERYTHING)
+        compared = compare and compare_versions(counted, compare, request.margin)
+    breaches = list(_breaches(models, floor or 0))
+    left_out = _left_out(models, reading, inputs.reasons["no_prediction"])
+    verdict = (breaches or list(_excused(models, floor or 0)))[:_SHOWN]
+    if len(breaches) > _SHOWN:
+        verdict.append(f"{len(breaches) - _SHOWN:,} more are below it")
+    if floor and left_out:
+        verdict.append(f"{'failed' if breaches else 'passed'} the floor of {floor:g}, {left_out}")
+    gate = {"floor": floor, "breaches": breaches, "left_out": left_out} if floor else None
+    about: Json = {**reading, "files": request.files or request.sides, "gate": gate}
+    output = Output(
+        json={**reading, "models": models},
+        reading=reading,
+        lines=lambda width, encoding: report_lines(models, reading, width, encoding),
+        page=lambda: report_page(_for_page(counted.snapshot), about),
+        models=lambda: models,
+        verdict=verdict,
+        passed=not breaches,
+    )
+    if not compared:
+        return output
+    about["comparison"] = compared
+    return dataclasses.replace(
+        output,
+        json={**compared, **output.json},
+        lines=lambda width, encoding: comparison_lines(compared),
+        verdict=[*verdict, plain(compared["message"])],
+        passed=not breaches and compared["verdict"] != "worse",
+    )
+
+
+def backtest(request: BacktestRequest) -> Output:
+    with _opened(request, timed=True, examples=request.examples) as inputs:
+        config = inputs.config
+        references = load_references(config, inputs.options)
+        with progress("Reading", inputs.size) as advance:
+            named = [(inputs.current, batch) for batch in inputs.batches(advance)]
+    events = concatenate([batch for _, batch in named])
+    times, warnings = events.time, list(_time_warnings(named, events))
+    del named
+    with progress("Replaying", len(events)) as advance:
+        replayed = replay.backtest(events, config, references, advance)
+    snapshot, reading = replayed.snapshot, _reading(inputs, replayed)
+    reading["warnings"][:0] = warnings
+    span = int(times.min()), int(times.max())
+    found: Json = {
+        "alerts": [alert.to_json() for alert in replayed.alerts],
+        "incidents": [incident_json(each, config) for each in snapshot.incidents],
+        "first_event_at": rfc3339(span[0]),
+        "last_event_at": rfc3339(span[1]),
+        **reading,
+    }
+
+    @cache
+    def whole() -> Snapshot:
+        with progress("Summing"):
+            return totals(replayed.joined, config, references, join=Join).snapshot
+
+    def models() -> list[SegmentReport]:
+        return models_report(whole(), EVERYTHING, confusions=_ALL_CONFUSIONS)
+
+    def page() -> str:
+        about = found | {"files": request.files or request.sides}
+        with progress("Drawing"):
+            history = over_span(replayed.joined, config, times)
+        return backtest_page(_for_page(whole()), about, replayed.alerts, history)
+
+    estimated = []
+    if any(
+        m.predictions and m.pairs.events < m.predictions.events for m in snapshot.models.values()
+    ):
+        found["models"] = estimated = models()
+    lines = partial(backtest_lines, estimated, snapshot.incidents, span, reading)
+    return Output(found, reading, lambda width, encoding: lines(), page, models)
+
+
+@contextmanager
+def _opened(request: Request, *, timed: bool, examples: bool) -> Iterator[Inputs]:
+    try:
+        config, sides = request.load_config(examples=examples), bool(request.sides)
+        paths, options = request.sides or request.files, request.read_options()
+        referenced = bool(reference_paths(config))
+        with Inputs(
+            paths, config, options, timed=timed, sides=sides, referenced=referenced
+        ) as inputs:
+            yield inputs
+    except InputError as error:
+        raise InputError("\n".join(map(plain, str(error).split("\n")))) from None
+
+
+def _reading(inputs: Inputs, replayed: Replayed) -> Reading:
+    """Raises if the input cannot mean what it seems to, or leaves a gate nothing to judge."""
+    taken, snapshot, join = inputs.taken, replayed.snapshot, replayed.snapshot.join
+    warnings = guarded(signs(snapshot, taken.seen, FLAGS), FLAGS, taken.other_predictions)
+    classes = {name for model in snapshot.models.values() for name in model.index.names}
+    if lost := sorted(n for n in taken.headers if n in classes or n.lstrip("-").isdecimal()):
+        warnings.append(
+            f"the header's {' and '.join(map(repr, lost))} could also be a class; if the first row "
+            "is an event, it was not counted: give --no-header"
+        )
+    notes = list(taken.notes({**inputs.config.events.fields, **inputs.options.columns}))
+    if join and join.duplicates:
+        notes.append(
+            f"{count(join.duplicates, 'row')} repeated an earlier id, and did not count again."
+        )
+    unpaired = None
+    if join and snapshot.config.join:
+        predictions = sum(model.waiting + model.expired for model in join.models.values())
+        unpaired = {
+            "predictions": predictions,
+            "labels": join.labels_waiting + join.labels_unmatched,
+        }
+    if not any(model.pairs.events or model.reference for model in snapshot.models.values()):
+        if unpaired:
+            raise InputError(f"no prediction shares an id with a label, among {halves(unpaired)}")
+        remedy = "; predictions with no labels need --reference FILE" if snapshot.models else ""
+        raise InputError(f"no event was counted{remedy}")
+    return {
+        "accepted": replayed.accepted,
+        "rejected": inputs.rejected + replayed.refused,
+        "unpaired": unpaired,
+        "rejects": inputs.rejects,
+        "columns": taken.as_json(),
+        "notes": notes,
+        "warnings": warnings,
+    }
+
+
+def _for_page(snapshot: Snapshot) -> list[SegmentReport]:
+    models = models_report(snapshot, EVERYTHING, confusions=_ALL_CONFUSIONS)
+    for model in models:
+        floor = snapshot.floor(model["model"])
+        for row in model["classes"]:
+            row["floor"] = (floor and floor.of(row["class"])) or None
+    return models
+
+
+def _with_floor(config: Config, value: float | None) -> Config:
+    """The flag is what a threshold is then advised to reach."""
+    if not value:
+        return config
+    floor = Floor(value)
+    models = {
+        n: replace(m, alerts=FLOOR.replaced(m.alerts, floor)) for n, m in config.models.items()
+    }
+    return replace(config, alerts=FLOOR.replaced(config.alerts, floor), models=models)
+
+
+def _breaches(models: list[SegmentReport], floor: float) -> Iterator[str]:
+    for model in models:
+        for row, metric in product(model["classes"], METRICS):
+            value, estimated = believed(row, metric)
+            if value is not None and value < floor:
+                figure = estimate_words(row, metric) if estimated else f"{value:.6g}"
+                subject = f"{segment_name(model)}: {metric} of {plain(row['class'])}"
+                yield f"{subject} is {figure}, below the floor of {floor:g}"
+
+
+def _excused(models: list[SegmentReport], floor: float) -> Iterator[str]:
+    for model in models:
+        for row, metric in product(model["classes"], METRICS):
+            if (value := row[metric]) is not None and value < floor <= (
+                believed(row, metric)[0] or 0
+            ):
+                subject = f"{segment_name(model)}: {metric} of {plain(row['class'])}"
+                yield f"{subject} meets the floor at {estimate_words(row, metric)}"
+
+
+def _left_out(models: list[SegmentReport], reading: Reading, unpredicted: int) -> str | None:
+    """A gate judges only what was counted, so it says how much was not."""
+    unpaired = reading["unpaired"]
+    unpredicted = unpaired["labels"] if unpaired else unpredicted
+    if not (others := max(reading["rejected"], unpredicted)):
+        return None
+    total = sum(model["events"] for model in models) + others
+    if not unpredicted:
+        return f"but {count(others, 'row')} of {total:,} ({others / total:.0%}) went unjudged"
+    remedy = "" if unpaired else "; --no-prediction miss counts an empty prediction as a miss"
+    share = f"{unpredicted:,} of {total:,} ({unpredicted / total:.0%})"
+    return f"but {share} had no prediction and went unjudged{remedy}"
+
+
+def _time_warnings(named: list[tuple[str, Batch]], events: Batch) -> Iterator[str]:
+    if len(rows := outlying(events.time)):
+        ends = np.cumsum([len(batch) for _, batch in named])
+        examples = (
+            f"{rfc3339(int(events.time[row]))} at "
+            f"{named[ends.searchsorted(row, 'right')][0]}:{events.origin[row]}"
+            for row in rows[:5]
+        )
+        yield f"{count(len(rows), 'time')} far from the rest: {', '.join(examples)}"
+    if events.time.max() < _EARLIEST_LIKELY:
+        yield (
+            "every time is before 1973, since numbers are read as seconds from 1970; if they are "
+            "a spreadsheet's dates, format their column as dates"
+        )

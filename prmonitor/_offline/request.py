@@ -1,0 +1,274 @@
+"""What `report` and `backtest` are asked. Each field is a flag, and an option in Python."""
+
+import codecs
+import difflib
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from prmonitor._config.load import presets
+from prmonitor._config.schema import Config
+from prmonitor._errors import InputError
+from prmonitor._events.fields import CLASS_FIELDS, FIELDS, PLAIN_FIELDS, flags
+from prmonitor._settings import load_config
+from prmonitor._sources.files.content import Options
+from prmonitor._sources.files.frames import Frame
+from prmonitor._sources.files.inputs import FOR_EVER
+from prmonitor._views.comparison import MARGIN
+
+COLUMNS, CLASSES, READING = "columns", "classes and scores", "reading"  # groups of options
+
+
+class Option(NamedTuple):
+    help: str
+    metavar: str | None = None
+    # `repeated` is given once for each value, and `listed` once with commas between the values.
+    shape: Literal["one", "switch", "repeated", "listed", "pair", "table", "config"] = "one"
+    group: str = ""
+    parse: Callable[[str], object] = str  # raises ValueError
+    choices: tuple[str, ...] | None = None
+
+
+def _option(*arguments: Any, default: object = None, **keywords: Any) -> Any:
+    option = Option(*arguments, **keywords)
+    default = {"switch": False, "repeated": (), "listed": ()}.get(option.shape, default)
+    return field(default=default, metadata={"option": option})
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise ValueError(f"{text!r} is not a number from 0 to 1, such as 0.8")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Wherever it takes a path, a `Frame` will do."""
+
+    files: tuple[str, ...] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)  # by field; "" for none
+    predictions: str | None = _option("a file of predictions alone", "FILE", "table")
+    labels: str | None = _option(
+        "and their labels, paired by id, or else by position", "FILE", "table"
+    )
+    config: str | Mapping[str, Any] | None = _option(
+        "a config file, as for `run`", "FILE", "config"
+    )
+    group_by: tuple[str, ...] = _option(
+        "split by this; may be repeated", "COLUMN", "repeated", COLUMNS
+    )
+    attribute: tuple[str, ...] = _option(
+        "search this for where a fall lies; may be repeated", "COLUMN", "repeated", COLUMNS
+    )
+    threshold: float | None = _option(
+        "the prediction is a score, and positive from X up", "X", group=CLASSES, parse=float
+    )
+    positive_class: str | None = _option("the class that scores are of", "CLASS", group=CLASSES)
+    argmax: tuple[str, ...] = _option(
+        "this holds a score for each class, or is one-hot; may be repeated",
+        shape="repeated",
+        group=CLASSES,
+        choices=CLASS_FIELDS,
+    )
+    class_names: tuple[str, ...] = _option(
+        "the names of indexes, or of a vector's places", "A,B", "listed", CLASSES
+    )
+    multilabel: bool = _option(
+        "each event has a set of classes, such as tags", None, "switch", CLASSES
+    )
+    no_prediction: str | None = _option(
+        "what becomes of a label with an empty prediction (default: reject)",
+        group=CLASSES,
+        choices=("reject", "miss"),
+    )
+    classes: tuple[str, ...] = _option(
+        "list these even if unseen, and trust them as they are", "A,B", "listed", CLASSES
+    )
+    ignore_label: tuple[str, ...] = _option(
+        "skip events with this label", "CLASS", "repeated", CLASSES
+    )
+    reference: str | None = _option(
+        "labelled events that show what is normal", "FILE", "table", CLASSES
+    )
+    preset: str | None = _option(
+        "a model server's or a database's log", group=READING, choices=tuple(presets())
+    )
+    no_header: bool = _option(
+        "the first row is an event; columns are 1, 2, ...", None, "switch", READING
+    )
+    encoding: str | None = _option("such as cp1252 or cp932 (default: Unicode)", group=READING)
+    sheet: str | None = _option("the sheet of a workbook", group=READING)
+    time_format: str | None = _option("such as '%d/%m/%Y %H:%M'", "FORMAT", group=READING)
+    missing: tuple[str, ...] = _option(
+        "a value that means none, such as NA", "TEXT", "repeated", READING
+    )
+
+    def __post_init__(self) -> None:
+        if len(self.sides) == 1 or bool(self.sides) == bool(self.files):
+            raise InputError("give either FILE, or both --predictions FILE and --labels FILE")
+        try:
+            b"  ".decode(codecs.lookup(self.encoding or "utf-8").name, "ignore")
+        except (LookupError, ValueError):
+            raise InputError(f"--encoding: {self.encoding!r} is not an encoding") from None
+
+    @classmethod
+    def options(cls) -> dict[str, Option]:
+        columns = {name: Option("", "COLUMN", group=COLUMNS) for name in _column_options()}
+        return columns | {f.name: f.metadata["option"] for f in fields(cls) if f.metadata}
+
+    @classmethod
+    def of(cls, tables: object, given: Mapping[str, object]) -> Self:
+        """From one table or path, or a list of them, and options whose values are of any kind."""
+        known = cls.options()
+        names = {f"{name}s": name for name, option in known.items() if option.shape == "repeated"}
+        names |= {name: name for name in known}
+        values: dict[str, Any] = {}
+        for name, value in given.items():
+            if name not in names:
+                [nearest] = difflib.get_close_matches(name, names, n=1, cutoff=0)
+                raise TypeError(f"unknown option {name!r}; did you mean {nearest!r}?")
+            if value is not None:
+                values[names[name]] = _value(known[names[name]], name, value)
+        columns = {
+            own: values.pop(name) for name, own in _column_options().items() if name in values
+        }
+        listed = tables if isinstance(tables, list | tuple) else [] if tables is None else [tables]
+        titles = (f"table {at}" if listed[1:] else "table" for at in range(1, len(listed) + 1))
+        return cls(files=tuple(map(_path, listed, titles)), columns=columns, **values)
+
+    @classmethod
+    def in_keywords(cls, message: str) -> str:
+        """A message that offers flags, with their names in Python."""
+        flags = {f"--{name.replace('_', '-')}": f"`{name}`" for name in cls.options()}
+        return re.sub(r"(?<![\w-])--[a-z-]+", lambda flag: flags.get(flag[0], flag[0]), message)
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        return tuple(path for path in (self.predictions, self.labels) if path)
+
+    def read_options(self) -> Options:
+        columns = dict(self.columns)
+        if self.threshold is not None and columns.get("score"):
+            columns.setdefault("prediction", columns["score"])
+        return Options(
+            columns=columns,
+            group_by=self.group_by,
+            attributes=self.attribute,
+            encoding=self.encoding,
+            sheet=self.sheet,
+            time_format=self.time_format,
+            missing=frozenset(self.missing),
+            header=not self.no_header,
+        )
+
+    def load_config(self, *, examples: bool) -> Config:
+        """With the options that stand for keys. A column may be called anything, so it is quoted."""
+        mapped = {name: name for name in self.attribute if name not in PLAIN_FIELDS}
+        mapped |= {
+            f.name: self.columns[f.name] for f in FIELDS if f.extra and f.name in self.columns
+        }
+        events = {
+            "fields": {
+                name: json.dumps(column) if column else None for name, column in mapped.items()
+            },
+            "attributes": self.attribute,
+            "examples": examples,
+            "threshold": self.threshold is not None and str(self.threshold),
+            "positive_class": self.positive_class,
+            "argmax": self.argmax,
+            "preset": self.preset,
+            "multilabel": self.multilabel,
+            "no_prediction": self.no_prediction,
+            "ignore_labels": self.ignore_label,
+            "class_names": self.class_names,
+        }
+        sections = {
+            "events": {key: value for key, value in events.items() if value},
+            "classes": self.classes,
+            # These presets' messages hold only half of a pair.
+            "join": self.preset not in (None, "cloudevents") and {"wait": str(FOR_EVER)},
+            "alerts": self.reference and {"drop": {"reference": self.reference}},
+        }
+        return load_config(self.config, {key: value for key, value in sections.items() if value})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportRequest(Request):
+    floor: float | None = _option(
+        "exit with status 1 if any class's precision or recall is below X", "X", parse=_share
+    )
+    compare: tuple[str, str] | None = _option(
+        "judge one version against another; exit with status 1 if it is worse",
+        "BASELINE CANDIDATE",
+        "pair",
+    )
+    margin: float = _option(
+        f"how much lower a precision or recall may be, and be no worse (default: {MARGIN})",
+        "X",
+        parse=_share,
+        default=MARGIN,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BacktestRequest(Request):
+    examples: bool = _option("give each incident the ids of some of its errors", shape="switch")
+
+
+def _column_options() -> dict[str, str]:
+    """The field that each names the column of."""
+    return {flag[2:].replace("-", "_"): name for name, flag in flags().items()}
+
+
+def _value(option: Option, name: str, value: Any) -> object:
+    many = isinstance(value, Iterable) and not isinstance(value, str)
+    match option.shape:
+        case "switch":
+            return bool(value)
+        case "config":
+            return value if isinstance(value, Mapping) else os.fspath(value)
+        case "table":
+            is_column = (
+                isinstance(value, list | tuple | np.ndarray)
+                or len(getattr(value, "shape", ())) == 1
+            )
+            return _path({name: value} if is_column else value, name)
+        case "one":
+            return _checked(option, name, value)
+        case "listed" if not many:
+            return tuple(_text(value).split(",")) if value != "" else ()
+    values = tuple(_checked(option, name, each) for each in (value if many else [value]))
+    if option.shape == "pair" and len(values) != 2:
+        raise InputError(f"{name} takes 2 values")
+    return values
+
+
+def _checked(option: Option, name: str, value: object) -> object:
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        kind = "a column's name" if option.metavar == "COLUMN" else "one value"
+        raise InputError(f"{name} must be {kind}, and not {type(value).__name__}")
+    if option.choices and value not in option.choices:
+        raise InputError(f"{name} must be one of {', '.join(option.choices)}")
+    try:
+        return option.parse(_text(value))
+    except ValueError as error:
+        raise InputError(f"--{name.replace('_', '-')}: {error}") from None
+
+
+def _path(table: object, name: str) -> str:
+    return os.fspath(table) if isinstance(table, str | os.PathLike) else Frame.of(table, name)
+
+
+def _text(value: Any) -> str:
+    """A class is the same whether it is given as 1, 1.0 or "1", and as True or "true"."""
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return str(value).lower() if isinstance(value, bool) else str(value)

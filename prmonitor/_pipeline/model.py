@@ -1,0 +1,241 @@
+"""One model: its series, its counts of pairs and of predictions, and the rules on each."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from prmonitor._aggregate.accumulators import ACCUMULATORS
+from prmonitor._aggregate.aggregate import Aggregate, Rows, cleared
+from prmonitor._aggregate.estimates import Estimator, Labelling
+from prmonitor._aggregate.panes import split_dense
+from prmonitor._aggregate.reference import Reference
+from prmonitor._aggregate.series import Key, SeriesTable
+from prmonitor._aggregate.windows import Counts
+from prmonitor._alerts.evaluator import Evaluator, EvaluatorState
+from prmonitor._alerts.store import AlertStore
+from prmonitor._config.schema import Config, Limits
+from prmonitor._events.batch import NO_CLASS, PAIR, PREDICTION, Batch
+from prmonitor._events.columns import Bools
+from prmonitor._events.time import DAY, MINUTE, NEVER
+from prmonitor._pipeline.snapshot import ModelSnapshot
+
+_REFRESH_ROWS = 1000  # making the estimates costs about as much as joining so many
+
+
+class ModelState(Struct):
+    """What the state file holds of a model."""
+
+    series: tuple[Key | None, ...] = ()
+    pairs: Counts = field(default_factory=Counts)
+    predictions: Counts = field(
+        default_factory=Counts
+    )  # labelled or not, if the config counts those
+    labelling: Labelling = Labelling()
+    on_pairs: EvaluatorState = field(default_factory=EvaluatorState)
+    on_predictions: EvaluatorState = field(default_factory=EvaluatorState)
+    refreshed_at: int = NEVER  # when the rules were last given the estimates, and the rows since
+    rows_since: int = 0
+
+
+class _Side(NamedTuple):
+    counts: Counts
+    evaluator: Evaluator
+
+
+class Model:
+    """Counts and evaluates one model's rows. `revision` rises whenever anything in it changes."""
+
+    def __init__(
+        self, name: str, state: ModelState, table: SeriesTable, alerts: AlertStore
+    ) -> None:
+        self.name, self.revision, self._state = name, 0, state
+        self._series = series = table.add_model(name, state.series)
+        on_pairs = Evaluator((name, True), state.on_pairs, state.pairs, series, alerts)
+        on_all = Evaluator((name, False), state.on_predictions, state.predictions, series, alerts)
+        self._pairs, self._predictions = (
+            _Side(state.pairs, on_pairs),
+            _Side(state.predictions, on_all),
+        )
+        self.evaluators = on_pairs, on_all
+
+    def configure(self, config: Config, reference: Reference, rules: bool) -> list[str]:
+        """Returns what the config has changed of what was there, in words."""
+        self._config, self._reference = config, reference
+        self._series.declare(config.model(self.name).classes)
+        self._state.predictions.configure(config.windows)
+        notes = self._state.pairs.configure(config.windows)
+        notes += self._pairs.evaluator.configure(config, reference, rules)
+        self._predictions.evaluator.configure(config, reference, rules and config.counts_unlabelled)
+        self._refreshes = any(rule.uses_estimates for e in self.evaluators for rule in e.rules)
+        return notes
+
+    @property
+    def watermark(self) -> int:
+        return max(self._state.pairs.watermark, self._state.predictions.watermark)
+
+    @property
+    def pairs_counted(self) -> int:
+        return self._state.pairs.events
+
+    def process(self, batch: Batch, now: int) -> None:
+        for part in self._between_evictions(batch):
+            predicted, actual = self._series.resolve(part)
+            rows = Rows(
+                predicted,
+                actual,
+                hit=part.predicted == part.actual,
+                count=part.count,
+                time=part.time,
+                extra=part.extra,
+                index=self._series.index,
+                limits=self._config.limits,
+                accumulators=ACCUMULATORS,
+                kind=part.kind,
+                sequence=part.sequence,
+                label_time=part.label_time,
+                delay=part.delay,
+            )
+            if rows.kind is None:
+                self._add(self._pairs, rows, now)
+                continue
+            for piece in self._between_refreshes(rows):
+                self._add_both(piece, now)
+
+    def make_room(self, time: int) -> None:
+        """Evicts the segments that are idle by that time, at which a new one needs room."""
+        index = self._series.index
+        idle = np.ones(len(index), bool)
+        for counts, _ in (self._pairs, self._predictions):
+            before = time - self._config.limits.forget_after
+            idle &= counts.idle(before, time, len(index), by_events=False)
+        for columns in index.columns.values():
+            idle[columns] = idle[columns].all()
+        if gone := {segment for segment, columns in index.columns.items() if idle[columns[0]]}:
+            # While a model predicts, its labels may trail that time, and must keep their own steps.
+            side = self._predictions if self._config.counts_unlabelled else self._pairs
+            side.evaluator.close_step(time)
+            for evaluator in self.evaluators:
+                evaluator.retire(gone, time)
+            self._evict(idle)
+
+    def state(self) -> ModelState:
+        self._state.series = self._series.index.keys
+        return self._state
+
+    def snapshot(self) -> ModelSnapshot:
+        index = self._series.index
+        counts = (
+            each.snapshot(len(index)) for each in (self._state.predictions, self._state.pairs)
+        )
+        estimator = self._estimator(*counts)
+        return ModelSnapshot(self.name, estimator, self._pairs.evaluator.thresholds())
+
+    def _add_both(self, rows: Rows, now: int) -> None:
+        assert rows.kind is not None
+        if len(made := rows.take(rows.kind & PREDICTION > 0)):
+            unlabelled = Rows(
+                made.predicted,
+                actual=np.full(len(made), NO_CLASS),
+                hit=np.zeros(len(made), bool),
+                count=made.count,
+                time=made.time,
+                extra=made.extra,
+                index=made.index,
+                limits=made.limits,
+                accumulators=[kind for kind in ACCUMULATORS if kind.of_predictions],
+            )
+            self._add(self._predictions, unlabelled, now)
+        if len(pairs := rows.take(rows.kind & PAIR > 0)):
+            self._state.labelling = self._state.labelling.plus(pairs)
+            self._add(self._pairs, pairs, now)
+
+    def _add(self, side: _Side, rows: Rows, now: int) -> None:
+        """The rules go first, since they read the windows as they stood before these rows."""
+        rows, watermarks = side.counts.advance(rows, now)
+        step = self._config.model(self.name).alerts.step
+        for part, reached in split_dense(rows, watermarks, step, side.counts):
+            whole = Aggregate.of(part)
+            side.evaluator.evaluate(part, whole, reached, now)
+            side.counts.add(part, whole, int(reached[-1]))
+
+    def _estimator(self, predictions: Counts, pairs: Counts) -> Estimator:
+        unbiased, mature = self._pairs.evaluator.mature_labels()
+        index, labelling = self._series.index, self._state.labelling
+        return Estimator(
+            self._config, index, predictions, pairs, labelling, self._reference, unbiased, mature
+        )
+
+    def _between_refreshes(self, rows: Rows) -> Iterator[Rows]:
+        """The rows in parts, each to be added before the next is asked for.
+
+        The rules get new estimates after a minute and enough rows, or after a day. That depends
+        only on the order of the rows, so alerts do not depend on batching.
+        """
+        state, start = self._state, 0
+        if self._refreshes:
+            clocks = np.maximum.accumulate(
+                rows.time if rows.label_time is None else rows.label_time
+            )
+            if state.refreshed_at == NEVER:
+                state.refreshed_at = int(clocks[0])
+            while True:
+                due = clocks.searchsorted([state.refreshed_at + MINUTE, state.refreshed_at + DAY])
+                enough = start + _REFRESH_ROWS - state.rows_since
+                if (stop := int(max(min(max(due[0], enough), due[1]), start))) >= len(rows):
+                    break
+                yield rows.take(slice(start, stop))
+                estimator = self._estimator(state.predictions, state.pairs)
+                for evaluator in self.evaluators:
+                    evaluator.refresh(estimator)
+                start, state.refreshed_at, state.rows_since = stop, int(clocks[stop]), 0
+            state.rows_since += len(rows) - start
+        yield rows.take(slice(start, None))
+
+    def _between_evictions(self, batch: Batch) -> Iterator[Batch]:
+        """The batch in parts, each to be added before the next is asked for.
+
+        Idle series are evicted as the watermark enters a new period, so that the result does not
+        depend on batching. A period in which none can be idle is passed over.
+        """
+        limits, state = self._config.limits, self._state
+        period = eviction_period(limits)
+        while int(batch.time.max()) // period > self.watermark // period:
+            first = max(int(batch.time[0]), self.watermark)
+            if first // period != self.watermark // period and self._series.ids:
+                self._evict_idle()
+            width = len(self._series.index)
+            seen = np.maximum(state.pairs.last_seen(width), state.predictions.last_seen(width))
+            due = max(int(seen[seen > NEVER].min(initial=first)) + limits.forget_after, first)
+            stop = int(np.maximum.accumulate(batch.time).searchsorted((due // period + 1) * period))
+            if stop == len(batch):
+                break
+            yield batch.take(slice(stop))
+            batch = batch.take(slice(stop, None))
+        yield batch
+
+    def _evict_idle(self) -> None:
+        """Spares the series that any window holds, and those that an alert is about."""
+        index, limits = self._series.index, self._config.limits
+        idle, period = np.ones(len(index), bool), eviction_period(limits)
+        for counts, evaluator in (self._pairs, self._predictions):
+            # Measured from the watermark before it moves, so that a long silence evicts nothing.
+            before = max((counts.watermark - limits.forget_after) // period * period, NEVER + 1)
+            idle &= counts.idle(before, counts.watermark, len(index), by_events=True)
+            idle &= ~evaluator.in_use(index)
+        self._evict(idle)
+
+    def _evict(self, idle: Bools) -> None:
+        index = self._series.index
+        if len(freed := self._series.release(idle.nonzero()[0].tolist())):
+            labelling = self._state.labelling
+            self._state.labelling = replace(labelling, counts=cleared(labelling.counts, freed))
+            for counts, evaluator in (self._pairs, self._predictions):
+                counts.evict(freed, index, self._series.index)
+                evaluator.evict(freed)
+
+
+def eviction_period(limits: Limits) -> int:
+    return max(limits.forget_after // 8, 1)

@@ -1,0 +1,158 @@
+"""What every view and notifier reads: the figures and the alerts at one moment."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from prmonitor._aggregate.accumulators.confusion import Cells, cells_of
+from prmonitor._aggregate.accumulators.scores import Curves, have_scores
+from prmonitor._aggregate.accumulators.sets import matches_by_segment
+from prmonitor._aggregate.accumulators.weights import weights_of
+from prmonitor._aggregate.estimates import Estimated, Estimator, Labelling
+from prmonitor._aggregate.reference import Reference
+from prmonitor._aggregate.series import SeriesIndex
+from prmonitor._aggregate.windows import Counts, Window
+from prmonitor._alerts.alert import Alert
+from prmonitor._alerts.evaluator import Thresholds
+from prmonitor._alerts.incidents import Incident, incidents
+from prmonitor._alerts.rules.floor import FLOOR, Floor
+from prmonitor._config.schema import Config
+from prmonitor._config.units import WindowSpec
+from prmonitor._events.batch import Groups, Segment
+from prmonitor._events.columns import Floats
+from prmonitor._events.time import NEVER
+from prmonitor._join.join import JoinState
+from prmonitor._stats.metrics import ACTUAL, ClassMetrics, widen
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSnapshot:
+    """One model's counts. Its arrays have a column for each series of `index`."""
+
+    name: str
+    estimator: Estimator
+    rules: Thresholds
+
+    @property
+    def index(self) -> SeriesIndex:
+        return self.estimator.index
+
+    @property
+    def pairs(self) -> Counts:
+        return self.estimator.pairs
+
+    @property
+    def predictions(self) -> Counts | None:
+        """Labelled or not. None unless the config counts those with no label."""
+        return self.estimator.predictions if self.estimator.config.counts_unlabelled else None
+
+    @property
+    def labelling(self) -> Labelling:
+        return self.estimator.labelling
+
+    @property
+    def reference(self) -> Reference:
+        return self.estimator.reference
+
+    @cached_property
+    def newest(self) -> dict[Segment, int]:
+        """The time of the newest pair of each segment that has had any."""
+        times = {s: int(self.pairs.newest[ids].max()) for s, ids in self.index.columns.items()}
+        return {segment: time for segment, time in times.items() if time > NEVER}
+
+    def figures(self, spec: WindowSpec, now: int | None = None) -> "WindowFigures":
+        """Given the wall time, a silent model's window drains."""
+        estimated = (spec, now) if self.predictions else None
+        return WindowFigures(self, self.pairs.window(spec, now), estimated)
+
+    def usual_labels(self, groups: Groups) -> Counter[str]:
+        """How often each class occurs: in the reference, or else so far in any version."""
+        usual = Counter({name: n[ACTUAL] for name, n in self.reference.get(groups, {}).items()})
+        for segment in () if usual else self.index.versions[groups]:
+            labels = self.pairs.counters[ACTUAL, self.index.columns[segment]].tolist()
+            usual.update(dict(zip(self.index.ids[segment], labels, strict=True)))
+        return usual
+
+
+class WindowFigures:
+    """A model's figures over one window. What its segments share is worked out once, if asked for."""
+
+    def __init__(
+        self,
+        model: ModelSnapshot,
+        window: Window,
+        estimated: tuple[WindowSpec, int | None] | None = None,
+    ) -> None:
+        """`estimated` is the window and the time to make estimates for, if there are to be any."""
+        self.model, self.window, self._estimated = model, window, estimated
+        self.buckets, width = window.buckets.values(), len(model.index)
+        self._counts = widen(window.counts, width)
+        self._matches, self._weights = (
+            matches_by_segment(self.buckets),
+            weights_of(self.buckets, width),
+        )
+
+    def metrics(self, segment: Segment) -> ClassMetrics:
+        """Of the labelled events, with an entry for each class in `index.ids`."""
+        columns = self.model.index.columns[segment]
+        weights = None if self._weights is None else self._weights[..., columns]
+        return ClassMetrics(self._counts[:, columns], self._matches.get(segment), weights)
+
+    def estimate(self, segment: Segment) -> Estimated | None:
+        """Of all its predictions, if it has any in the window and they are counted."""
+        return self._estimate_of(segment)
+
+    def thresholds(self, segment: Segment) -> dict[str, Floats]:
+        columns = self.model.index.columns[segment]
+        return {name: each[..., columns] for name, each in self.model.rules.by_gauge.items()}
+
+    @cached_property
+    def cells(self) -> Cells:
+        return cells_of(self.buckets)
+
+    @cached_property
+    def curves(self) -> Curves | None:
+        limits = self.model.estimator.config.limits
+        return Curves(self.buckets, self.model.index, limits) if have_scores(self.buckets) else None
+
+    @cached_property
+    def span(self) -> tuple[int, int] | None:
+        """The times of the model's first and last events in the window; None if they have none."""
+        dated = [time for each in self.buckets for time in (each.first, each.last) if time]
+        return (min(dated), max(dated)) if dated else None
+
+    @cached_property
+    def _estimate_of(self) -> Callable[[Segment], Estimated | None]:
+        return self.model.estimator.over(*self._estimated) if self._estimated else lambda _: None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Everything that is shown or sent, as it stood between two batches.
+
+    It is never changed, so any thread may read it for as long as it likes. Making one is cheap: it
+    shares the aggregates with the pipeline, and figures are worked out by whoever asks for them.
+    Views take their figures from `ModelSnapshot.figures`, and so agree with each other.
+    """
+
+    config: Config
+    models: Mapping[str, ModelSnapshot]  # in order of name
+    join: JoinState | None  # where ids are matched
+    exceeded: Mapping[str, int]  # by limit, how often a name found no room
+    firing: tuple[Alert, ...]
+    resolved: tuple[Alert, ...]  # oldest first
+    backlog: bool  # whether one is being read, so that the alerts stand as they did before it
+
+    @cached_property
+    def incidents(self) -> list[Incident]:
+        """Open and ended, oldest first."""
+        return incidents((*self.firing, *self.resolved))
+
+    @cached_property
+    def open_incidents(self) -> list[Incident]:
+        ids = {alert.incident for alert in self.firing}
+        return incidents((*self.firing, *(a for a in self.resolved if a.incident in ids)))
+
+    def floor(self, model: str) -> Floor | None:
+        return FLOOR.of(self.config.model(model).alerts)

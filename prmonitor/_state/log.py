@@ -1,0 +1,67 @@
+"""The entries of the write-ahead log: what a request changes, saved before it takes effect."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from prmonitor._events.batch import Batch, Segment
+from prmonitor._events.columns import Column, Encoded
+from prmonitor._state.codec import decode, encode, typed
+
+
+class Posted(NamedTuple):
+    batch: Batch
+    rejected: dict[str, int]  # how many of the request's other messages, by reason
+    at: int
+
+
+class Command(Struct, frozen=True):
+    """Any other change that a request makes. `arguments` are plain values."""
+
+    command: str
+    arguments: Any
+    at: int
+
+
+class _Post(Struct):
+    segments: list[Segment]
+    classes: list[str]
+    columns: dict[str, Any]
+    carried: dict[str, Any]  # the extra columns: an array of numbers, or values and their codes
+    rejected: dict[str, int]
+    at: int
+    bases: dict[str, int] = {}  # such a column is stored as what it has over this, in few bytes
+
+
+def encode_entry(entry: Posted | Command) -> bytes:
+    if isinstance(entry, Command):
+        return encode(entry)
+    batch, rejected, at = entry
+    columns, bases = batch.columns(), {}
+    for name, column in columns.items() if len(batch) > 100 else ():
+        if column.dtype == np.int64:
+            bases[name] = base = int(column.min())
+            columns[name] = (column - base).astype(np.min_scalar_type(int(column.max()) - base))
+    return encode(
+        _Post(batch.segments, batch.classes, columns, {**batch.extra}, rejected, at, bases)
+    )
+
+
+def decode_entry(value: bytes) -> Posted | Command:
+    stored = decode(value)
+    if "command" in stored:
+        return typed(stored, Command)
+    post = typed(stored, _Post)
+    for name, base in post.bases.items():
+        post.columns[name] = post.columns[name].astype(np.int64) + base
+    extra = {name: _column(column) for name, column in post.carried.items()}
+    batch = Batch(post.segments, post.classes, **post.columns, extra=extra)
+    return Posted(batch, post.rejected, post.at)
+
+
+def _column(stored: Any) -> Column:
+    if isinstance(stored, np.ndarray):
+        return stored
+    values, codes = stored
+    return Encoded([tuple(each) if type(each) is list else each for each in values], codes)

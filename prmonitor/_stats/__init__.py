@@ -1,0 +1,1 @@
+"""Pure mathematics on arrays. Each file holds one method."""
