@@ -17,7 +17,7 @@ from prmonitor._measures.estimate import estimate
 from prmonitor._measures.strata import Sample
 from prmonitor._offline.replay import EVERYTHING, backtest, totals
 from prmonitor._settings import parse_config
-from prmonitor._sources.files.content import Options
+from prmonitor._sources.files.content import ReadOptions
 from prmonitor._sources.files.inputs import Inputs
 from prmonitor._views.report import models_report
 from tests.support.programs import CACHE, ROOT
@@ -49,7 +49,7 @@ def main():
 
 def read(name):
     with Inputs(
-        [str(DATA / name)], parse_config(SCORED), Options(), timed="cards" in name
+        [str(DATA / name)], parse_config(SCORED), ReadOptions(), timed="cards" in name
     ) as inputs:
         return concatenate(list(inputs.batches()))
 

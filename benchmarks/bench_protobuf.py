@@ -9,8 +9,8 @@ from benchmarks.bench_mapping import NAMES, SIZE, plain
 from benchmarks.harness import cpu_seconds, show
 from prmonitor._config.events import Protobuf
 from prmonitor._config.schema import Limits
-from prmonitor._decode.formats.descriptors import named_reader
 from prmonitor._decode.messages import Messages
+from prmonitor._decode.protobuf import named_reader
 from tests.decode.fake_registry import FakeRegistry
 from tests.decode.protos import Compiled, Producer, topic_decoder
 from tests.decode.reading import decoder

@@ -7,7 +7,7 @@ from prmonitor._errors import InputError
 
 if TYPE_CHECKING:
     from prmonitor._api import ClassReport, Report, report
-    from prmonitor._client.client import Client
+    from prmonitor._client import Client
     from prmonitor._notebook import Result, backtest, evaluate
 
 __all__ = [
@@ -20,9 +20,7 @@ __all__ = [
     "evaluate",
     "report",
 ]
-_MODULES = {"Client": "._client.client"} | dict.fromkeys(
-    ("Result", "backtest", "evaluate"), "._notebook"
-)
+_MODULES = {"Client": "._client"} | dict.fromkeys(("Result", "backtest", "evaluate"), "._notebook")
 
 
 def __getattr__(name: str) -> Any:

@@ -61,7 +61,7 @@ def report(
     """
     from prmonitor._offline.replay import totals
     from prmonitor._offline.report import totals_report
-    from prmonitor._sources.arrays import read_arrays
+    from prmonitor._sources.files.frames import read_arrays
     from prmonitor._views.input_warnings import PYTHON, guarded, signs
 
     config, (batch, rejects) = read_arrays(truths, predictions, counts, classes)

@@ -22,13 +22,13 @@ from prmonitor._errors import InputError
 from prmonitor._offline.references import load_references
 from prmonitor._settings import load_config
 from prmonitor._sources.files.columns import find_columns
-from prmonitor._sources.files.content import Documents, Options
+from prmonitor._sources.files.content import Documents, ReadOptions
 from prmonitor._sources.files.events import read_events
-from prmonitor._sources.files.opening import blaming, display_name, open_content
-from prmonitor._sources.files.reading import Reading
-from prmonitor._sources.kafka.client import KafkaTrouble, connect
-from prmonitor._sources.kafka.settings import KAFKA, Kafka
-from prmonitor._sources.kafka.tail import last_messages
+from prmonitor._sources.files.inputs import blaming, display_name, open_content
+from prmonitor._sources.files.plan import ReadPlan
+from prmonitor._sources.kafka import KAFKA, Kafka
+from prmonitor._sources.kafka.client import KafkaTrouble
+from prmonitor._sources.kafka.source import connect, last_messages
 from prmonitor._views.input_warnings import CONFIG, class_signs, guarded
 from prmonitor._views.sample import Part, SampleTotals, explain, line, warning
 from prmonitor._views.terminal import show
@@ -73,18 +73,18 @@ def _with_one_topic(config: Config, name: str) -> Config:
 
 
 def _check_sample(config: Config, path: str) -> None:
-    reading = Reading.of(path, config, Options(), timed=False)
-    events = reading.events
+    plan = ReadPlan.of(path, config, ReadOptions(), timed=False)
+    events = plan.events
     mapping = f"the topic {events.name}" if isinstance(events, Topic) else "`events`"
     _heading(f"{display_name(path)}, mapped as {mapping}:")
     with blaming(path):
         totals = SampleTotals()
-        show(explain(_file_parts(path, reading), events, totals), sys.stdout)
+        show(explain(_file_parts(path, plan), events, totals), sys.stdout)
         if not totals.events:
             texts = " ".join([*events.fields.values(), events.root or "", events.where or ""])
             hint = "; a file has no keys or headers" * bool(re.search(r"(key|header)\(", texts))
             raise InputError(f"no message became an event{hint}")
-        _guard(config, totals, reading.taken.seen)
+        _guard(config, totals, plan.taken.seen)
 
 
 def _guard(config: Config, totals: SampleTotals, seen: Counter[str]) -> None:
@@ -96,19 +96,19 @@ def _guard(config: Config, totals: SampleTotals, seen: Counter[str]) -> None:
         _warn(message)
 
 
-def _file_parts(path: str, reading: Reading) -> Iterator[Part]:
-    config = reading.config
-    with open_content(path, reading.options, reading.chosen, config.limits) as (content, _):
+def _file_parts(path: str, plan: ReadPlan) -> Iterator[Part]:
+    config = plan.config
+    with open_content(path, plan.options, plan.chosen, config.limits) as (content, _):
         if isinstance(content, Documents):
             # Exactly as `run` would, which unlike `report` does not look for the usual names.
-            decoder = Decoder(config, reading.events)
+            decoder = Decoder(config, plan.events)
             for bodies, lines in content.chunks:
                 yield Part(content.unit, lines, *decoder.decode(Messages(bodies), wall_time()))
-            reading.taken.seen += decoder.seen
+            plan.taken.seen += decoder.seen
             return
-        timed = bool(find_columns(content.names, ["timestamp"], reading.chosen))
+        timed = bool(find_columns(content.names, ["timestamp"], plan.chosen))
         for batch, rejects in read_events(
-            content, Reading.of(path, config, Options(), timed=timed, taken=reading.taken)
+            content, ReadPlan.of(path, config, ReadOptions(), timed=timed, taken=plan.taken)
         ):
             lines = np.union1d(batch.origin, np.array([r.origin for r in rejects], np.int64))
             batch = dataclasses.replace(batch, origin=lines.searchsorted(batch.origin))

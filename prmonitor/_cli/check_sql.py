@@ -8,8 +8,8 @@ from rich.text import Text
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
-from prmonitor._sources.sql.position import SqlTrouble, Unsuitable, step_back
-from prmonitor._sources.sql.reader import SqlSource
+from prmonitor._sources.sql.cursor import SqlTrouble, Unsuitable, step_back
+from prmonitor._sources.sql.source import SqlSource
 from prmonitor._views.sample import Part, SampleTotals, explain, line, warning
 from prmonitor._views.terminal import show
 

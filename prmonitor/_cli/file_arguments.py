@@ -17,7 +17,7 @@ from prmonitor._core.monitor import Snapshot
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, PLAIN_FIELDS, flags
 from prmonitor._settings import load_config
-from prmonitor._sources.files.content import Options
+from prmonitor._sources.files.content import ReadOptions
 from prmonitor._sources.files.inputs import FOR_EVER, Inputs
 from prmonitor._views.input_warnings import FLAGS, guarded, signs
 from prmonitor._views.report import Json
@@ -118,7 +118,7 @@ def open_inputs(arguments: Namespace, *, timed: bool) -> Iterator[Inputs]:
     columns = {field: name for field in flags() if (name := getattr(arguments, field)) is not None}
     if arguments.threshold is not None and arguments.score:
         columns.setdefault("prediction", arguments.score)
-    options = Options(
+    options = ReadOptions(
         columns,
         tuple(arguments.group_by or ()),
         tuple(arguments.attribute or ()),

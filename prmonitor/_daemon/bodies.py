@@ -9,8 +9,8 @@ from contextlib import suppress
 import msgspec
 import numpy as np
 
-from prmonitor._decode.lines import Lines
-from prmonitor._sources.pieces import PIECE
+from prmonitor._decode.decoder import PIECE
+from prmonitor._decode.messages import Lines
 
 HEAD = 2**16
 _EVENT = re.compile(rb'^(\xef\xbb\xbf)?[ \t]*(\{\s*("|\}|$)|\[|"\{)', re.MULTILINE)

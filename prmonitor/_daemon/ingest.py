@@ -16,8 +16,8 @@ from prmonitor._daemon.bodies import HEAD, plainly_not_events
 from prmonitor._daemon.engine import Engine, NotDurable
 from prmonitor._daemon.posts import Group, Post
 from prmonitor._daemon.running import Running
+from prmonitor._decode.decoder import PIECE
 from prmonitor._decode.messages import Unavailable
-from prmonitor._sources.pieces import PIECE
 
 _READ_WITHIN = 60  # seconds
 _QUEUE_BYTES = 96 * 2**20

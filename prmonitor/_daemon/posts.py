@@ -13,10 +13,9 @@ import numpy as np
 from prmonitor._daemon.bodies import Bodies, split_in_pieces
 from prmonitor._daemon.rejects import KEPT, shortened
 from prmonitor._decode.build import Decoded
-from prmonitor._decode.decoder import Decoder
+from prmonitor._decode.decoder import Decoder, cuts_by_size, decode_in_pieces
 from prmonitor._decode.messages import Messages
 from prmonitor._events.batch import Reject
-from prmonitor._sources.pieces import cuts_by_size, decode_in_pieces
 from prmonitor._state.daemon_records import Posted, decode_entry, encode_entry
 
 _ERRORS_SHOWN = 20

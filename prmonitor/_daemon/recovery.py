@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from prmonitor._core.accepting import accept
 from prmonitor._core.monitor import Monitor
+from prmonitor._decode.decoder import dead_letter
 from prmonitor._events.batch import NO_CLASS, Batch, Reject
 from prmonitor._events.columns import Encoded, Ints, values_of
 from prmonitor._events.time import rfc3339
-from prmonitor._sources.pieces import set_aside
 from prmonitor._state.daemon_records import Command
 
 # By their stored names. Each takes its arguments and its time, and is run again after a crash.
@@ -80,7 +80,7 @@ def sift(
             for rows in (slice(half, None), slice(half)):
                 waiting.append([first._replace(batch=first.batch.take(rows))])
         else:
-            faults.append((first, [set_aside(at, error, text) for at, text in _texts(first)]))
+            faults.append((first, [dead_letter(at, error, text) for at, text in _texts(first)]))
     return kept, faults
 
 

@@ -1,6 +1,8 @@
 """Confluent's framing: a schema's id, before the Avro, Protobuf or JSON, or in a Kafka header."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
@@ -8,17 +10,19 @@ from uuid import UUID
 
 import msgspec
 
-from prmonitor._config.events import Registry
+from prmonitor._config.events import Protobuf, Registry
 from prmonitor._config.schema import Limits
-from prmonitor._decode.formats.json import parse_json, too_large
+from prmonitor._decode.json import parse_json, too_large
 from prmonitor._decode.messages import Headers, Messages, Parsed, Refused
-from prmonitor._decode.unframed import NO_PROTOBUF, has_protobuf
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Reject
 
 _ID, _GUID = 5, 17  # bytes, with the first, which is 0 before an id and 1 before a GUID
 _HEADERS = {"value": "__value_schema_id", "key": "__key_schema_id"}
 _NO_AVRO = 'Avro needs its extra; in a clone of prmonitor, run: pip install ".[avro]"'
+NO_PROTOBUF = 'Protobuf needs its extra; in a clone of prmonitor, run: pip install ".[protobuf]"'
+_LIKE_JSON = re.compile(rb"(\xef\xbb\xbf)?[ \t\r\n]*[{[]")
+_UNBUILT = msgspec.json.Decoder(msgspec.Raw)
 _Reader = Callable[[bytes], bytes | Parsed]
 _Missing = dict[tuple[str, bytes], Refused]  # schemas to ask for again with the next batch
 
@@ -106,7 +110,7 @@ class Framing:
         if schema.schema_type == "PROTOBUF":
             if not has_protobuf():
                 raise Refused("malformed", NO_PROTOBUF)
-            from prmonitor._decode.formats.descriptors import registered_reader
+            from prmonitor._decode.protobuf import registered_reader
 
             read = registered_reader(*arguments, self._never_zero)
             indexes = name[_GUID if name[0] else _ID :]  # in a header, they follow the id there
@@ -116,7 +120,7 @@ class Framing:
             raise Refused("malformed", detail)
         if not find_spec("fastavro"):
             raise Refused("malformed", _NO_AVRO)
-        from prmonitor._decode.formats.avro import avro_reader
+        from prmonitor._decode.avro import avro_reader
 
         return avro_reader(*arguments)
 
@@ -140,3 +144,46 @@ def with_framing_hint(rejects: list[Reject], messages: Messages) -> list[Reject]
 
 def _in_header(headers: Headers | None, side: str) -> bytes | None:
     return dict(headers).get(_HEADERS[side]) if headers else None
+
+
+def has_protobuf() -> bool:
+    return bool(find_spec("google") and find_spec("google.protobuf"))
+
+
+class Unframed:
+    def __init__(self, settings: Protobuf, limits: Limits, never_zero: Collection[str]) -> None:
+        self._limits = limits
+        self._read: Callable[[bytes], Parsed] | None = None
+        if has_protobuf():
+            from prmonitor._decode.protobuf import named_reader
+
+            self._read = named_reader(settings, limits, never_zero).read
+        elif settings.descriptor_set:  # a preset's topic may hold nothing but JSON
+            raise InputError(NO_PROTOBUF)
+
+    def parse(self, messages: Messages) -> tuple[Messages, list[Reject]]:
+        values, rejects = list(messages.values), []
+        for index, body in enumerate(values):
+            if type(body) is not bytes or (_LIKE_JSON.match(body) and self._is_json(body)):
+                continue
+            try:
+                if len(body) > self._limits.message_bytes:
+                    raise Refused(*too_large(body, self._limits))
+                if body[:1] == b"\0":
+                    raise Refused("malformed", "if this is Confluent's framing, set `registry`")
+                if not self._read:
+                    raise Refused("malformed", f"not JSON, and {NO_PROTOBUF}")
+                values[index] = self._read(body)
+            except Refused as refusal:
+                values[index] = None
+                rejects.append(Reject(index, *refusal.args))
+        return replace(messages, values=values), rejects
+
+    def _is_json(self, body: bytes) -> bool:
+        """A newline and a brace also begin a Protobuf message whose first text is 123 bytes."""
+        if not body[:1].isspace() or len(body) > self._limits.message_bytes:
+            return True
+        with suppress(Refused):
+            parse_json(body, _UNBUILT)
+            return True
+        return False

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from prmonitor._config.schema import Limits
-from prmonitor._decode.formats.json import too_many_events
-from prmonitor._decode.messages import Table
+from prmonitor._decode.json import too_many_events
+from prmonitor._decode.messages import RawFields
 from prmonitor._decode.names import not_a_name
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Encoded, Ints, values_of
@@ -20,7 +20,7 @@ def has_lists(column: list[Any] | Encoded) -> bool:
     return list in set(map(type, column.values if isinstance(column, Encoded) else column))
 
 
-def split_lists(table: Table, limits: Limits, seen: Counter[str]) -> Table:
+def split_lists(table: RawFields, limits: Limits, seen: Counter[str]) -> RawFields:
     """Lists advance together and single values repeat. A shared id gets `#index` appended."""
     longest_id = limits.name_length
     columns = {name: values_of(column) for name, column in table.columns.items()}
@@ -74,7 +74,7 @@ def split_lists(table: Table, limits: Limits, seen: Counter[str]) -> Table:
             pairs = zip(values, places.tolist(), strict=True)
             values = [v[place] if place >= 0 and type(v) is list else v for v, place in pairs]
         split[name] = values
-    return Table(split, table.origin[rows], table.rejects + rejects, was_split=True)
+    return RawFields(split, table.origin[rows], table.rejects + rejects, was_split=True)
 
 
 def numbered(shared: Any, place: int, longest: int) -> Any:

@@ -1,25 +1,184 @@
 """Fields drawn from whole messages by expressions: the general way, beside `paths`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from datetime import datetime
+from itertools import repeat
+from typing import Any, Literal
 
+import msgspec
 import numpy as np
 from jmespath.exceptions import JMESPathTypeError
 from msgspec.structs import replace
 
-from prmonitor._config.expressions import Expression
+from prmonitor._config.expressions import Expression, Route
 from prmonitor._config.schema import Limits
-from prmonitor._decode.evaluate import compile_tree, compile_trees, is_true
-from prmonitor._decode.formats.json import ANY_JSON, parse_bodies, too_many_events
-from prmonitor._decode.functions import Record
+from prmonitor._decode.expressions import MessageContext, compile_tree, compile_trees, is_true
+from prmonitor._decode.json import ANY_JSON, parse_bodies, too_many_events
 from prmonitor._decode.lists import numbered
-from prmonitor._decode.messages import Messages, Refused, Table
+from prmonitor._decode.messages import Messages, Parsed, RawFields, Refused
 from prmonitor._events.batch import Reject
+from prmonitor._events.columns import Encoded, Ints
 
+_NOT_AN_OBJECT: Any = str | int | float | bool | list[Any] | None
+_MOST_NAMES = 5000
+_WORTH_LEARNING = 500  # messages
+_NOT_TEXT: Any = int | float | bool | list[Any] | dict[str, Any] | None
 _AT_ONCE = 200  # whole messages are bulky: a few at a time stay in the processor's cache
 _FAULTS = (Refused, ValueError, TypeError, ArithmeticError, RecursionError)
 _Row = list[Any] | Exception | None  # an event's fields, why it has none, or None if filtered out
+
+
+def is_plain(field: Expression) -> bool:
+    """Whether it is a path or a single constant."""
+    constant = field.tree["type"] == "literal" and not isinstance(field.tree["value"], list | dict)
+    return constant or bool(field.routes)
+
+
+class PathMapper:
+    def __init__(self, fields: Mapping[str, Expression], limits: Limits, *, rfc3339: bool) -> None:
+        self._routes = {name: field.routes for name, field in fields.items() if field.routes}
+        self._constants = {
+            n: field.tree["value"] for n, field in fields.items() if not field.routes
+        }
+        routes = [route for own in self._routes.values() for route in own]
+        self._ends = dict.fromkeys(routes)  # msgspec is quickest with keys in the usual order
+        keys = sorted({key for route in routes for key in route})
+        self._attributes = {key: f"f{index}" for index, key in enumerate(keys)}
+        self._getters = {key: _column_getter(name) for key, name in self._attributes.items()}
+        self._limits = limits
+        self._decoder = self._decoder_for({})
+        self._objects = list[self._struct((), {})]  # type: ignore[misc]
+        alone = {
+            name: own[0]
+            for name, own in self._routes.items()
+            if sum(route[: len(own[0])] == own[0] for route in routes) == 1
+        }
+        # A time parsed on the way saves making its text. Any other spelling is decoded again.
+        stamp = alone.pop("timestamp", None)
+        self._typed = {stamp: datetime | int | float | None} if stamp and rfc3339 else {}
+        self._first_try = self._decoder_for(self._typed)
+        self._vocabulary = Vocabulary(route for name, route in alone.items() if name != "id")
+
+    def extract(self, messages: Messages) -> RawFields:
+        rows, origin, rejects = parse_bodies(
+            messages.values, self._decoder, self._limits, self._first_try, self._vocabulary.miss
+        )
+        try:
+            columns = self._columns(rows)
+        except AttributeError:
+            rows, origin = _flatten(rows, origin, rejects, self._limits)
+            columns = self._columns(rows)
+        if self._vocabulary.learn(len(rows), lambda route: self._follow(route, rows)):
+            self._first_try = self._decoder_for(self._typed | self._vocabulary.types())
+        return RawFields(columns, origin, rejects)
+
+    def from_objects(self, messages: Messages) -> RawFields | None:
+        """For Avro and Protobuf, if every message is one object. The general way is far slower."""
+        bodies = messages.values
+        objects = [b.value for b in bodies if type(b) is Parsed and type(b.value) is dict]
+        if len(objects) == len(bodies):
+            origin = np.arange(len(bodies))
+        elif len(origin := np.flatnonzero([b is not None for b in bodies])) != len(objects):
+            return None
+        return RawFields(self._columns(msgspec.convert(objects, self._objects)), origin)
+
+    def _columns(self, rows: list[Any]) -> dict[str, list[Any] | Encoded]:
+        columns: dict[str, list[Any] | Encoded] = {}
+        for name, (route, *others) in self._routes.items():
+            column = self._follow(route, rows)
+            for other in others:
+                if not all(column):
+                    pairs = zip(column, self._follow(other, rows), strict=True)
+                    column = [second if first is None else first for first, second in pairs]
+            columns[name] = column
+        for name, value in self._constants.items():
+            columns[name] = Encoded([value], np.zeros(len(rows), np.int64))
+        return columns
+
+    def _follow(self, route: Route, rows: list[Any]) -> list[Any]:
+        column = self._getters[route[0]](rows)
+        is_dict = False  # an object on the way that is itself a field is no struct
+        for depth, key in enumerate(route[1:], 1):
+            is_dict = is_dict or route[:depth] in self._ends
+            if is_dict:
+                column = [value.get(key) if type(value) is dict else None for value in column]
+                continue
+            try:
+                column = self._getters[key](column)
+            except AttributeError:
+                column = list(map(getattr, column, repeat(self._attributes[key]), repeat(None)))
+        return column
+
+    def _decoder_for(self, types: Mapping[Route, Any]) -> "msgspec.json.Decoder[Any]":
+        event = self._struct((), types)
+        return msgspec.json.Decoder(event | list[event | _NOT_AN_OBJECT])  # type: ignore[valid-type]
+
+    def _struct(self, above: Route, types: Mapping[Route, Any]) -> Any:
+        depth = len(above)
+        fields = []
+        for key in dict.fromkeys(end[depth] for end in self._ends if end[:depth] == above):
+            route = (*above, key)
+            kind = types.get(route, Any)
+            if route not in self._ends:
+                kind = self._struct(route, types) | _NOT_AN_OBJECT
+            fields.append((self._attributes[key], kind, msgspec.field(default=None, name=key)))
+        return msgspec.defstruct("Message", fields, gc=False)
+
+
+def _column_getter(attribute: str) -> Callable[[list[Any]], list[Any]]:
+    """With `attrgetter`, counting takes 18% longer. The name is ours, never the user's."""
+    return eval(f"lambda rows: [row.{attribute} for row in rows]")  # type: ignore[no-any-return]
+
+
+def _flatten(
+    documents: Sequence[Any], origin: Ints, rejects: list[Reject], limits: Limits
+) -> tuple[list[Any], Ints]:
+    """A message that is an array is that many events."""
+    rows, indexes = [], []
+    for index, document in zip(origin.tolist(), documents, strict=True):
+        items = document if type(document) is list else [document]
+        if len(items) > limits.message_events:
+            rejects.append(Reject(index, *too_many_events(len(items), limits)))
+            continue
+        events = [item for item in items if isinstance(item, msgspec.Struct)]
+        if strays := len(items) - len(events):
+            detail = f"{strays:,} of the array's {len(items):,} items are not objects"
+            rejects.append(Reject(index, "malformed", detail))
+        rows += events
+        indexes += [index] * len(events)
+    return rows, np.array(indexes, np.int64)
+
+
+class Vocabulary:
+    def __init__(self, routes: Iterable[Route]) -> None:
+        self._names: dict[Route, set[str]] = {route: set() for route in routes}
+        self._learned = False
+        self._missed = False  # in this batch
+        self._misses = 0
+
+    def miss(self) -> None:
+        self._missed = True
+        self._misses += 1
+
+    def learn(self, messages: int, column_of: Callable[[Route], list[Any]]) -> bool:
+        """Learns once misses have cost as much as a new decoder will, and says whether it did."""
+        if self._missed:  # even one miss sends the whole batch's times the slow way
+            self._missed, self._misses = False, self._misses + messages // 5
+        known = sum(map(len, self._names.values()))
+        if (self._misses if self._learned else messages) < max(_WORTH_LEARNING, known):
+            return False
+        self._learned, self._misses = True, 0
+        for route, names in list(self._names.items()):
+            names.update(filter(str.__instancecheck__, column_of(route)))
+            if len(names) > _MOST_NAMES:
+                del self._names[route]
+        return known != sum(map(len, self._names.values()))
+
+    def types(self) -> dict[Route, Any]:
+        literal: Any = Literal
+        known = self._names.items()
+        return {route: literal[tuple(sorted(names))] | _NOT_TEXT for route, names in known if names}
 
 
 class _Unread(dict[str, Any]):
@@ -29,7 +188,7 @@ class _Unread(dict[str, Any]):
         raise ValueError
 
 
-class Expressions:
+class ExpressionMapper:
     def __init__(
         self,
         fields: Mapping[str, Expression],
@@ -45,7 +204,7 @@ class Expressions:
         self._calls = {name for e in (*fields.values(), root, where) if e for name in e.calls}
         self._limits = limits
 
-    def extract(self, messages: Messages) -> Table:
+    def extract(self, messages: Messages) -> RawFields:
         keys, headers = self._keys_and_headers(messages)
         columns: list[list[Any]] = [[] for _ in self._names]
         origin, rejects = [], []
@@ -55,7 +214,9 @@ class Expressions:
             rejects += [fault._replace(origin=start + fault.origin) for fault in faults]
             rows = []
             for index, document in zip((start + indexes).tolist(), documents, strict=True):
-                record = Record(document, keys[index], dict(headers[index] or ()), self._limits)
+                record = MessageContext(
+                    document, keys[index], dict(headers[index] or ()), self._limits
+                )
                 for row in self._rows(record):
                     if type(row) is list:
                         rows.append(row)
@@ -65,7 +226,7 @@ class Expressions:
             for column, values in zip(columns, zip(*rows, strict=True), strict=False):
                 column += values
         named: dict[str, Any] = dict(zip(self._names, columns, strict=True))
-        return Table(named, np.array(origin, np.int64), rejects)
+        return RawFields(named, np.array(origin, np.int64), rejects)
 
     def wanted(self, rejects: list[Reject], messages: Messages) -> list[Reject]:
         """Without the messages that `where` leaves out by their key or headers alone."""
@@ -74,7 +235,7 @@ class Expressions:
         keys, headers = self._keys_and_headers(messages)
         unread, unwanted = _Unread(body=None), set()
         for index in {reject.origin for reject in rejects}:
-            record = Record(unread, keys[index], dict(headers[index] or ()))
+            record = MessageContext(unread, keys[index], dict(headers[index] or ()))
             with suppress(*_FAULTS):
                 if not is_true(self._where(unread, record)):
                     unwanted.add(index)
@@ -87,7 +248,7 @@ class Expressions:
             messages.headers() if messages.headers and "header" in self._calls else nothing,
         )
 
-    def _rows(self, record: Record) -> list[_Row]:
+    def _rows(self, record: MessageContext) -> list[_Row]:
         body = record.message
         if type(body) is not list or dict not in set(map(type, body)):
             return self._rows_of_object(record)
@@ -99,7 +260,7 @@ class Expressions:
                 return [Refused(*too_many_events(events, self._limits))]
         return self._numbered(rows, shared)
 
-    def _rows_of_object(self, record: Record, numbered_later: Any = None) -> list[_Row]:
+    def _rows_of_object(self, record: MessageContext, numbered_later: Any = None) -> list[_Row]:
         if not self._root:
             return [self._row(record.message, record)]
         try:
@@ -113,7 +274,7 @@ class Expressions:
         rows, shared = [self._row(item, record) for item in found], self._inherited_id(record)
         return rows if shared == numbered_later else self._numbered(rows, shared)
 
-    def _row(self, item: Any, record: Record) -> _Row:
+    def _row(self, item: Any, record: MessageContext) -> _Row:
         try:
             if self._where is None or is_true(self._where(item, record)):
                 return self._fields(item, record)
@@ -121,7 +282,7 @@ class Expressions:
             return fault.with_traceback(None)  # its frames would outweigh the event
         return None
 
-    def _inherited_id(self, record: Record) -> Any:
+    def _inherited_id(self, record: MessageContext) -> Any:
         """The id that an event with no fields would get, which its neighbours then share."""
         try:
             return self._id({}, record) if self._id else None

@@ -1,8 +1,10 @@
 """What the decoder is given, and the raw fields that it first draws from that."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
 
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Column, Encoded, Ints
@@ -33,7 +35,7 @@ class Messages:
 
 
 @dataclass
-class Table:
+class RawFields:
     """Unchecked values by field name. A field that no row has may be left out."""
 
     columns: dict[str, list[Any] | Encoded]
@@ -64,3 +66,34 @@ def map_or(
             results.append(rescue(len(results), error))
         else:
             return results
+
+
+class Lines(Sequence[bytes]):
+    """Each begins with `{` and ends with `}`, so no JSON value can run on into the next."""
+
+    def __init__(self, text: bytes, starts: Ints, stops: Ints) -> None:
+        self.text, self.sizes = text, stops - starts
+        self._starts, self._stops = starts, stops
+
+    @classmethod
+    def of(cls, text: bytes) -> Self | None:
+        """None unless every line has that form."""
+        codes = np.frombuffer(text, np.uint8)[: len(text) - text.endswith(b"\n")]
+        breaks = np.flatnonzero(codes == ord("\n"))
+        starts, stops = np.append(0, breaks + 1), np.append(breaks, len(codes))
+        if b"\r" in text or (stops == starts).any():
+            return None
+        braced = (codes[starts] == ord("{")) & (codes[stops - 1] == ord("}"))
+        return cls(text, starts, stops) if braced.all() else None
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.text.split(b"\n")[: len(self)])
+
+    def __getitem__(self, at: Any) -> Any:
+        if not isinstance(at, slice):
+            return self.text[self._starts[at] : self._stops[at]]
+        places = range(len(self))[at]
+        return self if places == range(len(self)) else [self[place] for place in places]

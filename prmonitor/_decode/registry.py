@@ -20,7 +20,7 @@ _TIMEOUT = 5  # seconds
 _NOT_FOUND = (40401, 40402, 40403)  # subject, version, schema
 
 
-class Reference(msgspec.Struct, frozen=True):
+class SchemaReference(msgspec.Struct, frozen=True):
     subject: str
     version: int
     name: str = ""  # as a Protobuf schema imports it
@@ -29,7 +29,7 @@ class Reference(msgspec.Struct, frozen=True):
 class Schema(msgspec.Struct, rename="camel"):
     schema: str
     schema_type: str | None = None  # left out for Avro
-    references: list[Reference] | None = None
+    references: list[SchemaReference] | None = None
     subject: str | None = None
 
 
@@ -60,7 +60,7 @@ class RegistryClient:
     def by_guid(self, guid: UUID) -> Schema:
         return self._get(f"schemas/guids/{guid}", f"schema {guid}")
 
-    def by_reference(self, reference: Reference) -> Schema:
+    def by_reference(self, reference: SchemaReference) -> Schema:
         subject, version = reference.subject, reference.version
         path = f"subjects/{quote(subject, safe='')}/versions/{version}?deleted=true"
         return self._get(path, f"version {version} of {subject}")
@@ -102,7 +102,7 @@ def _in_context(schema: Schema) -> Schema:
         schema.references = [
             each
             if each.subject.startswith(":.")
-            else Reference(context[0] + each.subject, each.version, each.name)
+            else SchemaReference(context[0] + each.subject, each.version, each.name)
             for each in schema.references or ()
         ]
     return schema

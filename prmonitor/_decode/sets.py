@@ -12,9 +12,9 @@ import numpy as np
 
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Limits
-from prmonitor._decode.formats.json import parse_inner, too_many_parts
+from prmonitor._decode.json import parse_inner, too_many_parts
 from prmonitor._decode.lists import has_lists, split_lists
-from prmonitor._decode.messages import Refused, Table
+from prmonitor._decode.messages import RawFields, Refused
 from prmonitor._decode.names import name_of, not_a_name, plain_names, renaming
 from prmonitor._decode.scores import final_names
 from prmonitor._events.class_sets import EMPTY_SET, SEPARATOR, SET_CLASSES, SET_SCORES, spelled
@@ -28,7 +28,7 @@ _GAPS = {"nan", "NaN", "None", "null"}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 
 
-def spell_sets(table: Table, events: Events, limits: Limits, seen: Counter[str]) -> Table:
+def spell_sets(table: RawFields, events: Events, limits: Limits, seen: Counter[str]) -> RawFields:
     """A list of lists is a batch. What cannot be read becomes a `Refused`."""
     columns = {name: column for name, column in table.columns.items() if name != "class_names"}
     batches = False
@@ -42,7 +42,7 @@ def spell_sets(table: Table, events: Events, limits: Limits, seen: Counter[str])
         else:
             columns[field] = list(map(speller.value, column))
         batches |= has_lists(columns[field])
-    table = Table(columns, table.origin, table.rejects)
+    table = RawFields(columns, table.origin, table.rejects)
     table = split_lists(table, limits, seen) if batches else table
     for field in table.columns.keys() & CLASS_FIELDS:
         _refuse_crowded(table, field, limits)
@@ -71,7 +71,7 @@ def _score_columns(
     return {SET_SCORES: Encoded(vectors, rows), SET_CLASSES: Encoded(final, codes[rows])}
 
 
-def _refuse_crowded(table: Table, field: str, limits: Limits) -> None:
+def _refuse_crowded(table: RawFields, field: str, limits: Limits) -> None:
     """Each class of a set will be a row, so one message may hold only so many."""
     column = table.columns[field]
     if len(table.origin) > 1 and (table.origin[1:] == table.origin[:-1]).any():

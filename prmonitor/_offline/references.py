@@ -18,7 +18,7 @@ from prmonitor._offline.replay import totals
 from prmonitor._views.input_warnings import CONFIG, FLAGS, guarded, signs
 
 if TYPE_CHECKING:
-    from prmonitor._sources.files.content import Options
+    from prmonitor._sources.files.content import ReadOptions
 
 _log = logging.getLogger(__name__)
 _KEPT_WHEN_PLAIN = (
@@ -34,7 +34,7 @@ _KEPT_WHEN_PLAIN = (
 
 
 def load_references(
-    config: Config, flags: "Options | None" = None, *, stopping: bool = True
+    config: Config, flags: "ReadOptions | None" = None, *, stopping: bool = True
 ) -> References:
     """The daemon is not `stopping` for a guard, and only logs it."""
     references, style = {}, FLAGS if flags else CONFIG
@@ -51,20 +51,20 @@ def load_references(
 
 
 def read_reference(
-    path: str, config: Config, flags: "Options | None" = None
+    path: str, config: Config, flags: "ReadOptions | None" = None
 ) -> tuple[list[Batch], Config]:
     """Its events, with any scores and weights that it has, and the config to count them by.
 
     A reference is as often a test set with plain columns as a dump of the mapped stream.
     """
-    from prmonitor._sources.files.content import Options
+    from prmonitor._sources.files.content import ReadOptions
     from prmonitor._sources.files.inputs import Inputs
 
-    flags = flags or Options()
+    flags = flags or ReadOptions()
     events = config.topics[0] if config.topics else config.events
     extra = [field.name for field in events.extra_fields()]
     extras = {*extra, *config.extras.attributes, *flags.columns} - {*CLASS_FIELDS}
-    common = Options(group_by=flags.group_by, encoding=flags.encoding, missing=flags.missing)
+    common = ReadOptions(group_by=flags.group_by, encoding=flags.encoding, missing=flags.missing)
     common = dataclasses.replace(common, optional=frozenset(extras))
     mapped = replace(without_rules(config), join=None, dedupe=None, unlabelled="reject")
     kept = {key: getattr(events, key) for key in _KEPT_WHEN_PLAIN}

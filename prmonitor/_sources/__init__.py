@@ -1,7 +1,7 @@
 """Where events come from. The daemon runs each of `SOURCES` that the config turns on."""
 
-from prmonitor._sources.kafka.reader import KafkaSource
+from prmonitor._sources.kafka.source import KafkaSource
 from prmonitor._sources.source import Source
-from prmonitor._sources.sql.reader import SqlSource
+from prmonitor._sources.sql.source import SqlSource
 
 SOURCES: list[type[Source]] = [KafkaSource, SqlSource]

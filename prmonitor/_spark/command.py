@@ -12,7 +12,7 @@ from prmonitor._config.units import Duration
 from prmonitor._errors import InputError
 from prmonitor._settings import load_config
 from prmonitor._spark.downstream import write_daemon_config
-from prmonitor._spark.options import Options, check, not_carried, warnings
+from prmonitor._spark.options import JobOptions, check, not_carried, warnings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -49,7 +49,7 @@ def _run(given: argparse.Namespace) -> int:
     job.log.setLevel(config.log.level.upper())
     for warning in warnings(config, given.lateness) + not_carried(config):
         job.log.warning("%s", warning)
-    options = Options(
+    options = JobOptions(
         *(given.output, given.checkpoint, given.every, given.once, given.max_records),
         lateness=given.lateness,
         kafka=dict(given.kafka_option),
@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--every",
         type=_duration,
-        default=Options.every,
+        default=JobOptions.every,
         metavar="SPAN",
         help="how often a micro-batch starts (default: 5s)",
     )
@@ -78,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--max-records",
         type=_positive,
-        default=Options.max_records,
+        default=JobOptions.max_records,
         metavar="N",
         help="the most in a micro-batch; with a join, from each topic (default: %(default)s)",
     )

@@ -2,7 +2,9 @@
 
 import logging
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
@@ -15,14 +17,14 @@ from pyspark.sql import functions as sql
 from pyspark.sql.streaming.listener import QueryProgressEvent, StreamingQueryListener
 from pyspark.sql.streaming.query import StreamingQuery
 
-from prmonitor._config.schema import Config, Http
+from prmonitor._config.schema import Config, Http, Join
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Reject
-from prmonitor._sources.kafka.settings import KAFKA, Kafka
-from prmonitor._spark.connector import client_options, source_options
-from prmonitor._spark.options import Options
-from prmonitor._spark.output import messages
-from prmonitor._spark.plan import partial_counts
+from prmonitor._events.time import SECOND
+from prmonitor._sources.kafka import KAFKA, Kafka
+from prmonitor._spark import tables
+from prmonitor._spark.downstream import messages
+from prmonitor._spark.options import JobOptions, client_options, source_options
 from prmonitor._spark.tables import CELL
 
 log = logging.getLogger("prmonitor")
@@ -40,11 +42,13 @@ _REQUIRED = {
     "spark.sql.redaction.options.regex": "(?i)url|sasl|ssl",
 }
 _MESSAGES_PER_TASK = 20_000
+_PAIR = ["segment", "predicted", "actual", "count", "time"]
+_PREDICTION_KEY, _LABEL_KEY = ["id", "scope"], ["id"]
 
 _Rejects = dict[tuple[str, str], tuple[int, str]]  # by topic and reason: how many, and an example
 
 
-def run(config: Config, kafka: Kafka, options: Options) -> int:
+def run(config: Config, kafka: Kafka, options: JobOptions) -> int:
     spark = session()
     try:
         start(spark, config, kafka, options).awaitTermination()
@@ -65,7 +69,7 @@ def session() -> SparkSession:
     return spark
 
 
-def start(spark: SparkSession, config: Config, kafka: Kafka, options: Options) -> StreamingQuery:
+def start(spark: SparkSession, config: Config, kafka: Kafka, options: JobOptions) -> StreamingQuery:
     source = source_options(config, kafka, options, time.time_ns() // 10**6)
     sink = client_options(kafka, options.kafka) | {"topic": options.output}
     rejected = spark.sparkContext.accumulator(_Rejects(), _AddRejects())
@@ -129,3 +133,74 @@ class _LateRows(StreamingQueryListener):
 
     def onQueryTerminated(self, event: Any) -> None:
         pass
+
+
+def partial_counts(
+    spark: SparkSession,
+    config: Config,
+    source: dict[str, str],
+    lateness: int | None,
+    reject: Callable[[str, list[Reject]], None],
+) -> DataFrame:
+    # Sorted, because a checkpoint knows its sources only by their order.
+    topics = sorted(topic.name for topic in config.topics)
+    decode, tally = partial(tables.decode, config, reject), partial(tables.tally, config)
+
+    def records(*names: str) -> DataFrame:
+        stream = spark.readStream.format("kafka").options(subscribe=",".join(names), **source)
+        return stream.load().select(
+            *("key", "value", "topic", "partition", "offset"),
+            # Spark's Arrow writer takes quadratic time over a run of null lists.
+            sql.coalesce("headers", sql.array()).alias("headers"),
+            sql.unix_millis("timestamp").alias("recorded"),
+            # The micro-batch's time, which the checkpoint keeps: a replay sees the same future.
+            sql.unix_millis(sql.current_timestamp()).alias("now"),
+        )
+
+    if config.join:
+        streams = [records(topic).mapInArrow(decode, tables.EVENTS) for topic in topics]
+        pairs = _joined(streams, config.join, config.join.wait if lateness is None else lateness)
+    elif config.dedupe:
+        # On the micro-batches' clock, so that no event is ever too old to count.
+        events = records(*topics).mapInArrow(decode, tables.EVENTS)
+        events = events.withColumn("at", sql.timestamp_millis("now"))
+        events = events.withWatermark("at", f"{config.dedupe.within + SECOND} milliseconds")
+        pairs = _first(events.repartition("id"), _PREDICTION_KEY, "predicted", _PAIR)
+    else:
+        return records(*topics).mapInArrow(lambda chunks: tally(decode(chunks)), tables.COUNTS)
+    return pairs.select(*_PAIR).mapInArrow(tally, tables.COUNTS)
+
+
+def _joined(streams: list[DataFrame], join: Join, lateness: int) -> DataFrame:
+    """Each topic has a watermark, and Spark goes by the slowest, so none can outrun another."""
+    wait = -(-join.wait // SECOND)  # in whole seconds, as the daemon counts it
+    second = sql.date_trunc("second", sql.timestamp_millis("time"))
+    marked = [
+        stream.withColumn("at", second).withWatermark("at", f"{lateness + SECOND} milliseconds")
+        for stream in streams
+    ]
+    # Spark remembers an id for the delay in this entry. Half a pair can find its other half from
+    # one wait before it to one wait after, and a repeat must be known for all of that time.
+    remember = {"spark.watermarkDelayMs": (2 * wait + 1) * SECOND}
+    events = reduce(DataFrame.union, marked).repartition("id").withMetadata("at", remember)
+    predictions = _first(
+        events, _PREDICTION_KEY, "predicted", ["segment", "predicted", "count", "time"]
+    )
+    labels = _first(events, _LABEL_KEY, "actual", ["actual", "time"])
+    span = f"interval {wait} seconds"
+    pairs = predictions.alias("p").join(
+        labels.alias("l"),
+        sql.expr(f"p.id = l.id and l.at >= p.at - {span} and l.at <= p.at + {span}"),
+        "inner" if join.default_label is None else "left_outer",
+    )
+    time = sql.col("p.time")
+    if join.place_at == "label":
+        time = sql.coalesce("l.time", sql.unix_millis("p.at") + wait * SECOND)
+    actual = sql.coalesce("actual", sql.lit(join.default_label))
+    return pairs.select("segment", "predicted", actual.alias("actual"), "count", time.alias("time"))
+
+
+def _first(events: DataFrame, key: list[str], having: str, columns: list[str]) -> DataFrame:
+    """The first event under each key: within its micro-batch, and then across them."""
+    firsts = events.mapInArrow(partial(tables.firsts, key, having), events.schema)
+    return firsts.select(*key, "at", *columns).dropDuplicatesWithinWatermark(key)

@@ -1,6 +1,7 @@
 """What the job is told by its flags, and which configs it can honour."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from prmonitor._config.events import label_name
 from prmonitor._config.schema import Config, Join
@@ -8,12 +9,13 @@ from prmonitor._config.units import Duration
 from prmonitor._errors import InputError
 from prmonitor._events.fields import PLAIN_FIELDS
 from prmonitor._events.time import SECOND
-from prmonitor._sources.kafka.settings import KAFKA, Kafka
-from prmonitor._sources.sql.settings import SQL
+from prmonitor._sources.kafka import KAFKA, Kafka
+from prmonitor._sources.kafka.source import first_time
+from prmonitor._sources.sql import SQL
 
 
 @dataclass(frozen=True)
-class Options:
+class JobOptions:
     output: str
     checkpoint: str
     every: int = 5 * SECOND
@@ -112,3 +114,56 @@ def warnings(config: Config, lateness: int | None) -> list[str]:
 
 def group_labels(kafka: Kafka) -> list[str]:
     return sorted({label_name(name) for topic in kafka.topics for name in topic.group_by})
+
+
+def client_options(kafka: Kafka, extra: dict[str, str]) -> dict[str, str]:
+    options = {
+        "bootstrap.servers": ",".join(kafka.brokers),
+        "security.protocol": kafka.security_protocol,
+    }
+    if sasl := kafka.sasl:
+        module = "plain.Plain" if sasl.mechanism == "PLAIN" else "scram.Scram"
+        options["sasl.mechanism"] = sasl.mechanism
+        options["sasl.jaas.config"] = (
+            f"org.apache.kafka.common.security.{module}LoginModule required "
+            f"username={_quoted(sasl.username)} password={_quoted(sasl.password)};"
+        )
+    # The files' text travels with the job, so that only the driver needs to have them.
+    if kafka.tls and kafka.tls.ca_file:
+        options["ssl.truststore.type"] = "PEM"
+        options["ssl.truststore.certificates"] = _pem(kafka.tls.ca_file)
+    if kafka.tls and kafka.tls.cert_file:
+        options["ssl.keystore.type"] = "PEM"
+        options["ssl.keystore.certificate.chain"] = _pem(kafka.tls.cert_file)
+        options["ssl.keystore.key"] = _pem(kafka.tls.key_file or kafka.tls.cert_file)
+    return {f"kafka.{name}": value for name, value in (options | extra).items()}
+
+
+def source_options(config: Config, kafka: Kafka, options: JobOptions, now: int) -> dict[str, str]:
+    """Where to start matters only to a new checkpoint."""
+    start: dict[str, str] = {"startingOffsets": kafka.start}
+    if kafka.start == "window":
+        since = str(first_time(config, now))
+        start = {"startingTimestamp": since, "startingOffsetsByTimestampStrategy": "latest"}
+    return {
+        **start,
+        "groupIdPrefix": kafka.group,
+        "includeHeaders": "true",
+        "maxOffsetsPerTrigger": str(options.max_records),
+        "failOnDataLoss": "false",  # like the daemon, it logs a gap and goes on
+        "kafka.isolation.level": "read_committed",
+        **client_options(kafka, options.kafka),
+    }
+
+
+def _quoted(text: str) -> str:
+    for plain, escaped in (("\\", r"\\"), ('"', r"\""), ("\n", r"\n"), ("\r", r"\r")):
+        text = text.replace(plain, escaped)
+    return f'"{text}"'
+
+
+def _pem(path: str) -> str:
+    try:
+        return Path(path).read_text("latin-1")
+    except OSError as error:
+        raise InputError(f"kafka.tls: cannot read {path}: {error.strerror}") from None

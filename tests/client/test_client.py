@@ -11,8 +11,7 @@ import pytest
 import trustme
 
 from prmonitor import Client, InputError
-from prmonitor._client.client import _ENCODE
-from prmonitor._client.sender import Endpoint
+from prmonitor._client import _ENCODE, Endpoint
 from tests.support.daemon import Daemon
 
 

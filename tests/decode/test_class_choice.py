@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from prmonitor._decode.build import build_batch
-from prmonitor._decode.messages import Table
+from prmonitor._decode.messages import RawFields
 from prmonitor._events.columns import Encoded
 from tests.decode.reading import Read, read
 from tests.support.core import make_config
@@ -114,7 +114,7 @@ def test_aliases_rename_both_sides_once_and_may_mean_no_class():
 )
 def test_a_files_columns_are_scored_as_messages_are(scores):
     config = make_config({"events": BINARY | {"aliases": {"Y": "fraud"}}})
-    table = Table({"prediction": scores, "label": ["Y", "0", "1", "1"]}, np.arange(4))
+    table = RawFields({"prediction": scores, "label": ["Y", "0", "1", "1"]}, np.arange(4))
     result = Read(build_batch(table, config, config.events))
     assert result.pairs == [("fraud", "fraud"), ("ok", "ok"), ("fraud", "fraud")]
     assert result.reasons == [(2, "no_prediction")]

@@ -9,8 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prmonitor._config.expressions import parse_expression
-from prmonitor._decode.evaluate import AllFunctions, compile_tree
-from prmonitor._decode.functions import Record
+from prmonitor._decode.expressions import AllFunctions, MessageContext, compile_tree
 from prmonitor._decode.messages import Refused
 from prmonitor._errors import InputError
 
@@ -40,7 +39,7 @@ def outcome(evaluate, *arguments):
 def compare(text):
     compiled, library = compile_tree(parse_expression(text).tree), jmespath.compile(text)
     for document in DOCUMENTS:
-        record = Record(document)
+        record = MessageContext(document)
         options = jmespath.Options(custom_functions=AllFunctions(record))
         expected = outcome(library.search, document, options)
         assert outcome(compiled, document, record) == expected, (text, document)
@@ -71,7 +70,7 @@ def test_the_deepest_expression_that_is_allowed_compiles(form):
     texts = accumulate(range(100), lambda text, _: form.format(f"({text})"), initial="a")
     with pytest.raises(InputError, match="nested too deeply"):
         for text in texts:
-            compile_tree(parse_expression(text).tree)({"a": 0}, Record(None))
+            compile_tree(parse_expression(text).tree)({"a": 0}, MessageContext(None))
 
 
 def test_keys_and_literals_that_look_like_python_stay_text():

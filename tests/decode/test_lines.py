@@ -2,8 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prmonitor._decode.decoder import Decoder
-from prmonitor._decode.lines import Lines
-from prmonitor._decode.messages import Messages
+from prmonitor._decode.messages import Lines, Messages
 from tests.support.core import NOW, make_config
 
 HIT = b'{"label": "a", "prediction": "b"}'

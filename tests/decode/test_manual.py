@@ -6,7 +6,7 @@ import pytest
 
 from prmonitor._cli.main import main
 from prmonitor._config.events import Events
-from prmonitor._decode.functions import FUNCTIONS
+from prmonitor._decode.expressions import FUNCTIONS
 from prmonitor._events.batch import REASONS
 from tests.support.core import make_config
 from tests.support.programs import ROOT

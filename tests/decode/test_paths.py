@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from prmonitor._decode.paths import DottedPaths
+from prmonitor._decode.mapping import PathMapper
 from prmonitor._events.batch import Segment
 from tests.decode import reading
 from tests.decode.reading import decoder
@@ -20,7 +20,7 @@ def read(request):
 
 def test_paths_and_constants_take_the_quick_way():
     fields = {"label": "feedback.truth", "model": "'fruit'", "version": '"a b"."c.d"'}
-    assert isinstance(decoder({"fields": fields})._mapping, DottedPaths)
+    assert isinstance(decoder({"fields": fields})._mapping, PathMapper)
 
 
 @pytest.mark.parametrize("parent", [None, "pending", 3, 1.5, False, [], [{"truth": "b"}], {}])

@@ -10,9 +10,9 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 from prmonitor._config.events import Protobuf
 from prmonitor._config.schema import Limits
-from prmonitor._decode import unframed
-from prmonitor._decode.formats.descriptors import named_reader
+from prmonitor._decode import framing
 from prmonitor._decode.messages import Unavailable
+from prmonitor._decode.protobuf import named_reader
 from prmonitor._errors import InputError
 from tests.decode.protos import Compiled, Producer, topic_decoder
 from tests.decode.reading import Message, Read, messages, read
@@ -210,7 +210,7 @@ def test_a_wrong_descriptor_set_is_named(shop, tmp_path):
 
 
 def test_without_the_extra_the_preset_still_reads_json(shop, response, monkeypatch):
-    monkeypatch.setattr(unframed, "has_protobuf", bool)
+    monkeypatch.setattr(framing, "has_protobuf", bool)
     result = on_topic(PRESET, {"id": "r", "outputs": [{"data": [3]}]}, response(), join=True)
     assert result.predictions == ["3"]
     assert 'pip install ".[protobuf]"' in result.rejects[0].detail

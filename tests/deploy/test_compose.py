@@ -8,7 +8,7 @@ import yaml
 
 from prmonitor._generate.rules import rule_file
 from prmonitor._settings import load_config
-from prmonitor._sources.kafka.settings import KAFKA
+from prmonitor._sources.kafka import KAFKA
 from tests.deploy.checking import passes_check
 from tests.support.programs import ROOT
 from tests.support.prometheus import run

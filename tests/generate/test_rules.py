@@ -8,8 +8,8 @@ import yaml
 
 from prmonitor._daemon.scrape import OWN_FAMILIES
 from prmonitor._generate.rules import rule_file
-from prmonitor._sources.kafka.reader import KafkaSource
-from prmonitor._sources.sql.reader import SqlSource
+from prmonitor._sources.kafka.source import KafkaSource
+from prmonitor._sources.sql.source import SqlSource
 from prmonitor._views.families import FAMILIES
 from tests.support.core import make_config
 from tests.support.programs import ROOT

@@ -9,10 +9,9 @@ from confluent_kafka import TopicPartition
 from kafka import errors
 
 from prmonitor._errors import InputError
-from prmonitor._sources.kafka.client import connect
-from prmonitor._sources.kafka.protocol import EARLIEST, LATEST, KafkaTrouble, OutOfRange
-from prmonitor._sources.kafka.settings import KAFKA
-from prmonitor._sources.kafka.tail import last_messages
+from prmonitor._sources.kafka import KAFKA
+from prmonitor._sources.kafka.client import EARLIEST, LATEST, KafkaTrouble, OutOfRange
+from prmonitor._sources.kafka.source import connect, last_messages
 from tests.support.broker import PASSWORD, USER
 from tests.support.core import make_config
 from tests.support.programs import free_port, wait_for

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prmonitor._sources.kafka.merge import PartitionMerger, PartitionOffset, Piece
+from prmonitor._sources.kafka.merge import Fetch, PartitionMerger, PartitionOffset
 from tests.support.core import T0, decode
 
 MESSAGES = st.lists(st.lists(st.integers(0, 50), max_size=2).map(sorted), min_size=1, max_size=8)
@@ -20,7 +20,7 @@ def piece(messages, first):
         for times in messages
     ]
     batch, rejects = decode([None] * first + bodies)
-    return Piece(batch, rejects, PartitionOffset("", first + len(messages)))
+    return Fetch(batch, rejects, PartitionOffset("", first + len(messages)))
 
 
 @given(st.lists(MESSAGES, min_size=1, max_size=3), st.data())

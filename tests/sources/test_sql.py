@@ -14,9 +14,9 @@ import sqlalchemy as sa
 from prmonitor._cli.check_sql import check_sql
 from prmonitor._cli.main import main
 from prmonitor._errors import InputError
-from prmonitor._sources.sql import reader, table
-from prmonitor._sources.sql.position import step_back
-from prmonitor._sources.sql.settings import SQL
+from prmonitor._sources.sql import SQL, reader
+from prmonitor._sources.sql.cursor import step_back
+from prmonitor._sources.sql.source import SqlSource
 from prmonitor._state import codec
 from tests.support.core import NOW, T0, make_config
 from tests.support.databases import PASSWORD
@@ -53,7 +53,7 @@ class Polls:
     def __call__(self, deliveries=None, **source):
         """The labels that came. Stops after that many deliveries, or else at the poll's end."""
         config = make_config(config_for(self.database, **self.source | source) | self.config)
-        self.last = reader.SqlSource.configured(config)[0]
+        self.last = SqlSource.configured(config)[0]
         self.labels, self.rejects, self.left = Counter(), [], deliveries or 10**9
         self.unfinished = []
         self.last.run(self.cursor, self)
@@ -72,7 +72,7 @@ class Polls:
 
 
 def test_equal_rows_that_share_a_value_count_once_through_stops_at_any_page(database, monkeypatch):
-    monkeypatch.setattr(table, "PAGE", 700)
+    monkeypatch.setattr(reader, "PAGE", 700)
     insert(database, NOON, *"ab" * 1500)
     poll = Polls(database)
     assert poll(1).total() == 700
@@ -84,12 +84,12 @@ def test_equal_rows_that_share_a_value_count_once_through_stops_at_any_page(data
 
 
 def test_a_long_read_is_many_short_queries_and_remembers_only_the_overlap(database, monkeypatch):
-    monkeypatch.setattr(table, "PAGE", 50)
-    monkeypatch.setattr(table.time, "monotonic", itertools.count(0, 100).__next__)
+    monkeypatch.setattr(reader, "PAGE", 50)
+    monkeypatch.setattr(reader.time, "monotonic", itertools.count(0, 100).__next__)
     rows = [{"n": f"{n}", "at": f"2026-01-01 12:{n // 17:02}:00"} for n in range(1000)]
     database.run("INSERT INTO t (label, prediction, at) VALUES (:n, 'a', :at)", rows)
     queries = []
-    monkeypatch.setattr(table.time, "sleep", queries.append)
+    monkeypatch.setattr(reader.time, "sleep", queries.append)
     poll = Polls(database)
     assert poll() == Counter(row["n"] for row in rows)
     assert len(queries) > 1

@@ -17,7 +17,7 @@ from confluent_kafka.admin import OffsetSpec
 
 from prmonitor._settings import load_config
 from prmonitor._spark.command import main
-from prmonitor._spark.options import Options, check
+from prmonitor._spark.options import JobOptions, check
 from tests.support.broker import QUIET, maven_jars
 from tests.support.core import T0, Core
 from tests.support.programs import ROOT, lacking, program
@@ -104,7 +104,7 @@ class Job:
         from prmonitor._spark.job import start
 
         config = load_config(self.config_file)
-        settings = Options(self.output, str(self.checkpoint), once=True, **options)
+        settings = JobOptions(self.output, str(self.checkpoint), once=True, **options)
         assert start(spark, config, check(config, self.output), settings).awaitTermination(900)
 
     def submit(self, spark_flags, *flags):

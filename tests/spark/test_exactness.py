@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prmonitor._events.time import DAY, MINUTE
-from prmonitor._spark.output import messages
+from prmonitor._spark.downstream import messages
 from tests.support.core import T0, Core, make_config
 
 pa = pytest.importorskip("pyarrow")

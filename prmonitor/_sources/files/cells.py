@@ -15,9 +15,8 @@ from prmonitor._events.batch import Reject
 from prmonitor._events.class_sets import EMPTY_SET
 from prmonitor._events.columns import Bools, Encoded, Ints, encoded
 from prmonitor._events.fields import CLASS_FIELDS, numeric
-from prmonitor._sources.files.content import Grid, Rows
-from prmonitor._sources.files.reading import Reading
-from prmonitor._sources.files.text import UNDECODED, is_undecoded
+from prmonitor._sources.files.content import UNDECODED, Chunk, Grid, is_undecoded
+from prmonitor._sources.files.plan import ReadPlan
 
 # `NA`, `N/A` and `None` are not here: they are common names of classes.
 _MISSING = frozenset(
@@ -38,15 +37,15 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def cleaned(
-    grid: Grid, reading: Reading, wanted: Sequence[tuple[str | None, int]]
-) -> Iterator[Rows]:
+    grid: Grid, plan: ReadPlan, wanted: Sequence[tuple[str | None, int]]
+) -> Iterator[Chunk]:
     """The columns at these places, each read as its field. None is for an expression's use."""
-    places, missing = [place for _, place in wanted], reading.events.missing
+    places, missing = [place for _, place in wanted], plan.events.missing
     if grid.typed:
         for rows in grid.read(places):
             yield rows._replace(columns=[_without(column, missing) for column in rows.columns])
         return
-    config, events = reading.config, reading.events
+    config, events = plan.config, plan.events
     declared = (model.classes for model in config.models.values())
     named = set(chain(config.classes, events.class_names, events.aliases, *declared))
     first = next((field for field, at in wanted if at == 0), None)
@@ -57,7 +56,7 @@ def cleaned(
     following = next(chunks, None)
     while following:
         (columns, lines, rejects, corner), following = following, next(chunks, None)
-        coded, spare = [], np.full(len(lines), len(places) > 1 and reading.options.header)
+        coded, spare = [], np.full(len(lines), len(places) > 1 and plan.options.header)
         for (field, place), column in zip(wanted, columns, strict=True):
             texts, codes = encoded(column)
             _check_decoded(texts, codes, lines)
@@ -163,7 +162,7 @@ def _without(column: list[Any] | Encoded, missing: Collection[str]) -> list[Any]
     return Encoded([None if value in missing else value for value in column.values], column.codes)
 
 
-def _taken(columns: list[Encoded], lines: Ints, rejects: list[Reject], rows: Bools) -> Rows:
+def _taken(columns: list[Encoded], lines: Ints, rejects: list[Reject], rows: Bools) -> Chunk:
     if rows.all():
-        return Rows([*columns], lines, rejects)
-    return Rows([Encoded(values, codes[rows]) for values, codes in columns], lines[rows], rejects)
+        return Chunk([*columns], lines, rejects)
+    return Chunk([Encoded(values, codes[rows]) for values, codes in columns], lines[rows], rejects)

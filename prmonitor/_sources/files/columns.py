@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, flags
-from prmonitor._sources.files.text import is_undecoded
+from prmonitor._sources.files.content import is_undecoded
 
 HEADER_WITHIN = 50  # rows
 _MOST_LISTED = 40

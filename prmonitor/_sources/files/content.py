@@ -1,15 +1,20 @@
 """What a reader is told, and what it makes of a file."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Encoded, Ints
 
+_BLOCK = 2**18  # characters
+_FIRST_BLOCK = 2**20  # keys and the spelling of times are learned from it
+UNDECODED = "is not valid text; give the file's encoding, as in --encoding cp1252 or cp932"
+
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)  # by field; "" for none
     group_by: tuple[str, ...] = ()
     attributes: tuple[str, ...] = ()
@@ -28,7 +33,7 @@ def numbered(width: int) -> list[str]:
     return [str(place + 1) for place in range(width)]
 
 
-class Rows(NamedTuple):
+class Chunk(NamedTuple):
     columns: list[list[Any] | Encoded]
     lines: Ints
     rejects: list[Reject]
@@ -40,14 +45,14 @@ class Grid:
     """A file of named columns."""
 
     names: list[str]
-    read: Callable[[Sequence[int]], Iterator[Rows]]  # the columns at these places
+    read: Callable[[Sequence[int]], Iterator[Chunk]]  # the columns at these places
     unit: str = "line"
     typed: bool = False  # whether a text is surely a text, and not how a number was written
     start: int = 0  # the number of the line before the first row
     first_row: Sequence[str] = ()  # only if there is no header
 
 
-class Bodies(NamedTuple):
+class DocumentChunk(NamedTuple):
     values: list[bytes]
     lines: Ints
 
@@ -57,7 +62,7 @@ class Documents:
     """A file of JSON messages."""
 
     sample: list[dict[str, Any]]
-    chunks: Iterator[Bodies]
+    chunks: Iterator[DocumentChunk]
     unit: str = "line"
 
     @property
@@ -66,3 +71,33 @@ class Documents:
 
 
 Content = Grid | Documents
+
+
+class TextBlocks:
+    def __init__(self, stream: TextIO, longest: int) -> None:
+        self.longest = longest
+        self._stream = stream
+        self._ahead = ""
+        self.head = self._ahead = self.block(_FIRST_BLOCK).removeprefix("\ufeff")
+        if self.head.isspace() and len(self.head) < _FIRST_BLOCK:
+            self.head = ""
+
+    def block(self, size: int = _BLOCK) -> str:
+        """Ends with a line, unless that is longer than any message may be. Empty at the end."""
+        block, self._ahead = self._ahead, ""
+        return block or self._stream.read(size) + self._stream.readline(self.longest + 1)
+
+    def lines(self) -> str:
+        """A block in which every line has its end. Of an overlong line, the rest is dropped."""
+        rest = block = self.block()
+        while rest and not rest.endswith("\n"):
+            rest = self._stream.readline(_BLOCK)
+        return block if block.endswith("\n") or not block else block + "\n"
+
+    def line(self) -> str:
+        return self._stream.readline(self.longest + 1)
+
+
+def is_undecoded(text: str) -> bool:
+    """Whether it holds bytes that its encoding has no character for."""
+    return not text.isascii() and bool(re.search("[\udc80-\udcff]", text))

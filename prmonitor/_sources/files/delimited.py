@@ -8,18 +8,20 @@ from itertools import islice
 from operator import itemgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Encoded, encoded
 from prmonitor._sources.files.columns import HEADER_WITHIN, find_header
-from prmonitor._sources.files.content import Grid, Options, Rows, numbered
-from prmonitor._sources.files.cutting import cut_columns
-from prmonitor._sources.files.text import Text
+from prmonitor._sources.files.content import Chunk, Grid, ReadOptions, TextBlocks, numbered
 
 _DELIMITERS = ",;\t|"
+_WORD = 8
+_LONGEST_CELL = 128  # bytes; every cell of a column is padded to its longest
+_MASKS = np.tri(_LONGEST_CELL + 1, _LONGEST_CELL, -1, np.uint8)  # by length, the bytes to keep
 
 
-def read_delimited(text: Text, options: Options, chosen: Mapping[str, str]) -> Grid:
+def read_delimited(text: TextBlocks, options: ReadOptions, chosen: Mapping[str, str]) -> Grid:
     csv.field_size_limit(max(text.longest, csv.field_size_limit()))
     head = _split(text.lines())
     tops = {each: _top(head, each) for each in _DELIMITERS + " "}
@@ -65,20 +67,20 @@ def _top(lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:
 
 
 def _read(
-    text: Text,
+    text: TextBlocks,
     block: str,
     done: int,
     delimiter: str,
     names: list[str],
     keep_empty: bool,
     places: Sequence[int],
-) -> Iterator[Rows]:
+) -> Iterator[Chunk]:
     while block := block or text.lines():
         columns = _regular(block, delimiter, len(names), places)
         if columns and (keep_empty or not _may_have_blank_row(columns)):
             size, last = len(columns[0].codes), block[block.rfind("\n", 0, -1) + 1 :]
             corner = last.partition(delimiter)[0].strip('"')
-            yield Rows([*columns], np.arange(size) + done + 1, [], corner)
+            yield Chunk([*columns], np.arange(size) + done + 1, [], corner)
         else:
             lines = _split(block)
             yield _irregular(lines, text, done, delimiter, names, keep_empty, places)
@@ -108,13 +110,13 @@ def _may_have_blank_row(columns: list[Encoded]) -> bool:
 
 def _irregular(
     lines: list[str],
-    text: Text,
+    text: TextBlocks,
     done: int,
     delimiter: str,
     names: list[str],
     keep_empty: bool,
     places: Sequence[int],
-) -> Rows:
+) -> Chunk:
     rows, numbers, rejects = [], [], []
     width, least = len(names), max(places) + 1
     for at, row in _records(lines, text, delimiter):
@@ -131,11 +133,11 @@ def _irregular(
         if problem:
             rejects.append(Reject(done + at + 1, "malformed", problem))
     columns = [list(map(itemgetter(place), rows)) for place in places]
-    return Rows([*columns], np.array(numbers, np.int64), rejects, rows[-1][0] if rows else "")
+    return Chunk([*columns], np.array(numbers, np.int64), rejects, rows[-1][0] if rows else "")
 
 
 def _records(
-    lines: list[str], text: Text, delimiter: str
+    lines: list[str], text: TextBlocks, delimiter: str
 ) -> Iterator[tuple[int, list[str] | None]]:
     """Each row, after the index of its first line. A row that runs on lengthens `lines`."""
     read = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
@@ -170,3 +172,46 @@ def _split(block: str) -> list[str]:
 
 def _is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip()
+
+
+def cut_columns(
+    block: str, delimiter: str, width: int, places: Sequence[int]
+) -> list[Encoded] | None:
+    """What `csv` would give, bar spaces; None unless every line has `width` simple cells."""
+    data = np.frombuffer(block.encode(errors="surrogateescape") + bytes(_LONGEST_CELL), np.uint8)
+    line_ends = data == ord("\n")
+    ends = np.flatnonzero(line_ends | (data == ord(delimiter)))
+    if (
+        len(ends) != width * np.count_nonzero(line_ends)
+        or not line_ends[ends[width - 1 :: width]].all()
+    ):
+        return None
+    firsts = np.append(0, ends[:-1] + 1)
+    if '"' in block:
+        quotes = data == ord('"')
+        wrapped = quotes[firsts] & quotes[ends - 1] & (ends - firsts > 1)
+        if 2 * np.count_nonzero(wrapped) != np.count_nonzero(quotes):
+            return None
+        firsts, ends = firsts + wrapped, ends - wrapped
+    columns = []
+    for place in places:
+        starts = firsts[place::width]
+        lengths = ends[place::width] - starts
+        size = max(int(lengths.max()), _WORD)
+        if size > _LONGEST_CELL:
+            return None
+        texts = np.ndarray(len(data) - size, f"S{size}", data, strides=1)  # one from each byte
+        cells, kept = texts[starts], _MASKS[:, :size].view(f"S{size}")[lengths, 0]
+        cells.view(np.uint8)[:] *= kept.view(np.uint8)
+        values, codes = (
+            _code_words(cells.view(np.uint64)) if size == _WORD else encoded(cells.tolist())
+        )
+        columns.append(Encoded([value.decode(errors="surrogateescape") for value in values], codes))
+    return columns
+
+
+def _code_words(cells: NDArray[np.uint64]) -> Encoded:
+    """Sorting, which numpy vectorises, is several times quicker here than `np.unique`."""
+    ordered = np.sort(cells)
+    words = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    return Encoded(words.view(f"S{_WORD}").tolist(), words.searchsorted(cells))

@@ -9,33 +9,32 @@ from typing import Any
 import numpy as np
 
 from prmonitor._errors import InputError
-from prmonitor._sources.files.content import Bodies, Documents
-from prmonitor._sources.files.text import Text
+from prmonitor._sources.files.content import DocumentChunk, Documents, TextBlocks
 
 _SAMPLE = 20_000
 _NOT_DATA = (b"#", b"//", b"```")
 _BETWEEN = re.compile(r"(?:[\s,\[\]]++|(?:#|//|```)[^\n]*+)*+")
 
 
-def is_json(path: str, text: Text) -> bool:
+def is_json(path: str, text: TextBlocks) -> bool:
     named = re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", path, re.IGNORECASE)
     lines = _first_lines(text)[:3]
     opens = re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', "".join(lines))
     return bool(named or opens or any(map(_object, lines)))
 
 
-def read_documents(text: Text) -> Documents:
+def read_documents(text: TextBlocks) -> Documents:
     lines = _first_lines(text)
     opens_array = lines[0].startswith("[") and (not lines[0].endswith("]") or len(lines) == 1)
     spread = opens_array or (lines[0].lstrip()[:1] in "{[" and not any(map(_object, lines)))
     chunks = _by_value(text) if spread and (opens_array or len(lines) > 1) else _by_line(text)
-    first = next(chunks, Bodies([], np.zeros(0, np.int64)))
+    first = next(chunks, DocumentChunk([], np.zeros(0, np.int64)))
     step = len(first.values) // _SAMPLE + 1
     sample = [found for body in first.values[::step] if (found := _object(body))]
     return Documents(sample, chain([first], chunks))
 
 
-def _first_lines(text: Text) -> list[str]:
+def _first_lines(text: TextBlocks) -> list[str]:
     lines = map(str.rstrip, text.head.lstrip().split("\n", 20)[:20])
     return [line for line in lines if line and not _encoded(line[:3]).startswith(_NOT_DATA)] or [""]
 
@@ -51,7 +50,7 @@ def _object(line: str | bytes) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def _by_line(text: Text) -> Iterator[Bodies]:
+def _by_line(text: TextBlocks) -> Iterator[DocumentChunk]:
     done = 0
     while block := text.lines():
         bodies = _encoded(block).split(b"\n")[:-1]
@@ -61,10 +60,10 @@ def _by_line(text: Text) -> Iterator[Bodies]:
             bodies = [body.strip() for body in bodies]
             kept = [at for at, body in enumerate(bodies) if body and not body.startswith(_NOT_DATA)]
             bodies, lines = [bodies[at] for at in kept], lines[kept]
-        yield Bodies(bodies, lines)
+        yield DocumentChunk(bodies, lines)
 
 
-def _by_value(text: Text) -> Iterator[Bodies]:
+def _by_value(text: TextBlocks) -> Iterator[DocumentChunk]:
     """Without line ends to go by, nothing after a fault can be trusted, so it ends the file."""
     scan = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
     buffer, line, unclosed, ended = "", 1, 0, False
@@ -95,7 +94,7 @@ def _by_value(text: Text) -> Iterator[Bodies]:
             limit = f"limits.message_bytes ({text.longest:,})"
             raise InputError(f"line {line}: one JSON value is longer than {limit}")
         if bodies:
-            yield Bodies(bodies, np.array(lines))
+            yield DocumentChunk(bodies, np.array(lines))
     if unclosed > 0:
         raise InputError(f"line {line}: the array has no closing bracket; was the file cut short?")
 

@@ -9,32 +9,31 @@ import numpy as np
 
 from prmonitor._decode.build import Decoded, build_batch
 from prmonitor._decode.decoder import Decoder
-from prmonitor._decode.messages import Messages, Parsed, Table
-from prmonitor._decode.paths import is_plain
+from prmonitor._decode.mapping import is_plain
+from prmonitor._decode.messages import Messages, Parsed, RawFields
 from prmonitor._errors import InputError
 from prmonitor._events.columns import Encoded, Ints, values_of
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._sources.files.cells import cleaned
 from prmonitor._sources.files.columns import find_columns, no_column
-from prmonitor._sources.files.content import Content, Documents, Grid
-from prmonitor._sources.files.reading import Reading
-from prmonitor._sources.files.text import UNDECODED, is_undecoded
+from prmonitor._sources.files.content import UNDECODED, Content, Documents, Grid, is_undecoded
+from prmonitor._sources.files.plan import ReadPlan
 
 
-def halves(content: Content, reading: Reading) -> set[str]:
+def halves(content: Content, plan: ReadPlan) -> set[str]:
     """Which of the label and the prediction the file has, or may have for all that shows."""
-    if reading.events.root:
+    if plan.events.root:
         return {*CLASS_FIELDS}
     names = content.names
-    found = find_columns(names, CLASS_FIELDS, reading.chosen)
+    found = find_columns(names, CLASS_FIELDS, plan.chosen)
     if isinstance(content, Grid):
-        return {*found, *(f for f in CLASS_FIELDS if _is_computed(f, content, reading))}
+        return {*found, *(f for f in CLASS_FIELDS if _is_computed(f, content, plan))}
 
     def has(field: str) -> bool:
-        if field not in found and field in reading.events.fields:
-            routes = reading.expressions[field].routes if field in reading.expressions else ()
+        if field not in found and field in plan.events.fields:
+            routes = plan.expressions[field].routes if field in plan.expressions else ()
         else:
-            given = reading.chosen.get(field, field).split(".")
+            given = plan.chosen.get(field, field).split(".")
             routes = ((names[found[field]],) if field in found else tuple(given),)
         held = (_follow(document, route) for document in content.sample for route in routes)
         return not routes or any(value is not None for value in held)
@@ -42,124 +41,124 @@ def halves(content: Content, reading: Reading) -> set[str]:
     return set(filter(has, CLASS_FIELDS))
 
 
-def read_events(content: Content, reading: Reading) -> Iterator[Decoded]:
-    reading = reading.for_content(content)
+def read_events(content: Content, plan: ReadPlan) -> Iterator[Decoded]:
+    plan = plan.for_content(content)
     if isinstance(content, Documents):
-        return _from_documents(content, reading)
-    found = find_columns(content.names, reading.fields, reading.chosen)
-    computed = [f for f in reading.fields if f not in found and _is_computed(f, content, reading)]
-    if not reading.events.root:
-        _require_columns(content, reading, {*found, *computed})
-    reading.taken.add(
-        _described(reading, {f: content.names[at] for f, at in found.items()}), content.names
+        return _from_documents(content, plan)
+    found = find_columns(content.names, plan.fields, plan.chosen)
+    computed = [f for f in plan.fields if f not in found and _is_computed(f, content, plan)]
+    if not plan.events.root:
+        _require_columns(content, plan, {*found, *computed})
+    plan.taken.add(
+        _described(plan, {f: content.names[at] for f, at in found.items()}), content.names
     )
-    if reading.options.header and not content.typed:
-        reading.taken.headers |= {content.names[found[f]] for f in CLASS_FIELDS if f in found}
+    if plan.options.header and not content.typed:
+        plan.taken.headers |= {content.names[found[f]] for f in CLASS_FIELDS if f in found}
     if "label" in found and found["label"] == found.get("prediction"):
-        reading.taken.seen["same column"] += 1
-    formulas = [reading.expressions[field] for field in computed]
+        plan.taken.seen["same column"] += 1
+    formulas = [plan.expressions[field] for field in computed]
     constant = all(is_plain(formula) and not formula.routes for formula in formulas)
-    if reading.events.root or reading.events.where or not constant:
-        return _through_messages(content, reading, found)
-    constants = {field: reading.expressions[field].tree["value"] for field in computed}
-    return _from_columns(content, reading, found, constants)
+    if plan.events.root or plan.events.where or not constant:
+        return _through_messages(content, plan, found)
+    constants = {field: plan.expressions[field].tree["value"] for field in computed}
+    return _from_columns(content, plan, found, constants)
 
 
-def _from_documents(content: Documents, reading: Reading) -> Iterator[Decoded]:
-    names = [] if reading.events.root else content.names
-    mapped = reading.events.fields.keys() - reading.options.columns.keys()
-    found = find_columns(names, reading.fields, reading.chosen)
+def _from_documents(content: Documents, plan: ReadPlan) -> Iterator[Decoded]:
+    names = [] if plan.events.root else content.names
+    mapped = plan.events.fields.keys() - plan.options.columns.keys()
+    found = find_columns(names, plan.fields, plan.chosen)
     keys = {field: names[place] for field, place in found.items() if field not in mapped}
-    for field, name in reading.options.columns.items():
+    for field, name in plan.options.columns.items():
         if (
             name
-            and field in reading.fields
-            and field not in (*found, *CLASS_FIELDS, *reading.options.optional)
+            and field in plan.fields
+            and field not in (*found, *CLASS_FIELDS, *plan.options.optional)
         ):
             sought = names and name.split(".")[0] not in names
-            if sought and "prediction" in halves(content, reading):
-                raise no_column(field, names, reading.chosen)
+            if sought and "prediction" in halves(content, plan):
+                raise no_column(field, names, plan.chosen)
     stamp = names[found["timestamp"]] if "timestamp" in found else ""
     times = [document.get(stamp) for document in content.sample]
-    decoder = Decoder(reading.config, reading.mapping(keys, times))
-    reading.taken.add(_described(reading, keys), names)
+    decoder = Decoder(plan.config, plan.mapping(keys, times))
+    plan.taken.add(_described(plan, keys), names)
     for bodies, lines in content.chunks:
         batch, rejects = decoder.decode(Messages(bodies))
         for at, reject in enumerate(rejects):
             if is_undecoded(bodies[reject.origin].decode(errors="surrogateescape")):
                 rejects[at] = reject._replace(detail=f"the line {UNDECODED}")
         yield _placed(Decoded(batch, rejects), lines)
-    reading.taken.seen += decoder.seen
+    plan.taken.seen += decoder.seen
 
 
 def _from_columns(
-    grid: Grid, reading: Reading, found: dict[str, int], constants: dict[str, Any]
+    grid: Grid, plan: ReadPlan, found: dict[str, int], constants: dict[str, Any]
 ) -> Iterator[Decoded]:
     events = None
-    for columns, lines, rejects, _ in cleaned(grid, reading, list(found.items())):
+    for columns, lines, rejects, _ in cleaned(grid, plan, list(found.items())):
         named = dict(zip(found, columns, strict=True))
         if not events and len(lines):
-            events = reading.with_time_format(_distinct(named.get("timestamp", [])))
+            events = plan.with_time_format(_distinct(named.get("timestamp", [])))
         named |= {f: Encoded([value], np.zeros_like(lines)) for f, value in constants.items()}
-        table, seen = Table(named, lines, rejects), reading.taken.seen
-        yield build_batch(table, reading.config, events or reading.events, seen=seen)
+        table, seen = RawFields(named, lines, rejects), plan.taken.seen
+        yield build_batch(table, plan.config, events or plan.events, seen=seen)
 
 
-def _through_messages(grid: Grid, reading: Reading, found: dict[str, int]) -> Iterator[Decoded]:
+def _through_messages(grid: Grid, plan: ReadPlan, found: dict[str, int]) -> Iterator[Decoded]:
     """Each row as a message, for a mapping that does more than name columns."""
     fields = {place: field for field, place in found.items()}
     places = [(fields.get(place), place) for place, name in enumerate(grid.names) if name]
     names = [grid.names[place].encode(errors="replace").decode() for _, place in places]
     keys = {field: name for (field, _), name in zip(places, names, strict=True) if field}
     decoder = None
-    for columns, lines, rejects, _ in cleaned(grid, reading, places):
+    for columns, lines, rejects, _ in cleaned(grid, plan, places):
         cells = dict(zip(names, map(values_of, columns), strict=True))
         times = cells.get(keys.get("timestamp", ""), [])
-        decoder = decoder or Decoder(reading.config, reading.mapping(keys, times))
+        decoder = decoder or Decoder(plan.config, plan.mapping(keys, times))
         values = zip(*map(msgspec.to_builtins, cells.values()), strict=True)
         rows = [Parsed(dict(zip(cells, row, strict=True))) for row in values]
         decoded = _placed(decoder.decode(Messages(rows)), lines)
         yield Decoded(decoded.batch, sorted(rejects + decoded.rejects))
     if decoder:
-        reading.taken.seen += decoder.seen
+        plan.taken.seen += decoder.seen
 
 
-def _described(reading: Reading, columns: dict[str, str]) -> dict[str, str]:
+def _described(plan: ReadPlan, columns: dict[str, str]) -> dict[str, str]:
     """By field, its column, or else the expression or preset that gives it."""
-    preset, described = reading.events.preset, {}
-    for field in reading.fields:
-        text = reading.chosen.get(field, field if field in CLASS_FIELDS else "")
+    preset, described = plan.events.preset, {}
+    for field in plan.fields:
+        text = plan.chosen.get(field, field if field in CLASS_FIELDS else "")
         if field in columns:
             described[field] = columns[field]
-        elif field == "id" and reading.options.by_position:
+        elif field == "id" and plan.options.by_position:
             described[field] = "(position)"
-        elif field in reading.chosen and text not in ("", "`null`"):
+        elif field in plan.chosen and text not in ("", "`null`"):
             described[field] = f"(preset {preset})" if preset and "(" in text else text
-        elif text == field and reading.events.root and not preset:
-            described[field] = f"{reading.events.root} | {field}"
+        elif text == field and plan.events.root and not preset:
+            described[field] = f"{plan.events.root} | {field}"
     return described
 
 
-def _require_columns(grid: Grid, reading: Reading, present: set[str]) -> None:
+def _require_columns(grid: Grid, plan: ReadPlan, present: set[str]) -> None:
     has = present.intersection(CLASS_FIELDS)
-    needed = [*CLASS_FIELDS] if not (reading.config.join and has) else ["id"] * (len(has) == 1)
-    if reading.config.unlabelled == "keep" and not reading.config.join:
+    needed = [*CLASS_FIELDS] if not (plan.config.join and has) else ["id"] * (len(has) == 1)
+    if plan.config.unlabelled == "keep" and not plan.config.join:
         needed = ["prediction"]
     if "prediction" in has:  # a file of labels need not say how its predictions are split
-        needed += [f for f in reading.fields if reading.chosen.get(f) and f not in CLASS_FIELDS]
+        needed += [f for f in plan.fields if plan.chosen.get(f) and f not in CLASS_FIELDS]
     for field in needed:
-        if field not in present and field not in reading.options.optional:
-            raise no_column(field, grid.names, reading.chosen)
-    if reading.timed and "timestamp" not in present:
-        problem = no_column("timestamp", grid.names, reading.chosen)
+        if field not in present and field not in plan.options.optional:
+            raise no_column(field, grid.names, plan.chosen)
+    if plan.timed and "timestamp" not in present:
+        problem = no_column("timestamp", grid.names, plan.chosen)
         raise InputError(f"the events have no time, which a backtest needs: {problem}")
 
 
-def _is_computed(field: str, grid: Grid, reading: Reading) -> bool:
+def _is_computed(field: str, grid: Grid, plan: ReadPlan) -> bool:
     """Whether the config makes the field some other way than by naming a column."""
-    if field not in reading.expressions:
+    if field not in plan.expressions:
         return False
-    routes = reading.expressions[field].routes
+    routes = plan.expressions[field].routes
     return not routes or (len(routes[0]) > 1 and routes[0][0] in grid.names)
 
 

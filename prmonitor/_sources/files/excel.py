@@ -10,12 +10,12 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from prmonitor._errors import InputError
 from prmonitor._sources.files.columns import HEADER_WITHIN, find_header, listed
-from prmonitor._sources.files.content import Grid, Options, Rows, numbered
+from prmonitor._sources.files.content import Chunk, Grid, ReadOptions, numbered
 
 _ROWS_AT_ONCE = 50_000
 
 
-def read_grid(stream: IO[bytes], options: Options, chosen: Mapping[str, str]) -> Grid:
+def read_grid(stream: IO[bytes], options: ReadOptions, chosen: Mapping[str, str]) -> Grid:
     try:
         sheet = _choose(CalamineWorkbook.from_filelike(stream), options.sheet, chosen)
     except CalamineError as error:
@@ -27,14 +27,14 @@ def read_grid(stream: IO[bytes], options: Options, chosen: Mapping[str, str]) ->
     names = [_cell(name).strip() for name in top[header]]
     start = header + options.header
 
-    def read(places: Sequence[int]) -> Iterator[Rows]:
+    def read(places: Sequence[int]) -> Iterator[Chunk]:
         done = start
         rest = islice(sheet.iter_rows(), done, None)
         while rows := list(islice(rest, _ROWS_AT_ONCE)):
             filled = [at for at, row in enumerate(rows) if row.count("") < len(row)]
             columns = [[_cell(rows[at][place]) for at in filled] for place in places]
             corner = _cell(rows[filled[-1]][0]) if filled else ""
-            yield Rows([*columns], np.array(filled, np.int64) + done + 1, [], corner)
+            yield Chunk([*columns], np.array(filled, np.int64) + done + 1, [], corner)
             done += len(rows)
 
     if options.header:

@@ -1,14 +1,18 @@
 """A table in memory, read as the Parquet file that it would be saved as."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 
+from prmonitor._config.schema import Config
+from prmonitor._decode.build import Decoded, build_batch
+from prmonitor._decode.messages import RawFields, Refused
+from prmonitor._decode.names import name_of
 from prmonitor._errors import InputError
 from prmonitor._events.columns import Encoded
-from prmonitor._sources.files.content import Grid, Rows
+from prmonitor._sources.files.content import Chunk, Grid
 
 _ROWS_AT_ONCE = 250_000
 _PLAIN = {str, int, float, bool, type(None)}
@@ -25,11 +29,11 @@ class Frame(str):
         if len(lengths := {len(column) for column in columns}) > 1:
             raise InputError(f"{name}: the columns differ in length")
 
-        def read(places: Sequence[int]) -> Iterator[Rows]:
+        def read(places: Sequence[int]) -> Iterator[Chunk]:
             for start in range(0, size := max(lengths, default=0), _ROWS_AT_ONCE):
                 rows = slice(start, min(start + _ROWS_AT_ONCE, size))
                 parts = [getattr(columns[at], "iloc", columns[at])[rows] for at in places]
-                yield Rows(list(map(_column, parts)), np.arange(rows.start, rows.stop), [])
+                yield Chunk(list(map(_column, parts)), np.arange(rows.start, rows.stop), [])
 
         frame = cls(name)
         frame.grid = Grid(list(map(str, names)), read, "row", typed=True, start=-1)
@@ -98,3 +102,49 @@ def _plain(item: Any) -> Any:
     if hasattr(item, "__len__") and not isinstance(item, str):
         return list(map(_plain, item))
     return item if type(item) in _PLAIN else str(item)  # times come out as ISO 8601
+
+
+def read_arrays(
+    truths: Iterable[object],
+    predictions: Iterable[object],
+    counts: Iterable[object] | None,
+    classes: Iterable[object],
+) -> tuple[Config, Decoded]:
+    given = {"truths": truths, "predictions": predictions}
+    given |= {} if counts is None else {"counts": counts}
+    lists = {name: _listed(values, name) for name, values in given.items()}
+    if len({len(values) for values in lists.values()}) > 1:
+        lengths = ", ".join(f"{name} has {len(values):,}" for name, values in lists.items())
+        raise InputError(f"the lengths differ: {lengths}")
+    declared = _listed(list(classes) if isinstance(classes, Set) else classes, "classes")
+    try:
+        names = [name_of(name, "a class", Config().limits.name_length) for name in declared]
+    except Refused as refusal:
+        raise InputError(refusal.args[1]) from None
+    config = Config(classes=tuple(filter(None, names)))
+    fields = {"truths": "label", "predictions": "prediction", "counts": "count"}
+    columns: dict[str, list[Any] | Encoded] = {fields[name]: v for name, v in lists.items()}
+    origin = np.arange(len(lists["truths"]))
+    return config, build_batch(RawFields(columns, origin), config, config.events)
+
+
+def _listed(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list, an array or a series")
+    shape = tuple(getattr(values, "shape", ()))
+    if len(shape) > 1:
+        if shape[1:] != (1,):
+            raise InputError(f"{name} has the shape {shape}; for scores, take argmax(axis=1) first")
+        values = np.asarray(values)[:, 0]
+    convert = getattr(values, "tolist", None) or getattr(values, "to_pylist", None)
+    items = convert() if convert else list(values)
+    return items if set(map(type, items)) <= _PLAIN else [_scalar(item, name) for item in items]
+
+
+def _scalar(item: Any, name: str) -> Any:
+    if type(item).__name__ in ("NAType", "NaTType"):  # pandas' own, which need not be installed
+        return None
+    item = item.tolist() if hasattr(item, "tolist") else item
+    if isinstance(item, list | tuple):
+        raise InputError(f"each of {name} must be one value; for scores, take the argmax first")
+    return item

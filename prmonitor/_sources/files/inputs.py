@@ -1,11 +1,19 @@
 """The files of one command: read in turn, paired if they are halves, and their faults kept."""
 
 import dataclasses
+import gzip
+import importlib
+import io
+import json
 import os
+import shutil
+import sys
+import tempfile
+import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any, Self
 
 from msgspec.structs import replace
 
@@ -17,16 +25,19 @@ from prmonitor._events.batch import Batch, Reject
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._events.time import DAY
 from prmonitor._sources.files.columns import flag, listed
-from prmonitor._sources.files.content import Content, Options
+from prmonitor._sources.files.content import Content, ReadOptions, TextBlocks
+from prmonitor._sources.files.delimited import read_delimited
+from prmonitor._sources.files.documents import is_json, read_documents
 from prmonitor._sources.files.events import halves, read_events
-from prmonitor._sources.files.opening import blaming, display_name, open_content
-from prmonitor._sources.files.reading import Reading
-from prmonitor._sources.files.sides import Positions, own_column, paired
-from prmonitor._sources.files.taken import Taken
+from prmonitor._sources.files.frames import Frame
+from prmonitor._sources.files.plan import ColumnsRead, Positions, ReadPlan, own_column, paired
 
 _MOST_KEPT = 100
 FOR_EVER = Duration(3650 * DAY)
 _NO_TIME = "the event has no time, which a backtest needs"
+# By first bytes: the reader's module, which is also the name of the extra that it needs.
+_BINARY = {b"PAR1": "parquet", b"PK\3\4": "excel", b"\xd0\xcf\x11\xe0": "excel"}
+_OTHER_COMPRESSION = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh91AY", b"\x04\x22\x4d\x18")
 
 Opened = tuple[Content, Callable[[], int]]
 
@@ -38,7 +49,7 @@ class Inputs:
         self,
         paths: Sequence[str],
         config: Config,
-        options: Options,
+        options: ReadOptions,
         *,
         timed: bool = False,
         sides: bool = False,
@@ -54,7 +65,7 @@ class Inputs:
         self.rejected = 0
         self.rejects: list[dict[str, Any]] = []  # the first ones
         self.reasons: Counter[str] = Counter()
-        self.taken = Taken(multilabel=config.multilabel)
+        self.taken = ColumnsRead(multilabel=config.multilabel)
         self._paths, self._timed, self._sides = paths, timed, sides
         options = dataclasses.replace(options, empty_rows=config.multilabel)
         self._options = [options] * len(paths)
@@ -107,7 +118,7 @@ class Inputs:
     def _usable(self, at: int, content: Content) -> Iterator[Batch]:
         used, first = False, None
         positions = Positions(content) if self._options[at].by_position else None
-        for decoded in read_events(content, self._reading(at)):
+        for decoded in read_events(content, self._plan(at)):
             decoded = positions.number(decoded) if positions else decoded
             batch, rejects = _with_times(decoded) if self._timed else decoded
             self.rejected += len(rejects)
@@ -126,7 +137,7 @@ class Inputs:
 
     def _halves(self, at: int, lasting: ExitStack) -> set[str]:
         with blaming(self._paths[at]), ExitStack() as brief:
-            return halves(self._peek(at, brief, lasting), self._reading(at))
+            return halves(self._peek(at, brief, lasting), self._plan(at))
 
     def _choose_sides(self, lasting: ExitStack) -> None:
         with ExitStack() as brief:
@@ -135,10 +146,10 @@ class Inputs:
                 self._options[at] = dataclasses.replace(self._options[at], side=side)
                 with blaming(self._paths[at]):
                     contents.append(content := self._peek(at, brief, lasting))
-                    self._options[at] = own_column(content, self._reading(at).for_content(content))
-            readings = [self._reading(at).for_content(each) for at, each in enumerate(contents)]
-            self._options = paired(contents, readings)
-        own = {reading.chosen.get(reading.options.side or "") for reading in readings}
+                    self._options[at] = own_column(content, self._plan(at).for_content(content))
+            plans = [self._plan(at).for_content(each) for at, each in enumerate(contents)]
+            self._options = paired(contents, plans)
+        own = {plan.chosen.get(plan.options.side or "") for plan in plans}
         if len(own) == 1 and all(map(_is_file, self._paths)) and os.path.samefile(*self._paths):
             self.taken.seen["same column"] += 1
 
@@ -150,16 +161,16 @@ class Inputs:
         return self._pipes[path][0]
 
     def _open(self, at: int, stack: ExitStack) -> Opened:
-        options, chosen = self._options[at], self._reading(at).chosen
+        options, chosen = self._options[at], self._plan(at).chosen
         if options.side:  # its classes may be usual names of columns, such as "gold"
             chosen = dict.fromkeys(CLASS_FIELDS, "")
         return stack.enter_context(
             open_content(self._paths[at], options, chosen, self.config.limits)
         )
 
-    def _reading(self, at: int) -> Reading:
+    def _plan(self, at: int) -> ReadPlan:
         path, options = self._paths[at], self._options[at]
-        return Reading.of(path, self.config, options, timed=self._timed, taken=self.taken)
+        return ReadPlan.of(path, self.config, options, timed=self._timed, taken=self.taken)
 
 
 def _is_file(path: str) -> bool:
@@ -184,3 +195,88 @@ def _nothing_usable(content: Content, first: Reject | None) -> str:
     if first.reason == "bad_timestamp":
         return f"{message}. Give its spelling with --time-format, such as '%d/%m/%Y %H:%M'."
     return message
+
+
+def display_name(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+@contextmanager
+def blaming(path: str) -> Iterator[None]:
+    """Puts the file's name on whatever goes wrong in reading it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{display_name(path)}: {error}") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{display_name(path)}: damaged or cut short: {error}") from None
+    except UnicodeError as error:
+        raise InputError(f"{display_name(path)}: {error}; set --encoding") from None
+    except OSError as error:
+        raise InputError(f"cannot read {display_name(path)}: {error.strerror or error}") from None
+
+
+@contextmanager
+def open_content(
+    path: str, options: ReadOptions, chosen: Mapping[str, str], limits: Limits
+) -> Iterator[tuple[Content, Callable[[], int]]]:
+    """The content, and a way to ask how many of the file's bytes have been read."""
+    if isinstance(path, Frame):
+        yield path.grid, int
+        return
+    with ExitStack() as stack:
+        raw = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        head, stream = _peek(raw)
+        plain = not head.startswith(b"\x1f\x8b")
+        if not plain:
+            head, stream = _peek(stack.enter_context(gzip.GzipFile(fileobj=stream)))
+        if head.startswith(_OTHER_COMPRESSION):
+            raise InputError("only gzip is unpacked; unpack it into a pipe, and read `-`")
+        content: Content
+        if extra := _BINARY.get(head[:4]):
+            seekable = raw
+            if not (plain and raw.seekable()):  # these formats keep their index at the end
+                seekable = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(stream, seekable)
+            seekable.seek(0)
+            content = _reader(extra).read_grid(seekable, options, chosen)
+        else:
+            encoding = options.encoding or json.detect_encoding(head)
+            text = TextBlocks(
+                io.TextIOWrapper(stream, encoding, "surrogateescape"), limits.message_bytes
+            )
+            if not text.head:
+                raise InputError("the file is empty")
+            content = (
+                read_documents(text)
+                if is_json(path, text)
+                else read_delimited(text, options, chosen)
+            )
+        yield content, raw.tell if raw.seekable() else int
+
+
+def _reader(extra: str) -> Any:
+    try:
+        return importlib.import_module(f"prmonitor._sources.files.{extra}")
+    except ImportError as error:
+        raise InputError(
+            f"{extra.capitalize()} files need {error.name}; in a clone of prmonitor, run: "
+            f'pip install ".[{extra}]"'
+        ) from None
+
+
+def _peek(stream: IO[bytes] | gzip.GzipFile) -> tuple[bytes, IO[bytes]]:
+    """`peek` itself may give a single byte of a pipe."""
+    head = stream.read(8)
+    return head, io.BufferedReader(_Rewound(head, stream), 2**16)
+
+
+class _Rewound(io.RawIOBase):
+    def __init__(self, head: bytes, rest: IO[bytes] | gzip.GzipFile) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._head.readinto(buffer) or self._rest.readinto(buffer)  # type: ignore[union-attr]

@@ -10,24 +10,24 @@ import pyarrow.parquet as pq
 
 from prmonitor._errors import InputError
 from prmonitor._events.columns import Encoded
-from prmonitor._sources.files.content import Grid, Options, Rows
+from prmonitor._sources.files.content import Chunk, Grid, ReadOptions
 
 _ROWS_AT_ONCE = 100_000
 
 
-def read_grid(stream: IO[bytes], options: Options, chosen: Mapping[str, str]) -> Grid:
+def read_grid(stream: IO[bytes], options: ReadOptions, chosen: Mapping[str, str]) -> Grid:
     with _explained():
         file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
     names = file.schema_arrow.names
 
-    def read(places: Sequence[int]) -> Iterator[Rows]:
+    def read(places: Sequence[int]) -> Iterator[Chunk]:
         done, wanted = 0, [names[place] for place in places]
         with _explained():
             for batch in file.iter_batches(
                 _ROWS_AT_ONCE, columns=[*set(wanted)], use_threads=False
             ):
                 columns = [from_arrow(batch.column(name)) for name in wanted]
-                yield Rows(columns, np.arange(len(batch)) + done + 1, [])
+                yield Chunk(columns, np.arange(len(batch)) + done + 1, [])
                 done += len(batch)
 
     return Grid(names, read, "row", typed=True)

@@ -1,17 +1,70 @@
-"""Chooses the client library, and loads only that one."""
+"""The little that prmonitor asks of a Kafka client."""
 
-from prmonitor._sources.kafka.protocol import BATCH, Client, KafkaTrouble
-from prmonitor._sources.kafka.settings import Kafka
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, Protocol
 
-__all__ = ["BATCH", "KafkaTrouble", "connect"]
+from prmonitor._decode.messages import Messages
+from prmonitor._events.columns import Ints
+
+EARLIEST, LATEST = -2, -1
+TIMEOUT = 5  # seconds, for any one request
+BATCH = 20_000
+
+Partition = tuple[str, int]
 
 
-def connect(settings: Kafka, *, commits: bool = False) -> Client:
-    """Raises InputError for settings that the client library refuses."""
-    if settings.client == "kafka-python":
-        from prmonitor._sources.kafka.kafka_python import KafkaPythonClient
+class TopicInfo(NamedTuple):
+    id: str  # changes when the topic is recreated; empty on brokers before 2.8
+    partitions: frozenset[int]  # those that have a leader
 
-        return KafkaPythonClient(settings, commits)
-    from prmonitor._sources.kafka.confluent import ConfluentClient
 
-    return ConfluentClient(settings, commits)
+class Records(NamedTuple):
+    """Consecutive committed messages of one partition, perhaps none."""
+
+    partition: Partition
+    messages: Messages
+    offsets: Ints
+    position: int  # where reading goes on, past any transaction markers
+
+
+class KafkaTrouble(Exception):
+    """Kafka did not do what was asked. The message says why, in words for the log."""
+
+
+class OutOfRange(KafkaTrouble):
+    """A partition no longer holds the offset that was to be read next."""
+
+
+class GroupRefused(KafkaTrouble):
+    """The ACLs deny the consumer group. Only a client that was told to commit raises it."""
+
+
+class KafkaClient(Protocol):
+    """Any method may raise KafkaTrouble, after which the client is only closed."""
+
+    def topics(self, names: Collection[str]) -> dict[str, TopicInfo]:
+        """Those of the topics that exist."""
+
+    def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, int]:
+        """At EARLIEST, LATEST or a time; -1 where no message is that new."""
+
+    def read_from(self, offsets: Mapping[Partition, int]) -> None:
+        """Starts or resumes reading these partitions."""
+
+    def pause(self, partitions: Collection[Partition]) -> None: ...
+
+    def poll(self, timeout: float) -> list[Records]:
+        """Waits until BATCH messages have come or the time is up."""
+
+    def commit(self, offsets: Mapping[Partition, int]) -> None:
+        """Tells the consumer group, for lag tools. It neither waits nor fails."""
+
+    def close(self) -> None: ...
+
+
+def partitions_of(topics: Mapping[str, TopicInfo]) -> list[Partition]:
+    return [(name, number) for name, topic in topics.items() for number in sorted(topic.partitions)]
+
+
+def bad_credentials(detail: object) -> KafkaTrouble:
+    return KafkaTrouble(f"authentication failed; check the credentials and mechanism ({detail})")

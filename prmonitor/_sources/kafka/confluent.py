@@ -20,7 +20,8 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 
 from prmonitor._decode.messages import Messages
 from prmonitor._errors import InputError
-from prmonitor._sources.kafka.protocol import (
+from prmonitor._sources.kafka import Kafka
+from prmonitor._sources.kafka.client import (
     BATCH,
     EARLIEST,
     LATEST,
@@ -33,7 +34,6 @@ from prmonitor._sources.kafka.protocol import (
     TopicInfo,
     bad_credentials,
 )
-from prmonitor._sources.kafka.settings import Kafka
 
 _NO_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 _BYTES_AT_ONCE = 16 * 2**20

@@ -16,7 +16,8 @@ from kafka.structs import OffsetAndMetadata
 
 from prmonitor._decode.messages import Messages
 from prmonitor._errors import InputError
-from prmonitor._sources.kafka.protocol import (
+from prmonitor._sources.kafka import Kafka
+from prmonitor._sources.kafka.client import (
     BATCH,
     TIMEOUT,
     GroupRefused,
@@ -27,7 +28,6 @@ from prmonitor._sources.kafka.protocol import (
     TopicInfo,
     bad_credentials,
 )
-from prmonitor._sources.kafka.settings import Kafka
 
 _READ_COMMITTED = 1
 _TUNING = {"isolation_level": "read_committed", "allow_auto_create_topics": False}

@@ -1,175 +1,143 @@
-"""Polls one table or query, through outages, and delivers each row once."""
+"""Reads a table or a query through SQLAlchemy, and never writes."""
 
-import logging
+import re
 import time
-from functools import partial
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from operator import methodcaller
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
-from msgspec.structs import replace
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy.sql import quoted_name
 
-from prmonitor._clock import wall_time
-from prmonitor._config.expressions import parse_expression
-from prmonitor._config.schema import Config, Setting
-from prmonitor._decode.decoder import Decoder
-from prmonitor._decode.messages import Messages
-from prmonitor._decode.times import parse_times
+from prmonitor._decode.messages import map_or
 from prmonitor._errors import InputError
-from prmonitor._events.batch import Batch
-from prmonitor._sources.pieces import cuts_by_size, decode_in_pieces
-from prmonitor._sources.source import Delivery, Sink, Status
-from prmonitor._sources.sql.position import Position, SqlTrouble, Unsuitable, step_back
-from prmonitor._sources.sql.settings import SQL, Sql
+from prmonitor._sources.sql import Sql
+from prmonitor._sources.sql.cursor import SqlTrouble, Unsuitable
 
-if TYPE_CHECKING:
-    from prmonitor._sources.sql.table import Page
-
-log = logging.getLogger(__name__)
-
-_RETRY_AFTER, _COMPLAIN_EVERY = 5.0, 60.0  # seconds
-_BACKLOG = 20_000  # new rows in one poll
+PAGE = 10_000
+_QUERY_FOR = 1.0  # seconds; a query left open keeps SQLite's writers out, and holds up a vacuum
+_ENCODE = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
+_LIBPQ = {"connect_timeout": "10", "keepalives_idle": "30", "keepalives_interval": "10"}
 
 
-class SqlSource:
-    setting: ClassVar[Setting[Any]] = SQL
-    families = {
-        "sql_up": ("gauge", "1 while the table or query can be read."),
-        "sql_rows_total": ("counter", "New and updated rows that have been read."),
-    }
+class Page(NamedTuple):
+    cursors: list[Any]
+    # As JSON, which gives each driver's types one spelling: for the mapping, and for a digest.
+    rows: list[bytes]
 
-    @classmethod
-    def configured(cls, config: Config) -> list[Self]:
-        return [cls(config, settings) for settings in SQL.of(config)]
 
-    def __init__(self, config: Config, settings: Sql) -> None:
-        if not find_spec("sqlalchemy"):
-            raise InputError("sql needs SQLAlchemy; in a clone, run: pip install '.[sql]'")
-        from prmonitor._sources.sql.table import Table
+class SqlReader:
+    """Its methods are for use within `connected`."""
 
-        self.name, self.settings = f"sql/{settings.name}", settings
-        self.table = Table(settings)
-        self.decoder = Decoder(config, replace(settings, registry=None))
-        self._joining = config.join is not None
-        self._up, self._backlog, self._rows, self._complain_at = False, False, 0, 0.0
-
-    def status(self) -> Status:
-        name = self.settings.name
-        values = {"sql_up": int(self._up), "sql_rows_total": self._rows}
-        samples = [(family, {"source": name}, value) for family, value in values.items()]
-        return Status(
-            self._up, samples, {"sql_down": [] if self._up else [name]}, self.decoder.seen
-        )
-
-    def run(self, cursor: Any, sink: Sink) -> None:
-        self._sink, self._position, first = sink, Position(self.settings, cursor), True
-        if self._position.columns[:1] not in ([], [self.settings.cursor]):
-            raise InputError(
-                f"sql {self.settings.name}: the saved cursor is {self._position.columns[0]}; "
-                "to read by another column, from the start, give the source a new name"
-            )
-        while not sink.wait(0):
-            due = time.monotonic() + self.settings.every / 1000
-            try:
-                with self.table.connected():
-                    if not self._poll(first):
-                        return
-                first, self._backlog, self._complain_at = False, False, 0
-            except SqlTrouble as trouble:
-                self._up, due = False, min(due, time.monotonic() + _RETRY_AFTER)
-                if time.monotonic() >= self._complain_at:
-                    self._complain_at = time.monotonic() + _COMPLAIN_EVERY
-                    log.warning("waiting for sql %s: %s", self.settings.name, trouble)
-            # Even after a failure: a database that is down must not hold other sources' alerts.
-            saved = self._position.saved()
-            sink.deliver(
-                Delivery(Batch.empty(), [], str, saved, self._backlog, unfinished=not self._up)
-            )
-            while (left := due - time.monotonic()) > 0 and not sink.wait(min(left, 1)):
-                pass
-
-    def missing(self, columns: list[str]) -> dict[str, str]:
-        """By field, the column that its plain path begins with and the table lacks."""
-        texts = {} if self.settings.root else self.settings.expressions()
-        heads = {n: [r[0] for r in parse_expression(e).routes or ()] for n, e in texts.items()}
-        return {name: own[0] for name, own in heads.items() if own and not {*own} & {*columns}}
-
-    def usable_columns(self) -> list[str]:
-        """Raises Unsuitable where every row would be rejected, and the cursor would pass them."""
-        columns = self.table.columns()
-        missing = self.missing(columns)
-        lacking: list[str] = [name for name in ("label", "prediction") if name in missing]
-        if self._joining and len(lacking) == 1:
-            lacking = ["id"] if "id" in missing else []
-        if lacking:
-            wanted = " or ".join(missing[name] for name in lacking)
-            raise Unsuitable(f"there is no column {wanted}, only {', '.join(columns)}")
-        return self.table.used(columns)
-
-    def messages(self, cursors: list[Any], rows: list[bytes]) -> Messages:
-        """A cursor that is a time dates its row, as a record's time does in Kafka."""
-        numbers = bool(cursors) and not hasattr(cursors[0], "year") and type(cursors[0]) is not str
-        if numbers and self.settings.overlaps()[0] is None:
-            return Messages(rows)
-        return Messages(rows, lambda: parse_times(cursors, self.settings.time).tolist())
-
-    def _poll(self, first: bool) -> bool:
-        """False if it was told to stop."""
-        self._began = wall_time()
-        columns, newest = self.usable_columns(), self.table.newest()
-        if newest is not None:
-            step_back(newest, self.settings, self._began)  # refuses a column of the wrong type
-            self._require_one_kind(newest)
-        if self._position.newest is not None and self._position.columns != columns:
-            self._take_as_counted(columns)
-        position = self._position
-        position.begin(columns)
-        if not self._up:
-            log.info("reading sql %s", self.settings.name)
-        before = self._rows
-        for page in self.table.pages(columns, position.floor, newest) if newest is not None else ():
-            self._up = True
-            if self._sink.wait(0):
-                return False
-            self._take(page, first or self._backlog or self._rows - before >= _BACKLOG)
-        # An update shows as a new row. Only a join can tell if one that comes back is a repeat.
-        if self._joining and self._rows > before:
-            position.forget_unmet()
-        self._up = True
-        return True
-
-    def _take_as_counted(self, columns: list[str]) -> None:
-        """Digests of other columns match nothing, so the overlap is learned again, uncounted."""
-        old = self._position
-        new = Position(self.settings, old.saved() | {"seen": []})
-        new.begin(columns)
-        for cursors, rows in self.table.pages(columns, old.floor, old.newest):
-            new.advance(cursors[-1], new.unseen(rows)[1], self._began)
-        self._position = new
-        log.warning(
-            "sql %s maps other columns now; going on from %s", self.settings.name, old.newest
-        )
-
-    def _take(self, page: "Page", backlog: bool) -> None:
-        self._require_one_kind(page.cursors[0], page.cursors[-1])
-        places, digests = self._position.unseen(page.rows)
-        if not places:
-            return
-        cursors, rows = ([column[at] for at in places] for column in page)
-        messages, now, start = self.messages(cursors, rows), wall_time(), 0
-        where = partial(_where, self.settings, cursors)
-        cuts = cuts_by_size(messages)
-        for stop, decoded in decode_in_pieces(self.decoder, messages, now, lambda d: d, cuts):
-            self._position.advance(cursors[stop - 1], digests[start:stop], self._began)
-            self._rows, self._backlog, start = self._rows + stop - start, backlog, stop
-            saved = self._position.saved()
-            self._sink.deliver(Delivery(*decoded, where, saved, backlog, unfinished=True))
-
-    def _require_one_kind(self, *cursors: Any) -> None:
+    def __init__(self, settings: Sql) -> None:
+        self._settings, url = settings, _url(settings)
+        self._secrets = [str(s) for s in (url.password, url.query.get("password")) if s]
         try:
-            sorted(value for value in (*cursors, self._position.floor) if value is not None)
-        except TypeError:
-            raise Unsuitable(f"{self.settings.cursor} has values of more than one type") from None
+            self._engine = sa.create_engine(url, poolclass=sa.NullPool)
+        except ImportError as error:
+            raise InputError(f"sql {settings.name}: install the driver {error.name}") from None
+        except (sa.exc.ArgumentError, ValueError):
+            problem = f"SQLAlchemy cannot use this {url.drivername} URL"
+            raise InputError(f"sql {settings.name}: {problem}") from None
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        try:
+            with self._engine.connect() as self._connection:
+                if self._engine.name == "postgresql":
+                    self._connection.execution_options(postgresql_readonly=True)
+                elif self._engine.name == "sqlite":  # where bad text would fail the whole query
+                    driver: Any = self._connection.connection.driver_connection
+                    driver.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
+                yield
+        except (sa.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error) as error:
+            text = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+            for secret in self._secrets:
+                text = text.replace(secret, "***")
+            raise SqlTrouble(text[:500]) from None
+
+    def columns(self) -> list[str]:
+        """Raises Unsuitable if the cursor is not among them."""
+        nothing = sa.select(sa.text("*")).select_from(self._source([])).where(sa.false())
+        names, cursor = list(self._connection.execute(nothing).keys()), self._settings.cursor
+        if cursor not in names:
+            raise Unsuitable(f"there is no column {cursor}, only {', '.join(names)}")
+        return names
+
+    def used(self, columns: Sequence[str]) -> list[str]:
+        """The cursor, then those that the mapping may read. Others can be wide, and can change."""
+        settings = self._settings
+        text = " ".join([*settings.expressions().values(), settings.where or ""])
+        every = settings.root or re.search(r"[@*\\]|message\(", text)
+        named = {c for c in columns if every or re.search(rf"(?<!\w){re.escape(c)}(?!\w)", text)}
+        return [settings.cursor, *sorted(named - {settings.cursor})]
+
+    def newest(self) -> Any:
+        [cursor] = self._source([self._settings.cursor]).c
+        return self._connection.scalar(sa.select(sa.func.max(cursor)))
+
+    def first_rows(self, columns: list[str], count: int) -> Page:
+        source = self._source(columns)
+        query = sa.select(source).where(source.c[0].is_not(None)).order_by(source.c[0])
+        return _page(columns, self._connection.execute(query.limit(count)).all())
+
+    def pages(self, columns: list[str], lowest: Any, highest: Any) -> Iterator[Page]:
+        """Each row from `lowest`, or the start, up to `highest`, once and in order."""
+        source = self._source(columns)
+        cursor = source.c[0]
+        query = sa.select(source).where(cursor <= highest).order_by(cursor)
+        while True:
+            began, deadline = time.monotonic(), None
+            rest = query if lowest is None else query.where(cursor >= lowest)
+            with self._connection.execute(rest.execution_options(yield_per=PAGE)) as result:
+                for rows in result.partitions():
+                    now, last = time.monotonic(), rows[-1][0]
+                    # Without an index each query is slow to start, and so is kept for longer.
+                    deadline = deadline or now + max(_QUERY_FOR, 4 * (now - began))
+                    if now > deadline and rows[0][0] != last:
+                        lowest, rows = last, [row for row in rows if row[0] != last]
+                        break
+                    yield _page(columns, rows)
+                else:
+                    return
+            self._connection.rollback()
+            yield _page(columns, rows)
+            time.sleep(0.11 * (self._engine.name == "sqlite"))  # its writers look every 0.1 s
+
+    def _source(self, names: list[str]) -> sa.FromClause:
+        columns: list[Any] = [sa.column(quoted_name(name, True)) for name in names]
+        if query := self._settings.query:
+            text = query.strip().removesuffix(";").replace(":", r"\:") + "\n"
+            return sa.text(text).columns(*columns).subquery("source")
+        schema, _, name = (self._settings.table or "").rpartition(".")
+        within = quoted_name(schema, True) if schema else None
+        return sa.table(quoted_name(name, True), *columns, schema=within)
 
 
-def _where(settings: Sql, cursors: list[Any], origin: int) -> str:
-    return f"sql {settings.name} row with {settings.cursor} {cursors[origin]}"
+def _page(columns: list[str], rows: Sequence[Any]) -> Page:
+    documents = (dict(zip(columns, row, strict=False)) for row in rows)
+    texts = map_or(_ENCODE, documents, lambda at, _: ascii(rows[at]).encode())  # to be rejected
+    return Page([row[0] for row in rows], texts)
+
+
+def _url(settings: Sql) -> sa.URL:
+    """Neither the URL nor the parser's complaint is quoted: either may hold a password."""
+    try:
+        url = sa.make_url(re.sub("^postgres(ql)?://", "postgresql+psycopg://", settings.url))
+        if "@" in (url.host or "") or (url.host and "@" in (url.database or "")):
+            raise ValueError
+    except (sa.exc.ArgumentError, ValueError):
+        raise InputError(
+            f"sql {settings.name}: url must look like postgresql://USER:PASSWORD@HOST/DATABASE "
+            "or sqlite:///PATH, with other signs percent-encoded"
+        ) from None
+    if url.get_backend_name() == "sqlite" and "uri" not in url.query:
+        # Opened in the usual way, a missing file would be created.
+        url = url.set(database=f"file:{quote(url.database or '')}")
+        return url.update_query_dict({"mode": "ro", "uri": "true"})
+    if url.drivername.startswith("postgresql+psycopg"):
+        return url.update_query_dict({k: v for k, v in _LIBPQ.items() if k not in url.query})
+    return url

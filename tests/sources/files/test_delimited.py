@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prmonitor._events.columns import values_of
-from prmonitor._sources.files import text
-from prmonitor._sources.files.cutting import cut_columns
+from prmonitor._sources.files import content
+from prmonitor._sources.files.delimited import cut_columns
 from tests.support.files import configured, report, save
 
 CLEAN = "id,label,prediction\n1,café,café\n2,café,pear\n3,pear,pear\n"
@@ -70,7 +70,7 @@ def test_a_short_row_and_a_long_one_do_not_cancel_out(tmp_path):
 
 
 def test_an_overlong_line_is_rejected_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_FIRST_BLOCK", 30)
+    monkeypatch.setattr(content, "_FIRST_BLOCK", 30)
     path = save(tmp_path, f"label,prediction\na,a\na,{'x' * 10**6}\na,a\n,a\n")
     result = report(path, *configured(tmp_path, {"limits": {"message_bytes": 2000}}))
     assert result.rejects == [(3, "name_too_long"), (5, "no_label")]
@@ -110,8 +110,8 @@ def test_whatever_csv_writes_is_read_back_at_any_block_size(
         unlabelled += [(written.getvalue().count("\n") + 1, "no_label")] * (not row[0])
         writer.writerow(row)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "_FIRST_BLOCK", block)
-        patch.setattr(text.Text.block, "__defaults__", (block,))
+        patch.setattr(content, "_FIRST_BLOCK", block)
+        patch.setattr(content.TextBlocks.block, "__defaults__", (block,))
         result = report(save(tmp_path_factory.getbasetemp(), written.getvalue()))
     kept = [("z", "", "z"), *(row for row in rows if row[0])]
     assert +Counter({n: c[2] for n, c in result.counts.items()}) == Counter(r[0] for r in kept)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from prmonitor._sources.files import text
+from prmonitor._sources.files import content
 from tests.support.examples import pairs
 from tests.support.files import as_jsonl, configured, report, save
 
@@ -30,8 +30,8 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, how):
 @pytest.mark.parametrize("indent", [None, 1])
 @pytest.mark.parametrize("block", range(20, 110, 7))
 def test_an_array_may_be_cut_anywhere_by_a_block(tmp_path, monkeypatch, indent, block):
-    monkeypatch.setattr(text, "_FIRST_BLOCK", block)
-    monkeypatch.setattr(text.Text.block, "__defaults__", (block,))
+    monkeypatch.setattr(content, "_FIRST_BLOCK", block)
+    monkeypatch.setattr(content.TextBlocks.block, "__defaults__", (block,))
     path = save(tmp_path, json.dumps(EVENTS * 9, indent=indent), "events.json")
     config = configured(tmp_path, {"limits": {"message_bytes": 150}})
     assert report(path, *config).json["accepted"] == 27

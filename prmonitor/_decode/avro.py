@@ -11,18 +11,18 @@ import msgspec
 from fastavro.read import LOGICAL_READERS
 
 from prmonitor._config.schema import Limits
-from prmonitor._decode.formats.json import too_many_parts
+from prmonitor._decode.json import too_many_parts
 from prmonitor._decode.messages import Parsed, Refused, Unavailable
-from prmonitor._decode.registry import Reference, Schema
+from prmonitor._decode.registry import Schema, SchemaReference
 
 _OURS = "prmonitor"  # a logical type, under which fastavro gives us each value to convert
 
 
 def avro_reader(
-    number: str, schema: Schema, fetch: Callable[[Reference], Schema], limits: Limits
+    number: str, schema: Schema, fetch: Callable[[SchemaReference], Schema], limits: Limits
 ) -> Callable[[bytes], Parsed]:
     named: dict[str, Any] = {}
-    fetched: set[Reference] = set()
+    fetched: set[SchemaReference] = set()
 
     def parse(schema: Schema, name: str) -> Any:
         for reference in schema.references or ():

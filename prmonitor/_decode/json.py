@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmonitor._config.schema import Limits
-from prmonitor._decode.lines import Lines
-from prmonitor._decode.messages import Body, Parsed, Refused, map_or
+from prmonitor._decode.messages import Body, Lines, Parsed, Refused, map_or
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Ints
 

@@ -1,41 +1,98 @@
-"""How one file is to be read: the config's mapping, with the flags laid over it."""
+"""What was taken from the files for each field, so that a report can say."""
 
 import dataclasses
 import json
+import re
 import zlib
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from msgspec.structs import replace
 
 from prmonitor._config.events import Events, Time, label_name
 from prmonitor._config.expressions import Expression, parse_expression
 from prmonitor._config.schema import Config
-from prmonitor._decode.build import fields_read, matches_ids
+from prmonitor._decode.build import Decoded, fields_read, matches_ids
 from prmonitor._errors import InputError
-from prmonitor._events.fields import CLASS_FIELDS, PLAIN_FIELDS
-from prmonitor._sources.files.columns import find_columns
-from prmonitor._sources.files.content import Content, Grid, Options
+from prmonitor._events.columns import Encoded
+from prmonitor._events.fields import CLASS_FIELDS, PLAIN_FIELDS, flags
+from prmonitor._sources.files.columns import candidates, find_columns, listed, no_column
+from prmonitor._sources.files.content import Content, Grid, ReadOptions
 from prmonitor._sources.files.dates import time_format
-from prmonitor._sources.files.taken import Taken
 
 _NOTHING = "`null`"
+_LIKE_AN_ID = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z](?:Id|ID)$")
+
+
+@dataclass
+class ColumnsRead:
+    columns: dict[str, list[str]] = dataclasses.field(
+        default_factory=dict
+    )  # by field; files may differ
+    seen: Counter[str] = dataclasses.field(default_factory=Counter)  # as `Decoder.seen`
+    headers: set[str] = dataclasses.field(default_factory=set)  # of tables' class columns
+    other_predictions: list[str] = dataclasses.field(
+        default_factory=list
+    )  # columns that were passed over
+
+    multilabel: bool = False
+
+    def add(self, columns: Mapping[str, str], names: Sequence[str]) -> None:
+        for name, column in columns.items():
+            if column not in self.columns.setdefault(name, []):
+                self.columns[name].append(column)
+        if "prediction" in columns:
+            others = candidates(names, "prediction")
+            self.other_predictions += [name for name in others if name not in columns.values()]
+
+    def as_json(self) -> dict[str, str]:
+        order = dict.fromkeys(
+            name for name in (*CLASS_FIELDS, *self.columns) if name in self.columns
+        )
+        columns = {name: ", ".join(self.columns[name]) for name in order}
+        lists = "sets" if self.multilabel else "batches" if self._batches else None
+        return columns | ({"lists": lists} if lists else {})
+
+    def notes(self, chosen: Mapping[str, str]) -> Iterator[str]:
+        """Readings that change the figures, and that nobody asked for."""
+        if "count" in self.columns and "count" not in chosen:
+            yield (
+                f"The column {self.columns['count'][0]!r} weights the rows: each stands for that "
+                f"many events. To count each row once, give {flags()['count']} ''."
+            )
+        if self._batches:
+            yield (
+                "Lists were read as batches, one event for each item. If a list is one event's "
+                "set of classes, give --multilabel; if it is one-hot or scores, --argmax."
+            )
+
+    @property
+    def _batches(self) -> bool:
+        return not self.multilabel and any(self.seen[f"{name} lists"] for name in CLASS_FIELDS)
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadPlan:
     config: Config
     events: Events
-    options: Options
+    options: ReadOptions
     timed: bool  # whether every event needs a time
-    taken: Taken = dataclasses.field(default_factory=Taken)
+    taken: ColumnsRead = dataclasses.field(default_factory=ColumnsRead)
 
     @classmethod
     def of(
-        cls, path: str, config: Config, options: Options, *, timed: bool, taken: Taken | None = None
+        cls,
+        path: str,
+        config: Config,
+        options: ReadOptions,
+        *,
+        timed: bool,
+        taken: ColumnsRead | None = None,
     ) -> Self:
         """A dump of a topic is mapped as that topic is, but is never framed."""
         topics = config.topics
@@ -55,7 +112,7 @@ class Reading:
             events = replace(events, fields=events.fields | {"id": "'row'"})  # see `Positions`
             columns = {field: name for field, name in options.columns.items() if field != "id"}
             options = dataclasses.replace(options, columns=columns)
-        return cls(config, events, options, timed, taken or Taken())
+        return cls(config, events, options, timed, taken or ColumnsRead())
 
     @cached_property
     def fields(self) -> list[str]:
@@ -140,3 +197,77 @@ def _group_name(column: str) -> str:
         return Events(group_by=(name if name not in PLAIN_FIELDS else "",)).group_by[0]
     except ValueError:
         return f"group_{name or zlib.crc32(ascii(column).encode())}"
+
+
+def own_column(content: Content, plan: ReadPlan) -> ReadOptions:
+    """Each side may call its column anything, the other's usual name included."""
+    options, names, side = plan.options, content.names, plan.options.side
+    assert side
+    [other] = set(CLASS_FIELDS) - {side}
+    columns = {**options.columns, other: ""} | ({"count": ""} if side == "label" else {})
+    if side not in plan.chosen and not plan.events.root:
+        found = find_columns(names, [side], {}) or find_columns(names, [other], {})
+        known = find_columns(names, set(PLAIN_FIELDS) - {*CLASS_FIELDS}, plan.chosen).values()
+        places = [*found.values()] or [
+            place
+            for place, name in enumerate(names)
+            if name and place not in known and not _LIKE_AN_ID.search(name)
+        ]
+        if len(places) != 1:
+            raise no_column(side, names, plan.chosen)
+        columns[side] = names[places[0]]
+    elif isinstance(content, Grid) and side in options.columns:  # noqa: SIM102
+        if not find_columns(names, [side], columns):
+            raise no_column(side, names, columns)
+    return dataclasses.replace(options, columns=columns)
+
+
+def paired(contents: Sequence[Content], plans: Sequence[ReadPlan]) -> list[ReadOptions]:
+    """By id if both have one, and by position only if they share no column that may be one."""
+    options = [plan.options for plan in plans]
+    files = list(zip(contents, plans, strict=True))
+    wanted = options[0].columns.get("id")
+    has_id = (
+        r.events.root or "id" in r.chosen or find_columns(c.names, ["id"], r.chosen)
+        for c, r in files
+    )
+    if wanted or (wanted is None and all(has_id)):
+        return options
+    unused = [
+        set(c.names)
+        - {"", *(c.names[at] for at in find_columns(c.names, r.fields, r.chosen).values())}
+        for c, r in files
+    ]
+    shared = [name for name in contents[0].names if name in unused[0] & unused[1]]
+    if wanted == "" or not shared:
+        return [dataclasses.replace(each, by_position=True) for each in options]
+    if len(ids := [name for name in shared if _LIKE_AN_ID.search(name)]) != 1 or len(shared) > 1:
+        raise InputError(
+            f"both files have {listed(shared)}; pair their rows with --id COLUMN, or by position "
+            "with --id ''"
+        )
+    return [dataclasses.replace(each, columns={**each.columns, "id": ids[0]}) for each in options]
+
+
+class Positions:
+    """Gives each row its place as its id. A rejected row keeps its place."""
+
+    def __init__(self, content: Content) -> None:
+        self.rows = 0
+        # In a single column, a blank line is a row with no value.
+        alone = isinstance(content, Grid) and len(content.names) == 1
+        self._start = content.start if isinstance(content, Grid) and alone else None
+
+    def number(self, decoded: Decoded) -> Decoded:
+        batch, rejects = decoded
+        lines = np.append(batch.origin, np.array([each.origin for each in rejects], np.int64))
+        if self._start is None:
+            places = self.rows + 1 + lines.argsort(kind="stable").argsort()
+        else:
+            places = lines - self._start
+        self.rows = int(places.max(initial=self.rows))
+        ids = places[: len(batch)].astype(str).astype(object)
+        extra = dict(batch.extra)
+        if "example_id" in extra:
+            extra["example_id"] = Encoded(ids.tolist(), np.arange(len(ids)))
+        return Decoded(dataclasses.replace(batch, id=ids, extra=extra), rejects)

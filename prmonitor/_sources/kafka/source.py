@@ -3,35 +3,36 @@
 import logging
 import time
 from collections import Counter
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config, Setting
 from prmonitor._decode.build import Decoded, matches_ids
-from prmonitor._decode.decoder import Decoder
+from prmonitor._decode.decoder import Decoder, cuts_by_size, decode_in_pieces
 from prmonitor._decode.messages import Unavailable
+from prmonitor._errors import InputError
 from prmonitor._events.batch import Batch
 from prmonitor._events.columns import Ints
-from prmonitor._sources.kafka.client import connect
-from prmonitor._sources.kafka.merge import PartitionMerger, PartitionOffset, Piece, Released
-from prmonitor._sources.kafka.placement import first_time, place
-from prmonitor._sources.kafka.protocol import (
+from prmonitor._sources.kafka import KAFKA, Kafka
+from prmonitor._sources.kafka.client import (
     BATCH,
     EARLIEST,
     LATEST,
-    Client,
+    TIMEOUT,
     GroupRefused,
+    KafkaClient,
     KafkaTrouble,
     OutOfRange,
     Partition,
     Records,
     TopicInfo,
+    partitions_of,
 )
-from prmonitor._sources.kafka.settings import KAFKA, Kafka
-from prmonitor._sources.pieces import cuts_by_size, decode_in_pieces
+from prmonitor._sources.kafka.merge import Fetch, PartitionMerger, PartitionOffset, Released
 from prmonitor._sources.source import Delivery, Sink, Status
 
 log = logging.getLogger(__name__)
@@ -118,7 +119,7 @@ class KafkaSource:
                     f"waiting for Kafka at {','.join(self._settings.brokers)}: {trouble}"
                 )
 
-    def _follow(self, client: Client) -> None:
+    def _follow(self, client: KafkaClient) -> None:
         """Reads until the topics change; the next client then starts from where this one was."""
         topics = client.topics(self._decoders)
         ends = self._start(client, topics)
@@ -147,7 +148,7 @@ class KafkaSource:
                 self._take(client, records, topics[records.partition[0]].id, ends)
             self._hand_over(client, ends)
 
-    def _start(self, client: Client, topics: dict[str, TopicInfo]) -> dict[Partition, int]:
+    def _start(self, client: KafkaClient, topics: dict[str, TopicInfo]) -> dict[Partition, int]:
         new_from = first_time(self._config, wall_time()) if self._new_topics else EARLIEST
         starts, ends, skipped = place(
             client, topics, self._read, self._new_topics, new_from, out_of_range=self._out_of_range
@@ -174,7 +175,7 @@ class KafkaSource:
         return ends
 
     def _take(
-        self, client: Client, records: Records, topic_id: str, ends: dict[Partition, int]
+        self, client: KafkaClient, records: Records, topic_id: str, ends: dict[Partition, int]
     ) -> None:
         """Long lists are handed over as they are decoded. What finds no room is read again."""
         partition, messages, offsets, position = records
@@ -194,10 +195,12 @@ class KafkaSource:
             raise outage
 
     def _advance(self, partition: Partition, decoded: Decoded, after: PartitionOffset) -> None:
-        self._merger.add(partition, Piece(*decoded, after))
+        self._merger.add(partition, Fetch(*decoded, after))
         self._read[partition] = after
 
-    def _hand_over(self, client: Client, ends: dict[Partition, int], force: bool = False) -> None:
+    def _hand_over(
+        self, client: KafkaClient, ends: dict[Partition, int], force: bool = False
+    ) -> None:
         self._lag = {p: max(end - self._read[p].offset, 0) for p, end in ends.items()}
         if not force and self._gathering(sum(self._lag.values())):
             return
@@ -258,8 +261,113 @@ def _at_offsets(decoded: Decoded, offsets: Ints) -> Decoded:
     )
 
 
-def _recreated(client: Client, fetched: list[Records], topics: dict[str, TopicInfo]) -> bool:
+def _recreated(client: KafkaClient, fetched: list[Records], topics: dict[str, TopicInfo]) -> bool:
     """Both clients go on reading a new topic of the same name, so ask before counting any of it."""
     names = {records.partition[0] for records in fetched}
     found = client.topics(names) if names else {}
     return any(topic.id != topics[name].id for name, topic in found.items())
+
+
+class Placement(NamedTuple):
+    starts: dict[Partition, int]
+    ends: dict[Partition, int]
+    skipped: Counter[str]  # by topic, offsets that were deleted unread
+
+
+def first_time(config: Config, now: int) -> int:
+    """EARLIEST, LATEST or the time from which to read a topic that is new to this daemon."""
+    kafka = KAFKA.of(config)
+    assert kafka
+    if kafka.start == "latest":
+        return LATEST
+    if kafka.start == "earliest" or config.longest_span is None:
+        return EARLIEST
+    return max(now - config.longest_span - (config.join.wait if config.join else 0), 0)
+
+
+def place(
+    client: KafkaClient,
+    topics: Mapping[str, TopicInfo],
+    saved: Mapping[Partition, PartitionOffset],
+    new_topics: Collection[str],
+    new_from: int,
+    *,
+    out_of_range: bool,
+) -> Placement:
+    """A partition that appears in a known topic, or a recreated topic, is read from its start."""
+    partitions = partitions_of(topics)
+    firsts, ends = client.offsets(partitions, EARLIEST), client.offsets(partitions, LATEST)
+    new = [partition for partition in partitions if partition[0] in new_topics]
+    starts = firsts | _at_time(client, new, new_from, firsts, ends)
+    skipped: Counter[str] = Counter()
+    for partition in filter(saved.__contains__, partitions):
+        topic, number = partition
+        (old_id, offset), new_id = saved[partition], topics[topic].id
+        where, comparable = f"{topic}[{number}]", bool(old_id and new_id)
+        # An end offset can lag just after an election, so only a refused fetch proves it.
+        past_end = out_of_range and offset > ends[partition]
+        if old_id != new_id if comparable else past_end:
+            log.warning("%s was recreated; reading it from its start", where)
+        elif past_end:
+            starts[partition] = ends[partition]
+            log.warning("%s was cut back from offset %d to %d", where, offset, ends[partition])
+        elif offset < firsts[partition]:
+            gap = firsts[partition] - offset
+            skipped[topic] += gap
+            log.warning(
+                "%s no longer holds offset %d: going on from %d, a gap of %d",
+                *(where, offset, firsts[partition], gap),
+            )
+        else:
+            starts[partition] = offset
+    return Placement(starts, ends, skipped)
+
+
+def _at_time(
+    client: KafkaClient,
+    partitions: list[Partition],
+    time: int,
+    firsts: dict[Partition, int],
+    ends: dict[Partition, int],
+) -> dict[Partition, int]:
+    if time in (EARLIEST, LATEST):
+        return {p: (firsts if time == EARLIEST else ends)[p] for p in partitions}
+    found = client.offsets(partitions, time)
+    # Where even time 0 finds nothing, records carry no times and none can be called too old.
+    dated = client.offsets([p for p in partitions if found[p] < 0], 0)
+    return found | {p: (ends if offset >= 0 else firsts)[p] for p, offset in dated.items()}
+
+
+def last_messages(settings: Kafka, topic: str, count: int) -> list[Records]:
+    """About `count` from each partition. Raises InputError if Kafka or the topic is not there."""
+    try:
+        with closing(connect(settings)) as client:
+            partitions = partitions_of(client.topics([topic]))
+            if not partitions:
+                raise InputError(f"the topic {topic} does not exist")
+            firsts, ends = client.offsets(partitions, EARLIEST), client.offsets(partitions, LATEST)
+            unread = {p: max(firsts[p], ends[p] - count) for p in partitions if ends[p] > firsts[p]}
+            found: list[Records] = []
+            deadline = time.monotonic() + TIMEOUT
+            if unread:
+                client.read_from(unread)
+            while unread and time.monotonic() < deadline:
+                for records in client.poll(0.1):
+                    if records.partition in unread and len(records.offsets):
+                        found.append(records)
+                    if records.position >= ends[records.partition]:
+                        unread.pop(records.partition, None)
+            return found
+    except KafkaTrouble as trouble:
+        raise InputError(f"cannot read {topic} from Kafka: {trouble}") from None
+
+
+def connect(settings: Kafka, *, commits: bool = False) -> KafkaClient:
+    """Raises InputError for settings that the client library refuses."""
+    if settings.client == "kafka-python":
+        from prmonitor._sources.kafka.kafka_python import KafkaPythonClient
+
+        return KafkaPythonClient(settings, commits)
+    from prmonitor._sources.kafka.confluent import ConfluentClient
+
+    return ConfluentClient(settings, commits)

@@ -15,7 +15,7 @@ import numpy as np
 
 from prmonitor._events.columns import Bools
 from prmonitor._events.time import EPOCH, MINUTE
-from prmonitor._sources.sql.settings import Sql
+from prmonitor._sources.sql import Sql
 
 _KINDS: dict[str, Any] = {"int": int, "float": float, "Decimal": Decimal, "str": str}
 _KINDS |= {"datetime": datetime.fromisoformat, "date": date.fromisoformat}
@@ -31,7 +31,7 @@ class Unsuitable(SqlTrouble):
     """The database answered, and what it holds does not fit the config."""
 
 
-class Position:
+class SqlCursor:
     def __init__(self, settings: Sql, saved: Any) -> None:
         self._settings = settings
         self.columns: list[str] = saved["columns"] if saved else []  # those in the digests

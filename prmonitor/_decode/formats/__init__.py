@@ -1,1 +1,0 @@
-"""Each wire format, as the plain values that the mapping sees."""
