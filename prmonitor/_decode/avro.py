@@ -11,8 +11,7 @@ import msgspec
 from fastavro.read import LOGICAL_READERS
 
 from prmonitor._config.schema import Limits
-from prmonitor._decode.json import too_many_parts
-from prmonitor._decode.messages import Parsed, Refused, Unavailable
+from prmonitor._decode.messages import Parsed, Refused, Unavailable, too_many_parts
 from prmonitor._decode.registry import Schema, SchemaReference
 
 _OURS = "prmonitor"  # a logical type, under which fastavro gives us each value to convert
@@ -67,7 +66,7 @@ class _Bounded(io.BytesIO):
     def read(self, size: int | None = -1) -> bytes:
         self._left -= 1
         if self._left < 0:
-            raise Refused(*too_many_parts(self._limits))
+            raise too_many_parts(self._limits)
         return super().read(size)
 
 

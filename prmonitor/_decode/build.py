@@ -56,14 +56,14 @@ def fields_read(config: Config, events: Events) -> dict[str, str]:
 
 
 class FieldChecker:
-    """Reads a table field by field, striking out each row at its first fault."""
+    """Reads a raw field by field, striking out each row at its first fault."""
 
-    def __init__(self, table: RawFields, limits: Limits, events: Events) -> None:
-        self.origin = table.origin
-        self.rejects = list(table.rejects)
-        self.usable = np.ones(len(table.origin), bool)
-        self._table = table
-        self._columns = dict(table.columns)
+    def __init__(self, raw: RawFields, limits: Limits, events: Events) -> None:
+        self.origin = raw.origin
+        self.rejects = list(raw.rejects)
+        self.usable = np.ones(len(raw.origin), bool)
+        self._table = raw
+        self._columns = dict(raw.columns)
         self._limits = limits
         self._events = events
         self._absent = Encoded([None], np.zeros(len(self.origin), np.int64))
@@ -234,7 +234,7 @@ class FieldChecker:
                 results.append(convert(value))
             except Refused as refusal:
                 results.append(instead)
-                refusals[index] = refusal.args
+                refusals[index] = refusal.reason, refusal.detail
         if refusals and needed:
             for row in (np.isin(codes, list(refusals)) & self.usable).nonzero()[0].tolist():
                 reason, detail = refusals[int(codes[row])]
@@ -261,7 +261,7 @@ class FieldChecker:
 
 
 def build_batch(
-    table: RawFields,
+    raw: RawFields,
     config: Config,
     events: Events,
     now: int | None = None,
@@ -275,13 +275,13 @@ def build_batch(
     limits, matching = config.limits, matches_ids(config)
     seen = Counter() if seen is None else seen
     if events.missing:
-        table = without_missing(table, events.missing, events.vector_fields())
+        raw = without_missing(raw, events.missing, events.vector_fields())
     if events.multilabel:
-        rows = FieldChecker(table := spell_sets(table, events, limits, seen), limits, events)
+        rows = FieldChecker(raw := spell_sets(raw, events, limits, seen), limits, events)
     elif scored_fields(events):
-        rows = FieldChecker(table := choose_classes(table, events, limits, seen), limits, events)
-    elif (rows := FieldChecker(table, limits, events)).has_lists():
-        rows = FieldChecker(split_lists(table, limits, seen), limits, events)
+        rows = FieldChecker(raw := choose_classes(raw, events, limits, seen), limits, events)
+    elif (rows := FieldChecker(raw, limits, events)).has_lists():
+        rows = FieldChecker(split_lists(raw, limits, seen), limits, events)
     if events.ignore_labels and not events.multilabel:
         rows.usable &= ~rows.ignored()
     classes, predicted, actual = rows.classes()
@@ -289,7 +289,7 @@ def build_batch(
     count = rows.counts()
     time, timed, record_time = rows.times(now, record_times, always=matching)
     ids = rows.ids(needed=matching) if matching or events.examples else []
-    extras: dict[str, Any] = {"extra": _extra(rows, events, table.extra, ids)}
+    extras: dict[str, Any] = {"extra": _extra(rows, events, raw.extra, ids)}
     if matching:
         extras |= {"id": np.array(ids, object), "deleted": rows.deletions()}
         extras |= {"record_time": record_time, "offset": np.zeros_like(time)}
@@ -348,7 +348,7 @@ def _check_halves(rows: FieldChecker, batch: Batch) -> None:
     )
 
 
-def without_missing(table: RawFields, texts: Iterable[str], vectors: list[str]) -> RawFields:
+def without_missing(raw: RawFields, texts: Iterable[str], vectors: list[str]) -> RawFields:
     """A number is matched by its text, as a class is: -100, -100.0 and "-100" alike."""
     gaps: set[Any] = set(texts)
     numbers = {text: number_of(text) for text in gaps}
@@ -362,14 +362,14 @@ def without_missing(table: RawFields, texts: Iterable[str], vectors: list[str]) 
             for v in values
         ]
 
-    columns = dict(table.columns)
+    columns = dict(raw.columns)
     for name in columns.keys() - {"count", "class_names"}:
         column, batches = columns[name], name not in vectors
         if isinstance(column, Encoded):
             columns[name] = Encoded(blanked(column.values, batches=batches), column.codes)
         else:
             columns[name] = blanked(column, batches=batches)
-    return dataclasses.replace(table, columns=columns)
+    return dataclasses.replace(raw, columns=columns)
 
 
 @lru_cache(maxsize=4096)

@@ -18,6 +18,7 @@ from prmonitor._config.expressions import parse_expression
 from prmonitor._config.schema import Config
 from prmonitor._decode.build import Decoded, build_batch, fields_read
 from prmonitor._decode.framing import Framing, Unframed, with_framing_hint
+from prmonitor._decode.json import has_non_finite
 from prmonitor._decode.mapping import ExpressionMapper, PathMapper, is_plain
 from prmonitor._decode.messages import Lines, Messages, Parsed, RawFields, Unavailable
 from prmonitor._events.batch import Batch, Reject
@@ -61,14 +62,14 @@ class Decoder:
         for unwrap in self._unwrappers:
             messages, rejects = unwrap(messages)
             unframed += rejects
-        table = self._extract(messages)
-        table.rejects = self._general.wanted(table.rejects + unframed, messages)
+        raw = self._extract(messages)
+        raw.rejects = self._general.wanted(raw.rejects + unframed, messages)
         if self._numbers:
-            self._restore_nans(table, messages)
-        if table.rejects and not self._events.registry:
-            table.rejects = with_framing_hint(table.rejects, messages)
+            self._restore_nans(raw, messages)
+        if raw.rejects and not self._events.registry:
+            raw.rejects = with_framing_hint(raw.rejects, messages)
         seen: Counter[str] = Counter()
-        decoded = build_batch(table, self._config, self._events, now, messages.times, seen)
+        decoded = build_batch(raw, self._config, self._events, now, messages.times, seen)
         if seen:
             self.seen = self.seen + seen
         return decoded
@@ -80,22 +81,22 @@ class Decoder:
         paths = self._mapping if isinstance(self._mapping, PathMapper) else None
         return (paths and paths.from_objects(messages)) or self._general.extract(messages)
 
-    def _restore_nans(self, table: RawFields, messages: Messages) -> None:
+    def _restore_nans(self, raw: RawFields, messages: Messages) -> None:
         """NaN is read as null, but in a field of numbers it is a fault, and is to be counted."""
-        columns = [table.columns[name] for name in self._numbers]
+        columns = [raw.columns[name] for name in self._numbers]
         if all(
             {NoneType, list}.isdisjoint(map(type, each)) for each in columns if type(each) is list
         ):
             return
         again: list[Parsed | None] = [None] * len(messages.values)
-        for at in set(table.origin.tolist()):
+        for at in set(raw.origin.tolist()):
             body = messages.values[at]
-            if type(body) is bytes and (b"NaN" in body or b"Infinity" in body):
+            if type(body) is bytes and has_non_finite(body):
                 with suppress(ValueError, RecursionError):
                     again[at] = Parsed(json.loads(body))
         if any(again):
             second = self._general.extract(dataclasses.replace(messages, values=again))
-            rows = np.flatnonzero(np.isin(table.origin, second.origin)).tolist()
+            rows = np.flatnonzero(np.isin(raw.origin, second.origin)).tolist()
             for name, column in zip(self._numbers, columns, strict=True):
                 if type(column) is list and len(rows) == len(second.origin):
                     for row, value in zip(rows, values_of(second.columns[name]), strict=True):

@@ -19,8 +19,8 @@ from jmespath.visitor import TreeInterpreter
 
 from prmonitor._config.expressions import Node
 from prmonitor._config.schema import Limits
-from prmonitor._decode.json import ANY_JSON, parse_inner, too_many_events, too_many_parts
-from prmonitor._decode.messages import Refused
+from prmonitor._decode.json import ANY_JSON, parse_inner
+from prmonitor._decode.messages import Refused, too_many_events, too_many_parts
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _NUMERIC_CSV = re.compile(r"[-+0-9.eE,\r\n]*")
@@ -50,11 +50,11 @@ def _from_json(record: MessageContext, text: Any) -> Any:
     try:
         return parse_inner(text, record.limits) if text.strip() else None
     except Refused as refusal:
-        if refusal.args[0] == "malformed" and "\n" in text.strip():
+        if refusal.reason == "malformed" and "\n" in text.strip():
             with suppress(Refused):  # JSON Lines
                 lines = ",".join(filter(str.strip, text.split("\n", record.limits.message_events)))
                 return parse_inner(f"[{lines}]", record.limits)
-        raise Refused(refusal.args[0], f"from_json: {refusal.args[1]}") from None
+        raise Refused(refusal.reason, f"from_json: {refusal.detail}") from None
 
 
 def _from_base64(_: MessageContext, text: Any) -> str | None:
@@ -71,7 +71,7 @@ def _from_csv(record: MessageContext, text: Any) -> list[list[Any]] | None:
     if type(text) is str and len(text) > record.limits.message_events:
         _check_events(record, max(map(text.strip().count, "\r\n")) + 1)
         if text.count(",") > record.limits.message_parts:
-            raise Refused(*too_many_parts(record.limits))
+            raise too_many_parts(record.limits)
     if type(text) is str and _NUMERIC_CSV.fullmatch(text):  # the usual case, several times quicker
         try:
             return [ANY_JSON.decode(f"[{line}]") for line in text.split()]
@@ -114,7 +114,7 @@ def _tensor(record: MessageContext, data: Any, shape: Any = None) -> list[list[A
 
 def _check_events(record: MessageContext, events: int) -> None:
     if events > record.limits.message_events:
-        raise Refused(*too_many_events(events, record.limits))
+        raise too_many_events(events, record.limits)
 
 
 def _text(data: bytes | None, what: str) -> str | None:

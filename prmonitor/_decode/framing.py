@@ -12,8 +12,8 @@ import msgspec
 
 from prmonitor._config.events import Protobuf, Registry
 from prmonitor._config.schema import Limits
-from prmonitor._decode.json import parse_json, too_large
-from prmonitor._decode.messages import Headers, Messages, Parsed, Refused
+from prmonitor._decode.json import parse_json
+from prmonitor._decode.messages import Headers, Messages, Parsed, Refused, too_large
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Reject
 
@@ -53,7 +53,7 @@ class Framing:
                     values[index] = self._unframed(body, "value", headers[index], missing)
             except Refused as refusal:
                 values[index] = None
-                rejects.append(Reject(index, *refusal.args))
+                rejects.append(refusal.at(index))
 
         @cache
         def keys() -> Sequence[bytes | None]:
@@ -80,13 +80,13 @@ class Framing:
         if not name and not body.startswith(b"\0"):
             return body
         if len(body) > self._limits.message_bytes:
-            raise Refused(*too_large(body, self._limits))
+            raise too_large(body, self._limits)
         if not name:
             name, body = body[:_ID], body[_ID:]
         schema = side, name
         if not (read := self._readers.get(schema)):
             if schema in missing:
-                raise Refused(*missing[schema].args)
+                raise missing[schema].with_traceback(None)
             try:
                 read = self._readers[schema] = self._reader(name, self._subjects[side])
             except Refused as refusal:
@@ -168,7 +168,7 @@ class Unframed:
                 continue
             try:
                 if len(body) > self._limits.message_bytes:
-                    raise Refused(*too_large(body, self._limits))
+                    raise too_large(body, self._limits)
                 if body[:1] == b"\0":
                     raise Refused("malformed", "if this is Confluent's framing, set `registry`")
                 if not self._read:
@@ -176,7 +176,7 @@ class Unframed:
                 values[index] = self._read(body)
             except Refused as refusal:
                 values[index] = None
-                rejects.append(Reject(index, *refusal.args))
+                rejects.append(refusal.at(index))
         return replace(messages, values=values), rejects
 
     def _is_json(self, body: bytes) -> bool:

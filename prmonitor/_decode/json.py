@@ -2,127 +2,151 @@
 
 import codecs
 import json
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from prmonitor._config.schema import Limits
-from prmonitor._decode.messages import Body, Lines, Parsed, Refused, map_or
+from prmonitor._decode.messages import (
+    Body,
+    Lines,
+    Parsed,
+    Refused,
+    map_or,
+    too_large,
+    too_many_parts,
+)
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Ints
 
 ANY_JSON = msgspec.json.Decoder()
+_NAN_AS_NULL = json.JSONDecoder(parse_constant=lambda _: None)
 _DEPTH_CHANGE = np.zeros(256, np.int8)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
+
+
+class ParsedBodies(NamedTuple):
+    documents: list[Any]
+    origin: Ints  # each document's index among the bodies
+    rejects: list[Reject]
+    misses: int  # how many bodies were valid JSON that did not fit the fast decoder's types
 
 
 def parse_bodies(
     bodies: Sequence[Body],
     decoder: "msgspec.json.Decoder[Any]",
     limits: Limits,
-    first_try: "msgspec.json.Decoder[Any] | None" = None,
-    on_retry: Callable[[], None] = lambda: None,
-) -> tuple[list[Any], Ints, list[Reject]]:
-    """The documents, the index of each among `bodies`, and the rejects. Tombstones are skipped.
+    fast: "msgspec.json.Decoder[Any] | None" = None,
+) -> ParsedBodies:
+    """Parses each body that is within the limits. Tombstones are skipped.
 
-    `first_try` is a quicker decoder that may refuse messages which `decoder` takes.
+    `fast` is a decoder with narrower types than `decoder`, which is tried first. Whatever it
+    refuses takes the one slow path, `parse_json`.
     """
-    if isinstance(bodies, Lines):  # saves a tenth of a large post's time
-        if bodies.sizes.max() <= _harmless(limits) or not _past_limits(list(bodies), limits):
-            with suppress(ValueError, RecursionError):
-                if len(documents := (first_try or decoder).decode_lines(bodies.text)) == len(
-                    bodies
-                ):
-                    return documents, np.arange(len(bodies)), []
+    fast = fast or decoder
+    if isinstance(bodies, Lines):
+        if documents := _parse_lines(bodies, fast, limits):
+            return ParsedBodies(documents, np.arange(len(bodies)), [], 0)
         bodies = list(bodies)
-    refusals = _past_limits(bodies, limits)
-    if refusals:
-        bodies = [None if index in refusals else body for index, body in enumerate(bodies)]
-    parsed = bytearray(b"\1") * len(bodies)
+    rejects = _past_limits(bodies, limits)
+    if rejects:
+        bodies = list(bodies)
+        for reject in rejects:
+            bodies[reject.origin] = None
+    left_out: list[int] = []
+    misses = 0
 
-    def rescue(index: int, error: Exception) -> Any:
+    def parse_slowly(index: int, error: Exception) -> Any:
+        nonlocal misses
         body = bodies[index]
         if isinstance(body, Parsed):
             return body.value
-        try:
-            if body is not None and isinstance(error, msgspec.ValidationError):
-                on_retry()
+        if body is not None:
+            misses += isinstance(error, msgspec.ValidationError)
+            try:
                 return parse_json(body, decoder)
-            if body is not None:
-                return _parse_loosely(body, decoder, error)
-        except Refused as refusal:
-            refusals[index] = refusal.args
-        parsed[index] = 0
+            except Refused as refusal:
+                rejects.append(refusal.at(index))
+        left_out.append(index)
         return None
 
-    documents = map_or((first_try or decoder).decode, bodies, rescue)  # type: ignore[arg-type]
-    origin = np.arange(len(bodies))
-    if 0 in parsed:
-        origin = origin[np.frombuffer(parsed, bool)]
-        documents = list(compress(documents, parsed))
-    return documents, origin, [Reject(index, *why) for index, why in refusals.items()]
+    documents = map_or(fast.decode, bodies, parse_slowly)  # type: ignore[arg-type]
+    if not left_out:
+        return ParsedBodies(documents, np.arange(len(bodies)), rejects, misses)
+    kept = np.ones(len(bodies), bool)
+    kept[left_out] = False
+    documents = list(compress(documents, kept.tobytes()))
+    return ParsedBodies(documents, kept.nonzero()[0], rejects, misses)
 
 
 def parse_inner(text: str, limits: Limits) -> Any:
     """JSON that a message or a cell holds as text."""
     if len(text) > limits.message_parts < text.count("[") + text.count("{"):
-        raise Refused(*too_many_parts(limits))
+        raise too_many_parts(limits)
     return parse_json(text.encode(errors="replace"))
 
 
 def parse_json(body: bytes, decoder: "msgspec.json.Decoder[Any]" = ANY_JSON) -> Any:
+    """Parses one body, or raises `Refused`.
+
+    Python's `json` writes NaN and Infinity, which strict JSON does not allow. They are read as
+    null. A byte-order mark is skipped.
+    """
     try:
         return decoder.decode(body)
     except (ValueError, RecursionError) as error:
-        return _parse_loosely(body, decoder, error)
-
-
-def too_large(body: bytes, limits: Limits) -> tuple[str, str]:
-    return "too_large", f"{len(body):,} bytes, over limits.message_bytes ({limits.message_bytes:,})"
-
-
-def too_many_events(events: int, limits: Limits) -> tuple[str, str]:
-    limit = f"limits.message_events ({limits.message_events:,})"
-    return "too_large", f"{events:,} events in one message, over {limit}; send them in parts"
-
-
-def too_many_parts(limits: Limits) -> tuple[str, str]:
-    most = f"{limits.message_parts:,} lists, objects or cells"
-    return "too_large", f"over {most}, which is ten times limits.message_events; send it in parts"
-
-
-def _parse_loosely(body: bytes, decoder: "msgspec.json.Decoder[Any]", error: Exception) -> Any:
-    """Python's own `json` writes a missing value as NaN, which strict JSON does not allow."""
+        problem = str(error) if body.strip() else "the message is empty"
     if body.startswith(b"\0"):
-        raise Refused("malformed", "not JSON; if this is Confluent's framing, set `registry`")
-    if b"NaN" in body or b"Infinity" in body or body.startswith(codecs.BOM_UTF8):
+        problem = "not JSON; if this is Confluent's framing, set `registry`"
+    elif has_non_finite(body) or body.startswith(codecs.BOM_UTF8):
         try:
-            strict = msgspec.json.encode(json.loads(body, parse_constant=lambda _: None))
-            return decoder.decode(strict)
-        except (ValueError, RecursionError) as second:
-            error = second
-    raise Refused("malformed", str(error) if body.strip() else "the message is empty")
+            text = body.removeprefix(codecs.BOM_UTF8).decode()
+            return decoder.decode(msgspec.json.encode(_NAN_AS_NULL.decode(text)))
+        except (ValueError, RecursionError) as error:
+            problem = str(error)
+    raise Refused("malformed", problem)
 
 
-def _harmless(limits: Limits) -> int:
+def has_non_finite(body: bytes) -> bool:
+    """Whether the body may hold NaN or Infinity."""
+    return b"NaN" in body or b"Infinity" in body
+
+
+def _parse_lines(
+    lines: Lines, decoder: "msgspec.json.Decoder[Any]", limits: Limits
+) -> list[Any] | None:
+    """Parses all lines in one call, or returns None if any needs a closer look.
+
+    This saves a tenth of a large post's time.
+    """
+    if lines.sizes.max() > _safe_size(limits) and _past_limits(list(lines), limits):
+        return None
+    try:
+        documents = decoder.decode_lines(lines.text)
+    except (ValueError, RecursionError):
+        return None
+    return documents if len(documents) == len(lines) else None
+
+
+def _safe_size(limits: Limits) -> int:
     """A size too small to break either limit."""
     return min(2 * limits.nesting, limits.message_bytes)
 
 
-def _past_limits(bodies: Sequence[Body], limits: Limits) -> dict[int, tuple[str, str]]:
-    harmless = _harmless(limits)
-    if max(set(map(len, filter(None, bodies))), default=0) <= harmless:
-        return {}
+def _past_limits(bodies: Sequence[Body], limits: Limits) -> list[Reject]:
+    """Rejects the bodies that are too long, too deep or of too many parts, without parsing any."""
+    safe = _safe_size(limits)
+    if max(set(map(len, filter(None, bodies))), default=0) <= safe:
+        return []
     texts = [body if type(body) is bytes else b"" for body in bodies]
     sizes = np.fromiter(map(len, texts), np.int64, len(texts))
-    refusals = {}
+    rejects = []
     for index in np.flatnonzero(sizes > limits.message_bytes).tolist():
-        refusals[index] = too_large(texts[index], limits)
+        rejects.append(too_large(texts[index], limits).at(index))
         texts[index], sizes[index] = b"", 0
     # `[` and `{` differ in one bit. Only a message with many of them can be too deep.
     scratch = np.frombuffer(bytearray().join(texts), np.uint8)
@@ -130,13 +154,14 @@ def _past_limits(bodies: Sequence[Body], limits: Limits) -> dict[int, tuple[str,
     openers = np.flatnonzero(np.equal(scratch, ord("{"), out=scratch.view(bool)))
     counts = np.diff(openers.searchsorted(sizes.cumsum()), prepend=0)
     del scratch, openers
-    for index in np.flatnonzero((counts > limits.nesting) & (sizes > harmless)).tolist():
+    for index in np.flatnonzero((counts > limits.nesting) & (sizes > safe)).tolist():
         changes = _DEPTH_CHANGE[_outside_strings(texts[index])]
         if changes[changes != 0].cumsum(dtype=np.int32).max(initial=0) > limits.nesting:
-            refusals[index] = "too_deep", f"nested deeper than limits.nesting ({limits.nesting})"
+            detail = f"nested deeper than limits.nesting ({limits.nesting})"
+            rejects.append(Reject(index, "too_deep", detail))
         elif np.count_nonzero(changes > 0) > limits.message_parts:
-            refusals[index] = too_many_parts(limits)
-    return refusals
+            rejects.append(too_many_parts(limits).at(index))
+    return rejects
 
 
 def _outside_strings(text: bytes) -> NDArray[np.uint8]:

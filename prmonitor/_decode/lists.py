@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from prmonitor._config.schema import Limits
-from prmonitor._decode.json import too_many_events
-from prmonitor._decode.messages import RawFields
+from prmonitor._decode.messages import RawFields, too_many_events
 from prmonitor._decode.names import not_a_name
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Encoded, Ints, values_of
@@ -20,10 +19,10 @@ def has_lists(column: list[Any] | Encoded) -> bool:
     return list in set(map(type, column.values if isinstance(column, Encoded) else column))
 
 
-def split_lists(table: RawFields, limits: Limits, seen: Counter[str]) -> RawFields:
+def split_lists(raw: RawFields, limits: Limits, seen: Counter[str]) -> RawFields:
     """Lists advance together and single values repeat. A shared id gets `#index` appended."""
     longest_id = limits.name_length
-    columns = {name: values_of(column) for name, column in table.columns.items()}
+    columns = {name: values_of(column) for name, column in raw.columns.items()}
     lengths = {
         name: np.array([len(value) if type(value) is list else -1 for value in column], np.int64)
         for name, column in columns.items()
@@ -41,14 +40,14 @@ def split_lists(table: RawFields, limits: Limits, seen: Counter[str]) -> RawFiel
             length = lengths[name] = np.where(given & (length < 0), 1, length)
         unequal |= listed & (length >= 0) & (length != sizes)
     rejects = [
-        Reject(int(table.origin[row]), "unequal_lengths", _mismatch(lengths, row, columns))
+        Reject(int(raw.origin[row]), "unequal_lengths", _mismatch(lengths, row, columns))
         for row in np.flatnonzero(unequal).tolist()
     ]
     sizes = np.where(unequal, 0, np.where(listed, sizes, 1))
-    origins, message = np.unique(table.origin, return_inverse=True)
+    origins, message = np.unique(raw.origin, return_inverse=True)
     events = np.bincount(message, sizes).astype(np.int64)
     for at in np.flatnonzero(events > limits.message_events).tolist():
-        rejects.append(Reject(int(origins[at]), *too_many_events(events[at], limits)))
+        rejects.append(too_many_events(events[at], limits).at(int(origins[at])))
     sizes[events[message] > limits.message_events] = 0
     if "id" in columns:
         # Each event gets its own copy of a shared id, so a small message could fill the memory.
@@ -58,7 +57,7 @@ def split_lists(table: RawFields, limits: Limits, seen: Counter[str]) -> RawFiel
             detail = (
                 f"its id times its {sizes[row]:,} events is over {_MOST_ID_CHARACTERS:,} characters"
             )
-            rejects.append(Reject(int(table.origin[row]), "too_large", detail))
+            rejects.append(Reject(int(raw.origin[row]), "too_large", detail))
             sizes[row] = 0
     for name in lengths.keys() & CLASS_FIELDS:
         _note_shapes(name, [v for v in columns[name] if type(v) is list and len(v) > 1], seen)
@@ -74,7 +73,7 @@ def split_lists(table: RawFields, limits: Limits, seen: Counter[str]) -> RawFiel
             pairs = zip(values, places.tolist(), strict=True)
             values = [v[place] if place >= 0 and type(v) is list else v for v, place in pairs]
         split[name] = values
-    return RawFields(split, table.origin[rows], table.rejects + rejects, was_split=True)
+    return RawFields(split, raw.origin[rows], raw.rejects + rejects, was_split=True)
 
 
 def numbered(shared: Any, place: int, longest: int) -> Any:

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from prmonitor._config.expressions import Expression, Route
 from prmonitor._config.schema import Limits
 from prmonitor._decode.expressions import MessageContext, compile_tree, compile_trees, is_true
-from prmonitor._decode.json import ANY_JSON, parse_bodies, too_many_events
+from prmonitor._decode.json import ANY_JSON, parse_bodies
 from prmonitor._decode.lists import numbered
-from prmonitor._decode.messages import Messages, Parsed, RawFields, Refused
+from prmonitor._decode.messages import Messages, Parsed, RawFields, Refused, too_many_events
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Encoded, Ints
 
@@ -57,20 +57,22 @@ class PathMapper:
         # A time parsed on the way saves making its text. Any other spelling is decoded again.
         stamp = alone.pop("timestamp", None)
         self._typed = {stamp: datetime | int | float | None} if stamp and rfc3339 else {}
-        self._first_try = self._decoder_for(self._typed)
+        self._fast = self._decoder_for(self._typed)
         self._vocabulary = Vocabulary(route for name, route in alone.items() if name != "id")
 
     def extract(self, messages: Messages) -> RawFields:
-        rows, origin, rejects = parse_bodies(
-            messages.values, self._decoder, self._limits, self._first_try, self._vocabulary.miss
+        rows, origin, rejects, misses = parse_bodies(
+            messages.values, self._decoder, self._limits, self._fast
         )
         try:
             columns = self._columns(rows)
-        except AttributeError:
+        except AttributeError:  # some message is an array
             rows, origin = _flatten(rows, origin, rejects, self._limits)
             columns = self._columns(rows)
-        if self._vocabulary.learn(len(rows), lambda route: self._follow(route, rows)):
-            self._first_try = self._decoder_for(self._typed | self._vocabulary.types())
+        if self._vocabulary.is_due(len(rows), misses):
+            found = {route: self._follow(route, rows) for route in self._vocabulary.routes}
+            if self._vocabulary.learn(found):
+                self._fast = self._decoder_for(self._typed | self._vocabulary.types())
         return RawFields(columns, origin, rejects)
 
     def from_objects(self, messages: Messages) -> RawFields | None:
@@ -139,7 +141,7 @@ def _flatten(
     for index, document in zip(origin.tolist(), documents, strict=True):
         items = document if type(document) is list else [document]
         if len(items) > limits.message_events:
-            rejects.append(Reject(index, *too_many_events(len(items), limits)))
+            rejects.append(too_many_events(len(items), limits).at(index))
             continue
         events = [item for item in items if isinstance(item, msgspec.Struct)]
         if strays := len(items) - len(events):
@@ -151,29 +153,37 @@ def _flatten(
 
 
 class Vocabulary:
+    """The names that each field has held so far.
+
+    Given those as a `Literal` type, msgspec makes no new strings, which saves a third of the time
+    to decode. A message with another name takes the slow path, so only speed depends on this.
+    """
+
     def __init__(self, routes: Iterable[Route]) -> None:
         self._names: dict[Route, set[str]] = {route: set() for route in routes}
+        self._known = 0
         self._learned = False
-        self._missed = False  # in this batch
-        self._misses = 0
+        self._cost = 0  # of the misses since the last time, in messages
 
-    def miss(self) -> None:
-        self._missed = True
-        self._misses += 1
+    @property
+    def routes(self) -> list[Route]:
+        return list(self._names)
 
-    def learn(self, messages: int, column_of: Callable[[Route], list[Any]]) -> bool:
-        """Learns once misses have cost as much as a new decoder will, and says whether it did."""
-        if self._missed:  # even one miss sends the whole batch's times the slow way
-            self._missed, self._misses = False, self._misses + messages // 5
-        known = sum(map(len, self._names.values()))
-        if (self._misses if self._learned else messages) < max(_WORTH_LEARNING, known):
-            return False
-        self._learned, self._misses = True, 0
-        for route, names in list(self._names.items()):
-            names.update(filter(str.__instancecheck__, column_of(route)))
-            if len(names) > _MOST_NAMES:
+    def is_due(self, messages: int, misses: int) -> bool:
+        """Notes a batch, and says whether misses have now cost as much as a new decoder will."""
+        if misses:  # even one miss sends the whole batch's times the slow way
+            self._cost += misses + messages // 5
+        return (self._cost if self._learned else messages) >= max(_WORTH_LEARNING, self._known)
+
+    def learn(self, columns: Mapping[Route, list[Any]]) -> bool:
+        """Adds these columns' names, and says whether the types have changed."""
+        for route, column in columns.items():
+            self._names[route].update([value for value in column if type(value) is str])
+            if len(self._names[route]) > _MOST_NAMES:
                 del self._names[route]
-        return known != sum(map(len, self._names.values()))
+        before, self._known = self._known, sum(map(len, self._names.values()))
+        self._learned, self._cost = True, 0
+        return self._known != before
 
     def types(self) -> dict[Route, Any]:
         literal: Any = Literal
@@ -210,7 +220,7 @@ class ExpressionMapper:
         origin, rejects = [], []
         for start in range(0, len(messages.values), _AT_ONCE):
             bodies = messages.values[start : start + _AT_ONCE]
-            documents, indexes, faults = parse_bodies(bodies, ANY_JSON, self._limits)
+            documents, indexes, faults, _ = parse_bodies(bodies, ANY_JSON, self._limits)
             rejects += [fault._replace(origin=start + fault.origin) for fault in faults]
             rows = []
             for index, document in zip((start + indexes).tolist(), documents, strict=True):
@@ -257,7 +267,7 @@ class ExpressionMapper:
         for part in body:
             rows += self._rows_of_object(replace(record, message=part), shared)
             if (events := max(len(body), len(rows))) > self._limits.message_events:
-                return [Refused(*too_many_events(events, self._limits))]
+                return [too_many_events(events, self._limits)]
         return self._numbered(rows, shared)
 
     def _rows_of_object(self, record: MessageContext, numbered_later: Any = None) -> list[_Row]:
@@ -270,7 +280,7 @@ class ExpressionMapper:
         if type(found) is not list:
             return [self._row(found, record)]
         if len(found) > self._limits.message_events:
-            return [Refused(*too_many_events(len(found), self._limits))]
+            return [too_many_events(len(found), self._limits)]
         rows, shared = [self._row(item, record) for item in found], self._inherited_id(record)
         return rows if shared == numbered_later else self._numbered(rows, shared)
 
@@ -300,7 +310,7 @@ class ExpressionMapper:
 
 def _explain(fault: Exception) -> tuple[str, str]:
     if isinstance(fault, Refused):
-        return fault.args[0], fault.args[1]
+        return fault.reason, fault.detail
     if isinstance(fault, JMESPathTypeError):  # its own message quotes the whole value
         wanted = " or ".join(fault.expected_types)
         return "bad_field", f"{fault.function_name}() needs {wanted}, and got {fault.actual_type}"

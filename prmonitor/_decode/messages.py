@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from prmonitor._config.schema import Limits
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Column, Encoded, Ints
 
@@ -32,40 +33,6 @@ class Messages:
     times: Callable[[], Sequence[int]] | None = None  # epoch milliseconds; negative if unknown
     keys: Callable[[], Sequence[bytes | None]] | None = None
     headers: Callable[[], Sequence[Headers | None]] | None = None
-
-
-@dataclass
-class RawFields:
-    """Unchecked values by field name. A field that no row has may be left out."""
-
-    columns: dict[str, list[Any] | Encoded]
-    origin: Ints  # each row's index among the messages, ascending
-    rejects: list[Reject] = field(default_factory=list)
-    extra: dict[str, Column] = field(default_factory=dict)  # those that need no checking
-    was_split: bool = False  # whether rows were items of lists
-
-
-class Refused(Exception):
-    """Raised with one of `REASONS` and a detail, for a message or value that cannot be counted."""
-
-
-class Unavailable(Exception):
-    """Something that decoding needs is down; the same messages should be tried again later."""
-
-
-def map_or(
-    convert: Callable[[_In], _Out], values: Iterable[_In], rescue: Callable[[int, Exception], _Out]
-) -> list[_Out]:
-    """`map` at C speed, where a value that raises is replaced by `rescue(index, error)`."""
-    results: list[_Out] = []
-    remaining = map(convert, values)
-    while True:
-        try:
-            results.extend(remaining)
-        except (ValueError, TypeError, RecursionError) as error:
-            results.append(rescue(len(results), error))
-        else:
-            return results
 
 
 class Lines(Sequence[bytes]):
@@ -97,3 +64,60 @@ class Lines(Sequence[bytes]):
             return self.text[self._starts[at] : self._stops[at]]
         places = range(len(self))[at]
         return self if places == range(len(self)) else [self[place] for place in places]
+
+
+@dataclass
+class RawFields:
+    """Unchecked values by field name. A field that no row has may be left out."""
+
+    columns: dict[str, list[Any] | Encoded]
+    origin: Ints  # each row's index among the messages, ascending
+    rejects: list[Reject] = field(default_factory=list)
+    extra: dict[str, Column] = field(default_factory=dict)  # those that need no checking
+    was_split: bool = False  # whether rows were items of lists
+
+
+class Refused(Exception):
+    """A message or a value cannot be counted. `reason` is one of `REASONS`."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        self.reason, self.detail = reason, detail
+
+    def at(self, origin: int) -> Reject:
+        return Reject(origin, self.reason, self.detail)
+
+
+class Unavailable(Exception):
+    """Something that decoding needs is down; the same messages should be tried again later."""
+
+
+def too_large(body: bytes, limits: Limits) -> Refused:
+    limit = f"limits.message_bytes ({limits.message_bytes:,})"
+    return Refused("too_large", f"{len(body):,} bytes, over {limit}")
+
+
+def too_many_events(events: int, limits: Limits) -> Refused:
+    limit = f"limits.message_events ({limits.message_events:,})"
+    detail = f"{events:,} events in one message, over {limit}; send them in parts"
+    return Refused("too_large", detail)
+
+
+def too_many_parts(limits: Limits) -> Refused:
+    most = f"{limits.message_parts:,} lists, objects or cells"
+    detail = f"over {most}, which is ten times limits.message_events; send it in parts"
+    return Refused("too_large", detail)
+
+
+def map_or(
+    convert: Callable[[_In], _Out], values: Iterable[_In], rescue: Callable[[int, Exception], _Out]
+) -> list[_Out]:
+    """`map` at C speed, where a value that raises is replaced by `rescue(index, error)`."""
+    results: list[_Out] = []
+    remaining = map(convert, values)
+    while True:
+        try:
+            results.extend(remaining)
+        except (ValueError, TypeError, RecursionError) as error:
+            results.append(rescue(len(results), error))
+        else:
+            return results

@@ -30,7 +30,7 @@ def name_of(value: Any, field: str, longest: int) -> str:
     elif value is None:
         text = ""
     elif isinstance(value, Refused):  # left in a column by an earlier step
-        raise Refused(*value.args)
+        raise Refused(value.reason, value.detail)
     else:
         raise Refused("bad_field", not_a_name(field, field, value))
     if len(text) > longest:

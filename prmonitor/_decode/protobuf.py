@@ -25,8 +25,7 @@ from numpy.typing import NDArray
 
 from prmonitor._config.events import Protobuf
 from prmonitor._config.schema import Limits
-from prmonitor._decode.json import too_many_parts
-from prmonitor._decode.messages import Parsed, Refused
+from prmonitor._decode.messages import Parsed, Refused, too_many_parts
 from prmonitor._decode.registry import Schema, SchemaReference
 from prmonitor._errors import InputError
 from prmonitor._events.time import EPOCH
@@ -165,7 +164,7 @@ class ProtobufReader:
     def _spend(self, values: int) -> None:
         self._left -= values
         if self._left < 0:
-            raise Refused(*too_many_parts(self._limits))
+            raise too_many_parts(self._limits)
 
     def _too_deep(self) -> Refused:
         detail = f"nested deeper than limits.nesting ({self._limits.nesting}), or 100 messages"

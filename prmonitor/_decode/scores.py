@@ -39,11 +39,9 @@ def scored_fields(events: Events) -> list[str]:
     return [field for field in CLASS_FIELDS if field in (*vectors, *thresholded)]
 
 
-def choose_classes(
-    table: RawFields, events: Events, limits: Limits, seen: Counter[str]
-) -> RawFields:
+def choose_classes(raw: RawFields, events: Events, limits: Limits, seen: Counter[str]) -> RawFields:
     """One row an event, with a class for its scores. What cannot be read becomes a `Refused`."""
-    columns = dict(table.columns)
+    columns = dict(raw.columns)
     if (names := columns.pop("class_names", None)) and not events.class_names:
         columns["class_names"] = list(map(_own_names, values_of(names)))
     choosers = {f: _Chooser(f, events, limits) for f in scored_fields(events) if f in columns}
@@ -51,12 +49,12 @@ def choose_classes(
     alone = not any(has_lists(columns[name]) for name in columns if name not in CLASS_FIELDS)
     for field, chooser in choosers.items():
         columns[field] = chooser.shaped(columns[field], alone=alone)
-    table = RawFields(columns, table.origin, table.rejects)
+    raw = RawFields(columns, raw.origin, raw.rejects)
     if any(has_lists(columns[field]) for field in CLASS_FIELDS if field in columns):
-        table = split_lists(table, limits, seen)
-    own_names = table.columns.pop("class_names", None)
+        raw = split_lists(raw, limits, seen)
+    own_names = raw.columns.pop("class_names", None)
     for field, chooser in choosers.items():
-        column, rows = table.columns[field], None
+        column, rows = raw.columns[field], None
         if isinstance(column, Encoded) and not own_names:
             column, rows = column
         classes, scores = chooser.choose(values_of(column), own_names and values_of(own_names))
@@ -65,9 +63,9 @@ def choose_classes(
             values, codes = classes if isinstance(classes, Encoded) else (classes, None)
             classes = Encoded(values, rows if codes is None else codes[rows])
             extra = {name: take(each, rows) for name, each in extra.items()}
-        table.columns[field] = classes
-        table.extra |= extra
-    return table
+        raw.columns[field] = classes
+        raw.extra |= extra
+    return raw
 
 
 def _own_names(value: Any) -> _Names | None:
@@ -140,7 +138,7 @@ class _Chooser:
             try:
                 value = parse_inner(_with_commas(value), self._limits)
             except Refused as refusal:
-                large = refusal.args[0] == "too_large"
+                large = refusal.reason == "too_large"
                 return refusal if large else self._refusal(value, "is not a JSON list or object")[0]
         if type(value) is not list:
             return value

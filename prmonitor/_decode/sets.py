@@ -12,9 +12,9 @@ import numpy as np
 
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Limits
-from prmonitor._decode.json import parse_inner, too_many_parts
+from prmonitor._decode.json import parse_inner
 from prmonitor._decode.lists import has_lists, split_lists
-from prmonitor._decode.messages import RawFields, Refused
+from prmonitor._decode.messages import RawFields, Refused, too_many_parts
 from prmonitor._decode.names import name_of, not_a_name, plain_names, renaming
 from prmonitor._decode.scores import final_names
 from prmonitor._events.class_sets import EMPTY_SET, SEPARATOR, SET_CLASSES, SET_SCORES, spelled
@@ -28,9 +28,9 @@ _GAPS = {"nan", "NaN", "None", "null"}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 
 
-def spell_sets(table: RawFields, events: Events, limits: Limits, seen: Counter[str]) -> RawFields:
+def spell_sets(raw: RawFields, events: Events, limits: Limits, seen: Counter[str]) -> RawFields:
     """A list of lists is a batch. What cannot be read becomes a `Refused`."""
-    columns = {name: column for name, column in table.columns.items() if name != "class_names"}
+    columns = {name: column for name, column in raw.columns.items() if name != "class_names"}
     batches = False
     for field in columns.keys() & CLASS_FIELDS:
         column, speller = columns[field], _Speller(field, events, limits)
@@ -42,13 +42,13 @@ def spell_sets(table: RawFields, events: Events, limits: Limits, seen: Counter[s
         else:
             columns[field] = list(map(speller.value, column))
         batches |= has_lists(columns[field])
-    table = RawFields(columns, table.origin, table.rejects)
-    table = split_lists(table, limits, seen) if batches else table
-    for field in table.columns.keys() & CLASS_FIELDS:
-        _refuse_crowded(table, field, limits)
-    if events.threshold is not None and "prediction" in table.columns:
-        table.extra |= _score_columns(table.columns["prediction"], events, limits)
-    return table
+    raw = RawFields(columns, raw.origin, raw.rejects)
+    raw = split_lists(raw, limits, seen) if batches else raw
+    for field in raw.columns.keys() & CLASS_FIELDS:
+        _refuse_crowded(raw, field, limits)
+    if events.threshold is not None and "prediction" in raw.columns:
+        raw.extra |= _score_columns(raw.columns["prediction"], events, limits)
+    return raw
 
 
 class _Scored(str):
@@ -71,15 +71,15 @@ def _score_columns(
     return {SET_SCORES: Encoded(vectors, rows), SET_CLASSES: Encoded(final, codes[rows])}
 
 
-def _refuse_crowded(table: RawFields, field: str, limits: Limits) -> None:
+def _refuse_crowded(raw: RawFields, field: str, limits: Limits) -> None:
     """Each class of a set will be a row, so one message may hold only so many."""
-    column = table.columns[field]
-    if len(table.origin) > 1 and (table.origin[1:] == table.origin[:-1]).any():
+    column = raw.columns[field]
+    if len(raw.origin) > 1 and (raw.origin[1:] == raw.origin[:-1]).any():
         names = values_of(column)
         sizes = [name.count(SEPARATOR) if isinstance(name, str) else 0 for name in names]
-        crowded = np.bincount(table.origin, sizes)[table.origin] > limits.message_parts // 2
-        refusal = Refused(*too_many_parts(limits))
-        table.columns[field] = [refusal if c else n for n, c in zip(names, crowded, strict=True)]
+        crowded = np.bincount(raw.origin, sizes)[raw.origin] > limits.message_parts // 2
+        refusal = too_many_parts(limits)
+        raw.columns[field] = [refusal if c else n for n, c in zip(names, crowded, strict=True)]
 
 
 def _number(text: str) -> float:
@@ -196,7 +196,7 @@ class _Speller:
                 found: list[Any] | dict[str, Any] = parse_inner(text, self._limits)
                 return found
             except Refused as refusal:
-                if refusal.args[0] == "too_large":
+                if refusal.reason == "too_large":
                     raise
         if len(text) > self._limits.classes * 100:
             raise self._refusal(text, "is too long for a set of classes")

@@ -120,7 +120,7 @@ def read_arrays(
     try:
         names = [name_of(name, "a class", Config().limits.name_length) for name in declared]
     except Refused as refusal:
-        raise InputError(refusal.args[1]) from None
+        raise InputError(refusal.detail) from None
     config = Config(classes=tuple(filter(None, names)))
     fields = {"truths": "label", "predictions": "prediction", "counts": "count"}
     columns: dict[str, list[Any] | Encoded] = {fields[name]: v for name, v in lists.items()}
