@@ -1,21 +1,29 @@
 """Timestamps as epoch milliseconds."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from prmonitor._config.events import Time
 from prmonitor._events.columns import Floats, Ints, encoded
-from prmonitor._events.time import EARLIEST_TIME, EPOCH, LATEST_TIME
+from prmonitor._events.time import EARLIEST_TIME, EPOCH, LATEST_TIME, epoch_ms
 
 ABSENT, UNREADABLE = -(2**63), -(2**63) + 1
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _NO_TIME = object()
 _LONGEST = 100
+_FEW = 16  # times, which are quicker to convert one by one
+_MICROSECOND = timedelta(microseconds=1)
+# MessagePack's two forms of a time from 1970 on: whole seconds, or else 30 bits of nanoseconds
+# above 34 bits of seconds.
+_TIMESTAMP_32 = np.dtype([("tag", ">u2"), ("value", ">u4")]), 0xD6FF
+_TIMESTAMP_64 = np.dtype([("tag", ">u2"), ("value", ">u8")]), 0xD7FF
 
 
 def parse_times(values: list[Any], settings: Time) -> Ints:
@@ -23,7 +31,7 @@ def parse_times(values: list[Any], settings: Time) -> Ints:
     if not values or (values[0] is None and values.count(None) == len(values)):
         return np.full(len(values), ABSENT)
     first = values[0]
-    if type(first) is datetime and (times := _from_msgpack(values)) is not None:
+    if type(first) is datetime and first.tzinfo and (times := _from_zoned(values)) is not None:
         return times
     kind = type(first)
     others = [index for index, value in enumerate(values) if type(value) is not kind]
@@ -72,19 +80,23 @@ def _from_texts(texts: list[str], settings: Time) -> Ints:
     return parse_times([_read(text, settings.format) for text in distinct], settings)[codes]
 
 
-def _read(text: str, pattern: str | None) -> Any:
-    """A datetime, an epoch number, None for blank text, or else `_NO_TIME`."""
+def _read(text: str, pattern: str | None) -> object:
+    """Returns a datetime, an epoch number, None for blank text, or else `_NO_TIME`."""
     text = text.strip()
     if not 0 < len(text) <= _LONGEST:
         return _NO_TIME if text else None
+    if pattern:
+        with suppress(ValueError):
+            return datetime.strptime(text, pattern)
     # `fromisoformat` would take some epoch numbers for dates. Eight digits are a date.
+    readers: list[Callable[[str], datetime | float]]
     if text.isdecimal() and len(text) == 8:
-        readers: list[Any] = [datetime.fromisoformat]
+        readers = [datetime.fromisoformat]
     elif text.removeprefix("-").replace(".", "", 1).isdecimal():
         readers = [] if pattern else [float]
     else:
         readers = [_rfc3339, datetime.fromisoformat]
-    for read in [lambda _: datetime.strptime(text, pattern), *readers] if pattern else readers:
+    for read in readers:
         try:
             return read(text.upper())
         except ValueError:
@@ -98,7 +110,7 @@ def _rfc3339(text: str) -> datetime:
 
 
 def _from_datetimes(moments: list[datetime], settings: Time) -> Ints:
-    if moments[0].tzinfo and (times := _from_msgpack(moments)) is not None:
+    if moments[0].tzinfo and (times := _from_zoned(moments)) is not None:
         return times
     # A time that the clocks skip or repeat takes the offset from before the change.
     zone, naive_epoch = settings.tzinfo(), EPOCH.replace(tzinfo=None)
@@ -112,28 +124,39 @@ def _seconds(spans: Iterable[Any]) -> Floats:
     return np.fromiter(map(timedelta.total_seconds, spans), np.float64)
 
 
-def _from_msgpack(moments: list[Any]) -> Ints | None:
-    """None unless all are times with a zone. With `.timestamp()`, counting takes 27% longer.
+def _from_zoned(moments: list[Any]) -> Ints | None:
+    """Converts datetimes that all have a zone, or returns None.
 
-    MessagePack stores a time as 34 bits of seconds under 30 of nanoseconds, and leaves out the
-    upper half when it is zero. With that half put back, numpy can read the whole list.
+    Written as MessagePack, a list of times is an array that numpy can read. With `.timestamp()`,
+    counting takes 27% longer.
     """
-    item = np.dtype([("tag", ">u2"), ("value", ">u8")])
-    header = 1 if len(moments) < 16 else 3 if len(moments) < 2**16 else 5
-    size = header + item.itemsize * len(moments)
     try:
+        if len(moments) < _FEW:
+            times = [epoch_ms(moment) for moment in moments]
+            return np.array(times) if min(times) >= 0 and max(times) <= LATEST_TIME else None
         packed = msgspec.msgpack.encode(moments)
-    except (ValueError, TypeError, OverflowError, RecursionError):
+        if (seconds := _unpacked(packed, len(moments), *_TIMESTAMP_32)) is not None:
+            return seconds.astype(np.int64) * 1000
+        if (values := _unpacked(packed, len(moments), *_TIMESTAMP_64)) is None:
+            # A microsecond more gives a whole second the long form, and leaves its millisecond.
+            moments = [
+                moment if moment.microsecond else moment + _MICROSECOND for moment in moments
+            ]
+            values = _unpacked(msgspec.msgpack.encode(moments), len(moments), *_TIMESTAMP_64)
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
         return None
-    if len(packed) < size:
-        packed = packed.replace(b"\xd6\xff", b"\xd7\xff\0\0\0\0")
-    if len(packed) != size:
+    if values is None:
+        return None
+    return ((values & (2**34 - 1)) * 1000 + (values >> 34) // 1_000_000).astype(np.int64)
+
+
+def _unpacked(packed: bytes, size: int, item: np.dtype[Any], tag: int) -> NDArray[np.uint64] | None:
+    """Returns the values of a MessagePack array, or None unless every item has this form."""
+    header = 3 if size < 2**16 else 5
+    if len(packed) != header + size * item.itemsize:
         return None
     items = np.frombuffer(packed, item, offset=header)
-    if (items["tag"] != 0xD7FF).any():
-        return None
-    value = items["value"].astype(np.uint64)
-    return ((value & (2**34 - 1)) * 1000 + (value >> 34) // 1_000_000).astype(np.int64)
+    return items["value"].astype(np.uint64) if (items["tag"] == tag).all() else None
 
 
 def _from_numbers(numbers: Floats, unit: str | None) -> Ints:
