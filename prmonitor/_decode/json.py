@@ -66,9 +66,10 @@ def parse_bodies(
         if isinstance(body, Parsed):
             return body.value
         if body is not None:
-            misses += isinstance(error, msgspec.ValidationError)
+            missed = isinstance(error, msgspec.ValidationError)
+            misses += missed
             try:
-                return parse_json(body, decoder)
+                return parse_json(body, decoder, None if missed else error)
             except Refused as refusal:
                 rejects.append(refusal.at(index))
         left_out.append(index)
@@ -90,16 +91,20 @@ def parse_inner(text: str, limits: Limits) -> Any:
     return parse_json(text.encode(errors="replace"))
 
 
-def parse_json(body: bytes, decoder: "msgspec.json.Decoder[Any]" = ANY_JSON) -> Any:
-    """Parses one body, or raises `Refused`.
+def parse_json(
+    body: bytes, decoder: "msgspec.json.Decoder[Any]" = ANY_JSON, failure: Exception | None = None
+) -> Any:
+    """Parses one body, or raises `Refused`. `failure` is a syntax error that is already known.
 
     Python's `json` writes NaN and Infinity, which strict JSON does not allow. They are read as
     null. A byte-order mark is skipped.
     """
-    try:
-        return decoder.decode(body)
-    except (ValueError, RecursionError) as error:
-        problem = str(error) if body.strip() else "the message is empty"
+    if failure is None:
+        try:
+            return decoder.decode(body)
+        except (ValueError, RecursionError) as error:
+            failure = error
+    problem = str(failure) if body.strip() else "the message is empty"
     if body.startswith(b"\0"):
         problem = "not JSON; if this is Confluent's framing, set `registry`"
     elif has_non_finite(body) or body.startswith(codecs.BOM_UTF8):

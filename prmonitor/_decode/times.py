@@ -20,10 +20,11 @@ _NO_TIME = object()
 _LONGEST = 100
 _FEW = 16  # times, which are quicker to convert one by one
 _MICROSECOND = timedelta(microseconds=1)
-# MessagePack's two forms of a time from 1970 on: whole seconds, or else 30 bits of nanoseconds
-# above 34 bits of seconds.
-_TIMESTAMP_32 = np.dtype([("tag", ">u2"), ("value", ">u4")]), 0xD6FF
-_TIMESTAMP_64 = np.dtype([("tag", ">u2"), ("value", ">u8")]), 0xD7FF
+# MessagePack's two forms of a time from 1970 on, each after its tag: whole seconds, or else 30
+# bits of nanoseconds above 34 bits of seconds.
+_SHORT_TAG, _LONG_TAG = 0xD6FF, 0xD7FF
+_SHORT = np.dtype([("tag", ">u2"), ("value", ">u4")])
+_LONG = np.dtype([("tag", ">u2"), ("value", ">u8")])
 
 
 def parse_times(values: list[Any], settings: Time) -> Ints:
@@ -125,37 +126,52 @@ def _seconds(spans: Iterable[Any]) -> Floats:
 
 
 def _from_zoned(moments: list[Any]) -> Ints | None:
-    """Converts datetimes that all have a zone, or returns None.
+    """Converts datetimes that all have a zone and are from 1970 on, or returns None.
 
-    Written as MessagePack, a list of times is an array that numpy can read. With `.timestamp()`,
-    counting takes 27% longer.
+    Written as MessagePack, they are an array that numpy can read. With `.timestamp()`, counting
+    takes 27% longer.
     """
+    size = len(moments)
     try:
-        if len(moments) < _FEW:
-            times = [epoch_ms(moment) for moment in moments]
+        if size < _FEW:
+            times = list(map(epoch_ms, moments))
             return np.array(times) if min(times) >= 0 and max(times) <= LATEST_TIME else None
-        packed = msgspec.msgpack.encode(moments)
-        if (seconds := _unpacked(packed, len(moments), *_TIMESTAMP_32)) is not None:
+        packed = _pack(moments)
+        if (seconds := _unpack(packed, size, _SHORT, _SHORT_TAG)) is not None:
             return seconds.astype(np.int64) * 1000
-        if (values := _unpacked(packed, len(moments), *_TIMESTAMP_64)) is None:
-            # A microsecond more gives a whole second the long form, and leaves its millisecond.
-            moments = [
-                moment if moment.microsecond else moment + _MICROSECOND for moment in moments
-            ]
-            values = _unpacked(msgspec.msgpack.encode(moments), len(moments), *_TIMESTAMP_64)
-    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
-        return None
-    if values is None:
+        if len(packed) < size * _LONG.itemsize:
+            packed = _pack(_without_whole_seconds(moments, packed))
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+        return None  # some value is no such datetime
+    if (values := _unpack(packed, size, _LONG, _LONG_TAG)) is None:
         return None
     return ((values & (2**34 - 1)) * 1000 + (values >> 34) // 1_000_000).astype(np.int64)
 
 
-def _unpacked(packed: bytes, size: int, item: np.dtype[Any], tag: int) -> NDArray[np.uint64] | None:
-    """Returns the values of a MessagePack array, or None unless every item has this form."""
-    header = 3 if size < 2**16 else 5
-    if len(packed) != header + size * item.itemsize:
+def _pack(moments: list[Any]) -> memoryview:
+    """Returns the items of the MessagePack array, which has at least `_FEW`."""
+    header = 3 if len(moments) < 2**16 else 5
+    return memoryview(msgspec.msgpack.encode(moments))[header:]
+
+
+def _without_whole_seconds(moments: list[datetime], packed: memoryview) -> list[datetime]:
+    """Adds a microsecond to each time that took the short form, which leaves its millisecond."""
+    starts = 2 * np.flatnonzero(np.frombuffer(packed, ">u2") == _SHORT_TAG)
+    saved = (_LONG.itemsize - _SHORT.itemsize) * np.arange(len(starts))  # by earlier short ones
+    moments = moments.copy()
+    for row in ((starts + saved) // _LONG.itemsize).tolist():
+        if not moments[row].microsecond:  # or else its value only looked like the tag
+            moments[row] += _MICROSECOND
+    return moments
+
+
+def _unpack(
+    packed: memoryview, size: int, item: np.dtype[Any], tag: int
+) -> NDArray[np.uint64] | None:
+    """Returns the items' values, or None unless every item has this form."""
+    if len(packed) != size * item.itemsize:
         return None
-    items = np.frombuffer(packed, item, offset=header)
+    items = np.frombuffer(packed, item)
     return items["value"].astype(np.uint64) if (items["tag"] == tag).all() else None
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from prmonitor._config.events import Time
 from prmonitor._decode.times import ABSENT, UNREADABLE, parse_times
-from prmonitor._events.time import epoch_ms
+from prmonitor._events.time import EPOCH, epoch_ms
 from tests.decode.reading import read
 
 NINE = 1_767_603_600_000  # 2026-01-05T09:00:00Z
@@ -77,3 +77,13 @@ def test_any_mix_of_zones_agrees_with_datetime(moments):
     expected = [epoch_ms(moment.replace(tzinfo=moment.tzinfo or zone)) for moment in moments]
     for values in (moments, [moment.isoformat() for moment in moments]):
         assert parse_times(values, Time(zone=zone.key)).tolist() == expected
+
+
+SECONDS = st.integers(0, 2**32 - 1) | st.sampled_from([0x6900D6FF, 0xD6FFD6FF, 0x6900D7FF])
+MICROSECONDS = st.sampled_from([0, 0, 999, 7000, 999_999]) | st.integers(0, 999_999)
+
+
+@given(st.lists(st.tuples(SECONDS, MICROSECONDS), min_size=16, max_size=60))
+def test_a_long_list_of_whole_and_broken_seconds_is_exact(parts):
+    moments = [EPOCH + timedelta(0, seconds, micro) for seconds, micro in parts]
+    assert parse_times(moments, Time()).tolist() == list(map(epoch_ms, moments))
