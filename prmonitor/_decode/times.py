@@ -19,7 +19,6 @@ _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _NO_TIME = object()
 _LONGEST = 100
 _FEW = 16  # times, which are quicker to convert one by one
-_MICROSECOND = timedelta(microseconds=1)
 # MessagePack's two forms of a time from 1970 on, each after its tag: whole seconds, or else 30
 # bits of nanoseconds above 34 bits of seconds.
 _SHORT_TAG, _LONG_TAG = 0xD6FF, 0xD7FF
@@ -161,7 +160,7 @@ def _without_whole_seconds(moments: list[datetime], packed: memoryview) -> list[
     moments = moments.copy()
     for row in ((starts + saved) // _LONG.itemsize).tolist():
         if not moments[row].microsecond:  # or else its value only looked like the tag
-            moments[row] += _MICROSECOND
+            moments[row] = moments[row].replace(microsecond=1)
     return moments
 
 

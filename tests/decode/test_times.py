@@ -62,6 +62,13 @@ def test_a_reject_names_the_format():
     assert reject.detail == "'5 Jan' is not a time in the format '%d/%m/%Y'"
 
 
+def test_the_second_of_two_repeated_hours_stays_the_second():
+    """As a PostgreSQL cursor gives it."""
+    whole = datetime(2025, 10, 26, 2, 30, tzinfo=ZoneInfo("Europe/Paris"), fold=1)
+    moments = [whole, whole.replace(microsecond=5000)] * 10
+    assert parse_times(moments, Time()).tolist() == [1_761_442_200_000, 1_761_442_200_005] * 10
+
+
 def test_a_time_whose_bytes_look_like_a_messagepack_tag_is_exact():
     moments = [datetime.fromtimestamp(second, UTC) for second in (0x6900D6FF, 0x69D6FF00, 5)]
     assert parse_times(moments, Time()).tolist() == list(map(epoch_ms, moments))
