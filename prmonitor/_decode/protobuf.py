@@ -2,6 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from functools import cache
 from importlib import import_module
@@ -33,11 +34,12 @@ from prmonitor._events.time import EPOCH
 _Convert = Callable[[Any], Any]
 _Files = dict[str, FileDescriptorProto]
 _ONE_VALUE = ("google/protobuf/wrappers.proto", "google/protobuf/struct.proto")
+_VARINT, _LENGTH_DELIMITED, _START_GROUP, _END_GROUP = 0, 2, 3, 4  # wire types
 _FIXED_SIZES = {1: 8, 5: 4}  # by wire type
 _GOOGLES = "any api descriptor duration empty field_mask source_context struct timestamp type"
 _WELL_KNOWN = {f"google/protobuf/{name}.proto" for name in (*_GOOGLES.split(), "wrappers")}
 _BUILT_IN = ("confluent/", "google/type/")  # a registry has these, and lists no reference to them
-_DEEPEST = 100
+_DEEPEST = 100  # levels of messages, past which the library refuses to parse
 _RESPONSE, _PARAMETER = "inference.ModelInferResponse", "inference.InferParameter"
 # Each message's fields, numbered from 1 in this order. A star marks a repeated one.
 _MESSAGES = {
@@ -74,13 +76,14 @@ class ProtobufReader:
     def read(self, body: bytes) -> Parsed:
         try:
             if len(body) > self._most:
-                self._left = self._most
-                self._count_fields(memoryview(body), self._kind)
+                self._measure(body)
             self._left, self._depth = self._most, 1
             values = self._convert(message := self._parse(body))
-        except (DecodeError, IndexError, UnicodeDecodeError, RecursionError) as error:
-            if "MaxDepth" in str(error):
-                raise self._too_deep() from None
+        except (DecodeError, IndexError, UnicodeDecodeError, RecursionError):
+            # The library raises one type of error for a message that is damaged or too deep.
+            if 2 * _DEEPEST < len(body) <= self._most:
+                with suppress(IndexError):
+                    self._measure(body)
             raise Refused("malformed", f"not valid Protobuf for {self._kind.full_name}") from None
         # Nearly any message parses as any other, and would then count as class 0.
         if values == self._empty and len(UnknownFieldSet(message)):
@@ -170,24 +173,36 @@ class ProtobufReader:
         detail = f"nested deeper than limits.nesting ({self._limits.nesting}), or 100 messages"
         return Refused("too_deep", detail)
 
-    def _count_fields(self, data: memoryview, kind: Any) -> None:
-        """Two bytes can be a whole message, so a long one is measured before it is built."""
+    def _measure(self, body: bytes) -> None:
+        """Refuses a message that has too many fields or levels, without building it.
+
+        Two bytes can be a whole nested message. Raises IndexError where the bytes are damaged.
+        """
+        self._left = self._most
+        self._walk(memoryview(body), self._kind, 0)
+
+    def _walk(self, data: memoryview, kind: Any, depth: int) -> None:
         at, fields = 0, kind.fields_by_number
-        while at < len(data):
+        while at < len(data) and depth <= _DEEPEST:
             self._spend(1)
-            tag, at = varint(data, at)
-            if tag & 7 == 0:
-                _, at = varint(data, at)
-            elif tag & 7 == 2:
-                size, at = varint(data, at)
+            tag, at = _varint(data, at)
+            wire_type = tag & 7
+            if wire_type == _VARINT:
+                _, at = _varint(data, at)
+            elif wire_type == _LENGTH_DELIMITED:
+                size, at = _varint(data, at)
                 if (field := fields.get(tag >> 3)) and field.message_type:
-                    self._count_fields(data[at : at + size], field.message_type)
+                    self._walk(data[at : at + size], field.message_type, depth + 1)
                 at += size
+            elif wire_type in (_START_GROUP, _END_GROUP):
+                depth += 1 if wire_type == _START_GROUP else -1
             else:
-                at += _FIXED_SIZES.get(tag & 7, 0)
+                at += _FIXED_SIZES.get(wire_type, 0)
+        if depth > _DEEPEST:
+            raise self._too_deep()
 
 
-def varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
+def _varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
     """The number there, and where it ends. Raises IndexError if there is none."""
     number = 0
     for place in range(10):
@@ -279,7 +294,7 @@ def _indexes(body: bytes) -> tuple[list[int], int]:
     numbers: list[int] = []
     at = 0
     while not numbers or len(numbers) <= numbers[0]:
-        number, at = varint(body, at)
+        number, at = _varint(body, at)
         if number % 2 or len(numbers) > _DEEPEST:
             raise IndexError
         numbers.append(number // 2)

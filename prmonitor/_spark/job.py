@@ -100,7 +100,7 @@ def start(spark: SparkSession, config: Config, kafka: Kafka, options: JobOptions
     try:
         counts = partial_counts(spark, shipped, source, options.lateness, reject)
     except AnalysisException as error:
-        if "Failed to find data source" not in str(error):
+        if error.getCondition() != "KAFKA_DATA_SOURCE_NOT_ENABLED":
             raise
         package = f"org.apache.spark:spark-sql-kafka-0-10_2.13:{__version__}"
         raise InputError(f"Spark lacks its Kafka connector; add --packages {package}") from None

@@ -182,6 +182,21 @@ def test_limits_hold(shop):
     assert on_topic(events, *crowds).reasons == [(at, "too_large") for at in range(3)]
 
 
+def test_a_message_too_deep_for_the_library_is_told_from_a_damaged_one(shop):
+    def nested(depth):
+        deep = inner = shop["shop.Rich"](text="a")
+        for _ in range(depth):
+            inner = inner.items.add()
+        return deep.SerializeToString()
+
+    groups = b"\x73" * 150 + b"\x74" * 150  # of an unknown field
+    events = shop.named("shop.Rich") | {"fields": {"prediction": "text", "label": "text"}}
+    result = on_topic(
+        events, nested(100), nested(101), nested(100)[:-1], groups, limits={"nesting": 500}
+    )
+    assert result.reasons == [(1, "too_deep"), (2, "malformed"), (3, "too_deep")]
+
+
 def test_damaged_bytes_never_raise(shop, response):
     rng, bodies = random.Random(1), []
     rich = shop["shop.Rich"](scores={"a": 1}, items=[{"names": ["b"]}], extra={"c": [1]}, label={})

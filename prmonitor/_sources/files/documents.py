@@ -14,6 +14,7 @@ from prmonitor._sources.files.content import DocumentChunk, Documents, TextBlock
 _SAMPLE = 20_000
 _NOT_DATA = (b"#", b"//", b"```")
 _BETWEEN = re.compile(r"(?:[\s,\[\]]++|(?:#|//|```)[^\n]*+)*+")
+_OPEN_STRING = re.compile(r'"(?:[^"\\]++|\\.?)*+\Z', re.DOTALL)
 
 
 def is_json(path: str, text: TextBlocks) -> bool:
@@ -80,7 +81,8 @@ def _by_value(text: TextBlocks) -> Iterator[DocumentChunk]:
             except RecursionError:
                 raise InputError(f"line {line}: nested deeper than limits.nesting") from None
             except json.JSONDecodeError as error:
-                cut = error.pos > len(buffer) - 16 or error.msg.startswith("Unterminated")
+                # The fault may only be that the block ends inside a word or a string.
+                cut = error.pos > len(buffer) - 16 or _OPEN_STRING.match(buffer, error.pos)
                 if at < len(buffer) and (ended or not cut):
                     line += buffer.count("\n", at, error.pos)
                     raise InputError(f"line {line}: not valid JSON: {error.msg}") from None
