@@ -1,4 +1,4 @@
-"""Avro, with times in RFC 3339 and bytes in Base64, so that one mapping serves it and JSON."""
+"""Reads Avro, with times in RFC 3339 and bytes in Base64, so that JSON's mapping serves it too."""
 
 import io
 import json
@@ -20,6 +20,7 @@ _OURS = "prmonitor"  # a logical type, under which fastavro gives us each value 
 def avro_reader(
     number: str, schema: Schema, fetch: Callable[[SchemaReference], Schema], limits: Limits
 ) -> Callable[[bytes], Parsed]:
+    """Returns the reader of bodies with this schema. Both it and the reader raise `Refused`."""
     named: dict[str, Any] = {}
     fetched: set[SchemaReference] = set()
 
@@ -57,7 +58,7 @@ def avro_reader(
 
 
 class _Bounded(io.BytesIO):
-    """One byte can be a whole record, so a long message is stopped after so many reads."""
+    """A stream that allows only so many reads, since one byte can be a whole record."""
 
     def __init__(self, body: bytes, limits: Limits) -> None:
         super().__init__(body)
@@ -71,7 +72,10 @@ class _Bounded(io.BytesIO):
 
 
 def _for_reading(part: Any) -> Any:
-    """Marks the types that JSON lacks. Drops defaults: registries take some that fastavro won't."""
+    """Marks the types that JSON lacks with our logical type, and drops defaults.
+
+    Registries accept some defaults that fastavro refuses, and reading needs none.
+    """
     if isinstance(part, list):
         return list(map(_for_reading, part))
     if not isinstance(part, dict):
@@ -87,7 +91,10 @@ def _for_reading(part: Any) -> Any:
 
 
 def _as_in_json(data: Any, schema: Any, _: Any) -> Any:
-    """A value that its logical type cannot hold matters only if the mapping uses it."""
+    """Converts a marked value. One that is out of its type's range becomes text.
+
+    Such a value then rejects its event only if the mapping uses it.
+    """
     convert: Any = LOGICAL_READERS.get(schema[_OURS])
     try:
         value = convert(data, schema, None) if convert else data
@@ -102,7 +109,11 @@ LOGICAL_READERS.update(
 
 
 def _takes_bytes(part: Any, named: dict[str, Any], known: dict[str, bool | None]) -> bool:
-    """Refuses the schemas with which a few bytes could overflow fastavro's stack, or never end."""
+    """Says whether a value of this type takes any bytes.
+
+    Raises ValueError for a schema with which a few bytes could overflow fastavro's stack, or make
+    it loop without end.
+    """
     if isinstance(part, list):
         for branch in part:
             _takes_bytes(branch, named, known)

@@ -1,6 +1,5 @@
-"""Raw fields, checked and turned into a batch. A bad row costs the others nothing."""
+"""Checks raw fields and builds a batch of them. A bad row costs the others nothing."""
 
-import dataclasses
 import reprlib
 import sys
 from collections import Counter
@@ -39,8 +38,17 @@ _T = TypeVar("_T")
 
 
 class Decoded(NamedTuple):
+    """What some messages became. Each row and reject has an origin, which names its message."""
+
     batch: Batch
     rejects: list[Reject]
+
+    def with_origins(self, numbers: Ints) -> "Decoded":
+        """Replaces each origin by the number at that index, such as its line or offset."""
+        return Decoded(
+            replace(self.batch, origin=numbers[self.batch.origin]),
+            [Reject(int(numbers[at]), reason, detail) for at, reason, detail in self.rejects],
+        )
 
 
 def matches_ids(config: Config) -> bool:
@@ -48,21 +56,35 @@ def matches_ids(config: Config) -> bool:
 
 
 def fields_read(config: Config, events: Events) -> dict[str, str]:
-    """The expression of each field that matters. Any other is left unread, and spoils no row."""
-    unused = set() if matches_ids(config) else {"id", "deleted"} - {*events.attributes}
-    unused -= {"id"} if events.examples else set()
-    unused |= set() if scored_fields(events) else {"class_names"}
+    """Returns the expression of each field that is used. No other field can reject a row."""
+    unused = set()
+    if not matches_ids(config):
+        unused = {"id", "deleted"}.difference(events.attributes)
+    if events.examples:
+        unused.discard("id")
+    if not scored_fields(events):
+        unused.add("class_names")
     return {name: text for name, text in events.expressions().items() if name not in unused}
 
 
+@lru_cache(maxsize=4096)
+def _segment(labels: tuple[str, ...], model: str, version: str, *groups: str) -> Segment:
+    given = (pair for pair in zip(labels, groups, strict=True) if pair[1])
+    return Segment(model or "default", version, tuple(sorted(given)))
+
+
 class FieldChecker:
-    """Reads a raw field by field, striking out each row at its first fault."""
+    """Turns raw fields into columns, one field at a time.
+
+    Each distinct value is checked once. A row is rejected at its first fault: it is then no longer
+    `usable`, and its reason is in `rejects`.
+    """
 
     def __init__(self, raw: RawFields, limits: Limits, events: Events) -> None:
         self.origin = raw.origin
         self.rejects = list(raw.rejects)
         self.usable = np.ones(len(raw.origin), bool)
-        self._table = raw
+        self._raw = raw
         self._columns = dict(raw.columns)
         self._limits = limits
         self._events = events
@@ -71,20 +93,21 @@ class FieldChecker:
 
     def refuse(self, rows: Bools, reason: str, detail: str | Callable[[int], str]) -> None:
         for row in (rows & self.usable).nonzero()[0].tolist():
-            self._strike(row, reason, detail if isinstance(detail, str) else detail(row))
+            self._reject(row, reason, detail if isinstance(detail, str) else detail(row))
 
     def has_lists(self) -> bool:
         values = self._coded("prediction").values + self._coded("label").values
-        return not {list, tuple}.isdisjoint(map(type, values))  # `code` turns a list into ()
+        return not {list, tuple}.isdisjoint(map(type, values))  # `encoded` turns a list into ()
 
     def classes(self) -> tuple[list[str], Ints, Ints]:
+        """Returns the class names, and the codes of the predictions and of the labels."""
         (values, predicted), (others, actual) = self._coded("prediction"), self._coded("label")
         renamed, rest = renaming(self._events), the_rest(self._events)
         if self._events.multilabel:  # each class of a set has been checked and renamed
             renamed = {}
-        if values is others and not (renamed or rest) and "" not in values:  # noqa: SIM102
-            if plain_names(values, self._longest("label")) is values:
-                return values, predicted, actual
+        unchanged = values is others and not (renamed or rest) and "" not in values
+        if unchanged and plain_names(values, self._longest("label")) is values:
+            return values, predicted, actual
         predictions, predicted = self._names("prediction")
         labels, actual = self._names("label")
         names = predictions + labels
@@ -97,12 +120,13 @@ class FieldChecker:
         return classes[1:], recode[predicted], recode[len(predictions) :][actual]
 
     def ignored(self) -> Bools:
-        """The rows whose label is one of `ignore_labels`, as it is written or once renamed."""
+        """Marks the rows whose label is in `ignore_labels`, as written or once renamed."""
         names, codes = self._names("label")
         renamed, ignored = renaming(self._events), set(self._events.ignore_labels)
         return np.array([not ignored.isdisjoint((n, renamed.get(n))) for n in names], bool)[codes]
 
     def segments(self) -> tuple[list[Segment], Ints]:
+        """Returns the distinct combinations of model, version and groups, and each row's code."""
         combinations: list[tuple[str, ...]] = [()]
         codes = np.zeros(len(self.origin), np.int64)
         for field in ("model", "version", *self._events.group_by):
@@ -123,13 +147,13 @@ class FieldChecker:
     def times(
         self, now: int | None, record_times: Callable[[], Sequence[int]] | None, *, always: bool
     ) -> tuple[Ints, Bools, Ints]:
-        column = self._columns.get("timestamp") or self._coded("timestamp")
-        if isinstance(column, Encoded):
-            values, codes = column
-            time = parse_times(values, self._events.time)[codes]
-        else:
-            values, codes = column, np.arange(len(column))
-            time = parse_times(values, self._events.time)
+        """Returns each row's time, whether that is the event's own, and its record's time.
+
+        Record times are slow to fetch. Unless `always` is set, they are fetched only where they are
+        needed. `now` stands in for any that is unknown.
+        """
+        values, codes = self._uncoded("timestamp")
+        time = parse_times(values, self._events.time)[codes]
         expected = describe(self._events.time)
         self.refuse(
             time == UNREADABLE,
@@ -153,7 +177,7 @@ class FieldChecker:
         return time, timed, fallback
 
     def ids(self, *, needed: bool) -> list[str]:
-        """An id that is not needed, and cannot be read, is none."""
+        """Returns each row's id, or "". An unreadable id rejects its row only if it is `needed`."""
         column, longest = self._columns.get("id"), self._limits.name_length
         if isinstance(column, list) and (plain := plain_names(column, longest)):
             return plain  # ids seldom repeat, so coding them would save nothing
@@ -166,8 +190,7 @@ class FieldChecker:
     def extra(self, field: Field) -> Column:
         if field.kind == "text":
             return self.texts(field.name)
-        column = self._columns.get(field.name) or self._coded(field.name)
-        values, codes = column if isinstance(column, Encoded) else (column, np.arange(len(column)))
+        values, codes = self._uncoded(field.name)
         numbers = numbers_of(values)[codes]
         if field.kind == "positive":
             self.refuse(
@@ -185,13 +208,14 @@ class FieldChecker:
         return Encoded([name or None for name in names], codes)
 
     def _code_classes(self) -> None:
-        """Both sides at once, so that each of many names is checked once."""
-        sides = self._columns.get("prediction"), self._columns.get("label")
-        if isinstance(sides[0], list) and isinstance(sides[1], list):  # noqa: SIM102
-            if len(sides[0]) > 8 and type(sides[0][0]) is type(sides[1][0]) is str:
-                values, codes = encoded(sides[0] + sides[1])
-                self._columns["prediction"] = Encoded(values, codes[: len(sides[0])])
-                self._columns["label"] = Encoded(values, codes[len(sides[0]) :])
+        """Encodes predictions and labels together, so that each of many names is checked once."""
+        predictions, labels = self._columns.get("prediction"), self._columns.get("label")
+        if not (isinstance(predictions, list) and isinstance(labels, list) and labels):
+            return
+        if type(predictions[0]) is type(labels[0]) is str:
+            values, codes = encoded(predictions + labels)
+            self._columns["prediction"] = Encoded(values, codes[: len(predictions)])
+            self._columns["label"] = Encoded(values, codes[len(predictions) :])
 
     def _refuse_future(self, time: Ints, present: Ints | int, what: str) -> None:
         allowed = Duration(self._limits.future)
@@ -227,6 +251,7 @@ class FieldChecker:
     def _convert(
         self, field: str, convert: Callable[[Any], _T], instead: _T, needed: bool = True
     ) -> tuple[list[_T], Ints]:
+        """Converts each distinct value. One that is refused becomes `instead`."""
         values, codes = self._coded(field)
         results, refusals = [], {}
         for index, value in enumerate(values):
@@ -238,16 +263,17 @@ class FieldChecker:
         if refusals and needed:
             for row in (np.isin(codes, list(refusals)) & self.usable).nonzero()[0].tolist():
                 reason, detail = refusals[int(codes[row])]
-                if values[codes[row]] == ():  # which is what `code` makes of a list or an object
+                if values[codes[row]] == ():  # which is what `encoded` makes of a list or an object
                     detail = self._structure(field, row)
-                self._strike(row, reason, detail)
+                self._reject(row, reason, detail)
         return results, codes
 
     def _structure(self, field: str, row: int) -> str:
-        column, path = self._table.columns[field], self._events.fields.get(field, field)
+        """Describes the list or object that this row has in place of a name."""
+        column, path = self._raw.columns[field], self._events.fields.get(field, field)
         value = column.values[column.codes[row]] if isinstance(column, Encoded) else column[row]
         path = path[1:-1] if path[0] == '"' and path[1:-1].isidentifier() else path
-        return not_a_name(field, path + "[0]" * self._table.was_split, value)
+        return not_a_name(field, path + "[0]" * self._raw.was_split, value)
 
     def _coded(self, field: str) -> Encoded:
         column = self._columns.get(field, self._absent)
@@ -255,7 +281,12 @@ class FieldChecker:
             column = self._columns[field] = encoded(column)
         return column
 
-    def _strike(self, row: int, reason: str, detail: str) -> None:
+    def _uncoded(self, field: str) -> Encoded:
+        """Returns a column whose values seldom repeat, without looking for the distinct ones."""
+        column = self._columns.get(field) or self._coded(field)
+        return column if isinstance(column, Encoded) else Encoded(column, np.arange(len(column)))
+
+    def _reject(self, row: int, reason: str, detail: str) -> None:
         self.usable[row] = False
         self.rejects.append(Reject(int(self.origin[row]), reason, detail))
 
@@ -268,77 +299,90 @@ def build_batch(
     record_times: Callable[[], Sequence[int]] | None = None,
     seen: Counter[str] | None = None,
 ) -> Decoded:
-    """With no `now`, as for a file, no time is in the future and a missing one is 0.
+    """Returns the usable rows as a batch, and the rejects in the order of their origins.
 
-    `seen` counts the shapes of lists, which the batch no longer shows.
+    With no `now`, as for a file, no time is in the future and a missing one is 0. The shapes of
+    lists, which the batch no longer shows, are counted into `seen`.
     """
     limits, matching = config.limits, matches_ids(config)
     seen = Counter() if seen is None else seen
     if events.missing:
-        raw = without_missing(raw, events.missing, events.vector_fields())
+        raw = _without_missing(raw, events.missing, events.vector_fields())
+    chooses = not events.multilabel and bool(scored_fields(events))
     if events.multilabel:
-        rows = FieldChecker(raw := spell_sets(raw, events, limits, seen), limits, events)
-    elif scored_fields(events):
-        rows = FieldChecker(raw := choose_classes(raw, events, limits, seen), limits, events)
-    elif (rows := FieldChecker(raw, limits, events)).has_lists():
-        rows = FieldChecker(split_lists(raw, limits, seen), limits, events)
+        raw = spell_sets(raw, events, limits, seen)
+    elif chooses:
+        raw = choose_classes(raw, events, limits, seen)
+    checker = FieldChecker(raw, limits, events)
+    if not (events.multilabel or chooses) and checker.has_lists():
+        checker = FieldChecker(split_lists(raw, limits, seen), limits, events)
     if events.ignore_labels and not events.multilabel:
-        rows.usable &= ~rows.ignored()
-    classes, predicted, actual = rows.classes()
-    segments, segment = rows.segments()
-    count = rows.counts()
-    time, timed, record_time = rows.times(now, record_times, always=matching)
-    ids = rows.ids(needed=matching) if matching or events.examples else []
-    extras: dict[str, Any] = {"extra": _extra(rows, events, raw.extra, ids)}
-    if matching:
-        extras |= {"id": np.array(ids, object), "deleted": rows.deletions()}
-        extras |= {"record_time": record_time, "offset": np.zeros_like(time)}
+        checker.usable &= ~checker.ignored()
+    classes, predicted, actual = checker.classes()
+    segments, segment = checker.segments()
+    count = checker.counts()
+    time, timed, record_time = checker.times(now, record_times, always=matching)
+    ids = checker.ids(needed=matching) if matching or events.examples else []
     batch = Batch(
-        segments, classes, segment, predicted, actual, count, time, timed, rows.origin, **extras
+        segments=segments,
+        classes=classes,
+        segment=segment,
+        predicted=predicted,
+        actual=actual,
+        count=count,
+        time=time,
+        timed=timed,
+        origin=checker.origin,
+        extra=_extra(checker, events, raw.extra, ids),
+        id=np.array(ids, object) if matching else None,
+        deleted=checker.deletions() if matching else None,
+        record_time=record_time if matching else None,
+        offset=np.zeros(len(time), np.int64) if matching else None,
     )
     if events.no_prediction == "miss":
-        batch = _with_abstentions(batch, halves=bool(config.join))
+        batch = _with_abstentions(batch, joining=bool(config.join))
     if config.join:
-        _check_halves(rows, batch)
+        _check_for_join(checker, batch)
     else:
-        rows.refuse(batch.predicted == NO_CLASS, "no_prediction", "no prediction")
+        checker.refuse(batch.predicted == NO_CLASS, "no_prediction", "no prediction")
         if not config.counts_unlabelled:
-            rows.refuse(batch.actual == NO_CLASS, "no_label", "no label")
-    keep = rows.usable & (count > 0)
-    return Decoded(batch if keep.all() else batch.take(keep), sorted(rows.rejects))
+            checker.refuse(batch.actual == NO_CLASS, "no_label", "no label")
+    keep = checker.usable & (count > 0)
+    return Decoded(batch if keep.all() else batch.take(keep), sorted(checker.rejects))
 
 
 def _extra(
-    rows: FieldChecker, events: Events, scores: dict[str, Column], ids: list[str]
+    checker: FieldChecker, events: Events, scores: dict[str, Column], ids: list[str]
 ) -> dict[str, Column]:
-    extra = scores | {field.name: rows.extra(field) for field in events.extra_fields()}
+    extra = scores | {field.name: checker.extra(field) for field in events.extra_fields()}
     if "score" in extra and "score_of" not in extra and (positive := positive_name(events)):
         extra["score_of"] = Encoded([None, positive], 1 - np.isnan(extra["score"]))
-    extra |= {ATTRIBUTE + name: rows.texts(name) for name in events.attribute_names()}
+    extra |= {ATTRIBUTE + name: checker.texts(name) for name in events.attribute_names()}
     if events.examples:
         given = ids if all(ids) else [each or None for each in ids]
         extra["example_id"] = Encoded(given, np.arange(len(ids)))
     return extra
 
 
-def _with_abstentions(batch: Batch, *, halves: bool) -> Batch:
-    """No prediction becomes the empty set. In a join, a label on its own is still only that."""
+def _with_abstentions(batch: Batch, *, joining: bool) -> Batch:
+    """Makes a missing prediction the empty set. In a join, a label on its own stays that."""
     absent = batch.predicted == NO_CLASS
-    if halves and batch.deleted is not None:
+    if joining and batch.deleted is not None:
         absent &= (batch.actual == NO_CLASS) & ~batch.deleted
-    classes = batch.classes + [EMPTY_SET] * (EMPTY_SET not in batch.classes)
+    classes = batch.classes if EMPTY_SET in batch.classes else [*batch.classes, EMPTY_SET]
     predicted = np.where(absent, classes.index(EMPTY_SET), batch.predicted)
     return replace(batch, classes=classes, predicted=predicted) if absent.any() else batch
 
 
-def _check_halves(rows: FieldChecker, batch: Batch) -> None:
+def _check_for_join(checker: FieldChecker, batch: Batch) -> None:
+    """Rejects the rows that a join could do nothing with."""
     assert batch.id is not None and batch.deleted is not None
     unpredicted, unlabelled = batch.predicted == NO_CLASS, batch.actual == NO_CLASS
     neither = unpredicted & unlabelled & ~batch.deleted
-    rows.refuse(neither, "no_prediction", "neither a prediction nor a label")
+    checker.refuse(neither, "no_prediction", "neither a prediction nor a label")
     nameless = (unpredicted | unlabelled | batch.deleted) & (batch.id == "")
-    rows.refuse(nameless, "no_id", "a prediction or label on its own needs an id")
-    rows.refuse(
+    checker.refuse(nameless, "no_id", "a prediction or label on its own needs an id")
+    checker.refuse(
         unpredicted & (batch.count > 1),
         "bad_count",
         lambda row: (
@@ -348,8 +392,11 @@ def _check_halves(rows: FieldChecker, batch: Batch) -> None:
     )
 
 
-def without_missing(raw: RawFields, texts: Iterable[str], vectors: list[str]) -> RawFields:
-    """A number is matched by its text, as a class is: -100, -100.0 and "-100" alike."""
+def _without_missing(raw: RawFields, texts: Iterable[str], vectors: list[str]) -> RawFields:
+    """Replaces the values that mean none, such as NA, by None.
+
+    A number is matched by its text, as a class is, so -100, -100.0 and "-100" are alike.
+    """
     gaps: set[Any] = set(texts)
     numbers = {text: number_of(text) for text in gaps}
     gaps |= {n for text, n in numbers.items() if str(n) in (text, f"{text}.0")}
@@ -369,10 +416,4 @@ def without_missing(raw: RawFields, texts: Iterable[str], vectors: list[str]) ->
             columns[name] = Encoded(blanked(column.values, batches=batches), column.codes)
         else:
             columns[name] = blanked(column, batches=batches)
-    return dataclasses.replace(raw, columns=columns)
-
-
-@lru_cache(maxsize=4096)
-def _segment(labels: tuple[str, ...], model: str, version: str, *groups: str) -> Segment:
-    given = (pair for pair in zip(labels, groups, strict=True) if pair[1])
-    return Segment(model or "default", version, tuple(sorted(given)))
+    return replace(raw, columns=columns)

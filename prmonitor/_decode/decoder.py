@@ -1,12 +1,12 @@
-"""The decoder for one source: its framing and mapping, then the checks that all events share."""
+"""The decoder of one source's messages, and the means to run it on a bounded piece at a time."""
 
-import dataclasses
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from operator import length_hint
 from types import NoneType
 from typing import Any, TypeVar
@@ -17,9 +17,10 @@ from prmonitor._config.events import Events, Topic
 from prmonitor._config.expressions import parse_expression
 from prmonitor._config.schema import Config
 from prmonitor._decode.build import Decoded, build_batch, fields_read
-from prmonitor._decode.framing import Framing, Unframed, with_framing_hint
+from prmonitor._decode.expressions import read_the_same
+from prmonitor._decode.framing import RegistryFraming, UnframedProtobuf, with_framing_hint
 from prmonitor._decode.json import has_non_finite
-from prmonitor._decode.mapping import ExpressionMapper, PathMapper, is_plain
+from prmonitor._decode.mapping import ExpressionMapper, PathMapper
 from prmonitor._decode.messages import Lines, Messages, Parsed, RawFields, Unavailable
 from prmonitor._events.batch import Batch, Reject
 from prmonitor._events.columns import values_of
@@ -27,43 +28,53 @@ from prmonitor._events.fields import numeric
 
 _T = TypeVar("_T")
 PIECE = 2**20  # bytes of messages, which hold at most half as many events
-_TINY, _LONG = 32, 20_000
+_TINY, _LONG = 32, 20_000  # bytes
 
 
 class Decoder:
+    """Turns messages into a batch by one mapping. A bad message costs the others nothing.
+
+    `seen` counts signs that the input is misread, for the input warnings. Decoding replaces that
+    counter and never changes it, so any thread may read it.
+    """
+
     def __init__(self, config: Config, events: Events) -> None:
         self._events = events
         fields = {name: parse_expression(e) for name, e in fields_read(config, events).items()}
         root, where = (parse_expression(e) if e else None for e in (events.root, events.where))
         self._general = ExpressionMapper(fields, root, where, config.limits)
         self._mapping: PathMapper | ExpressionMapper = self._general
-        if not root and not where and all(map(is_plain, fields.values())):
+        if not root and not where and PathMapper.can_read(fields.values()):
             self._mapping = PathMapper(fields, config.limits, rfc3339=not events.time.format)
         topic = events.name if isinstance(events, Topic) else None
-        # Protobuf sends no zeros, and these cannot have meant one.
+        # Protobuf does not send a zero. In these fields, an absent value cannot have meant one.
         unset = (fields[name] for name in ("timestamp", "count", "weight") if name in fields)
         never_zero = {field.routes[0][-1] for field in unset if field.routes}
         self._unwrappers: list[Callable[[Messages], tuple[Messages, list[Reject]]]] = []
         if events.registry:
-            framing = Framing(events.registry, config.limits, topic, never_zero)
+            framing = RegistryFraming(events.registry, config.limits, topic, never_zero)
             self._unwrappers.append(framing.unframe)
-        if events.protobuf and topic:  # only a record says where such a message ends
-            self._unwrappers.append(Unframed(events.protobuf, config.limits, never_zero).parse)
+        if events.protobuf and topic:  # only a Kafka record marks where such a message ends
+            protobuf = UnframedProtobuf(events.protobuf, config.limits, never_zero)
+            self._unwrappers.append(protobuf.parse)
         self._config = config
         self._numbers = [f.name for f in events.extra_fields() if f.name in numeric()]
-        label, prediction = fields["label"], fields["prediction"]
-        same = label.tree == prediction.tree and label.tree["type"] != "literal"
-        # Signs that the input is misread. It is replaced and never changed, so any thread may look.
-        self.seen = Counter({"same column": 1} if same else {})
+        self.seen = Counter[str]()
+        if read_the_same(fields["label"], fields["prediction"]):
+            self.seen["same column"] = 1
 
     def decode(self, messages: Messages, now: int | None = None) -> Decoded:
-        """Rows and rejects carry their message's index as their origin. May raise `Unavailable`."""
+        """Returns the rows and rejects, each with its message's index as its origin.
+
+        `now` is the time of arrival, and is None for a file. Raises `Unavailable` while a schema
+        registry is down.
+        """
         unframed: list[Reject] = []
         for unwrap in self._unwrappers:
             messages, rejects = unwrap(messages)
             unframed += rejects
         raw = self._extract(messages)
-        raw.rejects = self._general.wanted(raw.rejects + unframed, messages)
+        raw.rejects = self._general.without_filtered(raw.rejects + unframed, messages)
         if self._numbers:
             self._restore_nans(raw, messages)
         if raw.rejects and not self._events.registry:
@@ -82,7 +93,11 @@ class Decoder:
         return (paths and paths.from_objects(messages)) or self._general.extract(messages)
 
     def _restore_nans(self, raw: RawFields, messages: Messages) -> None:
-        """NaN is read as null, but in a field of numbers it is a fault, and is to be counted."""
+        """Puts NaN and Infinity back in the fields that hold numbers.
+
+        The parser reads them as null, which means that there is no value. In a score or a weight
+        they are faults, and must be counted as such.
+        """
         columns = [raw.columns[name] for name in self._numbers]
         if all(
             {NoneType, list}.isdisjoint(map(type, each)) for each in columns if type(each) is list
@@ -95,7 +110,7 @@ class Decoder:
                 with suppress(ValueError, RecursionError):
                     again[at] = Parsed(json.loads(body))
         if any(again):
-            second = self._general.extract(dataclasses.replace(messages, values=again))
+            second = self._general.extract(replace(messages, values=again))
             rows = np.flatnonzero(np.isin(raw.origin, second.origin)).tolist()
             for name, column in zip(self._numbers, columns, strict=True):
                 if type(column) is list and len(rows) == len(second.origin):
@@ -111,22 +126,27 @@ def decode_in_pieces(
     cuts: Sequence[int] = (),
     wait_out: Callable[[Unavailable], None] | None = None,
 ) -> Iterator[tuple[int, _T]]:
-    """Yields how many messages are done, and what `then`, which is guarded too, made of the last.
+    """Decodes the messages between each two cuts, and passes the result through `then`.
 
-    Origins are places among all the messages. With no `wait_out`, may raise `Unavailable`.
+    Yields how many messages are done, and what `then` returned. Origins are indexes among all the
+    messages. If decoding or `then` raises, the piece is bisected until the message at fault is
+    alone, and that one becomes a dead letter.
+
+    After `Unavailable`, the piece is tried again once `wait_out` returns. With no `wait_out`, the
+    error is raised.
     """
     values = messages.values
-    waiting = [*zip([0, *cuts], [*cuts, len(values)], strict=True)][::-1]
-    lazy = {name: cache(get) for name, get in vars(messages).items() if callable(get)}
+    times, keys, headers = (
+        fetch and cache(fetch) for fetch in (messages.times, messages.keys, messages.headers)
+    )
+    waiting = list(pairwise([0, *cuts, len(values)]))[::-1]
     while waiting:
         start, stop = waiting.pop()
-        parts: dict[str, Any] = {name: _part(get, start, stop) for name, get in lazy.items()}
+        rows = slice(start, stop)
+        piece = Messages(values[rows], _part(times, rows), _part(keys, rows), _part(headers, rows))
         try:
-            batch, rejects = decoder.decode(
-                replace(messages, values=values[start:stop], **parts), now
-            )
-            rejects = [Reject(origin + start, *why) for origin, *why in rejects]
-            made = then(Decoded(replace(batch, origin=batch.origin + start), rejects))
+            decoded = decoder.decode(piece, now)
+            result = then(decoded.with_origins(np.arange(start, stop)) if start else decoded)
         except Unavailable as outage:
             if not wait_out:
                 raise
@@ -137,17 +157,23 @@ def decode_in_pieces(
             if start == stop:
                 raise
             if stop - start > 1:
-                waiting += [((start + stop) // 2, stop), (start, (start + stop) // 2)]
+                middle = (start + stop) // 2
+                waiting += [(middle, stop), (start, middle)]
                 continue
             body = values[start]
             text = body.decode(errors="backslashreplace") if type(body) is bytes else ascii(body)
-            made = then(Decoded(Batch.empty(), [dead_letter(start, error, text)]))
-        yield stop, made
+            result = then(Decoded(Batch.empty(), [dead_letter(start, error, text)]))
+        yield stop, result
 
 
 def cuts_by_size(messages: Messages) -> list[int]:
-    """Tiny messages and long ones count for more: they make the most objects for their bytes."""
+    """Returns the indexes at which to cut the messages into pieces of about `PIECE` bytes.
+
+    Tiny messages and long ones count for more, since they make the most objects for their size.
+    """
     values = messages.values
+    if len(values) < 2:
+        return []
     sizes = (
         values.sizes
         if isinstance(values, Lines)
@@ -158,7 +184,7 @@ def cuts_by_size(messages: Messages) -> list[int]:
 
 
 def dead_letter(origin: int, error: BaseException, event: str) -> Reject:
-    """For an event that showed a fault of ours. It names the line of our code that raised."""
+    """Returns the reject for an event that made our own code raise. It names the line that did."""
     trace, place = error.__traceback__, ""
     while trace:
         place = f" in {trace.tb_frame.f_globals.get('__name__')}, line {trace.tb_lineno}"
@@ -166,5 +192,7 @@ def dead_letter(origin: int, error: BaseException, event: str) -> Reject:
     return Reject(origin, "internal", f"{ascii(error)[:300]}{place}; set aside: {event}")
 
 
-def _part(get: Callable[[], Sequence[Any]], start: int, stop: int) -> Callable[[], Sequence[Any]]:
-    return lambda: get()[start:stop]
+def _part(
+    fetch: Callable[[], Sequence[Any]] | None, rows: slice
+) -> Callable[[], Sequence[Any]] | None:
+    return None if fetch is None else lambda: fetch()[rows]

@@ -1,4 +1,9 @@
-"""The functions that we add to JMESPath. Each gives null for null."""
+"""Compiles JMESPath expressions to Python functions, and adds our own functions to the language.
+
+Compiled expressions run ten times faster than the library's interpreter, to which rare nodes are
+still left. No other module of the decoder may look into the library's syntax tree or use its
+interpreter. `tests/decode/test_evaluate.py` holds the two to the same results.
+"""
 
 import base64
 import csv
@@ -6,7 +11,7 @@ import io
 import math
 import re
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import count
@@ -14,10 +19,11 @@ from typing import Any
 
 import msgspec
 from jmespath import Options
+from jmespath.exceptions import JMESPathTypeError
 from jmespath.functions import Functions
 from jmespath.visitor import TreeInterpreter
 
-from prmonitor._config.expressions import Node
+from prmonitor._config.expressions import Expression, Node
 from prmonitor._config.schema import Limits
 from prmonitor._decode.json import ANY_JSON, parse_inner
 from prmonitor._decode.messages import Refused, too_many_events, too_many_parts
@@ -26,10 +32,11 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _NUMERIC_CSV = re.compile(r"[-+0-9.eE,\r\n]*")
 _SHORT = 64  # bytes, which are quicker to copy than to share
 _NUMBERS = (int, float)
+FAULTS = (Refused, ValueError, TypeError, ArithmeticError, RecursionError)  # that evaluation raises
 
 
 class MessageContext(msgspec.Struct, gc=False):
-    """What an expression can reach beside its current value."""
+    """What an expression can reach besides its current value."""
 
     message: Any
     key: bytes | None = None
@@ -37,23 +44,23 @@ class MessageContext(msgspec.Struct, gc=False):
     limits: Limits = Limits()
 
 
-def _header(record: MessageContext, name: Any) -> str | None:
-    data = record.headers.get(name)
+def _header(context: MessageContext, name: Any) -> str | None:
+    data = context.headers.get(name)
     if data and len(data) <= _SHORT and data.isascii():
         return data.decode()
-    return _record_text(data, "a header")
+    return _shared_text(data, "a header")
 
 
-def _from_json(record: MessageContext, text: Any) -> Any:
+def _from_json(context: MessageContext, text: Any) -> Any:
     if not isinstance(text, str):
         return text  # the producer did not wrap this one
     try:
-        return parse_inner(text, record.limits) if text.strip() else None
+        return parse_inner(text, context.limits) if text.strip() else None
     except Refused as refusal:
         if refusal.reason == "malformed" and "\n" in text.strip():
             with suppress(Refused):  # JSON Lines
-                lines = ",".join(filter(str.strip, text.split("\n", record.limits.message_events)))
-                return parse_inner(f"[{lines}]", record.limits)
+                lines = ",".join(filter(str.strip, text.split("\n", context.limits.message_events)))
+                return parse_inner(f"[{lines}]", context.limits)
         raise Refused(refusal.reason, f"from_json: {refusal.detail}") from None
 
 
@@ -65,13 +72,13 @@ def _from_base64(_: MessageContext, text: Any) -> str | None:
     return _text(data, "the value given to from_base64")
 
 
-def _from_csv(record: MessageContext, text: Any) -> list[list[Any]] | None:
+def _from_csv(context: MessageContext, text: Any) -> list[list[Any]] | None:
     if text is None:
         return None
-    if type(text) is str and len(text) > record.limits.message_events:
-        _check_events(record, max(map(text.strip().count, "\r\n")) + 1)
-        if text.count(",") > record.limits.message_parts:
-            raise too_many_parts(record.limits)
+    if type(text) is str and len(text) > context.limits.message_events:
+        _check_events(context, max(map(text.strip().count, "\r\n")) + 1)
+        if text.count(",") > context.limits.message_parts:
+            raise too_many_parts(context.limits)
     if type(text) is str and _NUMERIC_CSV.fullmatch(text):  # the usual case, several times quicker
         try:
             return [ANY_JSON.decode(f"[{line}]") for line in text.split()]
@@ -85,19 +92,19 @@ def _from_csv(record: MessageContext, text: Any) -> list[list[Any]] | None:
 
 
 def _cell(text: str) -> Any:
-    """A number where JSON would see one, so that `007` stays text."""
+    """Reads a cell as a number only where JSON would, so that `007` stays text."""
     text = text.strip()
     if number := _NUMBER.fullmatch(text):
         return float(text) if number.lastindex else int(text)
     return None if text.lower() == "nan" else text
 
 
-def _tensor(record: MessageContext, data: Any, shape: Any = None) -> list[list[Any]] | None:
-    """One row for each event. Flat data is cut up by its shape, in row-major order."""
+def _tensor(context: MessageContext, data: Any, shape: Any = None) -> list[list[Any]] | None:
+    """Returns one row for each event. Flat data is cut up by its shape, in row-major order."""
     if type(data) is not list:
         return None if data is None else [[data]]
     if not shape or not data or type(data[0]) is list:
-        _check_events(record, len(data))
+        _check_events(context, len(data))
         return [row if type(row) is list else [row] for row in data]
     if shape == [1, len(data)]:
         return [data]
@@ -105,16 +112,16 @@ def _tensor(record: MessageContext, data: Any, shape: Any = None) -> list[list[A
     if not all(type(size) is int and size > 0 for size in sizes) or math.prod(sizes) != len(data):
         detail = f"tensor: {len(data)} values do not fill the shape {reprlib.repr(shape)}"
         raise Refused("bad_field", detail)
-    _check_events(record, sizes[0])
+    _check_events(context, sizes[0])
     width = len(data) // sizes[0]
     if width != max(sizes[1:], default=1):
         raise Refused("bad_field", f"tensor: the shape {shape} is not one row for each event")
     return [data[start : start + width] for start in range(0, len(data), width)]
 
 
-def _check_events(record: MessageContext, events: int) -> None:
-    if events > record.limits.message_events:
-        raise too_many_events(events, record.limits)
+def _check_events(context: MessageContext, events: int) -> None:
+    if events > context.limits.message_events:
+        raise too_many_events(events, context.limits)
 
 
 def _text(data: bytes | None, what: str) -> str | None:
@@ -124,12 +131,13 @@ def _text(data: bytes | None, what: str) -> str | None:
         raise Refused("bad_field", f"{what} is not UTF-8 text") from None
 
 
-# The events of one message then share a text, which may be long, and not a copy each.
-_record_text = lru_cache(16)(_text)
+# A key or header may be long. With this cache, the events of one message share its text.
+_shared_text = lru_cache(16)(_text)
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {  # each takes the record, and then its arguments
-    "message": lambda record: record.message,
-    "key": lambda record: _record_text(record.key, "the key"),
+# The functions that we add to JMESPath. Each gives null for null.
+FUNCTIONS: dict[str, Callable[..., Any]] = {  # each takes the context first
+    "message": lambda context: context.message,
+    "key": lambda context: _shared_text(context.key, "the key"),
     "header": _header,
     "from_json": _from_json,
     "from_base64": _from_base64,
@@ -141,34 +149,69 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {  # each takes the record, and then 
 Evaluate = Callable[[Any, MessageContext], Any]
 
 
-def compile_trees(*trees: Node) -> Callable[[Any, MessageContext], list[Any]]:
-    """One function that gives the result of each."""
+def compile_row(expressions: Iterable[Expression]) -> Callable[[Any, MessageContext], list[Any]]:
+    """Returns one function that gives a list of all the expressions' results."""
     writer = _Writer()
-    return writer.function(f"[{', '.join(writer.write(tree, 'value') for tree in trees)}]")
+    results = (writer.write(expression.tree, "value") for expression in expressions)
+    return writer.function(f"[{', '.join(results)}]")
 
 
-def compile_tree(tree: Node) -> Evaluate:
+def compile_expression(expression: Expression) -> Evaluate:
+    """Returns a function of the current value and its message."""
+    return _compile_node(expression.tree)
+
+
+def is_constant(expression: Expression) -> bool:
+    """Whether it is a literal that is neither a list nor an object."""
+    tree = expression.tree
+    return tree["type"] == "literal" and not isinstance(tree["value"], list | dict)
+
+
+def constant_of(expression: Expression) -> Any:
+    return expression.tree["value"]
+
+
+def read_the_same(one: Expression, other: Expression) -> bool:
+    """Whether both read the same part of a message."""
+    return one.tree == other.tree and one.tree["type"] != "literal"
+
+
+def refusal_for(fault: Exception) -> Refused:
+    """Words one of `FAULTS` for a reject."""
+    if isinstance(fault, Refused):
+        return fault
+    if isinstance(fault, JMESPathTypeError):  # its own message quotes the whole value
+        wanted = " or ".join(fault.expected_types)
+        detail = f"{fault.function_name}() needs {wanted}, and got {fault.actual_type}"
+        return Refused("bad_field", detail)
+    return Refused("bad_field", f"an expression failed: {fault}"[:200])
+
+
+def is_true(value: Any) -> bool:
+    """JMESPath's truth, which is Python's except that zero is true."""
+    return bool(value) or type(value) in _NUMBERS
+
+
+def _compile_node(tree: Node) -> Evaluate:
     writer = _Writer()
     return writer.function(writer.write(tree, "value"))
 
 
-def is_true(value: Any) -> bool:
-    """As in Python, except that zero is true."""
-    return bool(value) or type(value) in _NUMBERS
-
-
 class _Writer:
-    """No text of the user's enters the source: keys and literals are reached by names of ours."""
+    """Writes Python source for syntax trees.
+
+    None of the user's text enters the source. Keys and literals are bound to generated names.
+    """
 
     def __init__(self) -> None:
         self._known: dict[str, Any] = {"is_true": is_true, "NUMBERS": _NUMBERS}
         self._variables = (f"v{number}" for number in count())
 
     def function(self, source: str) -> Evaluate:
-        return eval(f"lambda value, record: {source}", self._known)  # type: ignore[no-any-return]
+        return eval(f"lambda value, context: {source}", self._known)  # type: ignore[no-any-return]
 
     def write(self, node: Node, value: str) -> str:
-        """Python for the node, as applied to the variable named `value`."""
+        """Returns source that applies the node to the variable named `value`."""
         kind, own, children = node["type"], node.get("value"), node["children"]
         each = (self.write(child, value) for child in children)
         match kind:
@@ -210,21 +253,21 @@ class _Writer:
                 pairs = (f"{self._name(child['value'])}: {next(each)}" for child in children)
                 return f"(None if {value} is None else {{{', '.join(pairs)}}})"
             case "projection" | "filter_projection":
-                inner = [self._name(compile_tree(child)) for child in children[1:]]
+                inner = [self._name(_compile_node(child)) for child in children[1:]]
                 items = next(self._variables)
-                call = self._call(_project, items, "record", *inner)
+                call = self._call(_project, items, "context", *inner)
                 return f"({call} if type({items} := {next(each)}) is list else None)"
             case "function_expression" if own == "message":
-                return "record.message"
+                return "context.message"
             case "function_expression" if own in FUNCTIONS:
-                return self._call(FUNCTIONS[node["value"]], "record", *each)
+                return self._call(FUNCTIONS[node["value"]], "context", *each)
             case "function_expression" if own == "not_null":
                 return self._call(_not_null, *each)
             case "function_expression" if all(child["type"] != "expref" for child in children):
                 return self._call(
                     Functions().call_function, self._name(own), f"[{', '.join(each)}]"
                 )
-        return self._call(partial(_interpret, node), value, "record")
+        return self._call(partial(_interpret, node), value, "context")
 
     def _call(self, function: Callable[..., Any], *arguments: str) -> str:
         return f"{self._name(function)}({', '.join(arguments)})"
@@ -241,10 +284,10 @@ def _compare(sign: str, left: Any, right: Any) -> Any:
 
 
 def _project(
-    items: Any, record: MessageContext, each: Evaluate, keep: Evaluate | None = None
+    items: Any, context: MessageContext, each: Evaluate, keep: Evaluate | None = None
 ) -> Any:
-    kept = (item for item in items if is_true(keep(item, record))) if keep else items
-    return [found for item in kept if (found := each(item, record)) is not None]
+    kept = (item for item in items if is_true(keep(item, context))) if keep else items
+    return [found for item in kept if (found := each(item, context)) is not None]
 
 
 def _not_null(*values: Any) -> Any:
@@ -254,18 +297,18 @@ def _not_null(*values: Any) -> Any:
     return None
 
 
-def _interpret(node: Node, value: Any, record: MessageContext) -> Any:
-    interpreter: Any = TreeInterpreter(Options(custom_functions=AllFunctions(record)))
+def _interpret(node: Node, value: Any, context: MessageContext) -> Any:
+    interpreter: Any = TreeInterpreter(Options(custom_functions=AllFunctions(context)))
     return interpreter.visit(node, value)
 
 
 class AllFunctions(Functions):
-    """Ours beside the standard ones, for the library's interpreter."""
+    """Our functions and the standard ones, for the library's interpreter."""
 
-    def __init__(self, record: MessageContext) -> None:
-        self._record = record
+    def __init__(self, context: MessageContext) -> None:
+        self._context = context
 
     def call_function(self, function_name: str, resolved_args: Any) -> Any:
         if function_name in FUNCTIONS:
-            return FUNCTIONS[function_name](self._record, *resolved_args)
+            return FUNCTIONS[function_name](self._context, *resolved_args)
         return super().call_function(function_name, resolved_args)

@@ -1,4 +1,8 @@
-"""Confluent's framing: a schema's id, before the Avro, Protobuf or JSON, or in a Kafka header."""
+"""Finds which schema a binary message has, and reads it with that.
+
+The schema is named by Confluent's framing, or else by the config. Each format's library is imported
+only when a message needs it.
+"""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -20,15 +24,18 @@ from prmonitor._events.batch import Reject
 _ID, _GUID = 5, 17  # bytes, with the first, which is 0 before an id and 1 before a GUID
 _HEADERS = {"value": "__value_schema_id", "key": "__key_schema_id"}
 _NO_AVRO = 'Avro needs its extra; in a clone of prmonitor, run: pip install ".[avro]"'
-NO_PROTOBUF = 'Protobuf needs its extra; in a clone of prmonitor, run: pip install ".[protobuf]"'
+_NO_PROTOBUF = 'Protobuf needs its extra; in a clone of prmonitor, run: pip install ".[protobuf]"'
 _LIKE_JSON = re.compile(rb"(\xef\xbb\xbf)?[ \t\r\n]*[{[]")
 _UNBUILT = msgspec.json.Decoder(msgspec.Raw)
 _Reader = Callable[[bytes], bytes | Parsed]
 _Missing = dict[tuple[str, bytes], Refused]  # schemas to ask for again with the next batch
 
 
-class Framing:
-    """A message without the framing is left as it is, so a topic can change over."""
+class RegistryFraming:
+    """Reads messages whose schema id comes before the body, or in a Kafka header.
+
+    A message without the framing is left as it is, so that a topic can change its format.
+    """
 
     def __init__(
         self, settings: Registry, limits: Limits, topic: str | None, never_zero: Collection[str]
@@ -38,12 +45,13 @@ class Framing:
         from prmonitor._decode.registry import RegistryClient  # HTTP and TLS are slow to import
 
         self._registry = RegistryClient(settings)
-        self._subjects = {side: topic and f"{topic}-{side}" for side in _HEADERS}
+        self._subjects = {part: topic and f"{topic}-{part}" for part in _HEADERS}
         self._subjects["value"] = settings.subject or self._subjects["value"]
         self._readers: dict[tuple[str, bytes], _Reader] = {}
         self._limits, self._never_zero = limits, never_zero
 
     def unframe(self, messages: Messages) -> tuple[Messages, list[Reject]]:
+        """Reads each framed body, and puts None in place of those that it rejects."""
         missing: _Missing = {}
         values, rejects = list(messages.values), []
         headers = messages.headers() if messages.headers else [None] * len(values)
@@ -60,10 +68,10 @@ class Framing:
             framed = zip(messages.keys() if messages.keys else [], headers, strict=False)
             return [key and self._key(key, own, missing) for key, own in framed]
 
-        unframed = replace(messages, values=values, headers=lambda: headers)
-        return replace(unframed, keys=messages.keys and keys), rejects
+        return Messages(values, messages.times, messages.keys and keys, lambda: headers), rejects
 
     def _key(self, key: bytes, headers: Headers | None, missing: _Missing) -> bytes | None:
+        """Returns a framed key as text if it is a string, and otherwise as JSON."""
         if key[0] and not _in_header(headers, "key"):
             return key
         try:
@@ -74,27 +82,28 @@ class Framing:
         return value.encode() if type(value) is str else msgspec.json.encode(value)
 
     def _unframed(
-        self, body: bytes, side: str, headers: Headers | None, missing: _Missing
+        self, body: bytes, part: str, headers: Headers | None, missing: _Missing
     ) -> bytes | Parsed:
-        name = headers and _in_header(headers, side)
+        name = headers and _in_header(headers, part)
         if not name and not body.startswith(b"\0"):
             return body
         if len(body) > self._limits.message_bytes:
             raise too_large(body, self._limits)
         if not name:
             name, body = body[:_ID], body[_ID:]
-        schema = side, name
+        schema = part, name
         if not (read := self._readers.get(schema)):
             if schema in missing:
                 raise missing[schema].with_traceback(None)
             try:
-                read = self._readers[schema] = self._reader(name, self._subjects[side])
+                read = self._readers[schema] = self._reader(name, self._subjects[part])
             except Refused as refusal:
                 missing[schema] = refusal
                 raise
         return read(body)
 
     def _reader(self, name: bytes, subject: str | None) -> _Reader:
+        """Fetches the schema that these bytes name, and returns the reader of its bodies."""
         number: int | UUID
         if name[0] == 1 and len(name) >= _GUID:
             schema = self._registry.by_guid(number := UUID(bytes=name[1:_GUID]))
@@ -106,13 +115,13 @@ class Framing:
             schema = self._registry.by_id(number, subject)
         if schema.schema_type == "JSON":
             return bytes
-        arguments = str(number), schema, self._registry.by_reference, self._limits
+        fetch = self._registry.by_reference
         if schema.schema_type == "PROTOBUF":
             if not has_protobuf():
-                raise Refused("malformed", NO_PROTOBUF)
+                raise Refused("malformed", _NO_PROTOBUF)
             from prmonitor._decode.protobuf import registered_reader
 
-            read = registered_reader(*arguments, self._never_zero)
+            read = registered_reader(str(number), schema, fetch, self._limits, self._never_zero)
             indexes = name[_GUID if name[0] else _ID :]  # in a header, they follow the id there
             return (lambda body: read(indexes + body)) if indexes else read
         if schema.schema_type not in (None, "AVRO"):
@@ -122,35 +131,40 @@ class Framing:
             raise Refused("malformed", _NO_AVRO)
         from prmonitor._decode.avro import avro_reader
 
-        return avro_reader(*arguments)
+        return avro_reader(str(number), schema, fetch, self._limits)
 
 
 def with_framing_hint(rejects: list[Reject], messages: Messages) -> list[Reject]:
-    """For a source with no registry. Headers are slow to fetch, so only a binary body asks."""
-    bodies = ((at, messages.values[reject.origin]) for at, reject in enumerate(rejects))
+    """Points to `registry` in the rejects of messages whose header names a schema.
+
+    Headers are slow to fetch, so they are looked at only if some body is binary.
+    """
     binary = [
-        at for at, b in bodies if type(b) is bytes and not b.lstrip().startswith((b"{", b"["))
+        at
+        for at, reject in enumerate(rejects)
+        if type(body := messages.values[reject.origin]) is bytes
+        and not body.lstrip().startswith((b"{", b"["))
     ]
     if binary and messages.headers:
-        headers, detail = (
-            messages.headers(),
-            "not JSON, and a header names its schema; set `registry`",
-        )
+        headers = messages.headers()
         for at in binary:
             if _in_header(headers[rejects[at].origin], "value"):
+                detail = "not JSON, and a header names its schema; set `registry`"
                 rejects[at] = rejects[at]._replace(detail=detail)
     return rejects
 
 
-def _in_header(headers: Headers | None, side: str) -> bytes | None:
-    return dict(headers).get(_HEADERS[side]) if headers else None
+def _in_header(headers: Headers | None, part: str) -> bytes | None:
+    return dict(headers).get(_HEADERS[part]) if headers else None
 
 
 def has_protobuf() -> bool:
     return bool(find_spec("google") and find_spec("google.protobuf"))
 
 
-class Unframed:
+class UnframedProtobuf:
+    """Reads Protobuf of the type that the config names. JSON may share its topic."""
+
     def __init__(self, settings: Protobuf, limits: Limits, never_zero: Collection[str]) -> None:
         self._limits = limits
         self._read: Callable[[bytes], Parsed] | None = None
@@ -159,7 +173,7 @@ class Unframed:
 
             self._read = named_reader(settings, limits, never_zero).read
         elif settings.descriptor_set:  # a preset's topic may hold nothing but JSON
-            raise InputError(NO_PROTOBUF)
+            raise InputError(_NO_PROTOBUF)
 
     def parse(self, messages: Messages) -> tuple[Messages, list[Reject]]:
         values, rejects = list(messages.values), []
@@ -172,7 +186,7 @@ class Unframed:
                 if body[:1] == b"\0":
                     raise Refused("malformed", "if this is Confluent's framing, set `registry`")
                 if not self._read:
-                    raise Refused("malformed", f"not JSON, and {NO_PROTOBUF}")
+                    raise Refused("malformed", f"not JSON, and {_NO_PROTOBUF}")
                 values[index] = self._read(body)
             except Refused as refusal:
                 values[index] = None
@@ -180,7 +194,7 @@ class Unframed:
         return replace(messages, values=values), rejects
 
     def _is_json(self, body: bytes) -> bool:
-        """A newline and a brace also begin a Protobuf message whose first text is 123 bytes."""
+        """Tells JSON from Protobuf whose first text has 123 bytes, and so starts like it."""
         if not body[:1].isspace() or len(body) > self._limits.message_bytes:
             return True
         with suppress(Refused):

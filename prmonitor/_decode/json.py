@@ -1,4 +1,4 @@
-"""Message bodies as parsed JSON, within the limits on size and nesting."""
+"""Parses message bodies as JSON, within the limits on size and nesting."""
 
 import codecs
 import json
@@ -85,7 +85,7 @@ def parse_bodies(
 
 
 def parse_inner(text: str, limits: Limits) -> Any:
-    """JSON that a message or a cell holds as text."""
+    """Parses JSON that a message or a cell holds as text."""
     if len(text) > limits.message_parts < text.count("[") + text.count("{"):
         raise too_many_parts(limits)
     return parse_json(text.encode(errors="replace"))
@@ -138,7 +138,7 @@ def _parse_lines(
 
 
 def _safe_size(limits: Limits) -> int:
-    """A size too small to break either limit."""
+    """Returns a size in bytes that is too small to break either limit."""
     return min(2 * limits.nesting, limits.message_bytes)
 
 
@@ -170,6 +170,6 @@ def _past_limits(bodies: Sequence[Body], limits: Limits) -> list[Reject]:
 
 
 def _outside_strings(text: bytes) -> NDArray[np.uint8]:
-    """With a pattern, a message of millions of strings would take a gigabyte."""
+    """Returns the bytes that lie outside strings. A regex would need far more memory."""
     data = np.frombuffer(text.replace(b"\\\\", b"").replace(b'\\"', b""), np.uint8)
     return data[~np.logical_xor.accumulate(data == ord('"'))]

@@ -1,4 +1,4 @@
-"""One message that holds lists, as that many rows."""
+"""Splits a message that holds lists into a row for each event."""
 
 from collections import Counter
 from typing import Any
@@ -20,7 +20,10 @@ def has_lists(column: list[Any] | Encoded) -> bool:
 
 
 def split_lists(raw: RawFields, limits: Limits, seen: Counter[str]) -> RawFields:
-    """Lists advance together and single values repeat. A shared id gets `#index` appended."""
+    """Makes a row for each item of the prediction's or label's list.
+
+    Other lists advance with those, and single values repeat. A shared id gets `#index` appended.
+    """
     longest_id = limits.name_length
     columns = {name: values_of(column) for name, column in raw.columns.items()}
     lengths = {
@@ -77,7 +80,7 @@ def split_lists(raw: RawFields, limits: Limits, seen: Counter[str]) -> RawFields
 
 
 def numbered(shared: Any, place: int, longest: int) -> Any:
-    """The id of one event of a batch. One that will be refused anyway is not copied for each."""
+    """Returns the id of one event of a batch. An id that will be refused is not copied."""
     if type(shared) is float and shared.is_integer():
         shared = int(shared)
     usable = type(shared) is str and len(shared) <= longest and shared.strip()
@@ -85,6 +88,7 @@ def numbered(shared: Any, place: int, longest: int) -> Any:
 
 
 def _note_shapes(field: str, lists: list[list[Any]], seen: Counter[str]) -> None:
+    """Counts lists and one-hot lists, for the input warnings."""
     one_hot = [len(v) for v in lists if v.count(0) == len(v) - 1 and 1 in v]
     seen.update({f"{field} lists": len(lists), f"{field} one-hot": len(one_hot)})
     seen[f"{field} places"] += sum(one_hot)

@@ -1,4 +1,8 @@
-"""Fields drawn from whole messages by expressions: the general way, beside `paths`."""
+"""Draws each field's raw value from messages, by the config's mapping.
+
+`PathMapper` is the fast way, for paths and constants. `ExpressionMapper` takes any mapping. Both
+give the same result wherever both apply.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -8,15 +12,29 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
-from jmespath.exceptions import JMESPathTypeError
 from msgspec.structs import replace
 
 from prmonitor._config.expressions import Expression, Route
 from prmonitor._config.schema import Limits
-from prmonitor._decode.expressions import MessageContext, compile_tree, compile_trees, is_true
+from prmonitor._decode.expressions import (
+    FAULTS,
+    MessageContext,
+    compile_expression,
+    compile_row,
+    constant_of,
+    is_constant,
+    is_true,
+    refusal_for,
+)
 from prmonitor._decode.json import ANY_JSON, parse_bodies
 from prmonitor._decode.lists import numbered
-from prmonitor._decode.messages import Messages, Parsed, RawFields, Refused, too_many_events
+from prmonitor._decode.messages import (
+    Headers,
+    Messages,
+    Parsed,
+    RawFields,
+    too_many_events,
+)
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Encoded, Ints
 
@@ -25,22 +43,18 @@ _MOST_NAMES = 5000
 _WORTH_LEARNING = 500  # messages
 _NOT_TEXT: Any = int | float | bool | list[Any] | dict[str, Any] | None
 _AT_ONCE = 200  # whole messages are bulky: a few at a time stay in the processor's cache
-_FAULTS = (Refused, ValueError, TypeError, ArithmeticError, RecursionError)
 _Row = list[Any] | Exception | None  # an event's fields, why it has none, or None if filtered out
 
 
-def is_plain(field: Expression) -> bool:
-    """Whether it is a path or a single constant."""
-    constant = field.tree["type"] == "literal" and not isinstance(field.tree["value"], list | dict)
-    return constant or bool(field.routes)
-
-
 class PathMapper:
+    """Reads fields at dotted paths, without building the rest of each message.
+
+    Each message is parsed into a msgspec struct that has only the keys on those paths.
+    """
+
     def __init__(self, fields: Mapping[str, Expression], limits: Limits, *, rfc3339: bool) -> None:
         self._routes = {name: field.routes for name, field in fields.items() if field.routes}
-        self._constants = {
-            n: field.tree["value"] for n, field in fields.items() if not field.routes
-        }
+        self._constants = {n: constant_of(field) for n, field in fields.items() if not field.routes}
         routes = [route for own in self._routes.values() for route in own]
         self._ends = dict.fromkeys(routes)  # msgspec is quickest with keys in the usual order
         keys = sorted({key for route in routes for key in route})
@@ -49,16 +63,21 @@ class PathMapper:
         self._limits = limits
         self._decoder = self._decoder_for({})
         self._objects = list[self._struct((), {})]  # type: ignore[misc]
+        # The fields whose value no other field reads or passes through, and so can be typed.
         alone = {
             name: own[0]
             for name, own in self._routes.items()
             if sum(route[: len(own[0])] == own[0] for route in routes) == 1
         }
-        # A time parsed on the way saves making its text. Any other spelling is decoded again.
+        # Parsing a time along with the JSON saves a string. Other spellings take the slow path.
         stamp = alone.pop("timestamp", None)
         self._typed = {stamp: datetime | int | float | None} if stamp and rfc3339 else {}
         self._fast = self._decoder_for(self._typed)
         self._vocabulary = Vocabulary(route for name, route in alone.items() if name != "id")
+
+    @staticmethod
+    def can_read(fields: Iterable[Expression]) -> bool:
+        return all(field.routes or is_constant(field) for field in fields)
 
     def extract(self, messages: Messages) -> RawFields:
         rows, origin, rejects, misses = parse_bodies(
@@ -76,7 +95,7 @@ class PathMapper:
         return RawFields(columns, origin, rejects)
 
     def from_objects(self, messages: Messages) -> RawFields | None:
-        """For Avro and Protobuf, if every message is one object. The general way is far slower."""
+        """Reads Avro or Protobuf messages, or returns None unless each is one object."""
         bodies = messages.values
         objects = [b.value for b in bodies if type(b) is Parsed and type(b.value) is dict]
         if len(objects) == len(bodies):
@@ -100,7 +119,7 @@ class PathMapper:
 
     def _follow(self, route: Route, rows: list[Any]) -> list[Any]:
         column = self._getters[route[0]](rows)
-        is_dict = False  # an object on the way that is itself a field is no struct
+        is_dict = False  # an object that is itself a field is parsed as a dict, not a struct
         for depth, key in enumerate(route[1:], 1):
             is_dict = is_dict or route[:depth] in self._ends
             if is_dict:
@@ -117,6 +136,7 @@ class PathMapper:
         return msgspec.json.Decoder(event | list[event | _NOT_AN_OBJECT])  # type: ignore[valid-type]
 
     def _struct(self, above: Route, types: Mapping[Route, Any]) -> Any:
+        """Defines the struct for the object at the route `above`."""
         depth = len(above)
         fields = []
         for key in dict.fromkeys(end[depth] for end in self._ends if end[:depth] == above):
@@ -129,14 +149,17 @@ class PathMapper:
 
 
 def _column_getter(attribute: str) -> Callable[[list[Any]], list[Any]]:
-    """With `attrgetter`, counting takes 18% longer. The name is ours, never the user's."""
+    """Returns a function that takes one attribute from every row.
+
+    With `attrgetter`, counting takes 18% longer. The name is generated, and never the user's.
+    """
     return eval(f"lambda rows: [row.{attribute} for row in rows]")  # type: ignore[no-any-return]
 
 
 def _flatten(
     documents: Sequence[Any], origin: Ints, rejects: list[Reject], limits: Limits
 ) -> tuple[list[Any], Ints]:
-    """A message that is an array is that many events."""
+    """Makes a row of each object in the messages that are arrays."""
     rows, indexes = [], []
     for index, document in zip(origin.tolist(), documents, strict=True):
         items = document if type(document) is list else [document]
@@ -199,6 +222,8 @@ class _Unread(dict[str, Any]):
 
 
 class ExpressionMapper:
+    """Parses each message whole, and evaluates `root`, `where` and the fields on it."""
+
     def __init__(
         self,
         fields: Mapping[str, Expression],
@@ -207,10 +232,10 @@ class ExpressionMapper:
         limits: Limits,
     ) -> None:
         self._names = list(fields)
-        self._fields = compile_trees(*(field.tree for field in fields.values()))
-        self._id = compile_tree(fields["id"].tree) if "id" in fields else None
-        self._root = compile_tree(root.tree) if root else None
-        self._where = compile_tree(where.tree) if where else None
+        self._fields = compile_row(fields.values())
+        self._id = compile_expression(fields["id"]) if "id" in fields else None
+        self._root = compile_expression(root) if root else None
+        self._where = compile_expression(where) if where else None
         self._calls = {name for e in (*fields.values(), root, where) if e for name in e.calls}
         self._limits = limits
 
@@ -224,94 +249,89 @@ class ExpressionMapper:
             rejects += [fault._replace(origin=start + fault.origin) for fault in faults]
             rows = []
             for index, document in zip((start + indexes).tolist(), documents, strict=True):
-                record = MessageContext(
+                context = MessageContext(
                     document, keys[index], dict(headers[index] or ()), self._limits
                 )
-                for row in self._rows(record):
+                for row in self._rows(context):
                     if type(row) is list:
                         rows.append(row)
                         origin.append(index)
                     elif isinstance(row, Exception):
-                        rejects.append(Reject(index, *_explain(row)))
+                        rejects.append(refusal_for(row).at(index))
             for column, values in zip(columns, zip(*rows, strict=True), strict=False):
                 column += values
-        named: dict[str, Any] = dict(zip(self._names, columns, strict=True))
-        return RawFields(named, np.array(origin, np.int64), rejects)
+        return RawFields(
+            dict(zip(self._names, columns, strict=True)), np.array(origin, np.int64), rejects
+        )
 
-    def wanted(self, rejects: list[Reject], messages: Messages) -> list[Reject]:
-        """Without the messages that `where` leaves out by their key or headers alone."""
+    def without_filtered(self, rejects: list[Reject], messages: Messages) -> list[Reject]:
+        """Drops the rejects of messages that `where` skips by their key or headers alone."""
         if not rejects or not self._where or not self._calls & {"key", "header"}:
             return rejects
         keys, headers = self._keys_and_headers(messages)
         unread, unwanted = _Unread(body=None), set()
         for index in {reject.origin for reject in rejects}:
-            record = MessageContext(unread, keys[index], dict(headers[index] or ()))
-            with suppress(*_FAULTS):
-                if not is_true(self._where(unread, record)):
+            context = MessageContext(unread, keys[index], dict(headers[index] or ()))
+            with suppress(*FAULTS):
+                if not is_true(self._where(unread, context)):
                     unwanted.add(index)
         return [reject for reject in rejects if reject.origin not in unwanted]
 
-    def _keys_and_headers(self, messages: Messages) -> tuple[Sequence[Any], Sequence[Any]]:
+    def _keys_and_headers(
+        self, messages: Messages
+    ) -> tuple[Sequence[bytes | None], Sequence[Headers | None]]:
         nothing = [None] * len(messages.values)
         return (
             messages.keys() if messages.keys and "key" in self._calls else nothing,
             messages.headers() if messages.headers and "header" in self._calls else nothing,
         )
 
-    def _rows(self, record: MessageContext) -> list[_Row]:
-        body = record.message
+    def _rows(self, context: MessageContext) -> list[_Row]:
+        body = context.message
         if type(body) is not list or dict not in set(map(type, body)):
-            return self._rows_of_object(record)
-        shared = self._inherited_id(replace(record, message={}))
+            return self._rows_of_object(context)
+        shared = self._inherited_id(replace(context, message={}))
         rows: list[_Row] = []
         for part in body:
-            rows += self._rows_of_object(replace(record, message=part), shared)
+            rows += self._rows_of_object(replace(context, message=part), shared)
             if (events := max(len(body), len(rows))) > self._limits.message_events:
                 return [too_many_events(events, self._limits)]
         return self._numbered(rows, shared)
 
-    def _rows_of_object(self, record: MessageContext, numbered_later: Any = None) -> list[_Row]:
+    def _rows_of_object(self, context: MessageContext, numbered_later: Any = None) -> list[_Row]:
         if not self._root:
-            return [self._row(record.message, record)]
+            return [self._row(context.message, context)]
         try:
-            found = self._root(record.message, record)
-        except _FAULTS as fault:
+            found = self._root(context.message, context)
+        except FAULTS as fault:
             return [fault]
         if type(found) is not list:
-            return [self._row(found, record)]
+            return [self._row(found, context)]
         if len(found) > self._limits.message_events:
             return [too_many_events(len(found), self._limits)]
-        rows, shared = [self._row(item, record) for item in found], self._inherited_id(record)
+        rows, shared = [self._row(item, context) for item in found], self._inherited_id(context)
         return rows if shared == numbered_later else self._numbered(rows, shared)
 
-    def _row(self, item: Any, record: MessageContext) -> _Row:
+    def _row(self, item: Any, context: MessageContext) -> _Row:
         try:
-            if self._where is None or is_true(self._where(item, record)):
-                return self._fields(item, record)
-        except _FAULTS as fault:
-            return fault.with_traceback(None)  # its frames would outweigh the event
+            if self._where is None or is_true(self._where(item, context)):
+                return self._fields(item, context)
+        except FAULTS as fault:
+            return fault.with_traceback(None)  # its frames would take more memory than the event
         return None
 
-    def _inherited_id(self, record: MessageContext) -> Any:
-        """The id that an event with no fields would get, which its neighbours then share."""
+    def _inherited_id(self, context: MessageContext) -> Any:
+        """Returns the id that an event with no fields would get from its message."""
         try:
-            return self._id({}, record) if self._id else None
-        except _FAULTS:
+            return self._id({}, context) if self._id else None
+        except FAULTS:
             return None
 
     def _numbered(self, rows: list[_Row], shared: Any) -> list[_Row]:
+        """Appends its place to the id of each row that has the shared one."""
         if type(shared) in (str, int, float) and len(rows) > 1:
             at = self._names.index("id")
             for place, row in enumerate(rows):
                 if type(row) is list and row[at] == shared:
                     row[at] = numbered(shared, place, self._limits.name_length)
         return rows
-
-
-def _explain(fault: Exception) -> tuple[str, str]:
-    if isinstance(fault, Refused):
-        return fault.reason, fault.detail
-    if isinstance(fault, JMESPathTypeError):  # its own message quotes the whole value
-        wanted = " or ".join(fault.expected_types)
-        return "bad_field", f"{fault.function_name}() needs {wanted}, and got {fault.actual_type}"
-    return "bad_field", f"an expression failed: {fault}"[:200]

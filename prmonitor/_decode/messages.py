@@ -1,8 +1,8 @@
-"""What the decoder is given, and the raw fields that it first draws from that."""
+"""The decoder's input, the raw fields that it draws from that, and the ways it can fail."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, overload
 
 import numpy as np
 
@@ -17,7 +17,7 @@ Headers = Sequence[tuple[str, bytes | None]]
 
 
 class Parsed(NamedTuple):
-    """A message that is not JSON text, as the values that JSON would hold."""
+    """A message that was not JSON text, already read into the values that JSON would hold."""
 
     value: Any
 
@@ -27,7 +27,11 @@ Body = bytes | Parsed | None
 
 @dataclass(frozen=True)
 class Messages:
-    """Message bodies. The rest of a Kafka record is slow to fetch, so it comes on demand."""
+    """The bodies of some messages. None is a tombstone.
+
+    The other parts of a Kafka record are slow to fetch, so each is a function that is called only
+    if the mapping needs it.
+    """
 
     values: Sequence[Body]
     times: Callable[[], Sequence[int]] | None = None  # epoch milliseconds; negative if unknown
@@ -36,7 +40,10 @@ class Messages:
 
 
 class Lines(Sequence[bytes]):
-    """Each begins with `{` and ends with `}`, so no JSON value can run on into the next."""
+    """JSON Lines that are parsed in one call, and split only if something asks for a line.
+
+    Every line begins with `{` and ends with `}`, so no JSON value can run on into the next.
+    """
 
     def __init__(self, text: bytes, starts: Ints, stops: Ints) -> None:
         self.text, self.sizes = text, stops - starts
@@ -44,7 +51,7 @@ class Lines(Sequence[bytes]):
 
     @classmethod
     def of(cls, text: bytes) -> Self | None:
-        """None unless every line has that form."""
+        """Returns None unless every line has that form."""
         codes = np.frombuffer(text, np.uint8)[: len(text) - text.endswith(b"\n")]
         breaks = np.flatnonzero(codes == ord("\n"))
         starts, stops = np.append(0, breaks + 1), np.append(breaks, len(codes))
@@ -59,7 +66,13 @@ class Lines(Sequence[bytes]):
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.text.split(b"\n")[: len(self)])
 
-    def __getitem__(self, at: Any) -> Any:
+    @overload
+    def __getitem__(self, at: int) -> bytes: ...
+
+    @overload
+    def __getitem__(self, at: slice) -> Sequence[bytes]: ...
+
+    def __getitem__(self, at: int | slice) -> bytes | Sequence[bytes]:
         if not isinstance(at, slice):
             return self.text[self._starts[at] : self._stops[at]]
         places = range(len(self))[at]
@@ -68,7 +81,7 @@ class Lines(Sequence[bytes]):
 
 @dataclass
 class RawFields:
-    """Unchecked values by field name. A field that no row has may be left out."""
+    """Unchecked values, as a column for each field. A field that no row has may be left out."""
 
     columns: dict[str, list[Any] | Encoded]
     origin: Ints  # each row's index among the messages, ascending
@@ -111,7 +124,7 @@ def too_many_parts(limits: Limits) -> Refused:
 def map_or(
     convert: Callable[[_In], _Out], values: Iterable[_In], rescue: Callable[[int, Exception], _Out]
 ) -> list[_Out]:
-    """`map` at C speed, where a value that raises is replaced by `rescue(index, error)`."""
+    """Maps at C speed, and replaces each value that raises by `rescue(index, error)`."""
     results: list[_Out] = []
     remaining = map(convert, values)
     while True:

@@ -1,4 +1,4 @@
-"""Values as the text that names a class, model, version or group, or as numbers."""
+"""Reads raw values as numbers, or as the text that names a class, model, version or group."""
 
 import json
 import math
@@ -18,7 +18,10 @@ _OPPOSITES = {"1": "0", "0": "1", "true": "false", "false": "true"}
 
 
 def name_of(value: Any, field: str, longest: int) -> str:
-    """`1`, `1.0` and `"1"` are one name. Null, NaN and blank text are none, and give ""."""
+    """Returns the value as a name, or raises `Refused`.
+
+    `1`, `1.0` and `"1"` are one name. Null, NaN and blank text are no name, and give "".
+    """
     if isinstance(value, str):
         text = "" if value.isspace() else value
     elif isinstance(value, bool):
@@ -46,7 +49,7 @@ def name_of(value: Any, field: str, longest: int) -> str:
 
 
 def not_a_name(field: str, path: str, value: Any) -> str:
-    """Shows a list or an object that stands where a name should, and how to get at the name."""
+    """Describes a list or object that stands where a name should, and suggests a mapping."""
     problem = f"{field} must be text, a number or a boolean, not {reprlib.repr(value)}"
     while type(value) is list and value and type(value[0]) in (list, dict):
         path, value = f"{path}[0]", value[0]
@@ -66,7 +69,7 @@ def not_a_name(field: str, path: str, value: Any) -> str:
 
 
 def number_of(value: Any) -> float:
-    """NaN if there is no value, and infinity if it is not a finite number."""
+    """Returns NaN if there is no value, and infinity if the value is not a finite number."""
     if value is None or value == "":
         return math.nan
     try:
@@ -86,7 +89,7 @@ def numbers_of(values: list[Any]) -> Floats:
 
 
 def plain_names(values: list[Any], longest: int) -> list[str] | None:
-    """`name_of` each, at C speed; None unless all are sound text, or all integers."""
+    """Applies `name_of` at C speed. Returns None unless all are valid text, or all integers."""
     kinds = set(map(type, values))
     if kinds == {int}:
         values = list(map(str, values))
@@ -106,8 +109,24 @@ def plain_names(values: list[Any], longest: int) -> list[str] | None:
     return values
 
 
+def final_names(names: tuple[Any, ...], renamed: dict[str, str], longest: int) -> tuple[str, ...]:
+    """Returns the classes that a vector's places stand for. An unreadable one is ""."""
+    texts = plain_names(list(names), longest) or [_name_or_blank(name, longest) for name in names]
+    return tuple(map(renamed.get, texts, texts))
+
+
+def _name_or_blank(value: Any, longest: int) -> str:
+    try:
+        return name_of(value, "", longest)
+    except Refused:
+        return ""
+
+
 def renaming(events: Events) -> dict[str, str]:
-    """Indexes to `class_names`, unless those are numbers themselves, and then the aliases."""
+    """Returns the new name of each class that has one. An alias to null gives "".
+
+    Indexes become `class_names`, unless those are numbers themselves. The aliases then apply.
+    """
     aliases = {old: new or "" for old, new in events.aliases.items()}
     binary = events.threshold is not None and not events.multilabel
     names = binary_names(events) if binary else events.class_names
@@ -124,19 +143,19 @@ def renaming(events: Events) -> dict[str, str]:
 
 
 def binary_names(events: Events) -> tuple[str, ...]:
-    """The classes below and above a threshold."""
+    """Returns the classes below and above a threshold."""
     positive = events.positive_class or "1"
     return events.class_names or (_OPPOSITES.get(positive, f"not {positive}"), positive)
 
 
 def positive_name(events: Events) -> str | None:
-    """The class whose score `score` is, if that is not the predicted one."""
+    """Returns the class that `score` is for, if that is not the predicted one."""
     name = events.positive_class if events.threshold is None else binary_names(events)[1]
     return name and (events.aliases.get(name) or name)
 
 
 def the_rest(events: Events) -> str | None:
-    """The name of all classes but the positive one, where a threshold names only that."""
+    """Returns the one name of all other classes, where a threshold names only the positive."""
     if events.threshold is None or events.class_names or not events.positive_class:
         return None
     negative = binary_names(events)[0]

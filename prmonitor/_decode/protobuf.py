@@ -1,4 +1,8 @@
-"""Protobuf, with enums by name, times in RFC 3339 and bytes in Base64, as the mapping sees JSON."""
+"""Reads Protobuf into the values that JSON would hold.
+
+Enums are read by name, times in RFC 3339 and bytes in Base64. The Open Inference Protocol's
+response is built in, and takes the shape of that protocol's JSON.
+"""
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -62,7 +66,10 @@ _RAW_TYPES = {"BOOL": "?", "FP16": "<f2", "BF16": "<u2", "FP32": "<f4", "FP64": 
 
 
 class ProtobufReader:
-    """Reads one type of message. A field named in `never_zero` is null if it may be unset."""
+    """Reads one type of message, with a converter built for each type within it.
+
+    A field named in `never_zero` is null when it is absent, even if Protobuf would call it zero.
+    """
 
     def __init__(self, kind: Any, limits: Limits, never_zero: Collection[str]) -> None:
         self._kind, self._limits, self._never_zero = kind, limits, never_zero
@@ -119,7 +126,7 @@ class ProtobufReader:
         return whole
 
     def _unset(self, field: Any) -> Any:
-        """Without presence a zero is not sent, so an absent field is that zero."""
+        """Returns an absent field's value. A field without presence does not send its zero."""
         if field.has_presence or field.is_repeated or field.name in self._never_zero:
             return None
         convert = self._single(field)
@@ -151,7 +158,7 @@ class ProtobufReader:
         return (lambda data: b64encode(data).decode()) if field.type == Field.TYPE_BYTES else None
 
     def _inside(self, convert: _Convert, size: int | None = None) -> _Convert:
-        """The same, for a list or object that counts against the limits."""
+        """Wraps the converter of a list or an object, so that it counts against the limits."""
 
         def limited(value: Any) -> Any:
             self._spend(len(value) if size is None else size)
@@ -203,7 +210,7 @@ class ProtobufReader:
 
 
 def _varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
-    """The number there, and where it ends. Raises IndexError if there is none."""
+    """Returns the number at that place, and where it ends. Raises IndexError if there is none."""
     number = 0
     for place in range(10):
         number |= (data[at + place] & 127) << 7 * place
@@ -213,7 +220,7 @@ def _varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
 
 
 def _time(stamp: Any) -> Any:
-    """One that no calendar holds matters only if the mapping uses it."""
+    """Converts a Timestamp. One out of range becomes text, and matters only if it is mapped."""
     try:
         return msgspec.to_builtins(EPOCH + timedelta(0, stamp.seconds, stamp.nanos // 1000))
     except OverflowError:
@@ -231,7 +238,10 @@ def registered_reader(
     limits: Limits,
     never_zero: Collection[str],
 ) -> Callable[[bytes], Parsed]:
-    """Reads message indexes, which are the path to a type in the schema, and then the message."""
+    """Returns the reader of framed bodies with this schema.
+
+    A body starts with message indexes, which are the path to its type within the schema.
+    """
     files: _Files = {}
 
     def gather(name: str, schema: Schema) -> None:
@@ -270,6 +280,7 @@ def registered_reader(
 
 
 def named_reader(settings: Protobuf, limits: Limits, never_zero: Collection[str]) -> ProtobufReader:
+    """Returns the reader of the type that the config names, or raises InputError."""
     path, name = settings.descriptor_set, settings.message.lstrip(".")
     try:
         given = FileDescriptorSet.FromString(Path(path).read_bytes()).file if path else None
@@ -290,7 +301,11 @@ def named_reader(settings: Protobuf, limits: Limits, never_zero: Collection[str]
 
 
 def _indexes(body: bytes) -> tuple[list[int], int]:
-    """Their number and then each, in zigzag varints, where an odd one is negative."""
+    """Returns the message indexes, and where they end.
+
+    They are written as their number and then each one, in zigzag varints. An odd varint is
+    negative.
+    """
     numbers: list[int] = []
     at = 0
     while not numbers or len(numbers) <= numbers[0]:
@@ -301,8 +316,8 @@ def _indexes(body: bytes) -> tuple[list[int], int]:
     return numbers[1:] or [0], at
 
 
-def _pool(files: _Files) -> Any:
-    """A pool of its own, since each version of a schema uses the same names."""
+def _pool(files: _Files) -> DescriptorPool:
+    """Builds a pool for these files alone, since each version of a schema uses the same names."""
     pool, added = DescriptorPool(), set()
 
     def add(name: str) -> None:
@@ -330,7 +345,7 @@ def _pool(files: _Files) -> Any:
 
 
 def _leave_as_bytes(file: FileDescriptorProto, package: str) -> None:
-    """Dates, money and decimals are no part of an event, and must not cost the rest of it."""
+    """Turns the fields of a package's types into bytes, so that the rest can be read without it."""
     for message in _all_of(file.message_type):
         for field in message.field:
             if field.type_name.lstrip(".").rpartition(".")[0] == package:
@@ -345,7 +360,7 @@ def _all_of(messages: Iterable[DescriptorProto]) -> Iterator[DescriptorProto]:
 
 
 def _open_inference_schema() -> FileDescriptorProto:
-    """In proto2, which has the same encoding, and leaves what was not sent null."""
+    """Builds the schema in proto2, which has the same encoding, and leaves unsent fields null."""
     file = FileDescriptorProto(name="open_inference.proto", package="inference")
     for name, fields in _MESSAGES.items():
         message = file.message_type.add(name=name)
@@ -362,7 +377,7 @@ def _open_inference_schema() -> FileDescriptorProto:
 
 
 def _with_tensor_data(response: Any, values: dict[str, Any], spend: Callable[[int], None]) -> Any:
-    """Gives each output its `data`. `spend` is told of values before they are built."""
+    """Gives each output its `data`. `spend` is told the number of values before they are built."""
     raw, outputs = response.raw_output_contents, values["outputs"] or []
     if raw and len(raw) != len(outputs):
         raise Refused("malformed", f"{len(raw)} raw_output_contents for {len(outputs)} outputs")
@@ -379,7 +394,7 @@ def _with_tensor_data(response: Any, values: dict[str, Any], spend: Callable[[in
 
 
 def _widened(numbers: NDArray[np.float32]) -> Any:
-    """As a list in which 0.7 is 0.7, and not 0.69999999, which a threshold of 0.7 would miss."""
+    """Returns a list in which 0.7 is 0.7, and not 0.69999999, which a threshold would miss."""
     with np.errstate(all="ignore"):
         short = numbers.astype(float).round(6)
         return np.where(short.astype(np.float32) == numbers, short, numbers).tolist()
@@ -398,7 +413,7 @@ def _unpacked(raw: bytes, datatype: str, spend: Callable[[int], None]) -> Any:
 
 
 def _texts(raw: bytes, spend: Callable[[int], None]) -> Iterator[str]:
-    """Each follows its length, in four bytes."""
+    """Yields the items of a raw BYTES tensor. Each follows its length, in four bytes."""
     end = 0
     while end < len(raw):
         spend(1)

@@ -1,4 +1,8 @@
-"""A Schema Registry's answers. Only a clear "no such schema" is a message's fault."""
+"""The client of a Schema Registry.
+
+Only a clear "no such schema" is the message's fault, and raises `Refused`. Any other failure raises
+`Unavailable`, so that reading pauses and no message is lost.
+"""
 
 import base64
 import re
@@ -50,7 +54,7 @@ class RegistryClient:
             raise InputError(f"registry.ca_file {settings.ca_file}: {error.strerror}") from None
 
     def by_id(self, number: int, subject: str | None = None) -> Schema:
-        """Each context has ids of its own, and the subject tells the registry which is meant."""
+        """Asks with the subject first, since that selects the context in which the id is meant."""
         path, what = f"schemas/ids/{number}", f"schema {number}"
         if subject:
             with suppress(Refused, _Forbidden):  # the producer may name its subjects otherwise
@@ -66,7 +70,10 @@ class RegistryClient:
         return self._get(path, f"version {version} of {subject}")
 
     def _get(self, path: str, what: str) -> Schema:
-        """Protobuf is asked for again, compiled. Some registries refuse that format for Avro."""
+        """Fetches a schema. Protobuf is fetched again, compiled.
+
+        Some registries refuse that format for Avro, so it cannot be asked for at first.
+        """
         schema = self._ask(path, what)
         if schema.schema_type != "PROTOBUF":
             return schema
@@ -97,7 +104,7 @@ class RegistryClient:
 
 
 def _in_context(schema: Schema) -> Schema:
-    """A reference that names no context is in that of the schema which makes it."""
+    """Puts each reference that names no context in the context of its schema."""
     if context := re.match(r":\.[^:]+:", schema.subject or ""):
         schema.references = [
             each
@@ -109,7 +116,7 @@ def _in_context(schema: Schema) -> Schema:
 
 
 def _says_not_found(body: bytes) -> bool:
-    """A proxy or a wrong URL gives 404 too, and that must not cost any message."""
+    """Tells the registry's own 404 from that of a proxy or a wrong URL."""
     try:
         return msgspec.json.decode(body, type=_Failure).error_code in _NOT_FOUND
     except ValueError:

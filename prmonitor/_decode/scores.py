@@ -1,4 +1,4 @@
-"""The scores that a class was chosen from, as the columns that measures read."""
+"""Chooses classes from scores and one-hot vectors, and keeps the scores as extra columns."""
 
 import math
 import reprlib
@@ -16,7 +16,12 @@ from prmonitor._config.schema import Limits
 from prmonitor._decode.json import parse_inner
 from prmonitor._decode.lists import has_lists, split_lists
 from prmonitor._decode.messages import RawFields, Refused
-from prmonitor._decode.names import binary_names, name_of, plain_names, positive_name, renaming
+from prmonitor._decode.names import (
+    binary_names,
+    final_names,
+    positive_name,
+    renaming,
+)
 from prmonitor._events.columns import Column, Encoded, Floats, encoded, take, values_of
 from prmonitor._events.fields import CLASS_FIELDS
 
@@ -28,24 +33,31 @@ _Names = tuple[Any, ...]
 
 
 class Scores(NamedTuple):
+    """The scores that a column of classes was chosen from."""
+
     score: Floats  # the largest, or the one compared with the threshold
     vectors: list[Any] | None
     names: Encoded  # tuples: of the vector's places, or the two sides of the threshold
 
 
 def scored_fields(events: Events) -> list[str]:
+    """Returns the class fields that hold scores or vectors, and not names."""
     vectors = events.vector_fields()
     thresholded = () if events.threshold is None else ("prediction",)
     return [field for field in CLASS_FIELDS if field in (*vectors, *thresholded)]
 
 
 def choose_classes(raw: RawFields, events: Events, limits: Limits, seen: Counter[str]) -> RawFields:
-    """One row an event, with a class for its scores. What cannot be read becomes a `Refused`."""
+    """Makes one row for each event, with a class in place of its scores.
+
+    A value that cannot be read becomes a `Refused`, which rejects its row when the field is
+    checked.
+    """
     columns = dict(raw.columns)
     if (names := columns.pop("class_names", None)) and not events.class_names:
         columns["class_names"] = list(map(_own_names, values_of(names)))
     choosers = {f: _Chooser(f, events, limits) for f in scored_fields(events) if f in columns}
-    # Most tensors have one row, which is as good as no batch unless another list is to be split.
+    # Most tensors have one row. That needs no splitting, unless another field holds a list.
     alone = not any(has_lists(columns[name]) for name in columns if name not in CLASS_FIELDS)
     for field, chooser in choosers.items():
         columns[field] = chooser.shaped(columns[field], alone=alone)
@@ -58,7 +70,7 @@ def choose_classes(raw: RawFields, events: Events, limits: Limits, seen: Counter
         if isinstance(column, Encoded) and not own_names:
             column, rows = column
         classes, scores = chooser.choose(values_of(column), own_names and values_of(own_names))
-        extra = score_columns(scores, events, limits) if scores and field != "label" else {}
+        extra = _score_columns(scores, events, limits) if scores and field != "label" else {}
         if rows is not None:
             values, codes = classes if isinstance(classes, Encoded) else (classes, None)
             classes = Encoded(values, rows if codes is None else codes[rows])
@@ -83,6 +95,8 @@ class _Choice(NamedTuple):
 
 
 class _Chooser:
+    """Chooses the classes of one field, by `argmax` or `threshold`."""
+
     def __init__(self, field: str, events: Events, limits: Limits) -> None:
         self._field = field
         self._vectors = field in events.vector_fields()
@@ -93,17 +107,14 @@ class _Chooser:
         self._limits = limits
 
     def shaped(self, column: list[Any] | Encoded, *, alone: bool) -> list[Any] | Encoded:
-        """One event's vector as a tuple, so that any list that is left is a batch."""
+        """Turns each event's vector into a tuple, so that any list that is left is a batch."""
         if isinstance(column, Encoded):
             return Encoded(values_of(self.shaped(column.values, alone=alone)), column.codes)
         if {list, str}.isdisjoint(map(type, column)):
             return column
         if preset := self._preset:
-            column = [
-                (type(v) is list and v and two_readings(v, self._field, preset, len(self._names)))
-                or v
-                for v in column
-            ]
+            field, classes = self._field, len(self._names)
+            column = [_ambiguity(value, field, preset, classes) or value for value in column]
         return [
             tuple(v[0])
             if alone and type(v) is list and len(v) == 1 and type(v[0]) is list
@@ -114,6 +125,10 @@ class _Chooser:
     def choose(
         self, values: list[Any], own_names: list[Any] | None
     ) -> tuple[list[Any] | Encoded, Scores | None]:
+        """Returns each value's class, and the scores if there are any.
+
+        `own_names` holds each row's class names, where the messages give them.
+        """
         kinds, same = set(map(type, values)), np.zeros(len(values), np.int64)
         if kinds <= {NoneType}:
             return Encoded([None], same), None
@@ -138,8 +153,9 @@ class _Chooser:
             try:
                 value = parse_inner(_with_commas(value), self._limits)
             except Refused as refusal:
-                large = refusal.reason == "too_large"
-                return refusal if large else self._refusal(value, "is not a JSON list or object")[0]
+                if refusal.reason == "too_large":
+                    return refusal
+                return self._refusal(value, "is not a JSON list or object").name
         if type(value) is not list:
             return value
         if self._vectors and _NOT_SCORES.isdisjoint(map(type, value)):
@@ -211,7 +227,7 @@ class _Chooser:
 
 
 def _all_largest(vectors: list[tuple[Any, ...]], names: _Names) -> tuple[Encoded, Scores] | None:
-    """`_largest` of each at once, if they are all alike and sound."""
+    """Applies `_largest` to all vectors at once. Returns None unless all are alike and valid."""
     width, same = len(names or vectors[0]), np.zeros(len(vectors), np.int64)
     if not 1 < width <= Limits().classes or set(map(len, vectors)) != {width}:
         return None
@@ -233,13 +249,13 @@ def _indexes(width: int) -> _Names:
 
 
 def _with_commas(text: str) -> str:
-    """numpy prints a vector as `[0.1 1. ]`, and pandas saves that. One cut short has `...`."""
+    """Turns a vector as numpy prints it, `[0.1 1. ]`, into JSON. Other text is left alone."""
     if "..." in text or text.lstrip("[-+.e0123456789 \n") != "]":
         return text
     return f"[{','.join(n.rstrip('.').replace('.e', 'e') for n in text[1:-1].split())}]"
 
 
-def score_columns(scores: Scores, events: Events, limits: Limits) -> dict[str, Column]:
+def _score_columns(scores: Scores, events: Events, limits: Limits) -> dict[str, Column]:
     renamed = renaming(events)
     names = [own and final_names(own, renamed, limits.name_length) for own in scores.names.values]
     codes, score = scores.names.codes, scores.score
@@ -256,23 +272,13 @@ def score_columns(scores: Scores, events: Events, limits: Limits) -> dict[str, C
     return columns | {"score": np.where(np.isinf(score), math.inf, score)}
 
 
-def final_names(names: tuple[Any, ...], renamed: dict[str, str], longest: int) -> tuple[str, ...]:
-    texts = plain_names(list(names), longest) or [_name(name, longest) for name in names]
-    return tuple(map(renamed.get, texts, texts))
+def _ambiguity(rows: Any, field: str, preset: str, classes: int) -> Refused | None:
+    """Refuses a preset's tensor if its rows may be something other than vectors of scores.
 
-
-def _name(value: Any, longest: int) -> str:
-    try:
-        return name_of(value, "", longest)
-    except Refused:
-        return ""
-
-
-def two_readings(rows: list[Any], field: str, preset: str, classes: int) -> Refused | None:
-    """Why a preset will not take these rows of a tensor for one vector of scores each.
-
-    `classes` is the number of `class_names`.
+    The refusal gives the mapping for each reading. `classes` is the number of `class_names`.
     """
+    if type(rows) is not list or not rows:
+        return None
     row = rows[0]
     if type(row) is not list or (len(rows) == 1 and len(row) < 2):
         return None
@@ -307,6 +313,7 @@ def _is_ragged(rows: list[Any], kinds: set[type]) -> bool:
 
 
 def _class_and_probability(row: list[Any]) -> bool:
+    """Whether the row looks like a class index beside one or more probabilities."""
     try:
         if row[0] % 1 and row[-1] % 1:
             return False
@@ -324,7 +331,7 @@ def _class_and_probability(row: list[Any]) -> bool:
 
 
 def _may_be_batch(row: list[Any], classes: int) -> bool:
-    """Some containers answer a batch on one line: its classes, or one probability for each."""
+    """Whether the row may be a whole batch, which some containers answer on one line."""
     if not row[0] % 1 and not any(value % 1 for value in row):
         return True
     named = len(row) == classes > 2  # two names may be those of a threshold

@@ -1,4 +1,4 @@
-"""With `multilabel`: lists, vectors and separated names, each as the spelling of its set."""
+"""Reads lists, vectors and separated names as sets of classes, for `multilabel`."""
 
 import math
 import re
@@ -15,8 +15,7 @@ from prmonitor._config.schema import Limits
 from prmonitor._decode.json import parse_inner
 from prmonitor._decode.lists import has_lists, split_lists
 from prmonitor._decode.messages import RawFields, Refused, too_many_parts
-from prmonitor._decode.names import name_of, not_a_name, plain_names, renaming
-from prmonitor._decode.scores import final_names
+from prmonitor._decode.names import final_names, name_of, not_a_name, plain_names, renaming
 from prmonitor._events.class_sets import EMPTY_SET, SEPARATOR, SET_CLASSES, SET_SCORES, spelled
 from prmonitor._events.columns import Column, Encoded, encoded, values_of
 from prmonitor._events.fields import CLASS_FIELDS
@@ -29,7 +28,10 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 
 
 def spell_sets(raw: RawFields, events: Events, limits: Limits, seen: Counter[str]) -> RawFields:
-    """A list of lists is a batch. What cannot be read becomes a `Refused`."""
+    """Replaces each prediction and label by the spelling of its set.
+
+    A list of lists is a batch. A value that cannot be read becomes a `Refused`.
+    """
     columns = {name: column for name, column in raw.columns.items() if name != "class_names"}
     batches = False
     for field in columns.keys() & CLASS_FIELDS:
@@ -72,7 +74,7 @@ def _score_columns(
 
 
 def _refuse_crowded(raw: RawFields, field: str, limits: Limits) -> None:
-    """Each class of a set will be a row, so one message may hold only so many."""
+    """Refuses a message whose sets hold too many classes in all, since each will be a row."""
     column = raw.columns[field]
     if len(raw.origin) > 1 and (raw.origin[1:] == raw.origin[:-1]).any():
         names = values_of(column)
@@ -98,7 +100,7 @@ class _Speller:
         self._renamed = renaming(events) | dict.fromkeys(self._dropped, "")
 
     def plain(self, column: list[Any]) -> list[str] | None:
-        """`value` of each at C speed, if all are lists of sound names that stay as they are."""
+        """Applies `value` at C speed. Returns None unless all are lists of final, valid names."""
         if set(map(type, column)) != {list} or max(map(len, column)) > self._limits.classes:
             return None
         try:
@@ -164,7 +166,7 @@ class _Speller:
         return self._marked(list(self._names or range(len(items))), items)
 
     def _is_vector(self, items: list[Any]) -> bool:
-        """Or else they are indexes, which are never negative and never come twice."""
+        """Tells marks and scores from indexes, which are never negative or repeated."""
         given = [n for n in items if n == n and n not in self._gaps]
         if not given:
             return False
@@ -186,7 +188,7 @@ class _Speller:
         return list(compress(names, scores))
 
     def _cell(self, text: str) -> list[Any] | dict[str, Any] | None:
-        """As JSON, Python, numpy or PostgreSQL write a list; or names with , ; or | between."""
+        """Reads a list as JSON, Python, numpy or PostgreSQL write it, or names between , ; or |."""
         text = text.strip()
         if not text or text in self._names:
             return [text] if text else None

@@ -1,4 +1,4 @@
-"""Timestamps as epoch milliseconds."""
+"""Reads timestamps of any spelling as epoch milliseconds."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -27,7 +27,7 @@ _LONG = np.dtype([("tag", ">u2"), ("value", ">u8")])
 
 
 def parse_times(values: list[Any], settings: Time) -> Ints:
-    """Each value's time, or ABSENT or UNREADABLE."""
+    """Returns each value's time, or ABSENT or UNREADABLE."""
     if not values or (values[0] is None and values.count(None) == len(values)):
         return np.full(len(values), ABSENT)
     first = values[0]
@@ -46,7 +46,7 @@ def parse_times(values: list[Any], settings: Time) -> Ints:
 
 
 def describe(settings: Time) -> str:
-    """What a readable time looks like, to follow "is not"."""
+    """Says what a readable time looks like, in words that can follow "is not"."""
     if settings.format:
         return f"a time in the format {settings.format!r}"
     return "an RFC 3339 or epoch time" + (f" in {settings.unit}" if settings.unit else "")
@@ -105,7 +105,7 @@ def _read(text: str, pattern: str | None) -> object:
 
 
 def _rfc3339(text: str) -> datetime:
-    """Before `fromisoformat`, which cuts nanoseconds off where the quick paths round them."""
+    """Is tried before `fromisoformat`, which cuts off nanoseconds that the fast paths round."""
     return msgspec.convert(text, datetime)
 
 
@@ -175,7 +175,7 @@ def _unpack(
 
 
 def _from_numbers(numbers: Floats, unit: str | None) -> Ints:
-    """With no unit, it is told by size: right for 1973 to 5138."""
+    """Reads epoch numbers. With no unit, their size tells it, rightly from 1973 to 5138."""
     numbers = numbers.clip(-1e30, 1e30)
     size = np.abs(numbers)
     scale: Any = _MICROSECONDS.get(unit or "")

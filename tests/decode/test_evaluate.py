@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prmonitor._config.expressions import parse_expression
-from prmonitor._decode.expressions import AllFunctions, MessageContext, compile_tree
+from prmonitor._decode.expressions import AllFunctions, MessageContext, compile_expression
 from prmonitor._decode.messages import Refused
 from prmonitor._errors import InputError
 
@@ -37,7 +37,7 @@ def outcome(evaluate, *arguments):
 
 
 def compare(text):
-    compiled, library = compile_tree(parse_expression(text).tree), jmespath.compile(text)
+    compiled, library = compile_expression(parse_expression(text)), jmespath.compile(text)
     for document in DOCUMENTS:
         record = MessageContext(document)
         options = jmespath.Options(custom_functions=AllFunctions(record))
@@ -60,7 +60,7 @@ def test_any_expression_agrees_with_the_library(text):
 @given(st.text("ab.[]{}()|&'\"`=<>!*?,:@-0 \\é", min_size=1, max_size=12))
 def test_any_text_compiles_or_is_refused_by_name(text):
     try:
-        assert callable(compile_tree(parse_expression(text).tree))
+        assert callable(compile_expression(parse_expression(text)))
     except InputError as error:
         assert repr(text) in str(error) or "function" in str(error)
 
@@ -70,7 +70,7 @@ def test_the_deepest_expression_that_is_allowed_compiles(form):
     texts = accumulate(range(100), lambda text, _: form.format(f"({text})"), initial="a")
     with pytest.raises(InputError, match="nested too deeply"):
         for text in texts:
-            compile_tree(parse_expression(text).tree)({"a": 0}, MessageContext(None))
+            compile_expression(parse_expression(text))({"a": 0}, MessageContext(None))
 
 
 def test_keys_and_literals_that_look_like_python_stay_text():

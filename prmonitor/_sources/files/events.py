@@ -1,7 +1,6 @@
 """One file's content as events. Rows and rejects carry their line as their origin."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -9,10 +8,10 @@ import numpy as np
 
 from prmonitor._decode.build import Decoded, build_batch
 from prmonitor._decode.decoder import Decoder
-from prmonitor._decode.mapping import is_plain
+from prmonitor._decode.expressions import constant_of, is_constant
 from prmonitor._decode.messages import Messages, Parsed, RawFields
 from prmonitor._errors import InputError
-from prmonitor._events.columns import Encoded, Ints, values_of
+from prmonitor._events.columns import Encoded, values_of
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._sources.files.cells import cleaned
 from prmonitor._sources.files.columns import find_columns, no_column
@@ -57,10 +56,10 @@ def read_events(content: Content, plan: ReadPlan) -> Iterator[Decoded]:
     if "label" in found and found["label"] == found.get("prediction"):
         plan.taken.seen["same column"] += 1
     formulas = [plan.expressions[field] for field in computed]
-    constant = all(is_plain(formula) and not formula.routes for formula in formulas)
+    constant = all(map(is_constant, formulas))
     if plan.events.root or plan.events.where or not constant:
         return _through_messages(content, plan, found)
-    constants = {field: plan.expressions[field].tree["value"] for field in computed}
+    constants = {field: constant_of(plan.expressions[field]) for field in computed}
     return _from_columns(content, plan, found, constants)
 
 
@@ -87,7 +86,7 @@ def _from_documents(content: Documents, plan: ReadPlan) -> Iterator[Decoded]:
         for at, reject in enumerate(rejects):
             if is_undecoded(bodies[reject.origin].decode(errors="surrogateescape")):
                 rejects[at] = reject._replace(detail=f"the line {UNDECODED}")
-        yield _placed(Decoded(batch, rejects), lines)
+        yield Decoded(batch, rejects).with_origins(lines)
     plan.taken.seen += decoder.seen
 
 
@@ -117,7 +116,7 @@ def _through_messages(grid: Grid, plan: ReadPlan, found: dict[str, int]) -> Iter
         decoder = decoder or Decoder(plan.config, plan.mapping(keys, times))
         values = zip(*map(msgspec.to_builtins, cells.values()), strict=True)
         rows = [Parsed(dict(zip(cells, row, strict=True))) for row in values]
-        decoded = _placed(decoder.decode(Messages(rows)), lines)
+        decoded = decoder.decode(Messages(rows)).with_origins(lines)
         yield Decoded(decoded.batch, sorted(rejects + decoded.rejects))
     if decoder:
         plan.taken.seen += decoder.seen
@@ -160,14 +159,6 @@ def _is_computed(field: str, grid: Grid, plan: ReadPlan) -> bool:
         return False
     routes = plan.expressions[field].routes
     return not routes or (len(routes[0]) > 1 and routes[0][0] in grid.names)
-
-
-def _placed(decoded: Decoded, lines: Ints) -> Decoded:
-    batch, rejects = decoded
-    return Decoded(
-        replace(batch, origin=lines[batch.origin]),
-        [reject._replace(origin=int(lines[reject.origin])) for reject in rejects],
-    )
 
 
 def _distinct(column: list[Any] | Encoded) -> list[Any]:
