@@ -18,6 +18,7 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
+from prmonitor._clock import Throttle
 from prmonitor._errors import InputError
 
 log = logging.getLogger("prmonitor.client")
@@ -77,7 +78,7 @@ class Sender:
         self._reasons: Counter[str] = Counter()
         self._errors: list[str] = []
         self._started = self._closed = False
-        self._complain_at = 0.0
+        self._complaints = Throttle(_COMPLAIN_EVERY)
 
     def add(self, line: str) -> None:
         with self._lock:
@@ -155,7 +156,8 @@ class Sender:
                     return self._settle(lines, text if status == 200 else b"", problem)
             except (OSError, HTTPException, ValueError) as error:
                 problem = str(error) or type(error).__name__
-            self._complain(f"cannot reach prmonitor ({problem}); trying again")
+            if self._complaints.due():
+                log.warning("cannot reach prmonitor (%s); trying again", problem)
             pause = min(max(2 * pause, int(asked) if asked.isdecimal() else 0), _LONGEST_PAUSE)
             self._pause(pause * random.SystemRandom().uniform(1, 1.25))
         return None
@@ -184,17 +186,12 @@ class Sender:
                 for error in errors:
                     self._note(error)
                 self._progress.notify_all()
-        if errors:
-            self._complain(f"prmonitor did not count some events: {errors[0]}")
+        if errors and self._complaints.due():
+            log.warning("prmonitor did not count some events: %s", errors[0])
 
     def _note(self, error: str) -> None:
         if len(self._errors) < _ERRORS_KEPT and error not in self._errors:
             self._errors.append(error)
-
-    def _complain(self, message: str) -> None:
-        if time.monotonic() >= self._complain_at:
-            self._complain_at = time.monotonic() + _COMPLAIN_EVERY
-            log.warning("%s", message)
 
 
 def _plain(value: Any) -> Any:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
-from prmonitor._clock import wall_time
+from prmonitor._clock import Throttle, wall_time
 from prmonitor._config.schema import Config, Setting
 from prmonitor._decode.build import Decoded, matches_ids
 from prmonitor._decode.decoder import Decoder, cuts_by_size, decode_in_pieces
@@ -74,7 +74,7 @@ class KafkaSource:
         self._skipped: dict[str, int] = {}
         self._released_at, self._rows_wanted = 0.0, 0
         self._out_of_range, self._commits = False, True
-        self._complained_at: float | None = None
+        self._complaints = Throttle(_COMPLAIN_EVERY)
 
     def status(self) -> Status:
         samples: list[Any] = [("kafka_up", {}, int(self._up))]
@@ -115,9 +115,9 @@ class KafkaSource:
                 )
             except KafkaTrouble as trouble:
                 pause, self._up = 1.0, False
-                self._complain(
-                    f"waiting for Kafka at {','.join(self._settings.brokers)}: {trouble}"
-                )
+                if self._complaints.due():
+                    brokers = ",".join(self._settings.brokers)
+                    log.warning("waiting for Kafka at %s: %s", brokers, trouble)
 
     def _follow(self, client: KafkaClient) -> None:
         """Reads until the topics change; the next client then starts from where this one was."""
@@ -171,7 +171,8 @@ class KafkaSource:
                     log.info("reading %s, %d partition%s", name, size, "s" * (size > 1))
                 else:
                     log.warning("waiting for the topic %s to be created", name)
-        self._up, self._sizes, self._lag, self._complained_at = True, sizes, {}, None
+        self._up, self._sizes, self._lag = True, sizes, {}
+        self._complaints.reset()
         return ends
 
     def _take(
@@ -190,7 +191,8 @@ class KafkaSource:
                 self._hand_over(client, ends, force=True)
 
     def _outage(self, outage: Unavailable) -> None:
-        self._complain(f"reading is paused: {outage}")
+        if self._complaints.due():
+            log.warning("reading is paused: %s", outage)
         if self._sink.wait(1):
             raise outage
 
@@ -244,12 +246,6 @@ class KafkaSource:
     def _rest(self) -> list[Records]:
         self._sink.wait(_POLL)
         return []
-
-    def _complain(self, message: str) -> None:
-        now = time.monotonic()
-        if self._complained_at is None or now > self._complained_at + _COMPLAIN_EVERY:
-            self._complained_at = now
-            log.warning("%s", message)
 
 
 def _at_offsets(decoded: Decoded, offsets: Ints) -> Decoded:

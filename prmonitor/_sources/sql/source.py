@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from msgspec.structs import replace
 
-from prmonitor._clock import wall_time
+from prmonitor._clock import Throttle, wall_time
 from prmonitor._config.expressions import parse_expression
 from prmonitor._config.schema import Config, Setting
 from prmonitor._decode.decoder import Decoder, cuts_by_size, decode_in_pieces
@@ -49,7 +49,8 @@ class SqlSource:
         self.table = SqlReader(settings)
         self.decoder = Decoder(config, replace(settings, registry=None))
         self._joining = config.join is not None
-        self._up, self._backlog, self._rows, self._complain_at = False, False, 0, 0.0
+        self._up, self._backlog, self._rows = False, False, 0
+        self._complaints = Throttle(_COMPLAIN_EVERY)
 
     def status(self) -> Status:
         name = self.settings.name
@@ -72,11 +73,11 @@ class SqlSource:
                 with self.table.connected():
                     if not self._poll(first):
                         return
-                first, self._backlog, self._complain_at = False, False, 0
+                first, self._backlog = False, False
+                self._complaints.reset()
             except SqlTrouble as trouble:
                 self._up, due = False, min(due, time.monotonic() + _RETRY_AFTER)
-                if time.monotonic() >= self._complain_at:
-                    self._complain_at = time.monotonic() + _COMPLAIN_EVERY
+                if self._complaints.due():
                     log.warning("waiting for sql %s: %s", self.settings.name, trouble)
             # Even after a failure: a database that is down must not hold other sources' alerts.
             saved = self._position.saved()
