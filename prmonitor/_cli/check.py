@@ -1,39 +1,75 @@
-"""prmonitor check"""
+"""`prmonitor check`: validates a config, and shows what a sample of messages becomes under it."""
 
 import argparse
 import dataclasses
+import math
 import re
 import sys
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 from msgspec.structs import replace
 from rich.text import Text
 
-from prmonitor._cli.check_sql import check_sql
 from prmonitor._clock import wall_time
-from prmonitor._config.events import Topic
+from prmonitor._config.events import Events, Topic
 from prmonitor._config.schema import Config
+from prmonitor._decode.build import Decoded
 from prmonitor._decode.decoder import Decoder
-from prmonitor._decode.messages import Messages, Unavailable
+from prmonitor._decode.messages import Messages
 from prmonitor._errors import InputError
+from prmonitor._events.batch import NO_CLASS, Batch
+from prmonitor._events.class_sets import members
+from prmonitor._events.columns import Encoded
+from prmonitor._events.fields import ATTRIBUTE
+from prmonitor._events.time import rfc3339
 from prmonitor._offline.references import load_references
 from prmonitor._settings import load_config
+from prmonitor._sources import SOURCES
 from prmonitor._sources.files.columns import find_columns
 from prmonitor._sources.files.content import Documents, ReadOptions
 from prmonitor._sources.files.events import read_events
 from prmonitor._sources.files.inputs import blaming, display_name, open_content
 from prmonitor._sources.files.plan import ReadPlan
-from prmonitor._sources.kafka import KAFKA, Kafka
-from prmonitor._sources.kafka.client import KafkaTrouble
-from prmonitor._sources.kafka.source import connect, last_messages
-from prmonitor._views.input_warnings import CONFIG, class_signs, guarded
-from prmonitor._views.sample import Part, SampleTotals, explain, line, warning
-from prmonitor._views.terminal import show
+from prmonitor._sources.kafka import KAFKA
+from prmonitor._sources.kafka.source import KafkaSource
+from prmonitor._sources.source import SampledMessages, Source
+from prmonitor._views.input_warnings import CONFIG, Sides, class_signs, guarded
+from prmonitor._views.terminal import count, plain, show
 
-_FROM_EACH_PARTITION = 5
+_MESSAGES_SHOWN = 20  # and as many more of the rejected ones
+_LINES_A_MESSAGE = 5
+
+
+@dataclass
+class _Totals:
+    messages: int = 0
+    events: int = 0
+    skipped: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+    fields: set[str] = field(default_factory=set)  # those that some event has
+    sides: Sides = field(default_factory=lambda: Sides(Counter(), Counter()))
+
+    def add(self, part: SampledMessages) -> None:
+        batch, rejects = part.decoded
+        self.messages += len(part.numbers)
+        self.events += int(batch.count.sum())
+        self.skipped += len(part.numbers) - len(
+            {*batch.origin.tolist(), *(r.origin for r in rejects)}
+        )
+        self.reasons.update(reject.reason for reject in rejects)
+        self.fields |= _fields_found(batch)
+        for side, codes in zip(self.sides, (batch.predicted, batch.actual), strict=True):
+            for code, number in Counter(codes[codes != NO_CLASS].tolist()).items():
+                side.update(dict.fromkeys(members(batch.classes[code]), number))
+
+    def __str__(self) -> str:
+        why = ", ".join(f"{number:,} {reason}" for reason, number in self.reasons.most_common())
+        rejected = f"{self.reasons.total():,} rejected" + (f" ({why})" if why else "")
+        outcome = f"{count(self.events, 'event')}, {rejected}, {self.skipped:,} skipped"
+        return f"{count(self.messages, 'message')}: {outcome}."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,15 +89,16 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.topic is not None:
         config = _with_one_topic(config, arguments.topic)
     for events in config.mappings:
-        _guard(config, SampleTotals(), Decoder(config, events).seen)  # or a missing extra shows
-    show([line(f"{arguments.config} is valid.", "bold")], sys.stdout)
-    show(map(warning, config.warnings()), sys.stdout)
+        decoder = Decoder(config, events)  # which raises if it needs an extra that is missing
+        _guard(config, _Totals(), decoder.seen)
+    show([_line(f"{arguments.config} is valid.", "bold")], sys.stdout)
+    show(map(_warning, config.warnings()), sys.stdout)
     if arguments.sample:
-        _check_sample(config, arguments.sample)
-    elif kafka := KAFKA.of(config):
-        _check_topics(config, kafka)
-    if not arguments.sample and arguments.topic is None:
-        check_sql(config)
+        _check_file(config, arguments.sample)
+        return 0
+    for kind in SOURCES if arguments.topic is None else [KafkaSource]:
+        for source in kind.configured(config):
+            _check_source(config, source)
     return 0
 
 
@@ -72,76 +109,165 @@ def _with_one_topic(config: Config, name: str) -> Config:
     return KAFKA.replaced(config, replace(kafka, topics=(topics[name],)))
 
 
-def _check_sample(config: Config, path: str) -> None:
+def _check_source(config: Config, source: Source) -> None:
+    for sample in source.samples():
+        if sample.title:
+            _heading(sample.title)
+        show(map(_warning, sample.warnings), sys.stdout)
+        totals = _Totals()
+        if sample.messages is not None:
+            show(_explain(sample.messages, sample.mapping, totals), sys.stdout)
+        if sample.seen is not None:
+            _guard(config, totals, sample.seen)
+
+
+def _check_file(config: Config, path: str) -> None:
     plan = ReadPlan.of(path, config, ReadOptions(), timed=False)
     events = plan.events
     mapping = f"the topic {events.name}" if isinstance(events, Topic) else "`events`"
     _heading(f"{display_name(path)}, mapped as {mapping}:")
     with blaming(path):
-        totals = SampleTotals()
-        show(explain(_file_parts(path, plan), events, totals), sys.stdout)
+        totals = _Totals()
+        show(_explain(_file_messages(path, plan), events, totals), sys.stdout)
         if not totals.events:
             texts = " ".join([*events.fields.values(), events.root or "", events.where or ""])
-            hint = "; a file has no keys or headers" * bool(re.search(r"(key|header)\(", texts))
-            raise InputError(f"no message became an event{hint}")
+            if re.search(r"(key|header)\(", texts):
+                raise InputError("no message became an event; a file has no keys or headers")
+            raise InputError("no message became an event")
         _guard(config, totals, plan.taken.seen)
 
 
-def _guard(config: Config, totals: SampleTotals, seen: Counter[str]) -> None:
+def _guard(config: Config, totals: _Totals, seen: Counter[str]) -> None:
+    """Warns of signs that the input is misread, and raises for those that would stop a report."""
     declared = {*config.classes, *(n for model in config.models.values() for n in model.classes)}
     found = class_signs(totals.sides, declared, seen, CONFIG)
     # In a few messages, one class on each side that differs is only an error of the model's.
     telling = (sign for sign in found if sign.stops or sign.kind != "no_shared_class")
-    for message in guarded(telling, CONFIG):
-        _warn(message)
+    show(map(_warning, guarded(telling, CONFIG)), sys.stdout)
 
 
-def _file_parts(path: str, plan: ReadPlan) -> Iterator[Part]:
+def _file_messages(path: str, plan: ReadPlan) -> Iterator[SampledMessages]:
     config = plan.config
     with open_content(path, plan.options, plan.chosen, config.limits) as (content, _):
         if isinstance(content, Documents):
             # Exactly as `run` would, which unlike `report` does not look for the usual names.
             decoder = Decoder(config, plan.events)
             for bodies, lines in content.chunks:
-                yield Part(content.unit, lines, *decoder.decode(Messages(bodies), wall_time()))
+                yield SampledMessages(
+                    content.unit, lines, decoder.decode(Messages(bodies), wall_time())
+                )
             plan.taken.seen += decoder.seen
             return
         timed = bool(find_columns(content.names, ["timestamp"], plan.chosen))
-        for batch, rejects in read_events(
-            content, ReadPlan.of(path, config, ReadOptions(), timed=timed, taken=plan.taken)
-        ):
+        for batch, rejects in read_events(content, dataclasses.replace(plan, timed=timed)):
             lines = np.union1d(batch.origin, np.array([r.origin for r in rejects], np.int64))
             batch = dataclasses.replace(batch, origin=lines.searchsorted(batch.origin))
             rejects = [r._replace(origin=int(lines.searchsorted(r.origin))) for r in rejects]
-            yield Part(content.unit, lines, batch, rejects)
-
-
-def _check_topics(config: Config, kafka: Kafka) -> None:
-    """A config is often checked far from its brokers, so their absence is no error."""
-    try:
-        with closing(connect(kafka)) as client:
-            client.topics([kafka.topics[0].name])
-    except KafkaTrouble as trouble:
-        _warn(f"no messages were read from Kafka: {trouble}")
-        return
-    for topic in kafka.topics:
-        _heading(f"The last messages of {topic.name}:")
-        decoder, parts = Decoder(config, topic), []
-        try:
-            for records in last_messages(kafka, topic.name, _FROM_EACH_PARTITION):
-                unit = f"partition {records.partition[1]}, offset"
-                decoded = decoder.decode(records.messages, wall_time())
-                parts.append(Part(unit, records.offsets, *decoded))
-        except (InputError, Unavailable) as error:
-            _warn(str(error))
-        else:
-            show(explain(parts, topic, totals := SampleTotals()), sys.stdout)
-            _guard(config, totals, decoder.seen)
+            yield SampledMessages(content.unit, lines, Decoded(batch, rejects))
 
 
 def _heading(text: str) -> None:
-    show([Text(), line(text, "bold")], sys.stdout)
+    show([Text(), _line(text, "bold")], sys.stdout)
 
 
-def _warn(text: str) -> None:
-    show([warning(text)], sys.stdout)
+def _explain(parts: Iterable[SampledMessages], events: Events, totals: _Totals) -> Iterator[Text]:
+    """Describes the first messages, the first rejected ones after those, and the totals."""
+    later_shown = 0
+    for part in parts:
+        faults = defaultdict(list)
+        for origin, reason, detail in part.decoded.rejects:
+            faults[origin].append(f"rejected ({reason}): {detail}")
+        first = range(min(_MESSAGES_SHOWN - totals.messages, len(part.numbers)))
+        later = [at for at in faults if at not in first][: _MESSAGES_SHOWN - later_shown]
+        for at in (*first, *later):
+            for text, style in _outcomes(part.decoded.batch, at, faults.get(at, [])):
+                yield _line(f"  {part.unit} {part.numbers[at]}: {text}", style)
+        later_shown += len(later)
+        totals.add(part)
+    yield _line(str(totals))
+    if totals.events and "timestamp" not in totals.fields:
+        yield _line("No event has a timestamp, so each takes its Kafka record's, or its arrival.")
+    if totals.sides.predicted:
+        yield from map(_warning, _mapping_warnings(events, totals.fields))
+
+
+def _line(text: str, style: str = "") -> Text:
+    return Text(plain(text), style, no_wrap=True)
+
+
+def _warning(text: str) -> Text:
+    return Text(plain(f"warning: {text}"), "yellow")
+
+
+def _outcomes(batch: Batch, origin: int, faults: list[str]) -> list[tuple[str, str]]:
+    rows = np.flatnonzero(batch.origin == origin)
+    shown = [(_describe(batch, row), "") for row in rows[:_LINES_A_MESSAGE]]
+    shown += [(fault, "red") for fault in faults[:_LINES_A_MESSAGE]]
+    if more := len(rows) + len(faults) - len(shown):
+        shown.append((f"and {more:,} more", "dim"))
+    return shown or [("skipped: filtered out by `where`, or empty", "dim")]
+
+
+def _describe(batch: Batch, row: int) -> str:
+    predicted, actual = batch.predicted[row], batch.actual[row]
+    deleted = batch.deleted is not None and batch.deleted[row]
+    words = [f"prediction {_shown(batch.classes[predicted])}"] if predicted != NO_CLASS else []
+    if deleted or actual != NO_CLASS:
+        words.append("label retracted" if deleted else f"label {_shown(batch.classes[actual])}")
+    if batch.id is not None and batch.id[row]:
+        words.append(f"id {batch.id[row]!r}")
+    elif own := _extra_value(batch, "example_id", row):
+        words.append(f"id {own!r}")
+    words += _extra_words(batch, row)
+    if predicted != NO_CLASS:
+        words.append(f"model {batch.segments[batch.segment[row]]}")
+    if batch.count[row] != 1:
+        words.append(f"count {batch.count[row]:,}")
+    if batch.timed[row]:
+        words.append(f"at {rfc3339(int(batch.time[row]))}")
+    return ", ".join(words)
+
+
+def _shown(name: str) -> str:
+    return repr(name if members(name) == [name] else members(name))
+
+
+def _extra_words(batch: Batch, row: int) -> Iterator[str]:
+    for name in batch.extra:
+        value = _extra_value(batch, name, row)
+        if isinstance(value, float):
+            whose = name == "score" and _extra_value(batch, "score_of", row)
+            number = "unreadable" if math.isinf(value) else f"{value:.6g}"
+            yield f"{name} {number}" + (f" for {whose!r}" if whose else "")
+        elif isinstance(value, str) and name not in ("example_id", "score_of"):
+            yield f"{name.removeprefix(ATTRIBUTE)} {value!r}"
+
+
+def _extra_value(batch: Batch, name: str, row: int) -> object:
+    column = batch.extra.get(name)
+    if isinstance(column, Encoded):
+        return column.values[column.codes[row]]
+    return None if column is None or math.isnan(column[row]) else float(column[row])
+
+
+def _fields_found(batch: Batch) -> set[str]:
+    segments = [batch.segments[code] for code in np.unique(batch.segment)]
+    labels = (segment.labels().items() for segment in segments)
+    found = {name for pairs in labels for name, value in pairs if value != "default"}
+    for name, column in batch.extra.items():
+        given = any(column.values) if isinstance(column, Encoded) else not np.isnan(column).all()
+        found |= {name.removeprefix(ATTRIBUTE)} if given else set()
+    return found | ({"timestamp"} if batch.timed.any() else set())
+
+
+def _mapping_warnings(events: Events, found: set[str]) -> Iterator[str]:
+    """Names the mapped fields that no event has, which is a mistake that rejects nothing."""
+    for name in ("model", "version", "timestamp"):
+        if name in events.fields and name not in found and not events.preset:
+            path = events.fields[name]
+            constant = name != "timestamp" and re.fullmatch(r"[\w.-]+", path)
+            hint = f"; as a constant it is written \"'{path}'\"" if constant else ""
+            yield f"no event has a {name} at {path}{hint}"
+    for name in (*(each.name for each in events.extra_fields()), *events.attribute_names()):
+        if name not in found:
+            yield f"no event has a {name} at {events.fields.get(name, name)}"

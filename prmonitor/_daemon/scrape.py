@@ -38,7 +38,7 @@ def scrape(daemon: Running, now: int) -> Iterator[bytes]:
     for kind in KINDS:
         out.add("input_warnings", label_text({"kind": kind}), int(kind in warnings))
     out.add("backlog", b"", int(state.backlog))
-    for name, labels, value in (each for source in sources for each in source.status().samples):
+    for name, labels, value in (each for source in sources for each in source.status().points):
         out.add(name, label_text(labels), value)
     out.add("state_healthy", b"", int(state.state_healthy))
     out.add("state_write_failures_total", b"", state.write_failures)

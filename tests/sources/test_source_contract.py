@@ -1,17 +1,20 @@
 """What every source must do, shown through the real daemon. One is a toy from outside."""
 
 import json
+import subprocess
+import sys
 import threading
 import time
 from typing import NamedTuple
 
 import pytest
 
+from prmonitor._exports import Family
 from prmonitor._sources import SOURCES
 from prmonitor._state import codec
 from tests.support.core import make_config
 from tests.support.examples import pairs
-from tests.support.programs import wait_for
+from tests.support.programs import ROOT, wait_for
 from tests.support.toy_source import WITH_TOY, Toy
 
 HIT = {"label": "a", "prediction": "a"}
@@ -80,7 +83,7 @@ class Collecting:
         self.deliver, self.wait = self.deliveries.append, self.stop.wait
 
 
-def test_its_cursor_is_plain_its_samples_are_declared_and_it_stops_when_told(rig):
+def test_its_cursor_is_plain_its_metrics_are_declared_and_it_stops_when_told(rig):
     rig.send([HIT])
     [source] = [s for kind in (*SOURCES, Toy) for s in kind.configured(make_config(rig.config))]
     sink = Collecting()
@@ -91,10 +94,26 @@ def test_its_cursor_is_plain_its_samples_are_declared_and_it_stops_when_told(rig
     sink.stop.set()
     thread.join(30)
     assert (thread.is_alive(), status.up) == (False, True)
-    assert {name for name, _, _ in status.samples} == source.families.keys()
+    assert {point.family for point in status.points} == source.families.keys()
+    assert all(isinstance(family, Family) for family in source.families.values())
     [delivery] = [delivery for delivery in sink.deliveries if len(delivery.batch)]
     assert delivery.where(delivery.batch.origin[0])
     assert codec.decode(codec.encode(delivery.cursor)) == delivery.cursor
+
+
+def test_check_shows_its_sample(rig, tmp_path):
+    rig.send([HIT, {"prediction": "a"}])
+    (tmp_path / "c.yaml").write_text(json.dumps(rig.config))
+    command = [sys.executable, *WITH_TOY, "check", "-c", tmp_path / "c.yaml"]
+    shown = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert "prediction 'a', label 'a', model default" in shown
+    assert "2 messages: 1 event, 1 rejected (1 no_label), 0 skipped." in shown
+
+
+def test_listing_the_sources_loads_none_of_their_libraries():
+    libraries = {"confluent_kafka", "kafka", "sqlalchemy", "pyarrow", "aiohttp"}
+    program = f"import sys, prmonitor._sources; assert not {libraries} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
 
 
 def test_several_sources_run_at_once(toy, kafka, daemon):

@@ -11,7 +11,7 @@ from decimal import Decimal
 import pytest
 import sqlalchemy as sa
 
-from prmonitor._cli.check_sql import check_sql
+from prmonitor._cli.check import _check_source
 from prmonitor._cli.main import main
 from prmonitor._errors import InputError
 from prmonitor._sources.sql import SQL, reader
@@ -42,6 +42,10 @@ def insert(database, at, *labels):
 def config_for(database, **source):
     source = {"name": "t", "url": database.url, "cursor": "at", "every": "100ms", **source}
     return {"sql": [source if "query" in source else {"table": "t", **source}]}
+
+
+def check_sql(config):
+    _check_source(config, *SqlSource.configured(config))
 
 
 class Polls:

@@ -3,13 +3,16 @@
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from prmonitor._cli.main import main
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Setting
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
+from prmonitor._exports import Point, gauges
 from prmonitor._sources import SOURCES
-from prmonitor._sources.source import Delivery, Status
+from prmonitor._sources.source import Delivery, SampledMessages, SourceSample, Status
 
 WITH_TOY = ("-m", __name__)
 
@@ -17,7 +20,7 @@ WITH_TOY = ("-m", __name__)
 class Toy:
     name = "toy"
     setting = Setting("toy", str, "")
-    families = {"toy_lines": ("gauge", "Lines read.")}
+    families = gauges(toy_lines="Lines read.")
 
     @classmethod
     def configured(cls, config):
@@ -35,7 +38,13 @@ class Toy:
             sink.deliver(Delivery(*decoded, "new line {}".format, self._read, backlog=False))
 
     def status(self):
-        return Status(True, [("toy_lines", {}, self._read)])
+        return Status(True, [Point("toy_lines", {}, self._read)])
+
+    def samples(self):
+        lines = self._path.read_bytes().splitlines()[:5]
+        decoded = self._decoder.decode(Messages(lines), wall_time())
+        messages = SampledMessages("line", np.arange(len(lines)) + 1, decoded)
+        yield SourceSample("The first lines of the toy:", messages=[messages])
 
 
 if __name__ == "__main__":

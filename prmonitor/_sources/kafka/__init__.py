@@ -1,4 +1,4 @@
-"""Kafka as a source."""
+"""The Kafka source, and here its section of the config."""
 
 from typing import Annotated, Literal
 

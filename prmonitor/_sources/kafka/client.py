@@ -1,4 +1,4 @@
-"""The little that prmonitor asks of a Kafka client."""
+"""What the source needs of a Kafka client. `confluent` and `kafka_python` each provide it."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
@@ -19,7 +19,7 @@ class TopicInfo(NamedTuple):
 
 
 class Records(NamedTuple):
-    """Consecutive committed messages of one partition, perhaps none."""
+    """Consecutive committed messages of one partition. There may be none."""
 
     partition: Partition
     messages: Messages
@@ -40,24 +40,25 @@ class GroupRefused(KafkaTrouble):
 
 
 class KafkaClient(Protocol):
-    """Any method may raise KafkaTrouble, after which the client is only closed."""
+    """A connection to the brokers. Any method may raise KafkaTrouble; it must then be closed."""
 
     def topics(self, names: Collection[str]) -> dict[str, TopicInfo]:
-        """Those of the topics that exist."""
+        """Describes those of the topics that exist."""
 
     def offsets(self, partitions: Collection[Partition], at: int) -> dict[Partition, int]:
-        """At EARLIEST, LATEST or a time; -1 where no message is that new."""
+        """Returns the offsets at EARLIEST, LATEST or a time; -1 where no message is that new."""
 
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
         """Starts or resumes reading these partitions."""
 
-    def pause(self, partitions: Collection[Partition]) -> None: ...
+    def pause(self, partitions: Collection[Partition]) -> None:
+        """Stops reading these partitions, and drops what was fetched from them."""
 
     def poll(self, timeout: float) -> list[Records]:
         """Waits until BATCH messages have come or the time is up."""
 
     def commit(self, offsets: Mapping[Partition, int]) -> None:
-        """Tells the consumer group, for lag tools. It neither waits nor fails."""
+        """Tells the consumer group these offsets, for lag tools. It neither waits nor fails."""
 
     def close(self) -> None: ...
 

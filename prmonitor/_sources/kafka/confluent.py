@@ -43,7 +43,7 @@ _TUNING |= {"queued.min.messages": 3 * BATCH}
 _FIXED = {"auto.offset.reset": "error", "enable.auto.commit": False, "enable.partition.eof": True}
 
 
-def connection_options(settings: Kafka) -> dict[str, Any]:
+def _connection_options(settings: Kafka) -> dict[str, Any]:
     options = {
         "bootstrap.servers": ",".join(settings.brokers),
         "client.id": "prmonitor",
@@ -69,7 +69,7 @@ class ConfluentClient:
         self._at_once = 16  # until it is known how large messages are
         # Outages are reported only to error_cb; the library's own log repeats them without end.
         shared: dict[str, Any] = {"log_level": 0, "logger": logging.getLogger("librdkafka")}
-        shared |= connection_options(settings) | {"error_cb": self._errors.append}
+        shared |= _connection_options(settings) | {"error_cb": self._errors.append}
         try:
             group = {"group.id": settings.group, "on_commit": self._note_commit}
             self._consumer = Consumer(group | _TUNING | shared | _FIXED)
@@ -80,8 +80,8 @@ class ConfluentClient:
 
     def topics(self, names: Collection[str]) -> dict[str, TopicInfo]:
         with self._explained():
-            # Asking for ids needs a controller, which librdkafka's own cluster lacks. And a wait
-            # for one hides why a broker does not answer, so the plain question comes first.
+            # Asking for ids needs a controller, which librdkafka's mock cluster lacks. Waiting for
+            # one also hides why a broker does not answer, so topics are first listed without ids.
             found = {} if self._has_ids else self._listed(names)
             if self._has_ids:
                 found = self._described(names)
@@ -144,6 +144,7 @@ class ConfluentClient:
         self._consumer.close()
 
     def _note(self, event: Message, ends: dict[Partition, int]) -> None:
+        """Handles an event that is no message: a partition's end, or an error."""
         error, partition = event.error(), (event.topic() or "", event.partition() or 0)
         assert error is not None
         if error.code() == KafkaError._PARTITION_EOF:
@@ -160,7 +161,7 @@ class ConfluentClient:
             self._group_refused = True
 
     def _by_partition(self, messages: list[Message]) -> dict[Partition, list[Message]]:
-        """Messages come in long runs from one partition, so only the edges are looked at."""
+        """Groups messages. They come in long runs from one partition, so only edges are read."""
         if not messages:
             return {}
         edges = np.zeros(len(messages) - 1, bool)
@@ -190,7 +191,7 @@ class ConfluentClient:
         return found
 
     def _described(self, names: Collection[str]) -> dict[str, TopicInfo]:
-        """In one request. Ids are spelled as by Kafka's own tools, and the other client."""
+        """Describes topics in one request, with ids spelled as Kafka's own tools spell them."""
         found = {}
         answers = self._admin.describe_topics(TopicCollection([*names]), request_timeout=TIMEOUT)
         for name, answer in answers.items():
@@ -204,6 +205,7 @@ class ConfluentClient:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """Turns the library's errors into KafkaTrouble, with the most telling cause."""
         try:
             yield
         except KafkaException as failure:

@@ -38,7 +38,7 @@ _REFUSED_LOGINS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslM
 
 
 class _Causes(logging.Handler):
-    """kafka-python raises a bare timeout when it cannot connect, and only logs why."""
+    """Collects why connections failed. kafka-python only logs that, and raises a bare timeout."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class _Causes(logging.Handler):
                 self.seen.append(cause)
 
     def explain(self, timeout: Exception) -> Exception:
-        """From every attempt, since the deadline may have cut the last one short."""
+        """Uses the causes of every attempt, since the deadline may have cut the last one short."""
         for cause in self.seen:
             if isinstance(cause, _REFUSED_LOGINS):
                 return bad_credentials(cause)
@@ -76,6 +76,7 @@ class KafkaPythonClient:
                 self._admin = KafkaAdminClient(**{"request_timeout_ms": TIMEOUT * 1000} | shared)
         except KafkaTrouble as trouble:
             # A broker hangs up once it refuses a login, and this library often sees only that.
+            # It gives a hang-up the same type as any other failure to connect, and no code.
             if "SASL" in str(shared["security_protocol"]) and "socket disconnected" in str(trouble):
                 raise bad_credentials("the broker hung up; or its TLS setting differs") from None
             raise
@@ -139,7 +140,7 @@ class KafkaPythonClient:
         self._group_refused |= isinstance(answer, errors.GroupAuthorizationFailedError)
 
     def _gather(self, deadline: float) -> dict[Any, list[Any]]:
-        """The library's own poll returns at the first message."""
+        """Polls until the batch is full, since the library returns at the first message."""
         fetched: dict[Any, list[Any]] = {}
         room = BATCH
         while room > 0 and (left := deadline - time.monotonic()) > 0:
@@ -193,7 +194,7 @@ def _options(settings: Kafka) -> dict[str, Any]:
 
 
 def _typed(key: str, value: str | list[str]) -> Any:
-    """The config holds text, and kafka-python wants what its default is."""
+    """Converts an option's text to the type of its default, which kafka-python needs."""
     if key not in KafkaConsumer.DEFAULT_CONFIG:
         raise InputError(f"kafka.options: kafka-python has no option {key}")
     default = KafkaConsumer.DEFAULT_CONFIG[key]
@@ -218,6 +219,6 @@ def _records(partition: Partition, records: list[Any], position: int) -> Records
 
 
 def _spell(topic_id: object) -> str:
-    """As Kafka's own tools, and the other client, spell it."""
+    """Spells a topic id as Kafka's own tools do."""
     raw = uuid.UUID(str(topic_id)).bytes if topic_id else b""
     return base64.urlsafe_b64encode(raw).decode().rstrip("=") if any(raw) else ""

@@ -1,7 +1,7 @@
 """Merges partitions into one order that does not depend on when or how they were read.
 
-A message's level is the newest event time in its partition up to and including it. The order is
-by level, then partition, then offset.
+A message's watermark is the newest event time in its partition, up to and including that message.
+The order is by watermark, then partition, then offset.
 """
 
 from collections import deque
@@ -23,7 +23,7 @@ class PartitionOffset(NamedTuple):
 
 
 class Fetch(NamedTuple):
-    """Rows and rejects, whose origins are their offsets, and where the partition goes on."""
+    """Decoded messages of one partition, whose origins are their offsets."""
 
     batch: Batch
     rejects: list[Reject]
@@ -31,7 +31,7 @@ class Fetch(NamedTuple):
 
 
 class Released(NamedTuple):
-    """Here an origin holds both the offset and the partition: see `where`."""
+    """Merged rows and rejects. Each origin packs an offset and a partition, as `where` shows."""
 
     batch: Batch
     rejects: list[Reject]
@@ -39,34 +39,36 @@ class Released(NamedTuple):
     partitions: list[Partition]
 
     def where(self, origin: int) -> str:
-        offset, buffer = divmod(origin, len(self.partitions))
-        topic, number = self.partitions[buffer]
+        offset, place = divmod(origin, len(self.partitions))
+        topic, number = self.partitions[place]
         return f"topic {topic} partition {number} offset {offset}"
 
 
 @dataclass
 class _PartitionBuffer:
-    pieces: deque[tuple[Fetch, Ints]] = field(default_factory=deque)  # with the level at each row
-    level: int = NEVER  # the newest time read so far
+    fetches: deque[tuple[Fetch, Ints]] = field(default_factory=deque)  # with each row's watermark
+    watermark: int = NEVER  # the newest time read so far
     rows: int = 0
 
 
 class PartitionMerger:
+    """Buffers each partition's rows until no message still to come could go before them."""
+
     def __init__(self, wait: float = 0) -> None:
         self._buffers: dict[Partition, _PartitionBuffer] = {}
         self._wait = wait  # seconds, for partitions that seem to have nothing more
-        self._newest: deque[tuple[float, int]] = deque()  # the highest level at each release
+        self._newest: deque[tuple[float, int]] = deque()  # the highest watermark at each release
         self._waited_for = NEVER
 
-    def add(self, partition: Partition, piece: Fetch) -> None:
+    def add(self, partition: Partition, fetch: Fetch) -> None:
         buffer = self._buffers.setdefault(partition, _PartitionBuffer())
-        levels = np.maximum(np.maximum.accumulate(piece.batch.time), buffer.level)
-        origin = piece.batch.origin
+        watermarks = np.maximum(np.maximum.accumulate(fetch.batch.time), buffer.watermark)
+        origin = fetch.batch.origin
         if (origin[1:] == origin[:-1]).any():  # the events of one message stay together
-            levels = levels[origin.searchsorted(origin, "right") - 1]
-        buffer.pieces.append((piece, levels))
-        buffer.level = int(levels[-1]) if len(levels) else buffer.level
-        buffer.rows += len(levels) + len(piece.rejects)
+            watermarks = watermarks[origin.searchsorted(origin, "right") - 1]
+        buffer.fetches.append((fetch, watermarks))
+        buffer.watermark = int(watermarks[-1]) if len(watermarks) else buffer.watermark
+        buffer.rows += len(watermarks) + len(fetch.rejects)
 
     @property
     def rows(self) -> int:
@@ -76,52 +78,53 @@ class PartitionMerger:
         return {partition for partition, buffer in self._buffers.items() if buffer.rows > rows}
 
     def release(self, behind: Collection[Partition], now: float = 0) -> Released:
-        """All that comes before anything still to be read. Those `behind` surely have more."""
+        """Takes out all that is ready. The partitions in `behind` are known to have more."""
         horizon, slowest = self._horizon(behind, now)
-        batches, levels = [], []
+        batches, watermarks = [], []
         released, width = Released(Batch.empty(), [], {}, sorted(self._buffers)), len(self._buffers)
         for number, partition in enumerate(released.partitions):
-            buffer, last = self._buffers[partition], horizon - (partition > slowest)
-            while buffer.pieces:
-                piece, level = buffer.pieces.popleft()
-                partly = len(level) and level[-1] > last
+            buffer = self._buffers[partition]
+            last = horizon - 1 if partition > slowest else horizon
+            while buffer.fetches:
+                fetch, marks = buffer.fetches.popleft()
+                partly = len(marks) and marks[-1] > last
                 if partly:
-                    piece, rest = _split(piece, int(level.searchsorted(last, "right")))
-                    buffer.pieces.appendleft((rest, level[len(piece.batch) :]))
-                    if not len(piece.batch) and not piece.rejects:
+                    fetch, rest = _split(fetch, int(marks.searchsorted(last, "right")))
+                    buffer.fetches.appendleft((rest, marks[len(fetch.batch) :]))
+                    if not len(fetch.batch) and not fetch.rejects:
                         break
-                batches.append(replace(piece.batch, origin=piece.batch.origin * width + number))
-                levels.append(level[: len(piece.batch)])
-                buffer.rows -= len(piece.batch) + len(piece.rejects)
+                batches.append(replace(fetch.batch, origin=fetch.batch.origin * width + number))
+                watermarks.append(marks[: len(fetch.batch)])
+                buffer.rows -= len(fetch.batch) + len(fetch.rejects)
                 released.rejects.extend(
-                    Reject(r.origin * width + number, *r[1:]) for r in piece.rejects
+                    r._replace(origin=r.origin * width + number) for r in fetch.rejects
                 )
-                released.offsets[partition] = piece.after
+                released.offsets[partition] = fetch.after
                 if partly:
                     break
         batch = concatenate(batches)
         if len(released.offsets) > 1:
-            batch = batch.take(np.concatenate(levels).argsort(kind="stable"))
+            batch = batch.take(np.concatenate(watermarks).argsort(kind="stable"))
         return released._replace(batch=batch)
 
     def _horizon(self, behind: Collection[Partition], now: float) -> tuple[int, Partition]:
-        """The first place in the order that a message yet to come could take."""
-        levels = dict.fromkeys(behind, NEVER) | {
-            p: buffer.level for p, buffer in self._buffers.items()
+        """Returns the first place in the order that a message still to come could take."""
+        watermarks = dict.fromkeys(behind, NEVER) | {
+            p: buffer.watermark for p, buffer in self._buffers.items()
         }
-        self._newest.append((now, max(levels.values(), default=NEVER)))
+        self._newest.append((now, max(watermarks.values(), default=NEVER)))
         while self._newest and self._newest[0][0] <= now - self._wait:
             self._waited_for = self._newest.popleft()[1]
         places = (
-            (level if partition in behind else max(level, self._waited_for + 1), partition)
-            for partition, level in levels.items()
+            (watermark if partition in behind else max(watermark, self._waited_for + 1), partition)
+            for partition, watermark in watermarks.items()
         )
         return min(places, default=(NEVER, ("", 0)))
 
 
-def _split(piece: Fetch, row: int) -> tuple[Fetch, Fetch]:
-    """Before that row, which is the first of its message."""
-    batch, rejects, after = piece
+def _split(fetch: Fetch, row: int) -> tuple[Fetch, Fetch]:
+    """Splits before that row, which must be the first of its message."""
+    batch, rejects, after = fetch
     offset = int(batch.origin[row])
     early = sum(reject.origin < offset for reject in rejects)
     return (

@@ -1,15 +1,16 @@
-"""Reads every partition of the configured topics, through outages and changes to the topics."""
+"""The Kafka source, which reads every partition of its topics through outages and changes."""
 
 import logging
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 from prmonitor._clock import Throttle, wall_time
+from prmonitor._config.events import Topic
 from prmonitor._config.schema import Config, Setting
 from prmonitor._decode.build import Decoded, matches_ids
 from prmonitor._decode.decoder import Decoder, cuts_by_size, decode_in_pieces
@@ -17,6 +18,7 @@ from prmonitor._decode.messages import Unavailable
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Batch
 from prmonitor._events.columns import Ints
+from prmonitor._exports import Family, Point, counters, gauges
 from prmonitor._sources.kafka import KAFKA, Kafka
 from prmonitor._sources.kafka.client import (
     BATCH,
@@ -33,26 +35,44 @@ from prmonitor._sources.kafka.client import (
     partitions_of,
 )
 from prmonitor._sources.kafka.merge import Fetch, PartitionMerger, PartitionOffset, Released
-from prmonitor._sources.source import Delivery, Sink, Status
+from prmonitor._sources.source import Delivery, SampledMessages, Sink, SourceSample, Status
 
 log = logging.getLogger(__name__)
 
-_POLL, _GATHER, _CHECK_EVERY, _COMPLAIN_EVERY = 0.2, 0.19, 2.0, 60.0  # seconds
-_CHECK_IDLE_EVERY = 4.0
+# In seconds:
+_POLL = 0.2
+_GATHER = 0.19  # the least time between deliveries
+_CHECK_EVERY, _CHECK_IDLE_EVERY = 2.0, 4.0  # for changes to the topics and their end offsets
+_COMPLAIN_EVERY = 60.0
+
+_SAMPLED = 5  # messages from each partition
+
+
+def connect(settings: Kafka, *, commits: bool = False) -> KafkaClient:
+    """Makes a client, and imports only its library. Raises InputError if it refuses a setting."""
+    if settings.client == "kafka-python":
+        from prmonitor._sources.kafka.kafka_python import KafkaPythonClient
+
+        return KafkaPythonClient(settings, commits)
+    from prmonitor._sources.kafka.confluent import ConfluentClient
+
+    return ConfluentClient(settings, commits)
 
 
 class KafkaSource:
+    """Assigns itself all partitions, and delivers their events merged into one order.
+
+    Its cursor holds the next offset of each partition. The consumer group is told those offsets
+    too, but only for the sake of lag tools.
+    """
+
     name = "kafka"
     setting: ClassVar[Setting[Any]] = KAFKA
-    families = {
-        "kafka_up": ("gauge", "1 while Kafka answers."),
-        "kafka_partitions": ("gauge", "Partitions of the topic; 0 while it does not exist."),
-        "kafka_consumer_lag": ("gauge", "Offsets of the partition that are yet to be read."),
-        "kafka_skipped_offsets_total": (
-            "counter",
-            "Offsets that Kafka deleted before they were read.",
-        ),
-    }
+    families: ClassVar[dict[str, Family]] = gauges(
+        kafka_up="1 while Kafka answers.",
+        kafka_partitions="Partitions of the topic; 0 while it does not exist.",
+        kafka_consumer_lag="Offsets of the partition that are yet to be read.",
+    ) | counters(kafka_skipped_offsets_total="Offsets that Kafka deleted before they were read.")
 
     @classmethod
     def configured(cls, config: Config) -> list[Self]:
@@ -62,39 +82,49 @@ class KafkaSource:
     def __init__(self, config: Config, settings: Kafka) -> None:
         self._config, self._settings = config, settings
         self._decoders = {topic.name: Decoder(config, topic) for topic in settings.topics}
-        # A row with an id costs ten times as much, once it is in the ledger.
+        # In rows. One with an id takes ten times the memory once the join holds it.
         self._most_held = 80_000 if matches_ids(config) else 400_000
         self._up = False
-        self._sizes: dict[str, int] = {}
+        self._sizes: dict[str, int] = {}  # the number of partitions of each topic
         self._lag: dict[Partition, int] = {}
         self._merger = PartitionMerger(settings.merge_wait / 1000)
-        self._backlog: dict[Partition, int] = {}  # where it ends, in partitions not yet there
+        self._backlog: dict[Partition, int] = {}  # its end, in each partition that still has one
         self._paused: set[Partition] = set()
         self._interrupted: set[Partition] = set()  # paused since the last poll
-        self._skipped: dict[str, int] = {}
+        self._skipped: dict[str, int] = {}  # by topic, offsets that were deleted unread
         self._released_at, self._rows_wanted = 0.0, 0
         self._out_of_range, self._commits = False, True
         self._complaints = Throttle(_COMPLAIN_EVERY)
 
     def status(self) -> Status:
-        samples: list[Any] = [("kafka_up", {}, int(self._up))]
+        points = [Point("kafka_up", {}, int(self._up))]
         for name in self._decoders:
             topic = {"topic": name}
-            samples.append(("kafka_partitions", topic, self._sizes.get(name)))
-            samples.append(("kafka_skipped_offsets_total", topic, self._skipped.get(name)))
+            points.append(Point("kafka_partitions", topic, self._sizes.get(name)))
+            points.append(Point("kafka_skipped_offsets_total", topic, self._skipped.get(name)))
         for (name, number), lag in self._lag.items():
-            samples.append(("kafka_consumer_lag", {"topic": name, "partition": str(number)}, lag))
+            labels = {"topic": name, "partition": str(number)}
+            points.append(Point("kafka_consumer_lag", labels, lag))
         missing = [name for name, size in self._sizes.items() if not size]
         seen = sum((decoder.seen for decoder in self._decoders.values()), Counter[str]())
         return Status(
-            self._up, samples, {"kafka_down": not self._up, "missing_topics": missing}, seen
+            self._up, points, {"kafka_down": not self._up, "missing_topics": missing}, seen
         )
+
+    def samples(self) -> Iterator[SourceSample]:
+        try:
+            with closing(connect(self._settings)) as client:
+                client.topics([self._settings.topics[0].name])
+        except KafkaTrouble as trouble:
+            yield SourceSample(warnings=[f"no messages were read from Kafka: {trouble}"])
+        else:
+            yield from map(self._sample, self._settings.topics)
 
     def run(self, cursor: Any, sink: Sink) -> None:
         cursor = cursor or {"offsets": [], "skipped": {}}
         self._sink, self._skipped = sink, dict.fromkeys(self._decoders, 0) | cursor["skipped"]
         self._delivered = {(t, n): PartitionOffset(*rest) for t, n, *rest in cursor["offsets"]}
-        self._read = dict(self._delivered)  # ahead of that, by what the merger holds
+        self._read = dict(self._delivered)  # ahead of `_delivered` by what the merger holds
         self._new_topics = self._decoders.keys() - {topic for topic, _ in self._read}
         pause = 0.0
         while not sink.wait(pause):
@@ -119,13 +149,28 @@ class KafkaSource:
                     brokers = ",".join(self._settings.brokers)
                     log.warning("waiting for Kafka at %s: %s", brokers, trouble)
 
+    def _sample(self, topic: Topic) -> SourceSample:
+        title, decoder = f"The last messages of {topic.name}:", self._decoders[topic.name]
+        try:
+            messages = [
+                SampledMessages(
+                    unit=f"partition {records.partition[1]}, offset",
+                    numbers=records.offsets,
+                    decoded=decoder.decode(records.messages, wall_time()),
+                )
+                for records in last_messages(self._settings, topic.name, _SAMPLED)
+            ]
+        except (InputError, Unavailable) as error:
+            return SourceSample(title, warnings=[str(error)])
+        return SourceSample(title, messages=messages, mapping=topic, seen=decoder.seen)
+
     def _follow(self, client: KafkaClient) -> None:
-        """Reads until the topics change; the next client then starts from where this one was."""
+        """Reads until told to stop, or until the topics change and a new client is needed."""
         topics = client.topics(self._decoders)
         ends = self._start(client, topics)
         checked_at = time.monotonic()
         committed: dict[Partition, int] = {}
-        self._hand_over(client, ends, force=True)
+        self._release(client, ends, force=True)
         while not self._sink.wait(0):
             fetched = client.poll(_POLL) if len(self._paused) < len(ends) else self._rest()
             ahead = sum(max(r.position - ends[r.partition], 0) for r in fetched)
@@ -145,10 +190,11 @@ class KafkaSource:
             ends |= {r.partition: max(r.position, ends[r.partition]) for r in fetched}
             self._interrupted = set()
             for records in fetched:
-                self._take(client, records, topics[records.partition[0]].id, ends)
-            self._hand_over(client, ends)
+                self._decode(client, records, topics[records.partition[0]].id, ends)
+            self._release(client, ends)
 
     def _start(self, client: KafkaClient, topics: dict[str, TopicInfo]) -> dict[Partition, int]:
+        """Starts reading each partition at its place, and returns their end offsets."""
         new_from = first_time(self._config, wall_time()) if self._new_topics else EARLIEST
         starts, ends, skipped = place(
             client, topics, self._read, self._new_topics, new_from, out_of_range=self._out_of_range
@@ -156,11 +202,8 @@ class KafkaSource:
         self._new_topics, self._out_of_range, self._paused = set(), False, set()
         self._skipped = {name: n + skipped[name] for name, n in self._skipped.items()}
         for partition, offset in starts.items():
-            self._advance(
-                partition,
-                Decoded(Batch.empty(), []),
-                PartitionOffset(topics[partition[0]].id, offset),
-            )
+            start = PartitionOffset(topics[partition[0]].id, offset)
+            self._advance(partition, Decoded(Batch.empty(), []), start)
         self._backlog = dict(ends)
         if starts:
             client.read_from(starts)
@@ -168,17 +211,20 @@ class KafkaSource:
         if not self._up or sizes != self._sizes:
             for name, size in sizes.items():
                 if size:
-                    log.info("reading %s, %d partition%s", name, size, "s" * (size > 1))
+                    log.info("reading %s, %d partition%s", name, size, "s" if size > 1 else "")
                 else:
                     log.warning("waiting for the topic %s to be created", name)
         self._up, self._sizes, self._lag = True, sizes, {}
         self._complaints.reset()
         return ends
 
-    def _take(
+    def _decode(
         self, client: KafkaClient, records: Records, topic_id: str, ends: dict[Partition, int]
     ) -> None:
-        """Long lists are handed over as they are decoded. What finds no room is read again."""
+        """Decodes records into the merger, and releases early if that fills up.
+
+        If the partition is paused meanwhile, the rest of its records are dropped, to be read again.
+        """
         partition, messages, offsets, position = records
         decoder, placed = self._decoders[partition[0]], partial(_at_offsets, offsets=offsets)
         cuts, now = cuts_by_size(messages), wall_time()
@@ -188,7 +234,7 @@ class KafkaSource:
             after = int(offsets[done]) if done < len(offsets) else position
             self._advance(partition, decoded, PartitionOffset(topic_id, after))
             if self._merger.rows > self._most_held:
-                self._hand_over(client, ends, force=True)
+                self._release(client, ends, force=True)
 
     def _outage(self, outage: Unavailable) -> None:
         if self._complaints.due():
@@ -197,12 +243,13 @@ class KafkaSource:
             raise outage
 
     def _advance(self, partition: Partition, decoded: Decoded, after: PartitionOffset) -> None:
-        self._merger.add(partition, Fetch(*decoded, after))
+        self._merger.add(partition, Fetch(decoded.batch, decoded.rejects, after))
         self._read[partition] = after
 
-    def _hand_over(
+    def _release(
         self, client: KafkaClient, ends: dict[Partition, int], force: bool = False
     ) -> None:
+        """Delivers what the merger can release, and pauses the partitions that are far ahead."""
         self._lag = {p: max(end - self._read[p].offset, 0) for p, end in ends.items()}
         if not force and self._gathering(sum(self._lag.values())):
             return
@@ -234,11 +281,18 @@ class KafkaSource:
         offsets = [[*partition, *after] for partition, after in self._delivered.items()]
         cursor = {"offsets": offsets, "skipped": self._skipped}
         self._sink.deliver(
-            Delivery(*released[:2], released.where, cursor, bool(self._backlog), new)
+            Delivery(
+                released.batch,
+                released.rejects,
+                released.where,
+                cursor,
+                backlog=bool(self._backlog),
+                save_now=new,
+            )
         )
 
     def _gathering(self, lag: int) -> bool:
-        """Each model has a fixed cost for each delivery, so polls are gathered: more if behind."""
+        """Whether to poll again before delivering, since each delivery has a fixed cost."""
         waited = time.monotonic() - self._released_at
         wanting = lag > 10 * BATCH and self._merger.rows < self._rows_wanted
         return waited < (_CHECK_EVERY if wanting else _GATHER)
@@ -249,16 +303,14 @@ class KafkaSource:
 
 
 def _at_offsets(decoded: Decoded, offsets: Ints) -> Decoded:
-    batch, rejects = decoded
-    origin = offsets[batch.origin]
-    return Decoded(
-        replace(batch, origin=origin, offset=None if batch.offset is None else origin),
-        [reject._replace(origin=int(offsets[reject.origin])) for reject in rejects],
-    )
+    batch, rejects = decoded.with_origins(offsets)
+    if batch.offset is not None:
+        batch = replace(batch, offset=batch.origin)
+    return Decoded(batch, rejects)
 
 
 def _recreated(client: KafkaClient, fetched: list[Records], topics: dict[str, TopicInfo]) -> bool:
-    """Both clients go on reading a new topic of the same name, so ask before counting any of it."""
+    """Whether a fetched topic was deleted and made again, which neither client reports."""
     names = {records.partition[0] for records in fetched}
     found = client.topics(names) if names else {}
     return any(topic.id != topics[name].id for name, topic in found.items())
@@ -271,7 +323,7 @@ class Placement(NamedTuple):
 
 
 def first_time(config: Config, now: int) -> int:
-    """EARLIEST, LATEST or the time from which to read a topic that is new to this daemon."""
+    """Returns EARLIEST, LATEST or the time from which to read a topic that has no cursor."""
     kafka = KAFKA.of(config)
     assert kafka
     if kafka.start == "latest":
@@ -290,7 +342,11 @@ def place(
     *,
     out_of_range: bool,
 ) -> Placement:
-    """A partition that appears in a known topic, or a recreated topic, is read from its start."""
+    """Works out where to read each partition from, given the cursor and what Kafka now holds.
+
+    A new topic starts at `new_from`. A recreated topic, and a partition that is added to a known
+    one, are read from their start.
+    """
     partitions = partitions_of(topics)
     firsts, ends = client.offsets(partitions, EARLIEST), client.offsets(partitions, LATEST)
     new = [partition for partition in partitions if partition[0] in new_topics]
@@ -312,7 +368,10 @@ def place(
             skipped[topic] += gap
             log.warning(
                 "%s no longer holds offset %d: going on from %d, a gap of %d",
-                *(where, offset, firsts[partition], gap),
+                where,
+                offset,
+                firsts[partition],
+                gap,
             )
         else:
             starts[partition] = offset
@@ -335,7 +394,7 @@ def _at_time(
 
 
 def last_messages(settings: Kafka, topic: str, count: int) -> list[Records]:
-    """About `count` from each partition. Raises InputError if Kafka or the topic is not there."""
+    """Returns about `count` from each partition. Raises InputError if they cannot be read."""
     try:
         with closing(connect(settings)) as client:
             partitions = partitions_of(client.topics([topic]))
@@ -356,14 +415,3 @@ def last_messages(settings: Kafka, topic: str, count: int) -> list[Records]:
             return found
     except KafkaTrouble as trouble:
         raise InputError(f"cannot read {topic} from Kafka: {trouble}") from None
-
-
-def connect(settings: Kafka, *, commits: bool = False) -> KafkaClient:
-    """Raises InputError for settings that the client library refuses."""
-    if settings.client == "kafka-python":
-        from prmonitor._sources.kafka.kafka_python import KafkaPythonClient
-
-        return KafkaPythonClient(settings, commits)
-    from prmonitor._sources.kafka.confluent import ConfluentClient
-
-    return ConfluentClient(settings, commits)

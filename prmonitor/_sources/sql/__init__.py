@@ -1,4 +1,4 @@
-"""A table or query, polled by a cursor column."""
+"""The SQL source, and here its section of the config."""
 
 import re
 
@@ -30,7 +30,7 @@ class Sql(Events, frozen=True, kw_only=True):
             raise ValueError("two of the `sql` sources have the same name")
 
     def overlaps(self) -> tuple[int | None, int | None]:
-        """As a duration, or as a number in the cursor's own units. Neither, if it is not set."""
+        """Returns the overlap as a duration, or as a number in the cursor's units, or neither."""
         if self.overlap is None or re.fullmatch("[0-9]{1,18}", self.overlap):
             return None, None if self.overlap is None else int(self.overlap)
         return Duration.parse(self.overlap), None

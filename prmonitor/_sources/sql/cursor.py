@@ -1,7 +1,8 @@
-"""How far a table has been read: a floor, and a digest of each row from there on that is counted.
+"""How far a table has been read.
 
-Every poll reads again from the floor, which trails the newest cursor by the overlap. That finds
-rows that share a value, or that were committed late, and the digests keep the rest out.
+Every poll reads again from a floor, which trails the newest value of the cursor column by the
+overlap. That finds rows that share a value, or that were committed late. A digest of each row at or
+above the floor keeps it from being counted twice.
 """
 
 from bisect import bisect
@@ -32,6 +33,8 @@ class Unsuitable(SqlTrouble):
 
 
 class SqlCursor:
+    """The floor, and the digests of the rows from there on that have been counted."""
+
     def __init__(self, settings: Sql, saved: Any) -> None:
         self._settings = settings
         self.columns: list[str] = saved["columns"] if saved else []  # those in the digests
@@ -47,25 +50,31 @@ class SqlCursor:
         return max((last for last, _ in self._seen), default=None)
 
     def begin(self, columns: list[str]) -> None:
-        """Before each reading from the floor."""
+        """Starts a reading from the floor, in which every known digest is still to be met."""
         self.columns = columns
         known = np.frombuffer(b"".join(digests for _, digests in self._seen), np.uint64)
         self._known, self._to_meet = np.unique(known, return_counts=True)
 
     def unseen(self, rows: list[bytes]) -> tuple[list[int], list[bytes]]:
-        """The places and digests of the new ones. Equal rows are told apart by their number."""
+        """Returns the indexes and digests of the new rows.
+
+        Equal rows are counted, so a third copy is new if two were known.
+        """
         digests = [blake2b(row, digest_size=8).digest() for row in rows]
         found = np.flatnonzero(self._meet(b"".join(digests))).tolist()
         return found, [digests[row] for row in found]
 
     def forget_unmet(self) -> None:
-        """After a whole reading. A row that was changed is then new again if it is changed back."""
+        """Drops the digests that a whole reading did not meet.
+
+        A row that was changed is then new again if it is changed back.
+        """
         for at, (last, digests) in enumerate(self._seen):
             kept = np.frombuffer(digests, np.uint64)[self._meet(digests)]
             self._seen[at] = last, kept.tobytes()
 
     def _meet(self, digests: bytes) -> Bools:
-        """Ticks off those that were still to be met, and says which were not."""
+        """Ticks off the digests that were still to be met, and marks the others."""
         numbers = np.frombuffer(digests, np.uint64)
         others = np.ones(len(numbers), bool)
         if len(self._known):
@@ -77,7 +86,7 @@ class SqlCursor:
         return others
 
     def advance(self, last: Any, digests: list[bytes], now: int) -> None:
-        """Past those rows, of which the last has that cursor."""
+        """Moves past the rows with these digests. `last` is the last one's cursor value."""
         floor = step_back(last, self._settings, now)
         self.floor = floor if self.floor is None else max(self.floor, floor)
         self._seen = [each for each in self._seen if each[0] >= self.floor]
@@ -85,7 +94,10 @@ class SqlCursor:
 
 
 def step_back(value: Any, settings: Sql, now: int) -> Any:
-    """The overlap before that cursor, or before now: a row dated years ahead must hide no other."""
+    """Returns the value one overlap before this one. Raises Unsuitable if there is none.
+
+    A value in the future is taken as now, so that a row dated years ahead hides no other.
+    """
     span, amount = settings.overlaps()
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         if span is None:
@@ -106,7 +118,7 @@ def step_back(value: Any, settings: Sql, now: int) -> Any:
     )
     moment = min(moment, clock.replace(tzinfo=moment.tzinfo))
     with suppress(OverflowError):
-        moment -= timedelta(milliseconds=span if span is not None else MINUTE * (amount is None))
+        moment -= timedelta(milliseconds=MINUTE if settings.overlap is None else span or 0)
     if isinstance(value, str):  # cut short, so that it sorts before any spelling of that second
         return moment.isoformat(value[10:11] or " ")[: min(len(value.removesuffix("Z")), 19)]
     return moment if isinstance(value, datetime) else moment.date()

@@ -30,7 +30,7 @@ class Page(NamedTuple):
 
 
 class SqlReader:
-    """Its methods are for use within `connected`."""
+    """Runs the source's queries. Its other methods may be called only within `connected`."""
 
     def __init__(self, settings: Sql) -> None:
         self._settings, url = settings, _url(settings)
@@ -45,6 +45,7 @@ class SqlReader:
 
     @contextmanager
     def connected(self) -> Iterator[None]:
+        """Holds a read-only connection, and turns the driver's errors into SqlTrouble."""
         try:
             with self._engine.connect() as self._connection:
                 if self._engine.name == "postgresql":
@@ -60,7 +61,7 @@ class SqlReader:
             raise SqlTrouble(text[:500]) from None
 
     def columns(self) -> list[str]:
-        """Raises Unsuitable if the cursor is not among them."""
+        """Returns the names of all columns. Raises Unsuitable if the cursor is not among them."""
         nothing = sa.select(sa.text("*")).select_from(self._source([])).where(sa.false())
         names, cursor = list(self._connection.execute(nothing).keys()), self._settings.cursor
         if cursor not in names:
@@ -68,7 +69,10 @@ class SqlReader:
         return names
 
     def used(self, columns: Sequence[str]) -> list[str]:
-        """The cursor, then those that the mapping may read. Others can be wide, and can change."""
+        """Returns the cursor column, and then those that the mapping may read.
+
+        Others are left out, since they may be wide, and a change to one must not make its row new.
+        """
         settings = self._settings
         text = " ".join([*settings.expressions().values(), settings.where or ""])
         every = settings.root or re.search(r"[@*\\]|message\(", text)
@@ -85,7 +89,7 @@ class SqlReader:
         return _page(columns, self._connection.execute(query.limit(count)).all())
 
     def pages(self, columns: list[str], lowest: Any, highest: Any) -> Iterator[Page]:
-        """Each row from `lowest`, or the start, up to `highest`, once and in order."""
+        """Yields each row from `lowest`, or the start, up to `highest`, once and in order."""
         source = self._source(columns)
         cursor = source.c[0]
         query = sa.select(source).where(cursor <= highest).order_by(cursor)
@@ -105,7 +109,8 @@ class SqlReader:
                     return
             self._connection.rollback()
             yield _page(columns, rows)
-            time.sleep(0.11 * (self._engine.name == "sqlite"))  # its writers look every 0.1 s
+            pause = 0.11 if self._engine.name == "sqlite" else 0  # its writers retry every 0.1 s
+            time.sleep(pause)
 
     def _source(self, names: list[str]) -> sa.FromClause:
         columns: list[Any] = [sa.column(quoted_name(name, True)) for name in names]
@@ -124,7 +129,7 @@ def _page(columns: list[str], rows: Sequence[Any]) -> Page:
 
 
 def _url(settings: Sql) -> sa.URL:
-    """Neither the URL nor the parser's complaint is quoted: either may hold a password."""
+    """Parses the URL. Errors quote neither it nor the parser, as both may show a password."""
     try:
         url = sa.make_url(re.sub("^postgres(ql)?://", "postgresql+psycopg://", settings.url))
         if "@" in (url.host or "") or (url.host and "@" in (url.database or "")):
