@@ -1,4 +1,4 @@
-"""prmonitor.Client"""
+"""`prmonitor.Client`. It lives in other programs, so it needs only the standard library."""
 
 import atexit
 import json
@@ -29,6 +29,8 @@ _ERRORS_KEPT = 20
 
 
 class Summary(NamedTuple):
+    """What has become of a client's events so far."""
+
     accepted: int
     rejected: int  # by the daemon
     dropped: int  # never sent, or never answered for
@@ -39,7 +41,7 @@ class Summary(NamedTuple):
 
 class Endpoint:
     def __init__(self, url: str, token: str | None, ca_file: str | os.PathLike[str] | None) -> None:
-        """Neither is quoted, as either may be a secret."""
+        """Errors quote neither the URL nor the token, as either may hold a secret."""
         try:
             parts = urlsplit(url)
             host, port = parts.hostname, parts.port
@@ -62,6 +64,7 @@ class Endpoint:
             self._connect = partial(HTTPSConnection, host, port or 443, context=context)
 
     def post(self, body: bytes, key: str) -> tuple[int, str, bytes]:
+        """Returns the answer's status, its Retry-After header and its body."""
         with closing(self._connect(timeout=_ANSWER_WITHIN)) as connection:
             connection.request("POST", self._path, body, self._headers | {"Idempotency-Key": key})
             response = connection.getresponse()
@@ -69,6 +72,8 @@ class Endpoint:
 
 
 class Sender:
+    """A buffer of events, and the thread that posts them until the daemon has answered."""
+
     def __init__(self, endpoint: Endpoint, most_bytes: int, every: float) -> None:
         self._endpoint, self._room, self._every = endpoint, most_bytes, every
         self._lines: deque[str] = deque()
@@ -90,7 +95,9 @@ class Sender:
             self._added += 1
             self._fresh_bytes += len(line)
             if not self._started:
-                with suppress(RuntimeError):  # no thread is to be had; the next call tries again
+                with suppress(
+                    RuntimeError
+                ):  # no thread can be started now; the next call tries again
                     threading.Thread(target=self._run, name="prmonitor", daemon=True).start()
                     self._started = True
             if self._fresh_bytes > min(_BATCH_BYTES, self._room):
@@ -107,9 +114,14 @@ class Sender:
             goal = self._added
             self._wake.set()
             self._progress.wait_for(lambda: self._settled >= goal, timeout)
-            counts = self._accepted, self._reasons.total(), self._dropped
-            waiting = self._added - self._settled
-            return Summary(*counts, waiting, dict(self._reasons), self._errors.copy())
+            return Summary(
+                accepted=self._accepted,
+                rejected=self._reasons.total(),
+                dropped=self._dropped,
+                waiting=self._added - self._settled,
+                reasons=dict(self._reasons),
+                errors=self._errors.copy(),
+            )
 
     def close(self, timeout: float) -> Summary:
         with self._lock:
@@ -121,7 +133,9 @@ class Sender:
                 if self._dropped or self._reasons:
                     log.warning(
                         "prmonitor rejected %d events, and %d were dropped: %s",
-                        *(self._reasons.total(), self._dropped, "; ".join(self._errors[:3])),
+                        self._reasons.total(),
+                        self._dropped,
+                        "; ".join(self._errors[:3]),
                     )
             return self.flush(0)
 
@@ -142,7 +156,10 @@ class Sender:
         return batch
 
     def _send(self, lines: list[str]) -> None:
-        """Under one key throughout, since a post whose answer was lost may have been counted."""
+        """Posts until there is an answer, always under one idempotency key.
+
+        A post whose answer was lost may have been counted.
+        """
         body, key, pause = "\n".join(lines).encode(), os.urandom(16).hex(), 0.05
         while not self._closed:
             asked = ""
@@ -163,7 +180,7 @@ class Sender:
         return None
 
     def _pause(self, seconds: float) -> None:
-        """A flush cuts it short, since it may be the last chance."""
+        """Waits before the next try. A flush cuts that short, as it may be the last chance."""
         self._wake.clear()
         time.sleep(0.1)
         self._wake.wait(seconds - 0.1)
@@ -175,11 +192,13 @@ class Sender:
             accepted, reasons = int(said["accepted"]), Counter(said["reasons"])
             errors = [f"{error['reason']}: {error['detail']}" for error in said["errors"]]
         except (ValueError, LookupError, TypeError):
-            accepted, reasons, errors = -1, Counter(), [f"a post was refused: {problem}"]
+            accepted, reasons, errors = None, Counter(), [f"a post was refused: {problem}"]
         with self._lock:
             if not self._closed:
-                self._accepted += max(accepted, 0)
-                self._dropped += len(lines) * (accepted < 0)
+                if accepted is None:
+                    self._dropped += len(lines)
+                else:
+                    self._accepted += accepted
                 self._reasons += reasons
                 self._settled += len(lines)
                 self._room += sum(map(len, lines))
@@ -195,7 +214,7 @@ class Sender:
 
 
 def _plain(value: Any) -> Any:
-    """numpy's and pandas' values, tensors, times, and ids such as UUIDs, with no import of any."""
+    """Converts numpy's and pandas' values, tensors, times and UUIDs, importing none of them."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, bytes | bytearray):
@@ -210,7 +229,7 @@ def _plain(value: Any) -> Any:
 
 
 def _as_written(widened: Any, kind: type) -> Any:
-    """0.7, and not 0.69999999, which is another class and which a threshold would miss."""
+    """Gives a float32's 0.7 as 0.7. As 0.69999999 it would be another class or score."""
     if isinstance(widened, list):
         return [_as_written(each, kind) for each in widened]
     return float(str(kind(widened))) if isinstance(widened, float) else widened
@@ -238,7 +257,7 @@ class Client:
         send_every: float = 1.0,
     ) -> None:
         self._shared = {k: v for k, v in (("model", model), ("version", version)) if v is not None}
-        self._settings = Endpoint(url, token, ca_file), buffer_bytes, send_every
+        self._new_sender = partial(Sender, Endpoint(url, token, ca_file), buffer_bytes, send_every)
         self._senders: dict[int, Sender] = {}
 
     def prediction(self, id: Any, prediction: Any, **fields: Any) -> None:
@@ -275,10 +294,10 @@ class Client:
             self._sender().add(line)
 
     def _sender(self) -> Sender:
-        """One for each process, so that a child shares no lock and repeats no event."""
+        """Returns this process's sender, so that a child shares no lock and repeats no event."""
         pid = os.getpid()
         if pid not in self._senders:
-            self._senders.setdefault(pid, Sender(*self._settings))
+            self._senders.setdefault(pid, self._new_sender())
             atexit.register(self.close)
             if workers := sys.modules.get("multiprocessing.util"):  # whose children skip atexit
                 workers.Finalize(None, self.close, exitpriority=0)

@@ -31,7 +31,7 @@ from prmonitor._sources import SOURCES
 from prmonitor._sources.files.columns import find_columns
 from prmonitor._sources.files.content import Documents, ReadOptions
 from prmonitor._sources.files.events import read_events
-from prmonitor._sources.files.inputs import blaming, display_name, open_content
+from prmonitor._sources.files.inputs import display_name, naming_file, open_content
 from prmonitor._sources.files.plan import ReadPlan
 from prmonitor._sources.kafka import KAFKA
 from prmonitor._sources.kafka.source import KafkaSource
@@ -126,7 +126,7 @@ def _check_file(config: Config, path: str) -> None:
     events = plan.events
     mapping = f"the topic {events.name}" if isinstance(events, Topic) else "`events`"
     _heading(f"{display_name(path)}, mapped as {mapping}:")
-    with blaming(path):
+    with naming_file(path):
         totals = _Totals()
         show(_explain(_file_messages(path, plan), events, totals), sys.stdout)
         if not totals.events:

@@ -26,7 +26,7 @@ Event = dict[str, Any]
 
 
 def fruit_stream(plain: bool) -> Iterator[list[bytes]]:
-    """Each second's messages: at once for a healthy past, to learn from, and then as time goes."""
+    """Yields each second's messages: a healthy past at once, and then the rest in real time."""
     start = time.time()
     for second, events in enumerate(fruit_events(start, np.random.default_rng(), plain), -PAST):
         time.sleep(max(0, start + second - time.time()))
@@ -36,7 +36,7 @@ def fruit_stream(plain: bool) -> Iterator[list[bytes]]:
 def fruit_events(
     start: float, random: np.random.Generator, plain: bool = False
 ) -> Iterator[list[Event]]:
-    """`plain` events are those of version 1 with their labels, and need no mapping or join."""
+    """Yields each second's events. `plain` ones are version 1's, labelled, and need no join."""
     unlabelled: deque[list[Event]] = deque([[]] * LABEL_DELAY)
     for second in count(-PAST):
         now = int((start + second) * 1000)
@@ -52,7 +52,7 @@ def fruit_events(
             yield [{"model": "fruit"} | pair | stamp for pair in named]
             continue
         events = unlabelled.popleft()
-        for version, fooled in (("1", smudged), ("2", smudged & False)):
+        for version, fooled in (("1", smudged), ("2", np.zeros_like(smudged))):
             rows = zip(ids, camera, _scores(truth, noise, fooled).tolist(), strict=True)
             common = {"model": "fruit", "version": version}
             events = events + [
@@ -65,7 +65,7 @@ def fruit_events(
 
 
 def _scores(truth: Ints, noise: Floats, fooled: Bools) -> Floats:
-    """True probabilities, except where the model is fooled. There it is at least less sure."""
+    """Returns true probabilities, except where the model is fooled. There it is less sure."""
     looks = np.where(fooled[:, None], _SMUDGED, np.eye(len(FRUITS))[truth])
     odds = np.exp((_CLARITY * looks + noise) * np.where(fooled, 1, _CLARITY)[:, None])
     shares: Floats = (odds / odds.sum(axis=1, keepdims=True)).round(4)

@@ -50,7 +50,11 @@ def _run(given: argparse.Namespace) -> int:
     for warning in warnings(config, given.lateness) + not_carried(config):
         job.log.warning("%s", warning)
     options = JobOptions(
-        *(given.output, given.checkpoint, given.every, given.once, given.max_records),
+        output=given.output,
+        checkpoint=given.checkpoint,
+        every=given.every,
+        once=given.once,
+        max_records=given.max_records,
         lateness=given.lateness,
         kafka=dict(given.kafka_option),
     )

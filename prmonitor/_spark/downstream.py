@@ -1,4 +1,4 @@
-"""The config of the daemon that reads the job's counts."""
+"""What the daemon behind the job is given: its config, and the counts as events."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from prmonitor._errors import InputError
 from prmonitor._events.time import DAY, rfc3339
 from prmonitor._spark.options import check, group_labels
 
-REMEMBER = Duration(DAY)  # how long that daemon knows an id
+_REMEMBER = Duration(DAY)  # how long that daemon knows an id
 
 
 def write_daemon_config(source: Path, config: Config, output: str, target: Path) -> None:
@@ -30,7 +30,7 @@ def write_daemon_config(source: Path, config: Config, output: str, target: Path)
         document.pop(done_by_the_job, None)
     section = document["kafka"] if isinstance(document["kafka"], dict) else {}
     document["kafka"] = section | {"topics": [output]}
-    document["dedupe"] = {"within": str(REMEMBER)}
+    document["dedupe"] = {"within": str(_REMEMBER)}
     if labels := group_labels(kafka):
         document["events"] = {"group_by": labels}
     for name in ("message_bytes", "name_length", "count"):
@@ -48,11 +48,15 @@ def write_daemon_config(source: Path, config: Config, output: str, target: Path)
 
 
 def messages(cells: list[dict[str, Any]], job: str, batch: int, config: Config) -> Iterator[bytes]:
-    """An id stands for a cell of one micro-batch of one checkpoint, whatever the cells' order."""
+    """Yields one micro-batch's counts as events.
+
+    Each id stands for one cell of one micro-batch of one checkpoint, whatever the order of the
+    cells, so that the daemon can drop a replay.
+    """
     most = max(config.limits.count, Limits().count)
     # In time order, for the drop rule. But the daemon forgets an id as its clock moves on, so very
     # old cells go last: it must still know them all if this micro-batch comes again.
-    horizon = max((cell["time"] for cell in cells), default=0) - REMEMBER
+    horizon = max((cell["time"] for cell in cells), default=0) - _REMEMBER
     for cell in sorted(cells, key=lambda cell: (cell["time"] < horizon, cell["time"])):
         what = cell["segment"], cell["predicted"], cell["actual"], cell["grain"]
         event = {

@@ -1,12 +1,10 @@
-"""Runs the query, and writes each micro-batch's counts."""
+"""The streaming query, from Kafka's records to the counts that each micro-batch writes."""
 
 import logging
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial, reduce
 from itertools import islice
-from typing import Any
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -17,6 +15,7 @@ from pyspark.sql import functions as sql
 from pyspark.sql.streaming.listener import QueryProgressEvent, StreamingQueryListener
 from pyspark.sql.streaming.query import StreamingQuery
 
+from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config, Http, Join
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Reject
@@ -25,7 +24,6 @@ from prmonitor._sources.kafka import KAFKA, Kafka
 from prmonitor._spark import tables
 from prmonitor._spark.downstream import messages
 from prmonitor._spark.options import JobOptions, client_options, source_options
-from prmonitor._spark.tables import CELL
 
 log = logging.getLogger("prmonitor")
 
@@ -70,7 +68,7 @@ def session() -> SparkSession:
 
 
 def start(spark: SparkSession, config: Config, kafka: Kafka, options: JobOptions) -> StreamingQuery:
-    source = source_options(config, kafka, options, time.time_ns() // 10**6)
+    source = source_options(config, kafka, options, wall_time())
     sink = client_options(kafka, options.kafka) | {"topic": options.output}
     rejected = spark.sparkContext.accumulator(_Rejects(), _AddRejects())
     job: Future[str] = Future()  # Spark makes this id for a new checkpoint, and keeps it there
@@ -81,7 +79,7 @@ def start(spark: SparkSession, config: Config, kafka: Kafka, options: JobOptions
 
     def write(counts: DataFrame, batch: int) -> None:
         sums = sql.sum("count").alias("count"), sql.max("time").alias("time")
-        cells = counts.groupBy(*CELL).agg(*sums).toArrow().to_pylist()
+        cells = counts.groupBy(*tables.CELL).agg(*sums).toArrow().to_pylist()
         waiting = messages(cells, job.result(), batch, config)
         while values := list(islice(waiting, _MESSAGES_PER_TASK)):
             # One task and one key, and so one partition, keep them in order.
@@ -98,7 +96,7 @@ def start(spark: SparkSession, config: Config, kafka: Kafka, options: JobOptions
         config, declared={KAFKA.key: Kafka(topics=kafka.topics)}, http=Http(), alertmanager=None
     )
     try:
-        counts = partial_counts(spark, shipped, source, options.lateness, reject)
+        counts = _partial_counts(spark, shipped, source, options.lateness, reject)
     except AnalysisException as error:
         if error.getCondition() != "KAFKA_DATA_SOURCE_NOT_ENABLED":
             raise
@@ -128,14 +126,14 @@ class _LateRows(StreamingQueryListener):
         if late := sum(step.numRowsDroppedByWatermark for step in event.progress.stateOperators):
             log.warning("%d predictions or labels were older than --lateness allows", late)
 
-    def onQueryStarted(self, event: Any) -> None:
+    def onQueryStarted(self, event: object) -> None:
         pass
 
-    def onQueryTerminated(self, event: Any) -> None:
+    def onQueryTerminated(self, event: object) -> None:
         pass
 
 
-def partial_counts(
+def _partial_counts(
     spark: SparkSession,
     config: Config,
     source: dict[str, str],
@@ -149,7 +147,11 @@ def partial_counts(
     def records(*names: str) -> DataFrame:
         stream = spark.readStream.format("kafka").options(subscribe=",".join(names), **source)
         return stream.load().select(
-            *("key", "value", "topic", "partition", "offset"),
+            "key",
+            "value",
+            "topic",
+            "partition",
+            "offset",
             # Spark's Arrow writer takes quadratic time over a run of null lists.
             sql.coalesce("headers", sql.array()).alias("headers"),
             sql.unix_millis("timestamp").alias("recorded"),
@@ -172,7 +174,10 @@ def partial_counts(
 
 
 def _joined(streams: list[DataFrame], join: Join, lateness: int) -> DataFrame:
-    """Each topic has a watermark, and Spark goes by the slowest, so none can outrun another."""
+    """Pairs predictions with labels by id.
+
+    Each topic has a watermark and Spark goes by the slowest, so that no topic can outrun another.
+    """
     wait = -(-join.wait // SECOND)  # in whole seconds, as the daemon counts it
     second = sql.date_trunc("second", sql.timestamp_millis("time"))
     marked = [
@@ -201,6 +206,6 @@ def _joined(streams: list[DataFrame], join: Join, lateness: int) -> DataFrame:
 
 
 def _first(events: DataFrame, key: list[str], having: str, columns: list[str]) -> DataFrame:
-    """The first event under each key: within its micro-batch, and then across them."""
+    """Keeps the first event under each key, within its micro-batch and then across them."""
     firsts = events.mapInArrow(partial(tables.firsts, key, having), events.schema)
     return firsts.select(*key, "at", *columns).dropDuplicatesWithinWatermark(key)

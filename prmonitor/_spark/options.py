@@ -1,4 +1,4 @@
-"""What the job is told by its flags, and which configs it can honour."""
+"""The job's flags, the configs that it can honour, and its options for Spark's Kafka connector."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,7 +26,7 @@ class JobOptions:
 
 
 def check(config: Config, output: str) -> Kafka:
-    """The `kafka` section, or an error that names every key that the job cannot honour."""
+    """Returns the `kafka` section, or raises an error that names every key it cannot honour."""
     kafka = KAFKA.of(config)
     if kafka is None:
         raise InputError("the Spark job reads Kafka, and the config has no `kafka` section")
@@ -87,7 +87,7 @@ def check(config: Config, output: str) -> Kafka:
 
 
 def not_carried(config: Config) -> list[str]:
-    """What a single daemon would make of the config without being asked."""
+    """Describes what a single daemon would give for this config, and the job's counts cannot."""
     lost = []
     if config.extras.scores:
         lost.append("the counts carry no scores, so the daemon has no metrics of them")
@@ -117,6 +117,7 @@ def group_labels(kafka: Kafka) -> list[str]:
 
 
 def client_options(kafka: Kafka, extra: dict[str, str]) -> dict[str, str]:
+    """Returns the `kafka` section as options of the Java client, which the connector runs."""
     options = {
         "bootstrap.servers": ",".join(kafka.brokers),
         "security.protocol": kafka.security_protocol,
@@ -140,7 +141,7 @@ def client_options(kafka: Kafka, extra: dict[str, str]) -> dict[str, str]:
 
 
 def source_options(config: Config, kafka: Kafka, options: JobOptions, now: int) -> dict[str, str]:
-    """Where to start matters only to a new checkpoint."""
+    """Returns the options for reading. Where to start matters only to a new checkpoint."""
     start: dict[str, str] = {"startingOffsets": kafka.start}
     if kafka.start == "window":
         since = str(first_time(config, now))

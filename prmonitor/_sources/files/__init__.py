@@ -1,1 +1,5 @@
-"""Files as batches of events. `inputs` is the way in; each format has a module."""
+"""Reads events from files and from tables in memory. Start at `inputs`.
+
+A reader for each format makes a file's `Content`. A `ReadPlan` says which column or key holds each
+field, and `events` applies the one to the other.
+"""

@@ -1,4 +1,4 @@
-"""What the cells of a table stand for, given that most tables have no types."""
+"""Reads the cells of a table as values, given that most tables have no types."""
 
 import json
 import re
@@ -13,7 +13,7 @@ import numpy as np
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Reject
 from prmonitor._events.class_sets import EMPTY_SET
-from prmonitor._events.columns import Bools, Encoded, Ints, encoded
+from prmonitor._events.columns import Encoded, Ints, encoded
 from prmonitor._events.fields import CLASS_FIELDS, numeric
 from prmonitor._sources.files.content import UNDECODED, Chunk, Grid, is_undecoded
 from prmonitor._sources.files.plan import ReadPlan
@@ -27,23 +27,25 @@ _BOOLEANS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false"}
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]*)[.,]0")  # as pandas writes a column that has gaps
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.'’\s])[0-9]{3}(\1[0-9]{3})*")
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
-_DECIMAL_COMMA = re.compile(
-    r"^(-?[0-9]+),((?![0-9]{3}$)[0-9]+|(?<=^0,)[0-9]+)$"
-)  # 1,200 is unclear
+# It leaves out 1,200, whose comma may separate thousands.
+_DECIMAL_COMMA = re.compile(r"^(-?[0-9]+),((?![0-9]{3}$)[0-9]+|(?<=^0,)[0-9]+)$")
 _SCIENTIFIC = re.compile(r"-?[0-9]\.[0-9]{6,}e\+[01][0-9]")  # as numpy saves every number
 _FIGURE = re.compile(r"[-0-9.,%\s]*")
 _NOT_NAMES = ("id", "timestamp", None, *CLASS_FIELDS)  # a model or a group may be called Total
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
-def cleaned(
+def read_cells(
     grid: Grid, plan: ReadPlan, wanted: Sequence[tuple[str | None, int]]
 ) -> Iterator[Chunk]:
-    """The columns at these places, each read as its field. None is for an expression's use."""
+    """Reads the column at each place as its field. A field of None is for an expression's use.
+
+    Repeated headers are dropped, and a last row of totals is rejected.
+    """
     places, missing = [place for _, place in wanted], plan.events.missing
     if grid.typed:
-        for rows in grid.read(places):
-            yield rows._replace(columns=[_without(column, missing) for column in rows.columns])
+        for chunk in grid.read(places):
+            yield chunk._replace(columns=[_without(column, missing) for column in chunk.columns])
         return
     config, events = plan.config, plan.events
     declared = (model.classes for model in config.models.values())
@@ -52,36 +54,45 @@ def cleaned(
     classes = [at for at, (field, _) in enumerate(wanted) if field in CLASS_FIELDS]
     totals_that_are_classes = named.copy()
     numbers = numeric().difference(events.group_by, events.attributes)
+
+    def convert(texts: list[str], field: str | None) -> list[Any]:
+        if field in numbers:
+            return _numbers(texts, missing)
+        if events.multilabel and field in CLASS_FIELDS:
+            return _sets(texts, missing, joining=bool(config.join) and len(classes) > 1)
+        if field == "prediction" and events.threshold is not None:
+            texts = [_DECIMAL_COMMA.sub(r"\1.\2", text.strip()) for text in texts]
+        return [_value(text, field, missing, named) for text in texts]
+
     chunks = grid.read(places)
     following = next(chunks, None)
     while following:
-        (columns, lines, rejects, corner), following = following, next(chunks, None)
-        coded, spare = [], np.full(len(lines), len(places) > 1 and plan.options.header)
+        (columns, lines, rejects, last_row_start), following = following, next(chunks, None)
+        coded, dropped = [], np.full(len(lines), len(places) > 1 and plan.options.header)
         for (field, place), column in zip(wanted, columns, strict=True):
             texts, codes = encoded(column)
             _check_decoded(texts, codes, lines)
-            if field in numbers:
-                values = _numbers(texts, missing)
-            elif events.multilabel and field in CLASS_FIELDS:
-                values = _sets(texts, missing, halves=bool(config.join) and len(classes) > 1)
-            else:
-                if field == "prediction" and events.threshold is not None:
-                    texts = [_DECIMAL_COMMA.sub(r"\1.\2", text.strip()) for text in texts]
-                values = [_value(text, field, missing, named) for text in texts]
-            if spare.any():  # files joined end to end repeat their header
-                spare &= np.array([value == grid.names[place] for value in values])[codes]
+            values = convert(texts, field)
+            if dropped.any():  # files joined end to end repeat their header
+                dropped &= np.array([value == grid.names[place] for value in values])[codes]
             coded.append(Encoded(values, codes))
-        is_total = not following and _is_total(corner) and first in _NOT_NAMES
-        if first in CLASS_FIELDS:
+        is_total = not following and _is_total(last_row_start) and first in _NOT_NAMES
+        if first in CLASS_FIELDS:  # "Total" may then be a class
             totals_that_are_classes |= _totals_among([coded[at] for at in classes], last=is_total)
             cells = (coded[at].values[coded[at].codes[-1]] for at in classes)
-            is_total = is_total and corner.strip() not in totals_that_are_classes
-            is_total = is_total and sum(not _FIGURE.fullmatch(cell or "") for cell in cells) == 1
-            is_total = is_total and len(grid.names) > 1
+            is_total = (
+                is_total
+                and last_row_start.strip() not in totals_that_are_classes
+                and sum(not _FIGURE.fullmatch(cell or "") for cell in cells) == 1
+                and len(grid.names) > 1
+            )
         if is_total:
-            spare[-1] = True
+            dropped[-1] = True
             rejects.append(Reject(int(lines[-1]), "malformed", "a row of totals"))
-        yield _taken(coded, lines, rejects, ~spare)
+        if dropped.any():
+            coded = [Encoded(values, codes[~dropped]) for values, codes in coded]
+            lines = lines[~dropped]
+        yield Chunk(coded, lines, rejects)
 
 
 def _is_total(text: str) -> bool:
@@ -89,7 +100,7 @@ def _is_total(text: str) -> bool:
 
 
 def _totals_among(columns: list[Encoded], *, last: bool) -> set[str]:
-    """The words for a total that these columns hold, apart from a `last` row in question."""
+    """Returns the words for a total that these columns hold. `last` leaves out the last row."""
     return {
         value
         for values, codes in columns
@@ -100,7 +111,7 @@ def _totals_among(columns: list[Encoded], *, last: bool) -> set[str]:
 
 
 def _value(text: str, field: str | None, missing: Collection[str], named: Collection[str]) -> Any:
-    """A class that the config names is always taken as written."""
+    """Reads one cell. A class that the config names is always taken as written."""
     text = text.strip().removeprefix("\ufeff")
     if field == "count":
         return _count(text)
@@ -114,15 +125,19 @@ def _value(text: str, field: str | None, missing: Collection[str], named: Collec
     return json.loads(text) if field is None and _JSON_SCALAR.fullmatch(text) else text
 
 
-def _sets(texts: list[str], missing: Collection[str], *, halves: bool) -> list[str | None]:
-    """Separated names have no way to write the empty set but an empty cell. Lists have `[]`."""
+def _sets(texts: list[str], missing: Collection[str], *, joining: bool) -> list[str | None]:
+    """Reads cells that hold sets. An empty cell is the empty set, unless the column has lists.
+
+    Separated names have no other way to write it. In a file that mixes predictions and labels for a
+    join, an empty cell is the absent side.
+    """
     texts = [text.strip().removeprefix("\ufeff") for text in texts]
-    empty = None if halves or any(text.startswith("[") for text in texts) else EMPTY_SET
+    empty = None if joining or any(text.startswith("[") for text in texts) else EMPTY_SET
     return [(None if t in _MISSING or t in missing else t) if t else empty for t in texts]
 
 
 def _numbers(texts: list[str], missing: Collection[str]) -> list[Any]:
-    """NaN stays, since it is a fault and not a gap. Some locales write 0,5."""
+    """Reads a column of numbers, with a decimal point or comma. NaN stays, as it is a fault."""
     if not missing:
         with suppress(ValueError):
             return list(map(float, texts))
@@ -160,9 +175,3 @@ def _without(column: list[Any] | Encoded, missing: Collection[str]) -> list[Any]
     if not (missing and isinstance(column, Encoded)):
         return column
     return Encoded([None if value in missing else value for value in column.values], column.codes)
-
-
-def _taken(columns: list[Encoded], lines: Ints, rejects: list[Reject], rows: Bools) -> Chunk:
-    if rows.all():
-        return Chunk([*columns], lines, rejects)
-    return Chunk([Encoded(values, codes[rows]) for values, codes in columns], lines[rows], rejects)

@@ -20,7 +20,7 @@ class Header(NamedTuple):
 
 
 def find_header(rows: Sequence[Sequence[Any]], chosen: Mapping[str, str]) -> Header:
-    """The first row to name the most class columns; failing any, the first of the widest."""
+    """Returns the first row to name the most class columns, or else the first of the widest."""
     spellings = [set(map(_key, _spellings(field, chosen))) - {""} for field in CLASS_FIELDS]
     headers = []
     for place, row in enumerate(rows):
@@ -35,7 +35,10 @@ def find_header(rows: Sequence[Sequence[Any]], chosen: Mapping[str, str]) -> Hea
 def find_columns(
     names: Sequence[str], fields: Iterable[str], chosen: Mapping[str, str]
 ) -> dict[str, int]:
-    """The place of each field that has a column."""
+    """Returns the index of each field that has a column. Raises InputError for a tie.
+
+    `chosen` holds the column names that the user gave, by field.
+    """
     fields = list(fields)
     named = {field: _named(names, chosen.get(field, field)) for field in fields}
     taken = {place for field in flags() if field in chosen for place in named.get(field, ())}
@@ -63,7 +66,7 @@ def find_columns(
 
 
 def candidates(names: Sequence[str], field: str) -> list[str]:
-    """Every column that has one of the field's usual names."""
+    """Returns every column that has one of the field's usual names."""
     usual = (field, *_usual(field), *_usual(field, rare=True))
     return [names[place] for name in usual for place in _named(names, name)]
 

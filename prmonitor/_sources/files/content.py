@@ -1,4 +1,4 @@
-"""What a reader is told, and what it makes of a file."""
+"""What the reader of a format is told, and what it makes of a file."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,12 +9,14 @@ from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Encoded, Ints
 
 _BLOCK = 2**18  # characters
-_FIRST_BLOCK = 2**20  # keys and the spelling of times are learned from it
+_FIRST_BLOCK = 2**20  # larger, since keys and the spelling of times are learned from it
 UNDECODED = "is not valid text; give the file's encoding, as in --encoding cp1252 or cp932"
 
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """How the flags of a command ask for its files to be read."""
+
     columns: Mapping[str, str] = field(default_factory=dict)  # by field; "" for none
     group_by: tuple[str, ...] = ()
     attributes: tuple[str, ...] = ()
@@ -34,10 +36,12 @@ def numbered(width: int) -> list[str]:
 
 
 class Chunk(NamedTuple):
-    columns: list[list[Any] | Encoded]
+    """Some rows of a grid, as the columns that were asked for."""
+
+    columns: Sequence[list[Any] | Encoded]
     lines: Ints
     rejects: list[Reject]
-    corner: str = ""  # the last row's first cell, which may say that the row holds totals
+    last_row_start: str = ""  # the last row's first cell, which may say that the row holds totals
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,8 @@ class Grid:
 
 
 class DocumentChunk(NamedTuple):
+    """Some JSON messages, and the line on which each starts."""
+
     values: list[bytes]
     lines: Ints
 
@@ -74,6 +80,11 @@ Content = Grid | Documents
 
 
 class TextBlocks:
+    """Reads a text file in blocks of whole lines, so that memory does not grow with the file.
+
+    `head` is the first block, to look at before reading. It is empty if the file is blank.
+    """
+
     def __init__(self, stream: TextIO, longest: int) -> None:
         self.longest = longest
         self._stream = stream
@@ -83,12 +94,12 @@ class TextBlocks:
             self.head = ""
 
     def block(self, size: int = _BLOCK) -> str:
-        """Ends with a line, unless that is longer than any message may be. Empty at the end."""
+        """Returns the next block, or "" at the end. Only an overlong line is left unfinished."""
         block, self._ahead = self._ahead, ""
         return block or self._stream.read(size) + self._stream.readline(self.longest + 1)
 
     def lines(self) -> str:
-        """A block in which every line has its end. Of an overlong line, the rest is dropped."""
+        """Returns a block in which every line has its end. An overlong line is cut short."""
         rest = block = self.block()
         while rest and not rest.endswith("\n"):
             rest = self._stream.readline(_BLOCK)

@@ -29,7 +29,10 @@ _MOST_TRIED = 2000
 
 
 def time_format(sample: Iterable[Any]) -> str | None:
-    """The strptime format that reads the most of the sample, if it needs one."""
+    """Returns the strptime format that reads the most of the sample, if it needs one.
+
+    Raises InputError if the sample does not settle the order of day, month and year.
+    """
     texts = list(dict.fromkeys(filter(None, (v.strip() for v in sample if isinstance(v, str)))))
     texts = texts[:: len(texts) // _MOST_TRIED + 1] + texts[-1:]
     odd = [text for text in texts if not _ORDINARY.fullmatch(text)]
@@ -73,7 +76,9 @@ def _other_orders(format_: str) -> list[str]:
     if not match:
         return []
     first, mark, second, year, clock = match.groups()
-    orders = [(second, first, year), *[("%y", "%m", "%d")] * (year == "%y")]
+    orders = [(second, first, year)]
+    if year == "%y":
+        orders.append(("%y", "%m", "%d"))
     return [mark.join(order) + clock for order in orders]
 
 

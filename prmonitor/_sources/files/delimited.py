@@ -1,8 +1,9 @@
-"""CSV and its kin, with commas, semicolons, tabs or bars."""
+"""Reads CSV and its kin, whose cells are separated by commas, semicolons, tabs, bars or spaces."""
 
 import csv
 import io
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from operator import itemgetter
@@ -19,9 +20,11 @@ _DELIMITERS = ",;\t|"
 _WORD = 8
 _LONGEST_CELL = 128  # bytes; every cell of a column is padded to its longest
 _MASKS = np.tri(_LONGEST_CELL + 1, _LONGEST_CELL, -1, np.uint8)  # by length, the bytes to keep
+_csv = partial(csv.reader, skipinitialspace=True)
 
 
 def read_delimited(text: TextBlocks, options: ReadOptions, chosen: Mapping[str, str]) -> Grid:
+    """Finds the delimiter and the header, by which delimiter gives the best header."""
     csv.field_size_limit(max(text.longest, csv.field_size_limit()))
     head = _split(text.lines())
     tops = {each: _top(head, each) for each in _DELIMITERS + " "}
@@ -43,20 +46,21 @@ def read_delimited(text: TextBlocks, options: ReadOptions, chosen: Mapping[str, 
         elif _has_row_names(head[line - 1 :], [row for row, _ in top[place + 1 :]], len(names)):
             names.insert(0, "")
     keep = options.empty_rows and len(names) == 2
-    read = partial(_read, text, "".join(head[line:]), line, delimiter, names, keep)
+    reader = _RowReader(text, delimiter, len(names), keep_empty=keep)
+    read = partial(reader.chunks, "".join(head[line:]), line)
     return Grid(names, read, start=line, first_row=[cell.strip() for cell in first])
 
 
 def _has_row_names(lines: list[str], rows: list[list[str]], width: int) -> bool:
-    """R's `write.table` starts each row with its own quoted name, and gives those no header."""
+    """Whether each row starts with a quoted name that has no header, as R writes it."""
     quoted = all(line.startswith('"') for line in lines[: len(rows) + 1])
     names = {row[0] for row in rows if len(row) == width + 1 and row[-1]}
     return quoted and len(names) == len(rows) > 0
 
 
 def _top(lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:
-    """The first rows, each with the number of its last line."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    """Returns the first rows, each with the number of its last line."""
+    reader = _csv(lines, delimiter=delimiter)
     rows = []
     try:
         for row in islice(reader, HEADER_WITHIN):
@@ -66,104 +70,97 @@ def _top(lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:
     return rows
 
 
-def _read(
-    text: TextBlocks,
-    block: str,
-    done: int,
-    delimiter: str,
-    names: list[str],
-    keep_empty: bool,
-    places: Sequence[int],
-) -> Iterator[Chunk]:
-    while block := block or text.lines():
-        columns = _regular(block, delimiter, len(names), places)
-        if columns and (keep_empty or not _may_have_blank_row(columns)):
-            size, last = len(columns[0].codes), block[block.rfind("\n", 0, -1) + 1 :]
-            corner = last.partition(delimiter)[0].strip('"')
-            yield Chunk([*columns], np.arange(size) + done + 1, [], corner)
-        else:
-            lines = _split(block)
-            yield _irregular(lines, text, done, delimiter, names, keep_empty, places)
-            size = len(lines)
-        done, block = done + size, ""
+@dataclass(frozen=True)
+class _RowReader:
+    """Reads the rows below the header, a block at a time, in the quickest way that suits it."""
 
+    text: TextBlocks
+    delimiter: str
+    width: int  # of the header
+    keep_empty: bool  # whether a row of empty cells is an event
 
-def _regular(block: str, delimiter: str, width: int, places: Sequence[int]) -> list[Encoded] | None:
-    """The columns, if every line is one row of the header's width."""
-    if columns := cut_columns(block, delimiter, width, places):
-        return columns
-    try:  # left to `_irregular`, a file with separators inside quotes takes 2.3 times as long
-        reader = csv.reader(_split(block), delimiter=delimiter, skipinitialspace=True, strict=True)
-        rows = list(map(tuple, reader))  # the garbage collector leaves tuples of text alone
-    except csv.Error:
+    def chunks(self, block: str, done: int, places: Sequence[int]) -> Iterator[Chunk]:
+        """Reads the columns at these places. `block` comes first, after `done` lines."""
+        while block := block or self.text.lines():
+            columns = self._regular(block, places)
+            if columns and (self.keep_empty or not _may_have_blank_row(columns)):
+                size, last = len(columns[0].codes), block[block.rfind("\n", 0, -1) + 1 :]
+                last_row_start = last.partition(self.delimiter)[0].strip('"')
+                yield Chunk(columns, np.arange(size) + done + 1, [], last_row_start)
+            else:
+                lines = _split(block)
+                yield self._irregular(lines, done, places)
+                size = len(lines)
+            done, block = done + size, ""
+
+    def _regular(self, block: str, places: Sequence[int]) -> list[Encoded] | None:
+        """Returns the columns if every line is one row of the header's width."""
+        if columns := cut_columns(block, self.delimiter, self.width, places):
+            return columns
+        try:  # left to `_irregular`, a file with separators inside quotes takes 2.3 times as long
+            reader = _csv(_split(block), delimiter=self.delimiter, strict=True)
+            rows = list(map(tuple, reader))  # the garbage collector leaves tuples of text alone
+        except csv.Error:
+            return None
+        if len(rows) == block.count("\n") and set(map(len, rows)) == {self.width}:
+            return [encoded(list(map(itemgetter(place), rows))) for place in places]
         return None
-    if len(rows) == block.count("\n") and set(map(len, rows)) == {width}:
-        return [encoded(list(map(itemgetter(place), rows))) for place in places]
-    return None
+
+    def _irregular(self, lines: list[str], done: int, places: Sequence[int]) -> Chunk:
+        """Reads row by row, skipping blank rows and comments, and rejecting misshapen rows."""
+        rows, numbers, rejects = [], [], []
+        width, least = self.width, max(places) + 1
+        for at, row in self._records(lines):
+            problem = None
+            if row is None:
+                problem = "a quote is opened and not closed"
+            elif _is_blank(row) and not (self.keep_empty and len(row) == width):
+                continue
+            elif least <= len(row) <= width or (len(row) > width and _is_blank(row[width:])):
+                rows.append(row)
+                numbers.append(done + at + 1)
+            elif not lines[at].startswith(("# ", "```")):
+                cells = "cells" if len(row) > 1 else "cell"
+                problem = f"{len(row)} {cells}, where the header has {width}"
+            if problem:
+                rejects.append(Reject(done + at + 1, "malformed", problem))
+        columns = [list(map(itemgetter(place), rows)) for place in places]
+        return Chunk(columns, np.array(numbers, np.int64), rejects, rows[-1][0] if rows else "")
+
+    def _records(self, lines: list[str]) -> Iterator[tuple[int, list[str] | None]]:
+        """Yields the index of each row's first line, and the row, or None for an open quote.
+
+        If the last row runs on past the block, its further lines are appended to `lines`.
+        """
+
+        def feed(at: int) -> Iterator[str]:
+            while at < len(lines) or (line := self.text.line()):
+                if at == len(lines):
+                    lines.append(line)
+                yield lines[at]
+                at += 1
+
+        at = 0
+        while at < len(lines):
+            start, reader = at, _csv(feed(at), delimiter=self.delimiter, strict=True)
+            try:
+                while at < len(lines):
+                    yield at, next(reader)
+                    at = start + reader.line_num
+            except csv.Error:
+                # Text after a closing quote is harmless. An open quote would swallow the next rows.
+                try:
+                    row, _ = _csv([lines[at], "\n"], delimiter=self.delimiter)
+                except (csv.Error, ValueError):
+                    row = None
+                yield at, row
+                at += 1
 
 
 def _may_have_blank_row(columns: list[Encoded]) -> bool:
     """Whether some row is blank in all of these columns. Only `_irregular` sees its others."""
     blank = [np.array([not value.strip() for value in values])[codes] for values, codes in columns]
     return bool(np.all(blank, axis=0).any())
-
-
-def _irregular(
-    lines: list[str],
-    text: TextBlocks,
-    done: int,
-    delimiter: str,
-    names: list[str],
-    keep_empty: bool,
-    places: Sequence[int],
-) -> Chunk:
-    rows, numbers, rejects = [], [], []
-    width, least = len(names), max(places) + 1
-    for at, row in _records(lines, text, delimiter):
-        problem = None
-        if row is None:
-            problem = "a quote is opened and not closed"
-        elif _is_blank(row) and not (keep_empty and len(row) == width):
-            continue
-        elif least <= len(row) <= width or (len(row) > width and _is_blank(row[width:])):
-            rows.append(row)
-            numbers.append(done + at + 1)
-        elif not lines[at].startswith(("# ", "```")):
-            problem = f"{len(row)} cell{'s' * (len(row) > 1)}, where the header has {width}"
-        if problem:
-            rejects.append(Reject(done + at + 1, "malformed", problem))
-    columns = [list(map(itemgetter(place), rows)) for place in places]
-    return Chunk([*columns], np.array(numbers, np.int64), rejects, rows[-1][0] if rows else "")
-
-
-def _records(
-    lines: list[str], text: TextBlocks, delimiter: str
-) -> Iterator[tuple[int, list[str] | None]]:
-    """Each row, after the index of its first line. A row that runs on lengthens `lines`."""
-    read = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
-
-    def feed(at: int) -> Iterator[str]:
-        while at < len(lines) or (line := text.line()):
-            if at == len(lines):
-                lines.append(line)
-            yield lines[at]
-            at += 1
-
-    at = 0
-    while at < len(lines):
-        start, reader = at, read(feed(at), strict=True)
-        try:
-            while at < len(lines):
-                yield at, next(reader)
-                at = start + reader.line_num
-        except csv.Error:
-            # Text after a closing quote is harmless. An open quote would swallow the next rows.
-            try:
-                row, _ = read([lines[at], "\n"])
-            except (csv.Error, ValueError):
-                row = None
-            yield at, row
-            at += 1
 
 
 def _split(block: str) -> list[str]:
@@ -177,7 +174,11 @@ def _is_blank(cells: list[str]) -> bool:
 def cut_columns(
     block: str, delimiter: str, width: int, places: Sequence[int]
 ) -> list[Encoded] | None:
-    """What `csv` would give, bar spaces; None unless every line has `width` simple cells."""
+    """Cuts out columns with numpy, so that an unused cell makes no object.
+
+    Gives what `csv` would, except for spaces. Returns None unless every line has `width` short
+    cells in which nothing is escaped.
+    """
     data = np.frombuffer(block.encode(errors="surrogateescape") + bytes(_LONGEST_CELL), np.uint8)
     line_ends = data == ord("\n")
     ends = np.flatnonzero(line_ends | (data == ord(delimiter)))
@@ -211,7 +212,7 @@ def cut_columns(
 
 
 def _code_words(cells: NDArray[np.uint64]) -> Encoded:
-    """Sorting, which numpy vectorises, is several times quicker here than `np.unique`."""
+    """Encodes cells of eight bytes. Sorting is several times quicker here than `np.unique`."""
     ordered = np.sort(cells)
     words = ordered[np.append(True, ordered[1:] != ordered[:-1])]
     return Encoded(words.view(f"S{_WORD}").tolist(), words.searchsorted(cells))

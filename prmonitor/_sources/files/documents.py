@@ -1,4 +1,4 @@
-"""JSON Lines, JSON arrays, and objects printed over several lines."""
+"""Reads JSON Lines, JSON arrays, and objects printed over several lines."""
 
 import json
 import re
@@ -41,7 +41,7 @@ def _first_lines(text: TextBlocks) -> list[str]:
 
 
 def _object(line: str | bytes) -> dict[str, Any] | None:
-    """An indented object is a part of something larger, so it does not count."""
+    """Returns the line's object, if it is one. An indented object is only part of a value."""
     if isinstance(line, str) and not line.startswith("{"):
         return None
     try:
@@ -65,7 +65,10 @@ def _by_line(text: TextBlocks) -> Iterator[DocumentChunk]:
 
 
 def _by_value(text: TextBlocks) -> Iterator[DocumentChunk]:
-    """Without line ends to go by, nothing after a fault can be trusted, so it ends the file."""
+    """Reads one JSON value after another, whatever the line ends.
+
+    Nothing after a syntax error can be trusted, so one raises InputError.
+    """
     scan = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
     buffer, line, unclosed, ended = "", 1, 0, False
     while not ended:

@@ -1,4 +1,4 @@
-"""One file's content as events. Rows and rejects carry their line as their origin."""
+"""Turns one file's content into events."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,14 +13,14 @@ from prmonitor._decode.messages import Messages, Parsed, RawFields
 from prmonitor._errors import InputError
 from prmonitor._events.columns import Encoded, values_of
 from prmonitor._events.fields import CLASS_FIELDS
-from prmonitor._sources.files.cells import cleaned
+from prmonitor._sources.files.cells import read_cells
 from prmonitor._sources.files.columns import find_columns, no_column
 from prmonitor._sources.files.content import UNDECODED, Content, Documents, Grid, is_undecoded
 from prmonitor._sources.files.plan import ReadPlan
 
 
-def halves(content: Content, plan: ReadPlan) -> set[str]:
-    """Which of the label and the prediction the file has, or may have for all that shows."""
+def class_fields_of(content: Content, plan: ReadPlan) -> set[str]:
+    """Returns which of the label and the prediction the file has, or may have."""
     if plan.events.root:
         return {*CLASS_FIELDS}
     names = content.names
@@ -41,6 +41,7 @@ def halves(content: Content, plan: ReadPlan) -> set[str]:
 
 
 def read_events(content: Content, plan: ReadPlan) -> Iterator[Decoded]:
+    """Yields the file's events in chunks. Each row and reject has its line as its origin."""
     plan = plan.for_content(content)
     if isinstance(content, Documents):
         return _from_documents(content, plan)
@@ -75,7 +76,7 @@ def _from_documents(content: Documents, plan: ReadPlan) -> Iterator[Decoded]:
             and field not in (*found, *CLASS_FIELDS, *plan.options.optional)
         ):
             sought = names and name.split(".")[0] not in names
-            if sought and "prediction" in halves(content, plan):
+            if sought and "prediction" in class_fields_of(content, plan):
                 raise no_column(field, names, plan.chosen)
     stamp = names[found["timestamp"]] if "timestamp" in found else ""
     times = [document.get(stamp) for document in content.sample]
@@ -93,24 +94,25 @@ def _from_documents(content: Documents, plan: ReadPlan) -> Iterator[Decoded]:
 def _from_columns(
     grid: Grid, plan: ReadPlan, found: dict[str, int], constants: dict[str, Any]
 ) -> Iterator[Decoded]:
+    """Builds batches straight from the columns, which is the fast way."""
     events = None
-    for columns, lines, rejects, _ in cleaned(grid, plan, list(found.items())):
+    for columns, lines, rejects, _ in read_cells(grid, plan, list(found.items())):
         named = dict(zip(found, columns, strict=True))
         if not events and len(lines):
             events = plan.with_time_format(_distinct(named.get("timestamp", [])))
         named |= {f: Encoded([value], np.zeros_like(lines)) for f, value in constants.items()}
-        table, seen = RawFields(named, lines, rejects), plan.taken.seen
-        yield build_batch(table, plan.config, events or plan.events, seen=seen)
+        raw = RawFields(named, lines, rejects)
+        yield build_batch(raw, plan.config, events or plan.events, seen=plan.taken.seen)
 
 
 def _through_messages(grid: Grid, plan: ReadPlan, found: dict[str, int]) -> Iterator[Decoded]:
-    """Each row as a message, for a mapping that does more than name columns."""
+    """Decodes each row as a message, for a mapping that does more than name columns."""
     fields = {place: field for field, place in found.items()}
     places = [(fields.get(place), place) for place, name in enumerate(grid.names) if name]
     names = [grid.names[place].encode(errors="replace").decode() for _, place in places]
     keys = {field: name for (field, _), name in zip(places, names, strict=True) if field}
     decoder = None
-    for columns, lines, rejects, _ in cleaned(grid, plan, places):
+    for columns, lines, rejects, _ in read_cells(grid, plan, places):
         cells = dict(zip(names, map(values_of, columns), strict=True))
         times = cells.get(keys.get("timestamp", ""), [])
         decoder = decoder or Decoder(plan.config, plan.mapping(keys, times))
@@ -123,7 +125,7 @@ def _through_messages(grid: Grid, plan: ReadPlan, found: dict[str, int]) -> Iter
 
 
 def _described(plan: ReadPlan, columns: dict[str, str]) -> dict[str, str]:
-    """By field, its column, or else the expression or preset that gives it."""
+    """Returns, by field, its column, or else the expression or preset that gives it."""
     preset, described = plan.events.preset, {}
     for field in plan.fields:
         text = plan.chosen.get(field, field if field in CLASS_FIELDS else "")
@@ -140,8 +142,10 @@ def _described(plan: ReadPlan, columns: dict[str, str]) -> dict[str, str]:
 
 def _require_columns(grid: Grid, plan: ReadPlan, present: set[str]) -> None:
     has = present.intersection(CLASS_FIELDS)
-    needed = [*CLASS_FIELDS] if not (plan.config.join and has) else ["id"] * (len(has) == 1)
-    if plan.config.unlabelled == "keep" and not plan.config.join:
+    needed: list[str] = [*CLASS_FIELDS]
+    if plan.config.join and has:
+        needed = ["id"] if len(has) == 1 else []
+    elif plan.config.unlabelled == "keep" and not plan.config.join:
         needed = ["prediction"]
     if "prediction" in has:  # a file of labels need not say how its predictions are split
         needed += [f for f in plan.fields if plan.chosen.get(f) and f not in CLASS_FIELDS]

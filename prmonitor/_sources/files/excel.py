@@ -1,4 +1,4 @@
-"""Workbooks, through calamine."""
+"""Reads workbooks, through calamine."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, time
@@ -25,7 +25,7 @@ def read_grid(stream: IO[bytes], options: ReadOptions, chosen: Mapping[str, str]
         raise InputError(f"the sheet {sheet.name!r} is empty")
     header = find_header(top, chosen).place
     names = [_cell(name).strip() for name in top[header]]
-    start = header + options.header
+    start = header + 1 if options.header else header
 
     def read(places: Sequence[int]) -> Iterator[Chunk]:
         done = start
@@ -33,8 +33,8 @@ def read_grid(stream: IO[bytes], options: ReadOptions, chosen: Mapping[str, str]
         while rows := list(islice(rest, _ROWS_AT_ONCE)):
             filled = [at for at, row in enumerate(rows) if row.count("") < len(row)]
             columns = [[_cell(rows[at][place]) for at in filled] for place in places]
-            corner = _cell(rows[filled[-1]][0]) if filled else ""
-            yield Chunk([*columns], np.array(filled, np.int64) + done + 1, [], corner)
+            last_row_start = _cell(rows[filled[-1]][0]) if filled else ""
+            yield Chunk(columns, np.array(filled, np.int64) + done + 1, [], last_row_start)
             done += len(rows)
 
     if options.header:
@@ -43,6 +43,7 @@ def read_grid(stream: IO[bytes], options: ReadOptions, chosen: Mapping[str, str]
 
 
 def _choose(book: CalamineWorkbook, name: str | None, chosen: Mapping[str, str]) -> CalamineSheet:
+    """Returns the named sheet, or else the one with the best header."""
     if name is not None:
         if name not in book.sheet_names:
             raise InputError(f"no sheet {name!r}. The sheets are {listed(book.sheet_names)}.")
@@ -63,7 +64,7 @@ def _top(sheet: CalamineSheet) -> list[list[Any]]:
 
 
 def _cell(value: Any) -> str:
-    """As it would be in the sheet saved as CSV, so that both are read alike."""
+    """Spells a cell as the sheet saved as CSV would, so that both are read alike."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return value.isoformat() if isinstance(value, date | time) else str(value)

@@ -1,4 +1,4 @@
-"""A table in memory, read as the Parquet file that it would be saved as."""
+"""Reads tables and arrays that are in memory, for the Python API."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
@@ -16,10 +16,15 @@ from prmonitor._sources.files.content import Chunk, Grid
 
 _ROWS_AT_ONCE = 250_000
 _PLAIN = {str, int, float, bool, type(None)}
+_PANDAS_NULLS = ("NAType", "NaTType")  # by name, since pandas need not be installed
 
 
 class Frame(str):
-    """It goes wherever a path does, as its name. Rows are numbered from 0, as in `iloc`."""
+    """A table in memory, which is read as the Parquet file that it would be saved as.
+
+    It is a string, its name, so that it can go wherever a path does. Rows are numbered from 0, as
+    in `iloc`.
+    """
 
     grid: Grid
 
@@ -41,7 +46,7 @@ class Frame(str):
 
 
 def _columns(table: Any, name: str) -> tuple[list[Any], list[Any]]:
-    """No library is imported, since the caller has whichever made the table."""
+    """Returns a table's names and columns, without importing the library that made it."""
     kind = type(table)  # a pandas table also answers to its columns' names
     if isinstance(table, Mapping):
         for key, column in table.items():
@@ -69,7 +74,7 @@ def _columns(table: Any, name: str) -> tuple[list[Any], list[Any]]:
 
 
 def _column(values: Any) -> list[Any] | Encoded:
-    """Arrow is several times quicker, but may be absent, and holds only one type in a column."""
+    """Converts a column through Arrow, or item by item if Arrow is absent or cannot hold it."""
     with suppress(ImportError, ValueError, TypeError, NotImplementedError, OverflowError):
         import pyarrow as pa
 
@@ -89,7 +94,7 @@ def _column(values: Any) -> list[Any] | Encoded:
 
 
 def _plain(item: Any) -> Any:
-    if type(item).__name__ in ("NAType", "NaTType"):
+    if type(item).__name__ in _PANDAS_NULLS:
         return None
     if isinstance(item, np.float32 | np.datetime64):
         return float(str(item)) if isinstance(item, np.float32) else str(item).replace("NaT", "")
@@ -110,8 +115,10 @@ def read_arrays(
     counts: Iterable[object] | None,
     classes: Iterable[object],
 ) -> tuple[Config, Decoded]:
+    """Pairs arrays by position. Returns the config to count them by, and the batch."""
     given = {"truths": truths, "predictions": predictions}
-    given |= {} if counts is None else {"counts": counts}
+    if counts is not None:
+        given["counts"] = counts
     lists = {name: _listed(values, name) for name, values in given.items()}
     if len({len(values) for values in lists.values()}) > 1:
         lengths = ", ".join(f"{name} has {len(values):,}" for name, values in lists.items())
@@ -142,7 +149,7 @@ def _listed(values: Any, name: str) -> list[Any]:
 
 
 def _scalar(item: Any, name: str) -> Any:
-    if type(item).__name__ in ("NAType", "NaTType"):  # pandas' own, which need not be installed
+    if type(item).__name__ in _PANDAS_NULLS:
         return None
     item = item.tolist() if hasattr(item, "tolist") else item
     if isinstance(item, list | tuple):

@@ -1,4 +1,4 @@
-"""The files of one command: read in turn, paired if they are halves, and their faults kept."""
+"""Opens the files of one command, each with the reader that its first bytes call for."""
 
 import dataclasses
 import gzip
@@ -13,6 +13,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from types import ModuleType
 from typing import IO, Any, Self
 
 from msgspec.structs import replace
@@ -28,9 +29,15 @@ from prmonitor._sources.files.columns import flag, listed
 from prmonitor._sources.files.content import Content, ReadOptions, TextBlocks
 from prmonitor._sources.files.delimited import read_delimited
 from prmonitor._sources.files.documents import is_json, read_documents
-from prmonitor._sources.files.events import halves, read_events
+from prmonitor._sources.files.events import class_fields_of, read_events
 from prmonitor._sources.files.frames import Frame
-from prmonitor._sources.files.plan import ColumnsRead, Positions, ReadPlan, own_column, paired
+from prmonitor._sources.files.plan import (
+    ColumnsRead,
+    PositionIds,
+    ReadPlan,
+    with_pairing,
+    with_side_column,
+)
 
 _MOST_KEPT = 100
 FOR_EVER = Duration(3650 * DAY)
@@ -39,11 +46,15 @@ _NO_TIME = "the event has no time, which a backtest needs"
 _BINARY = {b"PAR1": "parquet", b"PK\3\4": "excel", b"\xd0\xcf\x11\xe0": "excel"}
 _OTHER_COMPRESSION = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh91AY", b"\x04\x22\x4d\x18")
 
-Opened = tuple[Content, Callable[[], int]]
+Opened = tuple[Content, Callable[[], int]]  # with a function that gives the bytes read so far
 
 
 class Inputs:
-    """A context manager. Inside it, `config` has a join if the files call for one."""
+    """The files of one command, read in turn. It keeps count of their rejects.
+
+    It is a context manager. On entry it looks at the files, and gives `config` a join if some hold
+    only predictions and others only labels.
+    """
 
     def __init__(
         self,
@@ -79,7 +90,7 @@ class Inputs:
                 self.config = replace(self.config, join=self.config.join or Join(FOR_EVER))
                 self._choose_sides(stack)
             elif not self.config.join and (len(self._paths) > 1 or self.config.references):
-                kinds = [self._halves(at, stack) for at in range(len(self._paths))]
+                kinds = [self._class_fields(at, stack) for at in range(len(self._paths))]
                 estimable = {"prediction"} in kinds or self.config.extras.mapped_scores
                 if all({field} in kinds for field in CLASS_FIELDS):
                     self.config = replace(self.config, join=Join(FOR_EVER))
@@ -93,15 +104,15 @@ class Inputs:
 
     @property
     def size(self) -> int | None:
-        """In bytes, unless there is a pipe among the files."""
+        """The files' size in bytes, or None if there is a pipe among them."""
         return sum(map(os.path.getsize, self._paths)) if all(map(_is_file, self._paths)) else None
 
-    def batches(self, on_progress: Callable[[int], object] = int) -> Iterator[Batch]:
-        """`on_progress` is told how many bytes have been read."""
+    def batches(self, on_progress: Callable[[int], object] = lambda _: None) -> Iterator[Batch]:
+        """Yields the events of every file. `on_progress` is told how many bytes have been read."""
         done = 0
         for at, path in enumerate(self._paths):
             self.current = display_name(path)
-            with blaming(path), ExitStack() as stack:
+            with naming_file(path), ExitStack() as stack:
                 content, position = self._pipes.get(path) or self._open(at, stack)
                 for batch in self._usable(at, content):
                     on_progress(done + position())
@@ -117,7 +128,7 @@ class Inputs:
 
     def _usable(self, at: int, content: Content) -> Iterator[Batch]:
         used, first = False, None
-        positions = Positions(content) if self._options[at].by_position else None
+        positions = PositionIds(content) if self._options[at].by_position else None
         for decoded in read_events(content, self._plan(at)):
             decoded = positions.number(decoded) if positions else decoded
             batch, rejects = _with_times(decoded) if self._timed else decoded
@@ -133,28 +144,31 @@ class Inputs:
                 yield batch
         if not used:
             raise InputError(_nothing_usable(content, first))
-        self._lengths += [positions.rows] if positions else []
+        if positions:
+            self._lengths.append(positions.rows)
 
-    def _halves(self, at: int, lasting: ExitStack) -> set[str]:
-        with blaming(self._paths[at]), ExitStack() as brief:
-            return halves(self._peek(at, brief, lasting), self._plan(at))
+    def _class_fields(self, at: int, lasting: ExitStack) -> set[str]:
+        with naming_file(self._paths[at]), ExitStack() as brief:
+            return class_fields_of(self._peek(at, brief, lasting), self._plan(at))
 
     def _choose_sides(self, lasting: ExitStack) -> None:
         with ExitStack() as brief:
             contents = []
             for at, side in enumerate(("prediction", "label")):
                 self._options[at] = dataclasses.replace(self._options[at], side=side)
-                with blaming(self._paths[at]):
+                with naming_file(self._paths[at]):
                     contents.append(content := self._peek(at, brief, lasting))
-                    self._options[at] = own_column(content, self._plan(at).for_content(content))
+                    self._options[at] = with_side_column(
+                        content, self._plan(at).for_content(content)
+                    )
             plans = [self._plan(at).for_content(each) for at, each in enumerate(contents)]
-            self._options = paired(contents, plans)
+            self._options = with_pairing(contents, plans)
         own = {plan.chosen.get(plan.options.side or "") for plan in plans}
         if len(own) == 1 and all(map(_is_file, self._paths)) and os.path.samefile(*self._paths):
             self.taken.seen["same column"] += 1
 
     def _peek(self, at: int, brief: ExitStack, lasting: ExitStack) -> Content:
-        """A pipe cannot be opened again, so it stays open."""
+        """Opens a file for a look. A pipe cannot be opened again, so it stays open."""
         if _is_file(path := self._paths[at]):
             return self._open(at, brief)[0]
         self._pipes[path] = self._open(at, lasting)
@@ -202,7 +216,7 @@ def display_name(path: str) -> str:
 
 
 @contextmanager
-def blaming(path: str) -> Iterator[None]:
+def naming_file(path: str) -> Iterator[None]:
     """Puts the file's name on whatever goes wrong in reading it."""
     try:
         yield
@@ -219,10 +233,10 @@ def blaming(path: str) -> Iterator[None]:
 @contextmanager
 def open_content(
     path: str, options: ReadOptions, chosen: Mapping[str, str], limits: Limits
-) -> Iterator[tuple[Content, Callable[[], int]]]:
-    """The content, and a way to ask how many of the file's bytes have been read."""
+) -> Iterator[Opened]:
+    """Opens a path, `-` or a `Frame`, and unpacks it if it is gzipped."""
     if isinstance(path, Frame):
-        yield path.grid, int
+        yield path.grid, lambda: 0
         return
     with ExitStack() as stack:
         raw = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
@@ -252,10 +266,10 @@ def open_content(
                 if is_json(path, text)
                 else read_delimited(text, options, chosen)
             )
-        yield content, raw.tell if raw.seekable() else int
+        yield content, raw.tell if raw.seekable() else lambda: 0
 
 
-def _reader(extra: str) -> Any:
+def _reader(extra: str) -> ModuleType:
     try:
         return importlib.import_module(f"prmonitor._sources.files.{extra}")
     except ImportError as error:
@@ -266,7 +280,10 @@ def _reader(extra: str) -> Any:
 
 
 def _peek(stream: IO[bytes] | gzip.GzipFile) -> tuple[bytes, IO[bytes]]:
-    """`peek` itself may give a single byte of a pipe."""
+    """Returns the first bytes, and a stream that still has them.
+
+    The stream's own `peek` may give only one byte of a pipe.
+    """
     head = stream.read(8)
     return head, io.BufferedReader(_Rewound(head, stream), 2**16)
 

@@ -1,4 +1,4 @@
-"""Parquet, through pyarrow."""
+"""Reads Parquet, through pyarrow."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -34,6 +34,7 @@ def read_grid(stream: IO[bytes], options: ReadOptions, chosen: Mapping[str, str]
 
 
 def from_arrow(array: Any) -> list[Any] | Encoded:
+    """Converts an Arrow array to the values that JSON would hold."""
     if pa.types.is_dictionary(array.type):
         values = array.dictionary  # pyarrow cannot take from the views that polars makes
         values = values.cast(pa.string()) if pa.types.is_string_view(values.type) else values
@@ -41,10 +42,8 @@ def from_arrow(array: Any) -> list[Any] | Encoded:
     kind = array.type
     if pa.types.is_nested(kind) or pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
         return [str(v) if hasattr(v, "urn") else v for v in array.to_pylist()]  # UUIDs as text
-    if kind in (
-        pa.float16(),
-        pa.float32(),
-    ):  # 0.7, and not 0.69999999, which a threshold would miss
+    if kind in (pa.float16(), pa.float32()):
+        # Through text, 0.7 stays 0.7. Widened, it is 0.69999999, which a threshold would miss.
         array = array.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_decimal(kind) and kind.scale:
         array = array.cast(pa.float64())

@@ -1,4 +1,4 @@
-"""What was taken from the files for each field, so that a report can say."""
+"""Decides how each file is read: which column holds each field, and how two files' rows pair."""
 
 import dataclasses
 import json
@@ -26,11 +26,14 @@ from prmonitor._sources.files.content import Content, Grid, ReadOptions
 from prmonitor._sources.files.dates import time_format
 
 _NOTHING = "`null`"
+_OTHER_SIDE = {"prediction": "label", "label": "prediction"}
 _LIKE_AN_ID = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z](?:Id|ID)$")
 
 
 @dataclass
 class ColumnsRead:
+    """What was read from the files for each field, so that a report can say so."""
+
     columns: dict[str, list[str]] = dataclasses.field(
         default_factory=dict
     )  # by field; files may differ
@@ -55,11 +58,12 @@ class ColumnsRead:
             name for name in (*CLASS_FIELDS, *self.columns) if name in self.columns
         )
         columns = {name: ", ".join(self.columns[name]) for name in order}
-        lists = "sets" if self.multilabel else "batches" if self._batches else None
-        return columns | ({"lists": lists} if lists else {})
+        if self.multilabel or self._batches:
+            columns["lists"] = "sets" if self.multilabel else "batches"
+        return columns
 
     def notes(self, chosen: Mapping[str, str]) -> Iterator[str]:
-        """Readings that change the figures, and that nobody asked for."""
+        """Describes the readings that change the figures, and that nobody asked for."""
         if "count" in self.columns and "count" not in chosen:
             yield (
                 f"The column {self.columns['count'][0]!r} weights the rows: each stands for that "
@@ -78,6 +82,8 @@ class ColumnsRead:
 
 @dataclass(frozen=True)
 class ReadPlan:
+    """How one file is to be read: the config's mapping, with the flags laid over it."""
+
     config: Config
     events: Events
     options: ReadOptions
@@ -94,7 +100,7 @@ class ReadPlan:
         timed: bool,
         taken: ColumnsRead | None = None,
     ) -> Self:
-        """A dump of a topic is mapped as that topic is, but is never framed."""
+        """A file that is named after a topic takes that topic's mapping, without its framing."""
         topics = config.topics
         named = [t for t in topics if len(topics) == 1 or Path(path).name.startswith(f"{t.name}.")]
         events = max(named, key=lambda topic: len(topic.name)) if named else config.events
@@ -106,23 +112,24 @@ class ReadPlan:
         events = replace(events, missing=(*events.missing, *options.missing))
         if options.side and events.preset and not _gives(events, options.side):
             events = _without_preset(events)
-        if options.side == "label":  # whose rows are no predictions that were left empty
+        if options.side == "label":  # a label's row is not a prediction that was left empty
             events = replace(events, no_prediction="reject")
         if options.by_position:
-            events = replace(events, fields=events.fields | {"id": "'row'"})  # see `Positions`
+            events = replace(events, fields=events.fields | {"id": "'row'"})  # see `PositionIds`
             columns = {field: name for field, name in options.columns.items() if field != "id"}
             options = dataclasses.replace(options, columns=columns)
         return cls(config, events, options, timed, taken or ColumnsRead())
 
     @cached_property
     def fields(self) -> list[str]:
-        timed = self.timed or matches_ids(self.config) or "timestamp" in self.events.attributes
-        timed |= self.events.examples
+        """The fields to read. Times are left out unless something uses them."""
+        timed = self.timed or matches_ids(self.config) or self.events.examples
+        timed = timed or "timestamp" in self.events.attributes
         return [f for f in fields_read(self.config, self.events) if timed or f != "timestamp"]
 
     @cached_property
     def expressions(self) -> dict[str, Expression]:
-        """Of the fields that no flag names."""
+        """The expression of each field that no flag names."""
         texts = self.events.expressions()
         return {f: parse_expression(texts[f]) for f in texts if f not in self.options.columns}
 
@@ -137,6 +144,7 @@ class ReadPlan:
         return given | dict(self.options.columns)
 
     def for_content(self, content: Content) -> Self:
+        """Returns the plan adjusted to the columns that the file turns out to have."""
         names, columns, events = content.names, dict(self.options.columns), self.events
         if isinstance(content, Grid) and events.preset and self.options.side:
             events = _without_preset(events)
@@ -151,7 +159,7 @@ class ReadPlan:
             for field, name in list(columns.items()):
                 if "." in name and name not in names and name.partition(".")[0] in names:
                     events = replace(events, fields=events.fields | {field: columns.pop(field)})
-        # The halves of a join come from two systems, so a flag may suit only one of them.
+        # Predictions and labels come from two systems, so a flag may suit only one of them.
         for field in ("id", "timestamp") if self.config.join else ():
             lacking = columns.get(field) and not find_columns(names, [field], columns)
             if lacking and find_columns(names, [field], {}):
@@ -160,7 +168,7 @@ class ReadPlan:
         return dataclasses.replace(self, events=events, options=options)
 
     def mapping(self, keys: Mapping[str, str], times: list[Any]) -> Events:
-        """For messages, given the keys that were found and a sample of their times."""
+        """Returns the mapping for a decoder, given the keys found and a sample of times."""
         paths = self.events.fields | {f: p or _NOTHING for f, p in self.options.columns.items()}
         paths |= {field: json.dumps(key) for field, key in keys.items()}
         for field in PLAIN_FIELDS:
@@ -179,9 +187,9 @@ class ReadPlan:
 
 
 def _gives(events: Events, side: str) -> bool:
-    """A preset that maps one side, and says nothing of the other, is for that side alone."""
-    own, *others = (events.fields.get(f) for f in sorted(CLASS_FIELDS, key=lambda f: f != side))
-    return own != _NOTHING and (own is not None or others[0] in (None, _NOTHING))
+    """Whether the preset gives this side. One that maps only the other side does not."""
+    own, other = events.fields.get(side), events.fields.get(_OTHER_SIDE[side])
+    return own != _NOTHING and (own is not None or other in (None, _NOTHING))
 
 
 def _without_preset(events: Events) -> Events:
@@ -191,7 +199,7 @@ def _without_preset(events: Events) -> Events:
 
 
 def _group_name(column: str) -> str:
-    """A column may be called anything, but a group's name must do for a Prometheus label."""
+    """Returns a name for a column's group that will do as a Prometheus label."""
     name = label_name(column)
     try:
         return Events(group_by=(name if name not in PLAIN_FIELDS else "",)).group_by[0]
@@ -199,12 +207,17 @@ def _group_name(column: str) -> str:
         return f"group_{name or zlib.crc32(ascii(column).encode())}"
 
 
-def own_column(content: Content, plan: ReadPlan) -> ReadOptions:
-    """Each side may call its column anything, the other's usual name included."""
+def with_side_column(content: Content, plan: ReadPlan) -> ReadOptions:
+    """Finds the one class column of a file of predictions, or of labels.
+
+    It may be called anything, even by the other side's usual name.
+    """
     options, names, side = plan.options, content.names, plan.options.side
     assert side
-    [other] = set(CLASS_FIELDS) - {side}
-    columns = {**options.columns, other: ""} | ({"count": ""} if side == "label" else {})
+    other = _OTHER_SIDE[side]
+    columns = {**options.columns, other: ""}
+    if side == "label":  # which takes its prediction's count
+        columns["count"] = ""
     if side not in plan.chosen and not plan.events.root:
         found = find_columns(names, [side], {}) or find_columns(names, [other], {})
         known = find_columns(names, set(PLAIN_FIELDS) - {*CLASS_FIELDS}, plan.chosen).values()
@@ -222,8 +235,12 @@ def own_column(content: Content, plan: ReadPlan) -> ReadOptions:
     return dataclasses.replace(options, columns=columns)
 
 
-def paired(contents: Sequence[Content], plans: Sequence[ReadPlan]) -> list[ReadOptions]:
-    """By id if both have one, and by position only if they share no column that may be one."""
+def with_pairing(contents: Sequence[Content], plans: Sequence[ReadPlan]) -> list[ReadOptions]:
+    """Decides how the rows of two files pair, and returns the options for each.
+
+    They pair by id if both have one, and by position only if they share no column that may be an
+    id.
+    """
     options = [plan.options for plan in plans]
     files = list(zip(contents, plans, strict=True))
     wanted = options[0].columns.get("id")
@@ -249,14 +266,15 @@ def paired(contents: Sequence[Content], plans: Sequence[ReadPlan]) -> list[ReadO
     return [dataclasses.replace(each, columns={**each.columns, "id": ids[0]}) for each in options]
 
 
-class Positions:
-    """Gives each row its place as its id. A rejected row keeps its place."""
+class PositionIds:
+    """Gives each row its position as its id. A rejected row keeps its position."""
 
     def __init__(self, content: Content) -> None:
         self.rows = 0
         # In a single column, a blank line is a row with no value.
-        alone = isinstance(content, Grid) and len(content.names) == 1
-        self._start = content.start if isinstance(content, Grid) and alone else None
+        self._start: int | None = None
+        if isinstance(content, Grid) and len(content.names) == 1:
+            self._start = content.start
 
     def number(self, decoded: Decoded) -> Decoded:
         batch, rejects = decoded
