@@ -15,7 +15,7 @@ from prmonitor._events.batch import Reject
 from prmonitor._events.class_sets import EMPTY_SET
 from prmonitor._events.columns import Encoded, Ints, encoded
 from prmonitor._events.fields import CLASS_FIELDS, numeric
-from prmonitor._sources.files.content import UNDECODED, Chunk, Grid, is_undecoded
+from prmonitor._sources.files.content import NOT_TEXT, Chunk, Grid
 from prmonitor._sources.files.plan import ReadPlan
 
 # `NA`, `N/A` and `None` are not here: they are common names of classes.
@@ -71,7 +71,7 @@ def read_cells(
         coded, dropped = [], np.full(len(lines), len(places) > 1 and plan.options.header)
         for (field, place), column in zip(wanted, columns, strict=True):
             texts, codes = encoded(column)
-            _check_decoded(texts, codes, lines)
+            _require_text(texts, codes, lines)
             values = convert(texts, field)
             if dropped.any():  # files joined end to end repeat their header
                 dropped &= np.array([value == grid.names[place] for value in values])[codes]
@@ -164,11 +164,14 @@ def _count(text: str) -> str:
     return integer[1] if (integer := _INTEGER.fullmatch(text)) else text
 
 
-def _check_decoded(texts: list[str], codes: Ints, lines: Ints) -> None:
-    if len(lines) and is_undecoded("".join(texts)):
-        at = next(at for at, text in enumerate(texts) if is_undecoded(text))
-        written = texts[at][:60].encode(errors="surrogateescape")
-        raise InputError(f"line {lines[codes == at][0]}: {str(written)[1:]} {UNDECODED}")
+def _require_text(texts: list[str], codes: Ints, lines: Ints) -> None:
+    """Raises InputError if a cell holds a byte that the file's encoding has no character for."""
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError as error:
+        at = next(at for at, text in enumerate(texts) if error.object[error.start] in text)
+        written = str(texts[at][:60].encode(errors="surrogateescape"))[1:]
+        raise InputError(f"line {lines[codes == at][0]}: {written} {NOT_TEXT}") from None
 
 
 def _without(column: list[Any] | Encoded, missing: Collection[str]) -> list[Any] | Encoded:

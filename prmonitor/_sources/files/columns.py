@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, flags
-from prmonitor._sources.files.content import is_undecoded
 
 HEADER_WITHIN = 50  # rows
 _MOST_LISTED = 40
@@ -76,8 +75,7 @@ def no_column(field: str, names: Sequence[str], chosen: Mapping[str, str]) -> In
         problem = f"no column {chosen[field]!r} for the {field}"
     else:
         problem = f"no {field} column; name it with {flag(field)}"
-    garbled = is_undecoded("".join(names)) or "\0" in "".join(names)
-    advice = " If they look wrong, set --encoding." if garbled else ""
+    advice = "" if "".join(names).isprintable() else " If they look wrong, set --encoding."
     if len(names) == 1 and " " in names[0]:
         advice += " That is one column: separate cells with commas, semicolons, tabs or bars."
     elif field in CLASS_FIELDS and len(names) <= 2:

@@ -1,6 +1,5 @@
 """What the reader of a format is told, and what it makes of a file."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TextIO
@@ -10,7 +9,7 @@ from prmonitor._events.columns import Encoded, Ints
 
 _BLOCK = 2**18  # characters
 _FIRST_BLOCK = 2**20  # larger, since keys and the spelling of times are learned from it
-UNDECODED = "is not valid text; give the file's encoding, as in --encoding cp1252 or cp932"
+NOT_TEXT = "is not valid text; give the file's encoding, as in --encoding cp1252 or cp932"
 
 
 @dataclass(frozen=True)
@@ -107,8 +106,3 @@ class TextBlocks:
 
     def line(self) -> str:
         return self._stream.readline(self.longest + 1)
-
-
-def is_undecoded(text: str) -> bool:
-    """Whether it holds bytes that its encoding has no character for."""
-    return not text.isascii() and bool(re.search("[\udc80-\udcff]", text))

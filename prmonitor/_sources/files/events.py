@@ -15,7 +15,7 @@ from prmonitor._events.columns import Encoded, values_of
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._sources.files.cells import read_cells
 from prmonitor._sources.files.columns import find_columns, no_column
-from prmonitor._sources.files.content import UNDECODED, Content, Documents, Grid, is_undecoded
+from prmonitor._sources.files.content import NOT_TEXT, Content, Documents, Grid
 from prmonitor._sources.files.plan import ReadPlan
 
 
@@ -85,8 +85,10 @@ def _from_documents(content: Documents, plan: ReadPlan) -> Iterator[Decoded]:
     for bodies, lines in content.chunks:
         batch, rejects = decoder.decode(Messages(bodies))
         for at, reject in enumerate(rejects):
-            if is_undecoded(bodies[reject.origin].decode(errors="surrogateescape")):
-                rejects[at] = reject._replace(detail=f"the line {UNDECODED}")
+            try:
+                bodies[reject.origin].decode()
+            except UnicodeDecodeError:
+                rejects[at] = reject._replace(detail=f"the line {NOT_TEXT}")
         yield Decoded(batch, rejects).with_origins(lines)
     plan.taken.seen += decoder.seen
 

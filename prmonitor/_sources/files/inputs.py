@@ -255,6 +255,7 @@ def open_content(
             seekable.seek(0)
             content = _reader(extra).read_grid(seekable, options, chosen)
         else:
+            # A byte that is not valid passes through, so that it matters only where it is used.
             encoding = options.encoding or json.detect_encoding(head)
             text = TextBlocks(
                 io.TextIOWrapper(stream, encoding, "surrogateescape"), limits.message_bytes
