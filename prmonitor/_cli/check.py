@@ -56,9 +56,8 @@ class _Totals:
         batch, rejects = part.decoded
         self.messages += len(part.numbers)
         self.events += int(batch.count.sum())
-        self.skipped += len(part.numbers) - len(
-            {*batch.origin.tolist(), *(r.origin for r in rejects)}
-        )
+        handled = set(batch.origin.tolist()) | {reject.origin for reject in rejects}
+        self.skipped += len(part.numbers) - len(handled)
         self.reasons.update(reject.reason for reject in rejects)
         self.fields |= _fields_found(batch)
         for side, codes in zip(self.sides, (batch.predicted, batch.actual), strict=True):

@@ -273,7 +273,7 @@ class FieldChecker:
         column, path = self._raw.columns[field], self._events.fields.get(field, field)
         value = column.values[column.codes[row]] if isinstance(column, Encoded) else column[row]
         path = path[1:-1] if path[0] == '"' and path[1:-1].isidentifier() else path
-        return not_a_name(field, path + "[0]" * self._raw.was_split, value)
+        return not_a_name(field, f"{path}[0]" if self._raw.was_split else path, value)
 
     def _coded(self, field: str) -> Encoded:
         column = self._columns.get(field, self._absent)

@@ -15,6 +15,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from google.protobuf.descriptor import Descriptor
 from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.descriptor_pb2 import (
     DescriptorProto,
@@ -23,8 +24,9 @@ from google.protobuf.descriptor_pb2 import (
     FileDescriptorSet,
 )
 from google.protobuf.descriptor_pool import DescriptorPool
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.timestamp_pb2 import Timestamp
 from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import NDArray
 
@@ -71,7 +73,7 @@ class ProtobufReader:
     A field named in `never_zero` is null when it is absent, even if Protobuf would call it zero.
     """
 
-    def __init__(self, kind: Any, limits: Limits, never_zero: Collection[str]) -> None:
+    def __init__(self, kind: Descriptor, limits: Limits, never_zero: Collection[str]) -> None:
         self._kind, self._limits, self._never_zero = kind, limits, never_zero
         self._parse = GetMessageClass(kind).FromString
         self._most = self._left = limits.message_parts
@@ -97,7 +99,7 @@ class ProtobufReader:
             raise Refused("malformed", f"it has no field of {self._kind.full_name}, only others")
         return Parsed(values)
 
-    def _converter(self, kind: Any) -> _Convert:
+    def _converter(self, kind: Descriptor) -> _Convert:
         if kind.full_name == "google.protobuf.Timestamp":
             return _time
         if kind.full_name in self._converters:
@@ -105,7 +107,7 @@ class ProtobufReader:
         unset = {field.name: self._unset(field) for field in kind.fields}
         fields: list[tuple[str, _Convert | None, bool]] = []
 
-        def as_object(message: Any) -> dict[str, Any]:
+        def as_object(message: Message) -> dict[str, Any]:
             values = unset.copy()
             for name, convert, has_presence in fields:
                 value = getattr(message, name)
@@ -113,7 +115,7 @@ class ProtobufReader:
                     values[name] = convert(value) if convert else value
             return values
 
-        def as_value(message: Any) -> Any:
+        def as_value(message: Message) -> Any:
             return next((v for v in as_object(message).values() if v is not None), None)
 
         whole: _Convert = as_object
@@ -125,14 +127,14 @@ class ProtobufReader:
         fields += [(field.name, self._field(field), field.has_presence) for field in kind.fields]
         return whole
 
-    def _unset(self, field: Any) -> Any:
+    def _unset(self, field: Field) -> Any:
         """Returns an absent field's value. A field without presence does not send its zero."""
         if field.has_presence or field.is_repeated or field.name in self._never_zero:
             return None
         convert = self._single(field)
         return convert(field.default_value) if convert else field.default_value
 
-    def _field(self, field: Any) -> _Convert | None:
+    def _field(self, field: Field) -> _Convert | None:
         if field.message_type and field.message_type.GetOptions().map_entry:
             each = self._single(field.message_type.fields_by_name["value"]) or (lambda same: same)
             return self._inside(lambda pairs: {_key(key): each(pairs[key]) for key in pairs})
@@ -143,15 +145,15 @@ class ProtobufReader:
         convert = self._single(field)
         return self._inside((lambda items: list(map(convert, items))) if convert else list)
 
-    def _single(self, field: Any) -> _Convert | None:
+    def _single(self, field: Field) -> _Convert | None:
         if kind := field.message_type:
             convert = self._converter(kind)
             is_object = convert is not _time and kind.file.name not in _ONE_VALUE
             return self._inside(convert, len(kind.fields)) if is_object else convert
-        if kind := field.enum_type:
-            if kind.full_name == "google.protobuf.NullValue":
+        if enum := field.enum_type:
+            if enum.full_name == "google.protobuf.NullValue":
                 return lambda _: None
-            names = {value.number: value.name for value in reversed(kind.values)}
+            names = {value.number: value.name for value in reversed(enum.values)}
             return lambda number: names.get(number, number)
         if field.type == Field.TYPE_FLOAT:
             return lambda number: float(str(np.float32(number)))  # 0.7, and not 0.69999999
@@ -188,7 +190,7 @@ class ProtobufReader:
         self._left = self._most
         self._walk(memoryview(body), self._kind, 0)
 
-    def _walk(self, data: memoryview, kind: Any, depth: int) -> None:
+    def _walk(self, data: memoryview, kind: Descriptor, depth: int) -> None:
         at, fields = 0, kind.fields_by_number
         while at < len(data) and depth <= _DEEPEST:
             self._spend(1)
@@ -219,7 +221,7 @@ def _varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
     raise IndexError
 
 
-def _time(stamp: Any) -> Any:
+def _time(stamp: Timestamp) -> object:
     """Converts a Timestamp. One out of range becomes text, and matters only if it is mapped."""
     try:
         return msgspec.to_builtins(EPOCH + timedelta(0, stamp.seconds, stamp.nanos // 1000))
@@ -227,7 +229,7 @@ def _time(stamp: Any) -> Any:
         return f"Timestamp of {stamp.seconds} seconds"
 
 
-def _key(key: Any) -> str:
+def _key(key: str | int | bool) -> str:
     return key if type(key) is str else str(key).lower()
 
 

@@ -8,19 +8,13 @@ from typing import Any
 from prmonitor._errors import InputError
 
 _DATES = [
-    *(
-        mark.join(parts)
-        for mark in "/.-"
-        for year in ("%Y", "%y")
-        for parts in (("%d", "%m", year), ("%m", "%d", year))
-    ),
-    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y年%m月%d日", "%d-%b-%Y", "%d-%b-%y", "%a, %d %b %Y"),
-    *(
-        date % month
-        for date in ("%%d %s %%Y", "%s %%d, %%Y", "%s %%d %%Y")
-        for month in ("%b", "%B")
-    ),
+    mark.join(parts)
+    for mark in "/.-"
+    for year in ("%Y", "%y")
+    for parts in (("%d", "%m", year), ("%m", "%d", year))
 ]
+_DATES += ["%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y年%m月%d日", "%d-%b-%Y", "%d-%b-%y"]
+_DATES += ["%a, %d %b %Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"]
 _ORDINARY = re.compile(r"-?\d+\.?\d*([eE]\+?\d+)?|\d{4}-\d\d-\d\d([ Tt]\d\d:[\d:.,]+[Zz\d:+-]*)?")
 _CLOCK = re.compile(
     r"(,? +|T)\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?( ?)([+-][\d:]+|Z|UTC|GMT)?$", re.I

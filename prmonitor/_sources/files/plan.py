@@ -229,9 +229,8 @@ def with_side_column(content: Content, plan: ReadPlan) -> ReadOptions:
         if len(places) != 1:
             raise no_column(side, names, plan.chosen)
         columns[side] = names[places[0]]
-    elif isinstance(content, Grid) and side in options.columns:  # noqa: SIM102
-        if not find_columns(names, [side], columns):
-            raise no_column(side, names, columns)
+    elif isinstance(content, Grid) and side in columns and not find_columns(names, [side], columns):
+        raise no_column(side, names, columns)
     return dataclasses.replace(options, columns=columns)
 
 
@@ -242,20 +241,11 @@ def with_pairing(contents: Sequence[Content], plans: Sequence[ReadPlan]) -> list
     id.
     """
     options = [plan.options for plan in plans]
-    files = list(zip(contents, plans, strict=True))
     wanted = options[0].columns.get("id")
-    has_id = (
-        r.events.root or "id" in r.chosen or find_columns(c.names, ["id"], r.chosen)
-        for c, r in files
-    )
-    if wanted or (wanted is None and all(has_id)):
+    if wanted or (wanted is None and all(map(_has_id, contents, plans))):
         return options
-    unused = [
-        set(c.names)
-        - {"", *(c.names[at] for at in find_columns(c.names, r.fields, r.chosen).values())}
-        for c, r in files
-    ]
-    shared = [name for name in contents[0].names if name in unused[0] & unused[1]]
+    unused = set.intersection(*map(_unused_columns, contents, plans))
+    shared = [name for name in contents[0].names if name in unused]
     if wanted == "" or not shared:
         return [dataclasses.replace(each, by_position=True) for each in options]
     if len(ids := [name for name in shared if _LIKE_AN_ID.search(name)]) != 1 or len(shared) > 1:
@@ -264,6 +254,17 @@ def with_pairing(contents: Sequence[Content], plans: Sequence[ReadPlan]) -> list
             "with --id ''"
         )
     return [dataclasses.replace(each, columns={**each.columns, "id": ids[0]}) for each in options]
+
+
+def _has_id(content: Content, plan: ReadPlan) -> bool:
+    mapped = plan.events.root or "id" in plan.chosen
+    return bool(mapped or find_columns(content.names, ["id"], plan.chosen))
+
+
+def _unused_columns(content: Content, plan: ReadPlan) -> set[str]:
+    names = content.names
+    used = find_columns(names, plan.fields, plan.chosen).values()
+    return set(names) - {""} - {names[at] for at in used}
 
 
 class PositionIds:
