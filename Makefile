@@ -26,9 +26,9 @@ soak: .venv/spark
 	HYPOTHESIS_PROFILE=fuzz $(BIN)/pytest -n 2 tests/test_everything.py tests/decode tests/config
 	$(BIN)/pytest tests/spark/long_run.py
 
-# ONLY="counting join" picks from benchmarks/bench_*.py.
+# ONLY="counting join" picks from benchmarks/bench_*.py. QUICK=1 gives the speed ratios alone.
 bench: .venv/spark
-	$(BIN)/python -m benchmarks $(ONLY)
+	$(BIN)/python -m benchmarks $(if $(QUICK),ratios,$(ONLY))
 
 image:
 	deploy/check-image.sh

@@ -13,33 +13,33 @@ from river import metrics, utils
 
 from benchmarks.harness import cpu_seconds, show
 from benchmarks.streams import batches, messages
-from prmonitor._daemon.daemon import FAMILIES
 from prmonitor._daemon.engine import tune_interpreter
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 from prmonitor._pipeline.pipeline import Pipeline
 from prmonitor._settings import parse_config
-from prmonitor._sources.kafka.protocol import BATCH
-from prmonitor._state.store import Store
-from prmonitor._views.exposition import Exposition
+from prmonitor._sources.kafka.client import BATCH
+from prmonitor._state.store import DaemonState, Store
+from prmonitor._views.metrics import exposition
 
 CONFIG = parse_config("alerts: {floor: 0.7}")
 EVENTS, PEER_EVENTS = 1_000_000, 100_000
 NOW = 2 * 10**12
 
 
-def count(parts, config=CONFIG):
-    monitor, decoder = Pipeline(config), Decoder(config, config.events)
+def count(parts, config=CONFIG, rules=True):
+    pipeline, decoder = Pipeline(config, rules=rules), Decoder(config, config.events)
     for part in parts:
-        monitor.add(decoder.decode(Messages(part), NOW).batch, NOW)
+        pipeline.process(decoder.decode(Messages(part), NOW).batch, NOW)
+    pipeline.flush()
     return monitor
 
 
-def whole_checkpoint(monitor):
+def whole_checkpoint(pipeline):
     """Wall seconds to write everything, which is more than any later checkpoint does."""
     with tempfile.TemporaryDirectory() as folder:
         store, began = Store(Path(folder)), time.monotonic()
-        store.checkpoint(monitor, DaemonRecord())
+        store.save(pipeline.checkpoint(), DaemonState())
         return time.monotonic() - began
 
 
@@ -59,10 +59,8 @@ def with_counter(stream):
         counter.labels(event["model"], event["label"], event["prediction"]).inc()
 
 
-def scrape(monitor):
-    out = Exposition(FAMILIES)
-    write_snapshot(out, monitor.snapshot(), NOW)
-    return out.render()
+def scrape(pipeline):
+    return b"".join(exposition(pipeline.snapshot(), NOW).parts())
 
 
 class Replay:
@@ -103,15 +101,15 @@ def extras():
     parts, spoilt = batches(stream, BATCH), batches(spoilt, BATCH)
     jobs = {
         "all": lambda: count(parts),
-        "no rules": lambda: count(parts, without_rules(CONFIG)),
+        "no rules": lambda: count(parts, rules=False),
         "malformed": lambda: count(spoilt),
     }
-    cpu, monitor = cpu_seconds(jobs, 5), count(parts)
+    cpu, pipeline = cpu_seconds(jobs, 5), count(parts)
     show("1000 classes: detection adds", 100 * (cpu["all"] / cpu["no rules"] - 1), "%", at_most=15)
     show("  speed with 1% malformed", cpu["all"] / cpu["malformed"], "times", at_least=0.5)
-    share = 1000 * whole_checkpoint(monitor) / CONFIG.state.checkpoint_every
+    share = 1000 * whole_checkpoint(pipeline) / CONFIG.state.checkpoint_every
     show("  a whole checkpoint, of the time between two", 100 * share, "%", at_most=10)
-    scraping(monitor)
+    scraping(pipeline)
     show(
         "  longest pause in counting, scraped without a break",
         1000 * longest_pause(stream),
@@ -129,29 +127,28 @@ def extras():
 
 def longest_pause(stream):
     """Wall seconds between small batches, while another thread renders snapshots of the counts."""
-    monitor, decoder = count(batches(stream, BATCH)), Decoder(CONFIG, CONFIG.events)
-    snapshots, turns = [monitor.snapshot()], []
+    pipeline, decoder = count(batches(stream, BATCH)), Decoder(CONFIG, CONFIG.events)
+    snapshots, turns = [pipeline.snapshot()], []
 
     def keep_scraping():
         while latest := snapshots[:1]:
-            write_snapshot(out := Exposition(FAMILIES), latest[0], NOW)
-            out.render()
+            b"".join(exposition(latest[0], NOW).parts())
 
     scraper = threading.Thread(target=keep_scraping)
     scraper.start()
     for part in batches(stream, 1000):
-        monitor.add(decoder.decode(Messages(part), NOW).batch, NOW)
-        snapshots[0] = monitor.snapshot()
+        pipeline.process(decoder.decode(Messages(part), NOW).batch, NOW)
+        snapshots[0] = pipeline.snapshot()
         turns.append(time.monotonic())
     snapshots.clear()
     scraper.join()
     return max(later - earlier for earlier, later in pairwise(turns))
 
 
-def scraping(monitor):
+def scraping(pipeline):
     registry = CollectorRegistry()
-    registry.register(replay := Replay(scrape(monitor).decode()))
-    cpu = cpu_seconds({"own": lambda: scrape(monitor), "peer": lambda: generate_latest(registry)})
+    registry.register(replay := Replay(scrape(pipeline).decode()))
+    cpu = cpu_seconds({"own": lambda: scrape(pipeline), "peer": lambda: generate_latest(registry)})
     series = sum(len(family.samples) for family in replay.families)
     show(f"  a scrape of {series:,} series", 1000 * cpu["own"], "ms")
     show("  against generate_latest", cpu["own"] / cpu["peer"], "times", at_most=0.333)

@@ -28,7 +28,7 @@ def share_right(cause, trials, seed=0):
         stream = ACTUAL if cause in (UNDER, SWAPPED) else PREDICTED, own
         found = diagnose(LAYOUT, stream, span, _counts(before), 0.9)
         named = cause != SWAPPED or found.missed_as[0][0] == LAYOUT.names[partner]
-        right += found.annotations == cause and named
+        right += found.cause == cause and named
     return right / trials
 
 

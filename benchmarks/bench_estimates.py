@@ -15,9 +15,9 @@ from prmonitor._events.batch import NO_CLASS, concatenate
 from prmonitor._offline.references import references_of
 from prmonitor._offline.replay import EVERYTHING, backtest, totals
 from prmonitor._settings import parse_config
-from prmonitor._sources.files.content import Options
+from prmonitor._sources.files.content import ReadOptions
 from prmonitor._sources.files.inputs import Inputs
-from prmonitor._stats.estimate import estimate
+from prmonitor._stats.estimate import Strata, estimate
 from prmonitor._views.report import models_report
 from tests.support.programs import CACHE, ROOT
 
@@ -48,7 +48,7 @@ def main():
 
 def read(name):
     with Inputs(
-        [str(DATA / name)], parse_config(SCORED), Options(), timed="cards" in name
+        [str(DATA / name)], parse_config(SCORED), ReadOptions(), timed="cards" in name
     ) as inputs:
         return concatenate(list(inputs.batches()))
 
@@ -130,7 +130,7 @@ def audits(trials=1000, size=10**6):
 
     def sample(counts, cells=((), (), ())):
         scored = np.zeros((2, 2, 0))
-        return Sample(
+        return Strata(
             ["0", "1"], np.array(counts, float), np.zeros(0, int), scored, np.array(cells, int)
         )
 
@@ -145,6 +145,6 @@ def audits(trials=1000, size=10**6):
             made = sample([[misses + rest, hits + false], [0, 0], [0, 0]])
             counts = [[found + fine, hits + false], [fine + false, hits + found], [fine, hits]]
             in_hand = sample(counts, [[0, 1], [1, 0], [false, found]])
-            low, high = estimate(made, in_hand, Sample.empty(), fair=True).ends()[:, 1, 1]
+            low, high = estimate(made, in_hand, Strata.empty(), unbiased=True).ends()[:, 1, 1]
             covered += low <= hits / (hits + misses) <= high
         show(f"an audit of {name}: recall's interval covers", covered / trials, at_least=0.93)

@@ -6,9 +6,11 @@ from benchmarks import faults, labels
 from benchmarks.harness import show
 from prmonitor._aggregate.accumulators.attributes import Attributes
 from prmonitor._aggregate.aggregate import Rows
+from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._alerts.causes import likeliest, odds_by_value
 from prmonitor._alerts.incidents import incidents
 from prmonitor._config.schema import Limits
+from prmonitor._events.batch import Segment
 from prmonitor._events.columns import Encoded
 from prmonitor._events.time import DAY, HOUR
 from prmonitor._offline.replay import backtest
@@ -21,6 +23,8 @@ KINDS += [faults.language, faults.canary]
 UNRELATED = [(faults.taken_for, faults.swap), (faults.missed, faults.swap)]
 UNRELATED += [(faults.language, faults.taken_for), (faults.canary, faults.missed)]
 SIZES = (3, 5, 12, 30, 80, 200)
+
+INDEX = SeriesIndex((Segment("m"), name) for name in "ab")
 
 
 def main():
@@ -104,8 +108,10 @@ def located(random, events, everywhere=False):
             )
             for at, column in enumerate(codes)
         }
-        rows = Rows(missed.astype(np.int64), zeros, ~missed, zeros + 1, zeros, extra, [], Limits())
-        return Attributes.of(rows, 2), np.array([size, missed.sum()], float)
+        rows = Rows(
+            missed.astype(np.int64), zeros, ~missed, zeros + 1, zeros, extra, INDEX, Limits()
+        )
+        return Attributes.of(rows), np.array([size, missed.sum()], float)
 
     periods, totals = zip(period(events, True), period(3000, False), strict=True)
     found = likeliest(odds_by_value(periods, totals, ACTUAL, [np.array([True, False])] * 2, 1, ()))

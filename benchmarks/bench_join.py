@@ -15,8 +15,8 @@ from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 from prmonitor._pipeline.pipeline import Pipeline
 from prmonitor._settings import parse_config
-from prmonitor._sources.kafka.protocol import BATCH
-from prmonitor._state.store import Store
+from prmonitor._sources.kafka.client import BATCH
+from prmonitor._state.store import DaemonState, Store
 
 T0, NOW, MILLION = 1_767_225_600, 2 * 10**12, 10**6
 
@@ -35,7 +35,7 @@ class Joining:
     def __init__(self, folder, wait):
         config = parse_config(f"join: {{wait: {wait}}}")
         self.store, self.decoder = Store(folder), Decoder(config, config.events)
-        self.pipeline = Pipeline(config, ledger=self.store.ledger)
+        self.pipeline = Pipeline(config, store=self.store.ids)
 
     def feed(self, stream):
         """CPU seconds, with checkpoints and expiry as in a daemon under full load."""
@@ -43,9 +43,9 @@ class Joining:
         for make in batches(stream, BATCH):
             part = [message(*spec) for spec in make]
             began = time.process_time()
-            self.add(self.decoder.decode(Messages(part)).batch, NOW)
-            if self.pipeline.unsaved_ids >= MOST_UNSAVED_IDS or make[-1] is stream[-1]:
-                self.store.checkpoint(self.pipeline, DaemonRecord())
+            self.pipeline.process(self.decoder.decode(Messages(part)).batch, NOW)
+            if len(self.store.ids.changes) >= MOST_UNSAVED_IDS or make[-1] is stream[-1]:
+                self.store.save(self.pipeline.checkpoint(), DaemonState())
             cpu += time.process_time() - began
         return cpu
 

@@ -191,9 +191,10 @@ def bench_multilabel():
         bodies = [json.dumps(make(index)).encode() for index in range(20 * SIZE)]
 
         def count():
-            monitor, decoder = Pipeline(config), Decoder(config, config.events)
+            pipeline, decoder = Pipeline(config), Decoder(config, config.events)
             for part in batches(bodies, SIZE):
-                assert monitor.add(decoder.decode(Messages(part), 2 * 10**12).batch)[0] == SIZE
+                assert pipeline.process(decoder.decode(Messages(part), 2 * 10**12).batch)[0] == SIZE
+            pipeline.flush()
 
         return count
 

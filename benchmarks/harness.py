@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.support.programs import CACHE, ROOT
 
-RELEASED = "acda017"
+RELEASED = "98904f1"
 
 
 def cpu_seconds(jobs: Mapping[str, Callable[[], object]], rounds: int = 3) -> dict[str, float]:

@@ -6,15 +6,13 @@ adds a daily sine of ±0.03, and 24 bursts a day: one event 50 times, wrong half
 """
 
 import copy
-from collections import Counter
 
 import numpy as np
 
-from prmonitor._aggregate.reference import Reference
 from prmonitor._config.schema import Config
 from prmonitor._events.batch import Batch, Segment
 from prmonitor._events.time import DAY
-from prmonitor._pipeline.model import Model
+from prmonitor._pipeline.pipeline import Pipeline
 
 STEP = 10_000
 STEPS_A_DAY = DAY // STEP
@@ -60,15 +58,13 @@ class Run:
     """One model with default settings, and the traffic that it is fed."""
 
     def __init__(self, classes=20, seed=0, rough=True):
-        self.traffic, config = Traffic(classes, seed, rough), Config()
-        self.model = Model("m", config, Budget(config.limits, Counter()), Reference())
+        self.traffic, self.pipeline = Traffic(classes, seed, rough), Pipeline(Config())
 
     def feed(self, step, label, prediction, count):
         time, zeros = step * STEP, np.zeros_like(step)
         names = [str(rank) for rank in range(1, self.traffic.classes + 1)]
-        self.model.add(
-            Batch([Segment("m")], names, zeros, prediction, label, count, time, zeros == 0, zeros),
-            0,
+        self.pipeline.process(
+            Batch([Segment("m")], names, zeros, prediction, label, count, time, zeros == 0, zeros)
         )
 
     def go_on(self, days):
@@ -77,7 +73,9 @@ class Run:
         return self
 
     def alerts(self):
-        return [*self.model.watch.memories[0].ended, *self.model.watch.firing.values()]
+        self.pipeline.publish_alerts()
+        snapshot = self.pipeline.snapshot()
+        return [*snapshot.resolved, *snapshot.firing]
 
     def turns(self, rank):
         """The times at which that class's recall alerts started and ended."""
@@ -120,7 +118,7 @@ def nights_until_alert(seed):
         wrong = random.random(800) < np.where((label == 0) & (night > 0), 0.5, 0.1)
         prediction = (label + wrong * random.integers(1, 20, 800)) % 20
         run.feed(np.full(800, (night + 30) * STEPS_A_DAY), label, prediction, np.ones(800, int))
-        run.model.preview(None)
+        run.pipeline.evaluate_open()
         if night > 0 and run.turns(1):
             return night
     return np.inf

@@ -7,7 +7,7 @@ from prmonitor._errors import InputError
 
 if TYPE_CHECKING:
     from prmonitor._api import ClassReport, Report, Result, backtest, evaluate, report
-    from prmonitor._client.client import Client
+    from prmonitor._client import Client
 
 __all__ = [
     "ClassReport",
@@ -25,9 +25,7 @@ def __getattr__(name: str) -> Any:
     """On first use, so that a service which only sends events loads neither numpy nor Kafka."""
     if name not in __all__:
         raise AttributeError(f"module 'prmonitor' has no attribute {name!r}")
-    return getattr(
-        import_module("._client.client" if name == "Client" else "._api", __name__), name
-    )
+    return getattr(import_module("._client" if name == "Client" else "._api", __name__), name)
 
 
 def __dir__() -> list[str]:

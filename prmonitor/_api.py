@@ -80,7 +80,7 @@ def report(
     predictions look like scores or share no class with the truths, unless `classes` are given.
     """
     from prmonitor._offline.replay import EVERYTHING, totals
-    from prmonitor._sources.arrays import read_arrays
+    from prmonitor._sources.files.frames import read_arrays
     from prmonitor._views.input_warnings import PYTHON, guarded, signs
     from prmonitor._views.report import models_report
 

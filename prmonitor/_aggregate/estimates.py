@@ -125,7 +125,7 @@ class Estimator:
         return [each for at, each in held if before is None or longest.start_of(at + 1) <= before]
 
     def _is_aligned(self, window: Window) -> bool:
-        """Whether a pair is in the same bucket as its prediction, or both windows still hold all."""
+        """Whether a pair shares a bucket with its prediction, or both windows still hold all."""
         if window.spec.by_events:
             return window.start <= 0
         return not self.config.join or self.config.join.place_at == "prediction"

@@ -216,7 +216,7 @@ class Counts(Struct):
             if any(window.spec.by_events for window in self.windows.values()):
                 rows = replace(rows, sequence=self.events + events.cumsum() - rows.count)
             self.events += int(events.sum())
-        length = max((w.spec.length * (not w.spec.by_events) for w in self.windows.values()))
+        length = max(0 if w.spec.by_events else w.spec.length for w in self.windows.values())
         if length and self.watermark - rows.time.min() > length // 2:
             late = watermarks * BUCKETS // length - rows.time * BUCKETS // length >= BUCKETS
             self.late += int(events[late if first is None else late & first].sum())
@@ -224,7 +224,7 @@ class Counts(Struct):
         return rows, watermarks
 
     def add(self, rows: Rows, whole: Aggregate, watermark: int) -> None:
-        """Counts rows that `advance` has seen, given their aggregate and the watermark after them."""
+        """Counts rows that `advance` has seen, given their aggregate and the new watermark."""
         for window in self.windows.values():
             window.add(rows, whole, watermark)
         if (first := rows.uncorrected) is not None:  # counters cannot go back

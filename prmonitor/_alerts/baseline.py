@@ -24,9 +24,7 @@ class BaselineState(DetectorState):
     given_trials: Floats = per_stream()  # inherited, or from a reference file
     given_errors: Floats = per_stream()
     inherited_from: Floats = per_stream()  # if inherited: 1 + that version's place in `versions`
-    settles_at: Floats = (
-        per_stream()
-    )  # until then the daily wobble, or the whole of a sorted batch, is unknown
+    settles_at: Floats = per_stream()  # until then, the daily swing or a sorted batch is unknown
     busy: Floats = per_stream()  # healthy trials, halved at each epoch
     seeded: Floats = per_stream()  # whether the reference has been looked at
     accepted: Floats = per_stream()

@@ -24,17 +24,13 @@ _MOST_STATISTIC = np.log(1000)
 class DetectorState(RuleState):
     statistic: Floats = per_stream(len(_RHO))
     seen_at: Floats = per_stream()  # by `clock`
-    spent: Floats = per_stream()  # steps of the last day's effective that earlier batches have used
-    pending_trials: Floats = (
-        per_stream()
-    )  # since the stream last looked healthy, or since it began to fire
+    spent: Floats = per_stream()  # of the last day's steps, those that earlier batches have used
+    pending_trials: Floats = per_stream()  # since it last looked healthy, or began to fire
     pending_errors: Floats = per_stream()
     pending_since: Floats = per_stream()
     cleared_trials: Floats = per_stream()  # found healthy, and yet to join the baseline
     cleared_errors: Floats = per_stream()
-    recovery: Floats = (
-        per_stream()
-    )  # while it fires: the errors spared, against the rate `recovered_below`
+    recovery: Floats = per_stream()  # while it fires: the errors spared, against the next
     recovered_below: Floats = per_stream()
     recovery_needed: Floats = per_stream()
     clock: float = 0  # the model's, but that no silence counts for over a day

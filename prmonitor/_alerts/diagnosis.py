@@ -87,7 +87,7 @@ def _rate(errors: float, trials: float) -> float:
 
 
 def _excess(errors: float, trials: float, rate: float, known_from: float, volume: float) -> float:
-    """The errors beyond that rate, or 0 unless they are both beyond chance and effective naming."""
+    """The errors beyond that rate, or 0 unless they are both beyond chance and worth naming."""
     excess = errors - trials * rate
     variance = trials * rate * (1 - rate) * (1 + trials / max(known_from, 1))
     return excess if excess > max(3 * np.sqrt(variance), 0.05 * volume) else 0.0

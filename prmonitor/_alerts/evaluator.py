@@ -126,7 +126,7 @@ class Evaluator:
             self._evaluate([closed], self._phase, [], Uncounted(self._counts))
 
     def is_due(self, now: int) -> bool:
-        """Whether events have paused, or keep coming without moving the watermark out of its step."""
+        """Whether events have paused, or keep coming while the watermark stays in its step."""
         if self._news_since is None:
             return self._holding and self._step_is_over(now)
         return now >= _PAUSE + min(self._fed_at, self._news_since + self._settings.step)
@@ -171,7 +171,7 @@ class Evaluator:
         alerts = [alert for alert in firing if alert.incident == incident]
         if not alerts:
             return
-        # The latest onset, since levels with healthy events in them would soon be fallen from again.
+        # The latest onset, since a level with healthy events in it would soon be fallen from.
         since = max(alert.annotations.since for alert in alerts)
         until = min(alert.annotations.at for alert in alerts)
         others = _streams([alert for alert in firing if alert.incident != incident], index)
@@ -216,7 +216,7 @@ class Evaluator:
         return Thresholds(states, index, self._watched())
 
     def mature_labels(self) -> tuple[bool, Blocks]:
-        """Whether young labels are like the rest for all that shows, and the past of such labels."""
+        """Whether young labels look like the rest, and the past of the labels that do."""
         if not (maturity := self.state.maturity):
             return True, self.state.horizons[PROMPT].lookback.blocks
         mature = self._labels(PROMPT, maturity.phase).mature

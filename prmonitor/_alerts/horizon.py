@@ -144,7 +144,7 @@ class Evaluation:
         )
 
     def _longest_run(self, limit: int) -> int:
-        """It ends with the epoch and the day, and where an alert is due to be raised or reworded."""
+        """It ends with the epoch or the day, or where an alert is due to be raised or reworded."""
         first, number, context = self.done, self.horizon.steps, self._context
         today = int(self._days.searchsorted(self._days[first], "right"))
         stops = [limit, today, self.panes.reach(first), first + -number % _epoch(number)]

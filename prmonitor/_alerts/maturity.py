@@ -149,7 +149,7 @@ class Maturity(Struct):
             return []
         ages, labels, errors = np.array([q.horizon for q in self.queues]), labels[:-1], errors[:-1]
         younger, their_errors = labels.cumsum(axis=1), errors.cumsum(axis=1)
-        # A horizon is evaluated once enough labels come at it to make it differ from the one before.
+        # A horizon is evaluated once enough labels come at it to set it apart from the last.
         wanted = (labels > 0.02 * younger) | (errors > np.maximum(0.02 * their_errors, 2))
         wanted = np.logical_or.accumulate(wanted) | [age in self.phase.horizons for age in ages]
         oldest = (wanted * ages).max(axis=1)
@@ -173,7 +173,7 @@ class Maturity(Struct):
         return phases
 
     def _covered(self, rows: Rows, sizes: Ints, period: Ints, ticks: int) -> Bools:
-        """The ticks at which nearly all recent predictions had labels, so that none can be slower."""
+        """The ticks at which nearly all recent predictions had labels, so none can be slower."""
         covered, stands_for = np.zeros(ticks, bool), rows.numbers(STANDS_FOR)
         if self.mature or stands_for is None:
             return covered

@@ -79,7 +79,10 @@ def labelling_changed(steps: Steps, series: int, since: int) -> bool:
 def _usual_errors(
     steps: Steps, stream: Stream, since: int, reference: Reference, design_effect: float
 ) -> tuple[Floats, float]:
-    """By series: the stream's errors for each of its hits, and whether that is unknown. A margin."""
+    """By series: the stream's errors for each of its hits, and whether that is unknown.
+
+    Also the margin by which errors may exceed that.
+    """
     index, (metric, series) = steps.index, stream
     segment, name = index.key(series)
     columns, before = index.columns[segment], steps.before(since)

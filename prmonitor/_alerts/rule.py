@@ -55,9 +55,7 @@ class Rule(Generic[_S]):
     families: ClassVar[Mapping[str, Family]] = {}  # what `gauges` gives
     state: type[_S]
     shares_state_with: ClassVar[str] = ""  # the name of an earlier rule, which then keeps it
-    by_horizon: ClassVar[bool] = (
-        False  # whether it also sees late labels, with a state for each age
-    )
+    by_horizon: ClassVar[bool] = False  # whether it also sees late labels, with a state for each
     unlabelled: ClassVar[bool] = False  # whether it sees all predictions, in place of the pairs
     acceptable: ClassVar[bool] = False  # whether `accept` ends its alerts
     uses_estimates: ClassVar[bool] = False  # whether `refresh` is called

@@ -9,8 +9,8 @@ from contextlib import suppress
 import msgspec
 import numpy as np
 
-from prmonitor._decode.lines import Lines
-from prmonitor._sources.pieces import PIECE
+from prmonitor._decode.decoder import PIECE
+from prmonitor._decode.messages import Lines
 
 HEAD = 2**16
 _EVENT = re.compile(rb'^(\xef\xbb\xbf)?[ \t]*(\{\s*("|\}|$)|\[|"\{)', re.MULTILINE)
@@ -65,7 +65,7 @@ def _items(body: bytes) -> Bodies | None:
         return [body]
     if len(body) <= 2 * PIECE:  # or else an item is too large to be built twice
         with suppress(ValueError, RecursionError):
-            # Unlike msgspec, this gets past NaN and lone surrogates, which cost only their own event.
+            # Unlike msgspec, this gets past NaN and lone surrogates, which cost only one event.
             whole = json.loads(body)
             return (
                 [json.dumps(each).encode() for each in whole] if isinstance(whole, list) else [body]

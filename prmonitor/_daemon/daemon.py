@@ -119,11 +119,7 @@ class Daemon:
 
     def families(self) -> dict[str, Family]:
         declared = [each.families for each in self.sources] + [n.families for n in self.notifiers]
-        return FAMILIES | {
-            name: Family(*family)  # type: ignore
-            for each in declared
-            for name, family in each.items()
-        }
+        return FAMILIES | {name: family for each in declared for name, family in each.items()}
 
     def points(self) -> Iterator[Point]:
         """The series about the daemon itself."""
@@ -142,7 +138,7 @@ class Daemon:
         yield Point("config_last_reload_successful", {}, int(self._reloaded))
         yield Point("build_info", {"version": _VERSION}, 1)
         for source in self.sources:
-            yield from (Point(*each) for each in source.status().samples)
+            yield from source.status().points
         for notifier in self.notifiers:
             yield from notifier.points()
 

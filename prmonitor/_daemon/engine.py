@@ -75,7 +75,7 @@ class Engine:
         sources: Iterable[str] = (),
         clocks: tuple[Callable[[], int], Callable[[], float]] = (wall_time, time.monotonic),
     ) -> None:
-        """The second clock times intervals, which a wall clock that is set back must not stretch."""
+        """The second clock times intervals, since the wall clock may be set back."""
         self.store, (self._wall, self._steady) = store, clocks
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
         self._jobs, self._ended = queue.SimpleQueue(), False
@@ -164,7 +164,7 @@ class Engine:
 
     def command(self, name: str, arguments: object) -> None:
         """Runs one of `recovery.COMMANDS`, once it is on disk."""
-        # After a crash the log is run before the sources are read again, so what it acts on is saved.
+        # After a crash the log runs before the sources are read, so what it acts on must be saved.
         if not self.save():
             raise NotDurable("the state cannot be saved")
         command = Command(name, arguments, self._wall())
@@ -266,7 +266,8 @@ class Engine:
         self._failures += 1
 
     def _replay_log(self) -> None:
-        for entry, self._uncounted in self.store.log():
+        for entry, following in self.store.log():
+            self._uncounted = following
             if isinstance(entry, Command):
                 self._guard.apply(entry)
                 continue

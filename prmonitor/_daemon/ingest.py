@@ -15,8 +15,8 @@ from prmonitor._daemon.bodies import HEAD, plainly_not_events
 from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.engine import NotDurable
 from prmonitor._daemon.posts import Group, Post
+from prmonitor._decode.decoder import PIECE
 from prmonitor._decode.messages import Unavailable
-from prmonitor._sources.pieces import PIECE
 
 _READ_WITHIN = 60  # seconds
 _QUEUE_BYTES = 96 * 2**20

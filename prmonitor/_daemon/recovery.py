@@ -13,11 +13,11 @@ import numpy as np
 from prmonitor._aggregate.reference import References
 from prmonitor._config.schema import Config
 from prmonitor._daemon.rejects import Rejects
+from prmonitor._decode.decoder import dead_letter
 from prmonitor._events.batch import NO_CLASS, Batch, Reject
 from prmonitor._events.columns import Encoded, Ints, values_of
 from prmonitor._events.time import rfc3339
 from prmonitor._pipeline.pipeline import Checkpoint, Pipeline
-from prmonitor._sources.pieces import set_aside
 from prmonitor._state.log import Command
 from prmonitor._state.store import DaemonState, Store
 
@@ -169,7 +169,7 @@ class Guard:
                 for rows in (slice(half, None), slice(half)):
                     waiting.append([first._replace(batch=first.batch.take(rows))])
             else:
-                faults.append((first, [set_aside(at, error, text) for at, text in _texts(first)]))
+                faults.append((first, [dead_letter(at, error, text) for at, text in _texts(first)]))
         return kept, faults
 
     def _failure(

@@ -80,7 +80,7 @@ class Routes:
     async def _poll(
         self, request: web.Request, view: Callable[[Snapshot, WindowSpec, int], object]
     ) -> web.Response:
-        """A bookmark may name a window that has left the config; the page shows which one it got."""
+        """A bookmark may name a window that has left the config; the page shows which it got."""
         snapshot = self._engine.snapshot
         named = {spec.name: spec for spec in snapshot.config.windows}
         spec = named.get(request.query.get("window", ""), snapshot.config.middle_window)

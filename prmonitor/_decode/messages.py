@@ -1,9 +1,12 @@
-"""What the decoder is given, and the raw fields that it first draws from that."""
+"""The decoder's input, the raw fields that it draws from that, and the ways it can fail."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, overload
 
+import numpy as np
+
+from prmonitor._config.schema import Limits
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Column, Encoded, Ints
 
@@ -14,7 +17,7 @@ Headers = Sequence[tuple[str, bytes | None]]
 
 
 class Parsed(NamedTuple):
-    """A message that is not JSON text, as the values that JSON would hold."""
+    """A message that was not JSON text, already read into the values that JSON would hold."""
 
     value: Any
 
@@ -24,7 +27,11 @@ Body = bytes | Parsed | None
 
 @dataclass(frozen=True)
 class Messages:
-    """Message bodies. The rest of a Kafka record is slow to fetch, so it comes on demand."""
+    """The bodies of some messages. None is a tombstone.
+
+    The other parts of a Kafka record are slow to fetch, so each is a function that is called only
+    if the mapping needs it.
+    """
 
     values: Sequence[Body]
     times: Callable[[], Sequence[int]] | None = None  # epoch milliseconds; negative if unknown
@@ -32,9 +39,49 @@ class Messages:
     headers: Callable[[], Sequence[Headers | None]] | None = None
 
 
+class Lines(Sequence[bytes]):
+    """JSON Lines that are parsed in one call, and split only if something asks for a line.
+
+    Every line begins with `{` and ends with `}`, so no JSON value can run on into the next.
+    """
+
+    def __init__(self, text: bytes, starts: Ints, stops: Ints) -> None:
+        self.text, self.sizes = text, stops - starts
+        self._starts, self._stops = starts, stops
+
+    @classmethod
+    def of(cls, text: bytes) -> Self | None:
+        """Returns None unless every line has that form."""
+        codes = np.frombuffer(text, np.uint8)[: len(text) - text.endswith(b"\n")]
+        breaks = np.flatnonzero(codes == ord("\n"))
+        starts, stops = np.append(0, breaks + 1), np.append(breaks, len(codes))
+        if b"\r" in text or (stops == starts).any():
+            return None
+        braced = (codes[starts] == ord("{")) & (codes[stops - 1] == ord("}"))
+        return cls(text, starts, stops) if braced.all() else None
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.text.split(b"\n")[: len(self)])
+
+    @overload
+    def __getitem__(self, at: int) -> bytes: ...
+
+    @overload
+    def __getitem__(self, at: slice) -> Sequence[bytes]: ...
+
+    def __getitem__(self, at: int | slice) -> bytes | Sequence[bytes]:
+        if not isinstance(at, slice):
+            return self.text[self._starts[at] : self._stops[at]]
+        places = range(len(self))[at]
+        return self if places == range(len(self)) else [self[place] for place in places]
+
+
 @dataclass
-class Table:
-    """Unchecked values by field name. A field that no row has may be left out."""
+class RawFields:
+    """Unchecked values, as a column for each field. A field that no row has may be left out."""
 
     columns: dict[str, list[Any] | Encoded]
     origin: Ints  # each row's index among the messages, ascending
@@ -44,17 +91,40 @@ class Table:
 
 
 class Refused(Exception):
-    """Raised with one of `REASONS` and a detail, for a message or value that cannot be counted."""
+    """A message or a value cannot be counted. `reason` is one of `REASONS`."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        self.reason, self.detail = reason, detail
+
+    def at(self, origin: int) -> Reject:
+        return Reject(origin, self.reason, self.detail)
 
 
 class Unavailable(Exception):
     """Something that decoding needs is down; the same messages should be tried again later."""
 
 
+def too_large(body: bytes, limits: Limits) -> Refused:
+    limit = f"limits.message_bytes ({limits.message_bytes:,})"
+    return Refused("too_large", f"{len(body):,} bytes, over {limit}")
+
+
+def too_many_events(events: int, limits: Limits) -> Refused:
+    limit = f"limits.message_events ({limits.message_events:,})"
+    detail = f"{events:,} events in one message, over {limit}; send them in parts"
+    return Refused("too_large", detail)
+
+
+def too_many_parts(limits: Limits) -> Refused:
+    most = f"{limits.message_parts:,} lists, objects or cells"
+    detail = f"over {most}, which is ten times limits.message_events; send it in parts"
+    return Refused("too_large", detail)
+
+
 def map_or(
     convert: Callable[[_In], _Out], values: Iterable[_In], rescue: Callable[[int, Exception], _Out]
 ) -> list[_Out]:
-    """`map` at C speed, where a value that raises is replaced by `rescue(index, error)`."""
+    """Maps at C speed, and replaces each value that raises by `rescue(index, error)`."""
     results: list[_Out] = []
     remaining = map(convert, values)
     while True:

@@ -1,4 +1,8 @@
-"""A Schema Registry's answers. Only a clear "no such schema" is a message's fault."""
+"""The client of a Schema Registry.
+
+Only a clear "no such schema" is the message's fault, and raises `Refused`. Any other failure raises
+`Unavailable`, so that reading pauses and no message is lost.
+"""
 
 import base64
 import re
@@ -20,7 +24,7 @@ _TIMEOUT = 5  # seconds
 _NOT_FOUND = (40401, 40402, 40403)  # subject, version, schema
 
 
-class Reference(msgspec.Struct, frozen=True):
+class SchemaReference(msgspec.Struct, frozen=True):
     subject: str
     version: int
     name: str = ""  # as a Protobuf schema imports it
@@ -29,7 +33,7 @@ class Reference(msgspec.Struct, frozen=True):
 class Schema(msgspec.Struct, rename="camel"):
     schema: str
     schema_type: str | None = None  # left out for Avro
-    references: list[Reference] | None = None
+    references: list[SchemaReference] | None = None
     subject: str | None = None
 
 
@@ -50,7 +54,7 @@ class RegistryClient:
             raise InputError(f"registry.ca_file {settings.ca_file}: {error.strerror}") from None
 
     def by_id(self, number: int, subject: str | None = None) -> Schema:
-        """Each context has ids of its own, and the subject tells the registry which is meant."""
+        """Asks with the subject first, since that selects the context in which the id is meant."""
         path, what = f"schemas/ids/{number}", f"schema {number}"
         if subject:
             with suppress(Refused, _Forbidden):  # the producer may name its subjects otherwise
@@ -60,13 +64,16 @@ class RegistryClient:
     def by_guid(self, guid: UUID) -> Schema:
         return self._get(f"schemas/guids/{guid}", f"schema {guid}")
 
-    def by_reference(self, reference: Reference) -> Schema:
+    def by_reference(self, reference: SchemaReference) -> Schema:
         subject, version = reference.subject, reference.version
         path = f"subjects/{quote(subject, safe='')}/versions/{version}?deleted=true"
         return self._get(path, f"version {version} of {subject}")
 
     def _get(self, path: str, what: str) -> Schema:
-        """Protobuf is asked for again, compiled. Some registries refuse that format for Avro."""
+        """Fetches a schema. Protobuf is fetched again, compiled.
+
+        Some registries refuse that format for Avro, so it cannot be asked for at first.
+        """
         schema = self._ask(path, what)
         if schema.schema_type != "PROTOBUF":
             return schema
@@ -97,19 +104,19 @@ class RegistryClient:
 
 
 def _in_context(schema: Schema) -> Schema:
-    """A reference that names no context is in that of the schema which makes it."""
+    """Puts each reference that names no context in the context of its schema."""
     if context := re.match(r":\.[^:]+:", schema.subject or ""):
         schema.references = [
             each
             if each.subject.startswith(":.")
-            else Reference(context[0] + each.subject, each.version, each.name)
+            else SchemaReference(context[0] + each.subject, each.version, each.name)
             for each in schema.references or ()
         ]
     return schema
 
 
 def _says_not_found(body: bytes) -> bool:
-    """A proxy or a wrong URL gives 404 too, and that must not cost any message."""
+    """Tells the registry's own 404 from that of a proxy or a wrong URL."""
     try:
         return msgspec.json.decode(body, type=_Failure).error_code in _NOT_FOUND
     except ValueError:

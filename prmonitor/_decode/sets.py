@@ -1,4 +1,4 @@
-"""With `multilabel`: lists, vectors and separated names, each as the spelling of its set."""
+"""Reads lists, vectors and separated names as sets of classes, for `multilabel`."""
 
 import math
 import re
@@ -12,11 +12,10 @@ import numpy as np
 
 from prmonitor._config.events import Events
 from prmonitor._config.schema import Limits
-from prmonitor._decode.formats.json import parse_inner, too_many_parts
+from prmonitor._decode.json import parse_inner
 from prmonitor._decode.lists import has_lists, split_lists
-from prmonitor._decode.messages import Refused, Table
-from prmonitor._decode.names import name_of, not_a_name, plain_names, renaming
-from prmonitor._decode.scores import final_names
+from prmonitor._decode.messages import RawFields, Refused, too_many_parts
+from prmonitor._decode.names import final_names, name_of, not_a_name, plain_names, renaming
 from prmonitor._events.class_sets import EMPTY_SET, SEPARATOR, SET_CLASSES, SET_SCORES, spelled
 from prmonitor._events.columns import Column, Encoded, encoded, values_of
 from prmonitor._events.fields import CLASS_FIELDS
@@ -28,9 +27,12 @@ _GAPS = {"nan", "NaN", "None", "null"}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 
 
-def spell_sets(table: Table, events: Events, limits: Limits, seen: Counter[str]) -> Table:
-    """A list of lists is a batch. What cannot be read becomes a `Refused`."""
-    columns = {name: column for name, column in table.columns.items() if name != "class_names"}
+def spell_sets(raw: RawFields, events: Events, limits: Limits, seen: Counter[str]) -> RawFields:
+    """Replaces each prediction and label by the spelling of its set.
+
+    A list of lists is a batch. A value that cannot be read becomes a `Refused`.
+    """
+    columns = {name: column for name, column in raw.columns.items() if name != "class_names"}
     batches = False
     for field in columns.keys() & CLASS_FIELDS:
         column, speller = columns[field], _Speller(field, events, limits)
@@ -42,13 +44,13 @@ def spell_sets(table: Table, events: Events, limits: Limits, seen: Counter[str])
         else:
             columns[field] = list(map(speller.value, column))
         batches |= has_lists(columns[field])
-    table = Table(columns, table.origin, table.rejects)
-    table = split_lists(table, limits, seen) if batches else table
-    for field in table.columns.keys() & CLASS_FIELDS:
-        _refuse_crowded(table, field, limits)
-    if events.threshold is not None and "prediction" in table.columns:
-        table.extra |= _score_columns(table.columns["prediction"], events, limits)
-    return table
+    raw = RawFields(columns, raw.origin, raw.rejects)
+    raw = split_lists(raw, limits, seen) if batches else raw
+    for field in raw.columns.keys() & CLASS_FIELDS:
+        _refuse_crowded(raw, field, limits)
+    if events.threshold is not None and "prediction" in raw.columns:
+        raw.extra |= _score_columns(raw.columns["prediction"], events, limits)
+    return raw
 
 
 class _Scored(str):
@@ -71,15 +73,15 @@ def _score_columns(
     return {SET_SCORES: Encoded(vectors, rows), SET_CLASSES: Encoded(final, codes[rows])}
 
 
-def _refuse_crowded(table: Table, field: str, limits: Limits) -> None:
-    """Each class of a set will be a row, so one message may hold only so many."""
-    column = table.columns[field]
-    if len(table.origin) > 1 and (table.origin[1:] == table.origin[:-1]).any():
+def _refuse_crowded(raw: RawFields, field: str, limits: Limits) -> None:
+    """Refuses a message whose sets hold too many classes in all, since each will be a row."""
+    column = raw.columns[field]
+    if len(raw.origin) > 1 and (raw.origin[1:] == raw.origin[:-1]).any():
         names = values_of(column)
         sizes = [name.count(SEPARATOR) if isinstance(name, str) else 0 for name in names]
-        crowded = np.bincount(table.origin, sizes)[table.origin] > limits.message_parts // 2
-        refusal = Refused(*too_many_parts(limits))
-        table.columns[field] = [refusal if c else n for n, c in zip(names, crowded, strict=True)]
+        crowded = np.bincount(raw.origin, sizes)[raw.origin] > limits.message_parts // 2
+        refusal = too_many_parts(limits)
+        raw.columns[field] = [refusal if c else n for n, c in zip(names, crowded, strict=True)]
 
 
 def _number(text: str) -> float:
@@ -98,7 +100,7 @@ class _Speller:
         self._renamed = renaming(events) | dict.fromkeys(self._dropped, "")
 
     def plain(self, column: list[Any]) -> list[str] | None:
-        """`value` of each at C speed, if all are lists of sound names that stay as they are."""
+        """Applies `value` at C speed. Returns None unless all are lists of final, valid names."""
         if set(map(type, column)) != {list} or max(map(len, column)) > self._limits.classes:
             return None
         try:
@@ -164,7 +166,7 @@ class _Speller:
         return self._marked(list(self._names or range(len(items))), items)
 
     def _is_vector(self, items: list[Any]) -> bool:
-        """Or else they are indexes, which are never negative and never come twice."""
+        """Tells marks and scores from indexes, which are never negative or repeated."""
         given = [n for n in items if n == n and n not in self._gaps]
         if not given:
             return False
@@ -186,7 +188,7 @@ class _Speller:
         return list(compress(names, scores))
 
     def _cell(self, text: str) -> list[Any] | dict[str, Any] | None:
-        """As JSON, Python, numpy or PostgreSQL write a list; or names with , ; or | between."""
+        """Reads a list as JSON, Python, numpy or PostgreSQL write it, or names between , ; or |."""
         text = text.strip()
         if not text or text in self._names:
             return [text] if text else None
@@ -196,7 +198,7 @@ class _Speller:
                 found: list[Any] | dict[str, Any] = parse_inner(text, self._limits)
                 return found
             except Refused as refusal:
-                if refusal.args[0] == "too_large":
+                if refusal.reason == "too_large":
                     raise
         if len(text) > self._limits.classes * 100:
             raise self._refusal(text, "is too long for a set of classes")

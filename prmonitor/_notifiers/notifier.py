@@ -9,7 +9,7 @@ from prmonitor._pipeline.snapshot import Snapshot
 
 
 class Notifier(Protocol):
-    """Tells one destination of the alerts. It reads snapshots, and so can never hold up counting."""
+    """Tells one destination of the alerts. It reads snapshots, and so never holds up counting."""
 
     setting: ClassVar[Setting[Any]]  # its key in the config
     families: ClassVar[Mapping[str, Family]]  # what `points` gives

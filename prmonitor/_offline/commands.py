@@ -47,7 +47,7 @@ _EARLIEST_LIKELY = 10**11  # 1973, before which epoch numbers are not told apart
 
 @dataclasses.dataclass(frozen=True)
 class Output:
-    """A command prints it, and a notebook draws it. Each view but the JSON is made when asked for."""
+    """A command prints it, and a notebook draws it. Each view but the JSON is made on demand."""
 
     json: Mapping[str, object]
     reading: Reading

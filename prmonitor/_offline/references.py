@@ -15,7 +15,7 @@ from prmonitor._events.batch import Batch
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._offline.replay import EVERYTHING, totals
 from prmonitor._pipeline.snapshot import Snapshot
-from prmonitor._sources.files.content import Options
+from prmonitor._sources.files.content import ReadOptions
 from prmonitor._sources.files.inputs import Inputs
 from prmonitor._views.input_warnings import CONFIG, FLAGS, guarded, signs
 from prmonitor._views.terminal import progress
@@ -38,7 +38,7 @@ def reference_paths(config: Config) -> list[str]:
 
 
 def load_references(
-    config: Config, flags: Options | None = None, *, stopping: bool = True
+    config: Config, flags: ReadOptions | None = None, *, stopping: bool = True
 ) -> References:
     """The daemon is not `stopping` for a guard, and only logs it."""
     references, style = {}, FLAGS if flags else CONFIG
@@ -64,17 +64,17 @@ def references_of(snapshot: Snapshot) -> dict[str, Reference]:
 
 
 def read_reference(
-    path: str, config: Config, flags: Options | None = None
+    path: str, config: Config, flags: ReadOptions | None = None
 ) -> tuple[list[Batch], Config]:
     """Its events, with any scores and weights that it has, and the config to count them by.
 
     A reference is as often a test set with plain columns as a dump of the mapped stream.
     """
-    flags = flags or Options()
+    flags = flags or ReadOptions()
     events = config.topics[0] if config.topics else config.events
     extra = [field.name for field in events.extra_fields()]
     extras = {*extra, *config.extras.attributes, *flags.columns} - {*CLASS_FIELDS}
-    common = Options(group_by=flags.group_by, encoding=flags.encoding, missing=flags.missing)
+    common = ReadOptions(group_by=flags.group_by, encoding=flags.encoding, missing=flags.missing)
     common = dataclasses.replace(common, optional=frozenset(extras))
     models = {name: ModelSettings(own.classes) for name, own in config.models.items()}
     mapped = replace(

@@ -1,4 +1,4 @@
-"""Drives the pipeline over batches: for their totals, or for the alerts that they would have raised."""
+"""Drives the pipeline over batches: for their totals, or for the alerts that they raise."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple

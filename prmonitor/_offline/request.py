@@ -17,7 +17,7 @@ from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, PLAIN_FIELDS, flags
 from prmonitor._settings import load_config
-from prmonitor._sources.files.content import Options
+from prmonitor._sources.files.content import ReadOptions
 from prmonitor._sources.files.frames import Frame
 from prmonitor._sources.files.inputs import FOR_EVER
 from prmonitor._views.comparison import MARGIN
@@ -153,11 +153,11 @@ class Request:
     def sides(self) -> tuple[str, ...]:
         return tuple(path for path in (self.predictions, self.labels) if path)
 
-    def read_options(self) -> Options:
+    def read_options(self) -> ReadOptions:
         columns = dict(self.columns)
         if self.threshold is not None and columns.get("score"):
             columns.setdefault("prediction", columns["score"])
-        return Options(
+        return ReadOptions(
             columns=columns,
             group_by=self.group_by,
             attributes=self.attribute,
@@ -169,7 +169,7 @@ class Request:
         )
 
     def load_config(self, *, examples: bool) -> Config:
-        """With the options that stand for keys. A column may be called anything, so it is quoted."""
+        """With the options that stand for keys. A column may have any name, so it is quoted."""
         mapped = {name: name for name in self.attribute if name not in PLAIN_FIELDS}
         mapped |= {
             f.name: self.columns[f.name] for f in FIELDS if f.extra and f.name in self.columns

@@ -30,9 +30,7 @@ class ModelState(Struct):
 
     series: tuple[Key | None, ...] = ()
     pairs: Counts = field(default_factory=Counts)
-    predictions: Counts = field(
-        default_factory=Counts
-    )  # labelled or not, if the config counts those
+    predictions: Counts = field(default_factory=Counts)  # labelled or not, if those are counted
     labelling: Labelling = Labelling()
     on_pairs: EvaluatorState = field(default_factory=EvaluatorState)
     on_predictions: EvaluatorState = field(default_factory=EvaluatorState)

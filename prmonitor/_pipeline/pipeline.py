@@ -36,7 +36,7 @@ class SharedState(Struct):
 
 
 class Checkpoint(NamedTuple):
-    """A pipeline's whole state but for the join's ids. It is valid until the pipeline next changes."""
+    """A pipeline's whole state but for the join's ids. It is valid until the next change."""
 
     shared: SharedState
     alerts: StoredAlerts
@@ -55,7 +55,7 @@ class Pipeline:
 
     It does no I/O but for reading the join's ids, and reads no clock: `now` is the wall time, which
     decides only when a silent model's windows drain and when an open step is evaluated early. All
-    else depends on the order of the events alone, so a backtest shows what a daemon would have done.
+    else depends on the order of the events alone, so a backtest shows what a daemon would do.
 
     If a method raises, the pipeline may be half changed, and must be made again from a checkpoint.
     """

@@ -76,7 +76,7 @@ class ModelSnapshot:
 
 
 class WindowFigures:
-    """A model's figures over one window. What its segments share is worked out once, if asked for."""
+    """A model's figures over one window. What its segments share is worked out once, on demand."""
 
     def __init__(
         self,

@@ -1,10 +1,10 @@
-"""Runs the query, and writes each micro-batch's counts."""
+"""The streaming query, from Kafka's records to the counts that each micro-batch writes."""
 
 import logging
-import time
+from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial, reduce
 from itertools import islice
-from typing import Any
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -15,15 +15,15 @@ from pyspark.sql import functions as sql
 from pyspark.sql.streaming.listener import QueryProgressEvent, StreamingQueryListener
 from pyspark.sql.streaming.query import StreamingQuery
 
-from prmonitor._config.schema import Config, Http
+from prmonitor._clock import wall_time
+from prmonitor._config.schema import Config, Http, JoinSettings
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Reject
-from prmonitor._sources.kafka.settings import KAFKA, Kafka
-from prmonitor._spark.connector import client_options, source_options
-from prmonitor._spark.options import Options
-from prmonitor._spark.output import messages
-from prmonitor._spark.plan import partial_counts
-from prmonitor._spark.tables import CELL
+from prmonitor._events.time import SECOND
+from prmonitor._sources.kafka import KAFKA, Kafka
+from prmonitor._spark import tables
+from prmonitor._spark.downstream import messages
+from prmonitor._spark.options import JobOptions, client_options, source_options
 
 log = logging.getLogger("prmonitor")
 
@@ -40,11 +40,13 @@ _REQUIRED = {
     "spark.sql.redaction.options.regex": "(?i)url|sasl|ssl",
 }
 _MESSAGES_PER_TASK = 20_000
+_PAIR = ["segment", "predicted", "actual", "count", "time"]
+_PREDICTION_KEY, _LABEL_KEY = ["id", "scope"], ["id"]
 
 _Rejects = dict[tuple[str, str], tuple[int, str]]  # by topic and reason: how many, and an example
 
 
-def run(config: Config, kafka: Kafka, options: Options) -> int:
+def run(config: Config, kafka: Kafka, options: JobOptions) -> int:
     spark = session()
     try:
         start(spark, config, kafka, options).awaitTermination()
@@ -65,8 +67,8 @@ def session() -> SparkSession:
     return spark
 
 
-def start(spark: SparkSession, config: Config, kafka: Kafka, options: Options) -> StreamingQuery:
-    source = source_options(config, kafka, options, time.time_ns() // 10**6)
+def start(spark: SparkSession, config: Config, kafka: Kafka, options: JobOptions) -> StreamingQuery:
+    source = source_options(config, kafka, options, wall_time())
     sink = client_options(kafka, options.kafka) | {"topic": options.output}
     rejected = spark.sparkContext.accumulator(_Rejects(), _AddRejects())
     job: Future[str] = Future()  # Spark makes this id for a new checkpoint, and keeps it there
@@ -77,7 +79,7 @@ def start(spark: SparkSession, config: Config, kafka: Kafka, options: Options) -
 
     def write(counts: DataFrame, batch: int) -> None:
         sums = sql.sum("count").alias("count"), sql.max("time").alias("time")
-        cells = counts.groupBy(*CELL).agg(*sums).toArrow().to_pylist()
+        cells = counts.groupBy(*tables.CELL).agg(*sums).toArrow().to_pylist()
         waiting = messages(cells, job.result(), batch, config)
         while values := list(islice(waiting, _MESSAGES_PER_TASK)):
             # One task and one key, and so one partition, keep them in order.
@@ -92,9 +94,9 @@ def start(spark: SparkSession, config: Config, kafka: Kafka, options: Options) -
     # The executors get no password that decoding does not need.
     shipped = replace(config, declared={KAFKA.key: Kafka(topics=kafka.topics)}, http=Http())
     try:
-        counts = partial_counts(spark, shipped, source, options.lateness, reject)
+        counts = _partial_counts(spark, shipped, source, options.lateness, reject)
     except AnalysisException as error:
-        if "Failed to find data source" not in str(error):
+        if error.getCondition() != "KAFKA_DATA_SOURCE_NOT_ENABLED":
             raise
         package = f"org.apache.spark:spark-sql-kafka-0-10_2.13:{__version__}"
         raise InputError(f"Spark lacks its Kafka connector; add --packages {package}") from None
@@ -122,8 +124,86 @@ class _LateRows(StreamingQueryListener):
         if late := sum(step.numRowsDroppedByWatermark for step in event.progress.stateOperators):
             log.warning("%d predictions or labels were older than --lateness allows", late)
 
-    def onQueryStarted(self, event: Any) -> None:
+    def onQueryStarted(self, event: object) -> None:
         pass
 
-    def onQueryTerminated(self, event: Any) -> None:
+    def onQueryTerminated(self, event: object) -> None:
         pass
+
+
+def _partial_counts(
+    spark: SparkSession,
+    config: Config,
+    source: dict[str, str],
+    lateness: int | None,
+    reject: Callable[[str, list[Reject]], None],
+) -> DataFrame:
+    # Sorted, because a checkpoint knows its sources only by their order.
+    topics = sorted(topic.name for topic in config.topics)
+    decode, tally = partial(tables.decode, config, reject), partial(tables.tally, config)
+
+    def records(*names: str) -> DataFrame:
+        stream = spark.readStream.format("kafka").options(subscribe=",".join(names), **source)
+        return stream.load().select(
+            "key",
+            "value",
+            "topic",
+            "partition",
+            "offset",
+            # Spark's Arrow writer takes quadratic time over a run of null lists.
+            sql.coalesce("headers", sql.array()).alias("headers"),
+            sql.unix_millis("timestamp").alias("recorded"),
+            # The micro-batch's time, which the checkpoint keeps: a replay sees the same future.
+            sql.unix_millis(sql.current_timestamp()).alias("now"),
+        )
+
+    if config.join:
+        streams = [records(topic).mapInArrow(decode, tables.EVENTS) for topic in topics]
+        pairs = _joined(streams, config.join, config.join.wait if lateness is None else lateness)
+    elif config.dedupe:
+        # On the micro-batches' clock, so that no event is ever too old to count.
+        events = records(*topics).mapInArrow(decode, tables.EVENTS)
+        events = events.withColumn("at", sql.timestamp_millis("now"))
+        events = events.withWatermark("at", f"{config.dedupe.within + SECOND} milliseconds")
+        pairs = _first(events.repartition("id"), _PREDICTION_KEY, "predicted", _PAIR)
+    else:
+        return records(*topics).mapInArrow(lambda chunks: tally(decode(chunks)), tables.COUNTS)
+    return pairs.select(*_PAIR).mapInArrow(tally, tables.COUNTS)
+
+
+def _joined(streams: list[DataFrame], join: JoinSettings, lateness: int) -> DataFrame:
+    """Pairs predictions with labels by id.
+
+    Each topic has a watermark and Spark goes by the slowest, so that no topic can outrun another.
+    """
+    wait = -(-join.wait // SECOND)  # in whole seconds, as the daemon counts it
+    second = sql.date_trunc("second", sql.timestamp_millis("time"))
+    marked = [
+        stream.withColumn("at", second).withWatermark("at", f"{lateness + SECOND} milliseconds")
+        for stream in streams
+    ]
+    # Spark remembers an id for the delay in this entry. Half a pair can find its other half from
+    # one wait before it to one wait after, and a repeat must be known for all of that time.
+    remember = {"spark.watermarkDelayMs": (2 * wait + 1) * SECOND}
+    events = reduce(DataFrame.union, marked).repartition("id").withMetadata("at", remember)
+    predictions = _first(
+        events, _PREDICTION_KEY, "predicted", ["segment", "predicted", "count", "time"]
+    )
+    labels = _first(events, _LABEL_KEY, "actual", ["actual", "time"])
+    span = f"interval {wait} seconds"
+    pairs = predictions.alias("p").join(
+        labels.alias("l"),
+        sql.expr(f"p.id = l.id and l.at >= p.at - {span} and l.at <= p.at + {span}"),
+        "inner" if join.default_label is None else "left_outer",
+    )
+    time = sql.col("p.time")
+    if join.place_at == "label":
+        time = sql.coalesce("l.time", sql.unix_millis("p.at") + wait * SECOND)
+    actual = sql.coalesce("actual", sql.lit(join.default_label))
+    return pairs.select("segment", "predicted", actual.alias("actual"), "count", time.alias("time"))
+
+
+def _first(events: DataFrame, key: list[str], having: str, columns: list[str]) -> DataFrame:
+    """Keeps the first event under each key, within its micro-batch and then across them."""
+    firsts = events.mapInArrow(partial(tables.firsts, key, having), events.schema)
+    return firsts.select(*key, "at", *columns).dropDuplicatesWithinWatermark(key)

@@ -158,7 +158,8 @@ def class_history(window: Window, series: int) -> Json | None:
     }
 
 
-_RUNBOOK_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>prmonitor runbook</title>
+_RUNBOOK_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
+<title>prmonitor runbook</title>
 <meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
 <style>body{font:16px/1.5 system-ui;max-width:50em;margin:auto;padding:1em}
 td,th{text-align:left;padding:.2em .6em}:target{background:Mark;color:MarkText}</style>

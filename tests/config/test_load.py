@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import inspect
 
+from prmonitor._alerts.rules.drop import DROP
+from prmonitor._alerts.rules.floor import FLOOR
 from prmonitor._config.load import section_keys
 from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
@@ -61,14 +63,14 @@ def test_an_error_does_not_quote_a_secret(text):
 
 def test_names_stay_as_typed():
     config = parse_config("classes: [007, no, 1.10]\nalerts: {floor: {classes: {007: 0.5}}}")
-    assert (config.classes, config.alerts.floor.of("007")) == (("007", "no", "1.10"), 0.5)
+    assert (config.classes, FLOOR.of(config.alerts).of("007")) == (("007", "no", "1.10"), 0.5)
 
 
 def test_values_come_from_the_environment(monkeypatch):
     monkeypatch.setenv("FLOOR", "0.8")
     monkeypatch.setenv("TOKEN", "a: ${FLOOR} #b")
     config = parse_config("alerts:\n  floor:\n    value: ${FLOOR}\nhttp:\n  token: ${TOKEN}$${x}")
-    assert (config.alerts.floor.value, config.http.token) == (0.8, "a: ${FLOOR} #b${x}")
+    assert (FLOOR.of(config.alerts).value, config.http.token) == (0.8, "a: ${FLOOR} #b${x}")
 
 
 def test_a_model_overrides_only_what_it_names():
@@ -77,8 +79,12 @@ def test_a_model_overrides_only_what_it_names():
         "models: {fruit: {alerts: {floor: {value: 0.9}}}}"
     )
     alerts = config.model("fruit").alerts
-    assert (alerts.floor.value, alerts.floor.window.name, alerts.drop) == (0.9, "5m", None)
-    assert config.model("other").alerts.floor.value == 0.7
+    assert (FLOOR.of(alerts).value, FLOOR.of(alerts).window.name, DROP.of(alerts)) == (
+        0.9,
+        "5m",
+        None,
+    )
+    assert FLOOR.of(config.model("other").alerts).value == 0.7
 
 
 def test_a_wait_longer_than_every_window_is_warned_of():

@@ -112,7 +112,7 @@ def test_what_is_no_set_is_rejected(value, settings, problem):
 def test_every_classs_score_is_kept_once_for_each_event():
     settings = SETS | {"threshold": 0.5, "class_names": ["a", "b", "c"]}
     event = {"prediction": [[0.9, 0.6, 0.1], [0.1, 0.2, 0.3]], "label": [["a", "c"], []]}
-    rows = expanded(read(settings, event).batch, 0)
+    rows = expanded(read(settings, event).batch)
     columns = (values_of(rows.extra[name]) for name in (SET_SCORES, SET_CLASSES, SET_LABEL))
     assert [(s, n, members(y)) for s, n, y in zip(*columns, strict=True) if y] == [
         ((0.9, 0.6, 0.1), ("a", "b", "c"), ["a", "c"]),

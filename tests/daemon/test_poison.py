@@ -26,7 +26,7 @@ def settled(monitor, rejected):
     return seen.by_class("actual_total")
 
 
-def set_aside(monitor):
+def dead_letter(monitor):
     return list(map(json.loads, (monitor.state_dir / "set-aside.jsonl").read_text().splitlines()))
 
 
@@ -40,7 +40,7 @@ def test_a_fault_in_any_stage_costs_only_the_event_that_set_it_off(daemon, stage
     assert settled(monitor, 1) == {"a": 20, "b": 19}
     if stage in ("decode", "journal", "join", "count"):
         assert (answer["accepted"], answer["errors"][0]["message"]) == (19, 8)
-    [entry] = set_aside(monitor)
+    [entry] = dead_letter(monitor)
     assert (entry["source"], "injected" in entry["detail"]) == ("HTTP message 8", True)
     event = json.loads(entry["detail"].partition("set aside: ")[2])
     assert (str(event["id"]), event["label"]) == ("17", "poison")
@@ -54,7 +54,7 @@ def test_a_poisoned_journal_is_sifted_at_the_start(daemon):
     monitor.post(events(10, 10, {11, 18}))
     monitor.kill()
     assert settled(monitor.start(python=faulty("count")), 2) == {"a": 9, "b": 9}
-    assert [entry["source"] for entry in set_aside(monitor)] == ["a post in the journal"] * 2
+    assert [entry["source"] for entry in dead_letter(monitor)] == ["a post in the journal"] * 2
 
 
 @pytest.mark.parametrize(("stage", "state"), [("decode", True), ("count", False)])

@@ -10,9 +10,9 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 from prmonitor._config.events import Protobuf
 from prmonitor._config.schema import Limits
-from prmonitor._decode import unframed
-from prmonitor._decode.formats.descriptors import named_reader
+from prmonitor._decode import framing
 from prmonitor._decode.messages import Unavailable
+from prmonitor._decode.protobuf import named_reader
 from prmonitor._errors import InputError
 from tests.decode.protos import Compiled, Producer, topic_decoder
 from tests.decode.reading import Message, Read, messages, read
@@ -182,6 +182,21 @@ def test_limits_hold(shop):
     assert on_topic(events, *crowds).reasons == [(at, "too_large") for at in range(3)]
 
 
+def test_a_message_too_deep_for_the_library_is_told_from_a_damaged_one(shop):
+    def nested(depth):
+        deep = inner = shop["shop.Rich"](text="a")
+        for _ in range(depth):
+            inner = inner.items.add()
+        return deep.SerializeToString()
+
+    groups = b"\x73" * 150 + b"\x74" * 150  # of an unknown field
+    events = shop.named("shop.Rich") | {"fields": {"prediction": "text", "label": "text"}}
+    result = on_topic(
+        events, nested(100), nested(101), nested(100)[:-1], groups, limits={"nesting": 500}
+    )
+    assert result.reasons == [(1, "too_deep"), (2, "malformed"), (3, "too_deep")]
+
+
 def test_damaged_bytes_never_raise(shop, response):
     rng, bodies = random.Random(1), []
     rich = shop["shop.Rich"](scores={"a": 1}, items=[{"names": ["b"]}], extra={"c": [1]}, label={})
@@ -210,7 +225,7 @@ def test_a_wrong_descriptor_set_is_named(shop, tmp_path):
 
 
 def test_without_the_extra_the_preset_still_reads_json(shop, response, monkeypatch):
-    monkeypatch.setattr(unframed, "has_protobuf", bool)
+    monkeypatch.setattr(framing, "has_protobuf", bool)
     result = on_topic(PRESET, {"id": "r", "outputs": [{"data": [3]}]}, response(), join=True)
     assert result.predictions == ["3"]
     assert 'pip install ".[protobuf]"' in result.rejects[0].detail

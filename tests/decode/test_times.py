@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from prmonitor._config.events import Time
 from prmonitor._decode.times import ABSENT, UNREADABLE, parse_times
-from prmonitor._events.time import epoch_ms
+from prmonitor._events.time import EPOCH, epoch_ms
 from tests.decode.reading import read
 
 NINE = 1_767_603_600_000  # 2026-01-05T09:00:00Z
@@ -62,6 +62,13 @@ def test_a_reject_names_the_format():
     assert reject.detail == "'5 Jan' is not a time in the format '%d/%m/%Y'"
 
 
+def test_the_second_of_two_repeated_hours_stays_the_second():
+    """As a PostgreSQL cursor gives it."""
+    whole = datetime(2025, 10, 26, 2, 30, tzinfo=ZoneInfo("Europe/Paris"), fold=1)
+    moments = [whole, whole.replace(microsecond=5000)] * 10
+    assert parse_times(moments, Time()).tolist() == [1_761_442_200_000, 1_761_442_200_005] * 10
+
+
 def test_a_time_whose_bytes_look_like_a_messagepack_tag_is_exact():
     moments = [datetime.fromtimestamp(second, UTC) for second in (0x6900D6FF, 0x69D6FF00, 5)]
     assert parse_times(moments, Time()).tolist() == list(map(epoch_ms, moments))
@@ -77,3 +84,13 @@ def test_any_mix_of_zones_agrees_with_datetime(moments):
     expected = [epoch_ms(moment.replace(tzinfo=moment.tzinfo or zone)) for moment in moments]
     for values in (moments, [moment.isoformat() for moment in moments]):
         assert parse_times(values, Time(zone=zone.key)).tolist() == expected
+
+
+SECONDS = st.integers(0, 2**32 - 1) | st.sampled_from([0x6900D6FF, 0xD6FFD6FF, 0x6900D7FF])
+MICROSECONDS = st.sampled_from([0, 0, 999, 7000, 999_999]) | st.integers(0, 999_999)
+
+
+@given(st.lists(st.tuples(SECONDS, MICROSECONDS), min_size=16, max_size=60))
+def test_a_long_list_of_whole_and_broken_seconds_is_exact(parts):
+    moments = [EPOCH + timedelta(0, seconds, micro) for seconds, micro in parts]
+    assert parse_times(moments, Time()).tolist() == list(map(epoch_ms, moments))

@@ -9,8 +9,8 @@ import yaml
 from prmonitor._daemon.daemon import FAMILIES
 from prmonitor._generate.rules import rule_file
 from prmonitor._notifiers import NOTIFIERS
-from prmonitor._sources.kafka.reader import KafkaSource
-from prmonitor._sources.sql.reader import SqlSource
+from prmonitor._sources.kafka.source import KafkaSource
+from prmonitor._sources.sql.source import SqlSource
 from prmonitor._views.metrics import families
 from tests.support.core import make_config
 from tests.support.programs import ROOT

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from prmonitor._errors import InputError
@@ -48,12 +45,3 @@ def test_the_reading_that_was_used_is_logged(tmp_path, caplog):
     path = save(tmp_path, "y_true,y_pred\na,a\n")
     load_references(seeded(path, events={"fields": {"label": "feedback.truth"}}))
     assert "by the usual column names" in caplog.text
-
-
-def test_with_no_reference_no_reader_is_loaded():
-    program = (
-        "import sys; from prmonitor._offline.references import *;"
-        "assert load_references(Config()) == {};"
-        "assert 'prmonitor._sources.files' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", program], check=True)

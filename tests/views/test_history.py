@@ -10,9 +10,9 @@ def event(second, label="a", prediction="a", count=1):
 
 
 def history(snapshot, name="a"):
-    counts = snapshot.models["default"].counts
-    [window], [slots] = counts.windows.values(), counts.layout.slots.values()
-    return class_history(window, slots[name])
+    model = snapshot.models["default"]
+    [window], [ids] = model.pairs.windows.values(), model.index.ids.values()
+    return class_history(window, ids[name])
 
 
 def counted(events, window="1h", **config):

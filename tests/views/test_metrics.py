@@ -31,7 +31,8 @@ def test_the_text_means_what_prometheus_clients_does(model, values):
         "x", label_text({"model": model}), class_labels([*values]), np.array([*values.values()])
     )
     assert (
-        Scrape(out.render().decode()).samples == Scrape(generate_latest(registry).decode()).samples
+        Scrape(b"".join(out.parts()).decode()).samples
+        == Scrape(generate_latest(registry).decode()).samples
     )
 
 

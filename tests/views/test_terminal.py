@@ -55,6 +55,6 @@ def test_a_terminal_that_is_not_unicode_gets_ascii(tmp_path):
 def test_a_narrow_terminal_loses_columns_and_no_part_of_a_name(tmp_path):
     long = "comp.sys.ibm.pc.hardware." * 3
     whole = report(save(tmp_path, as_csv(pairs([long, "b"], [long, "b"])))).json
-    lines = [line.plain for line in report_lines(whole, 80)]
+    lines = [line.plain for line in report_lines(whole["models"], whole, 80)]
     assert long in lines
     assert max(map(len, lines)) <= 80

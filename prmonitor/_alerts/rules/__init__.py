@@ -1,8 +1,6 @@
 """The alert rules, one a file. They run in this order."""
 
-from typing import Any
-
-from prmonitor._alerts.rule import AnyRule, Rule
+from prmonitor._alerts.rule import AnyRule
 from prmonitor._alerts.rules.drop import DropRule
 from prmonitor._alerts.rules.estimate import EstimateRule
 from prmonitor._alerts.rules.floor import FloorRule

@@ -53,9 +53,7 @@ class EstimateState(DetectorState):
     unseen: Floats = per_stream()  # predictions since the last look
     usual: Floats = per_stream()  # the error rate that was expected
     accepted: Floats = per_stream()  # likewise
-    margin: Floats = (
-        per_stream()
-    )  # of the estimate's interval, to either side, were the predictions without number
+    margin: Floats = per_stream()  # of error, however many predictions there are
     scores: Confidence | None = None  # of the unseen
     looked_at: int = NEVER
     # Without a reference: each segment's mature labels, and the predictions of their time.

@@ -264,7 +264,7 @@ def _design_effect(streams: Iterable[_Accuracy]) -> float:
     later, earlier = blocks[..., 1:], blocks[..., :-1]
     change, variance = rise(later, earlier)
     telling = np.minimum(later[0], earlier[0]) >= 30
-    # A real fall is one large change, and must not pass for design_effect.
+    # A real fall is one large change, and must not pass for clustering.
     squares = np.minimum(change**2 / (variance + 0.005**2), 12)[telling]
     return float(1 + 2 * ((squares.sum() + 4) / (len(squares) + 4) - 1.2))
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, flags
-from prmonitor._sources.files.text import is_undecoded
 
 HEADER_WITHIN = 50  # rows
 _MOST_LISTED = 40
@@ -20,7 +19,7 @@ class Header(NamedTuple):
 
 
 def find_header(rows: Sequence[Sequence[Any]], chosen: Mapping[str, str]) -> Header:
-    """The first row to name the most class columns; failing any, the first of the widest."""
+    """Returns the first row to name the most class columns, or else the first of the widest."""
     spellings = [set(map(_key, _spellings(field, chosen))) - {""} for field in CLASS_FIELDS]
     headers = []
     for place, row in enumerate(rows):
@@ -35,7 +34,10 @@ def find_header(rows: Sequence[Sequence[Any]], chosen: Mapping[str, str]) -> Hea
 def find_columns(
     names: Sequence[str], fields: Iterable[str], chosen: Mapping[str, str]
 ) -> dict[str, int]:
-    """The place of each field that has a column."""
+    """Returns the index of each field that has a column. Raises InputError for a tie.
+
+    `chosen` holds the column names that the user gave, by field.
+    """
     fields = list(fields)
     named = {field: _named(names, chosen.get(field, field)) for field in fields}
     taken = {place for field in flags() if field in chosen for place in named.get(field, ())}
@@ -63,7 +65,7 @@ def find_columns(
 
 
 def candidates(names: Sequence[str], field: str) -> list[str]:
-    """Every column that has one of the field's usual names."""
+    """Returns every column that has one of the field's usual names."""
     usual = (field, *_usual(field), *_usual(field, rare=True))
     return [names[place] for name in usual for place in _named(names, name)]
 
@@ -73,8 +75,7 @@ def no_column(field: str, names: Sequence[str], chosen: Mapping[str, str]) -> In
         problem = f"no column {chosen[field]!r} for the {field}"
     else:
         problem = f"no {field} column; name it with {flag(field)}"
-    garbled = is_undecoded("".join(names)) or "\0" in "".join(names)
-    advice = " If they look wrong, set --encoding." if garbled else ""
+    advice = "" if "".join(names).isprintable() else " If they look wrong, set --encoding."
     if len(names) == 1 and " " in names[0]:
         advice += " That is one column: separate cells with commas, semicolons, tabs or bars."
     elif field in CLASS_FIELDS and len(names) <= 2:

@@ -1,15 +1,21 @@
-"""What a reader is told, and what it makes of a file."""
+"""What the reader of a format is told, and what it makes of a file."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Encoded, Ints
 
+_BLOCK = 2**18  # characters
+_FIRST_BLOCK = 2**20  # larger, since keys and the spelling of times are learned from it
+NOT_TEXT = "is not valid text; give the file's encoding, as in --encoding cp1252 or cp932"
+
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
+    """How the flags of a command ask for its files to be read."""
+
     columns: Mapping[str, str] = field(default_factory=dict)  # by field; "" for none
     group_by: tuple[str, ...] = ()
     attributes: tuple[str, ...] = ()
@@ -28,11 +34,13 @@ def numbered(width: int) -> list[str]:
     return [str(place + 1) for place in range(width)]
 
 
-class Rows(NamedTuple):
-    columns: list[list[Any] | Encoded]
+class Chunk(NamedTuple):
+    """Some rows of a grid, as the columns that were asked for."""
+
+    columns: Sequence[list[Any] | Encoded]
     lines: Ints
     rejects: list[Reject]
-    corner: str = ""  # the last row's first cell, which may say that the row holds totals
+    last_row_start: str = ""  # the last row's first cell, which may say that the row holds totals
 
 
 @dataclass(frozen=True)
@@ -40,14 +48,16 @@ class Grid:
     """A file of named columns."""
 
     names: list[str]
-    read: Callable[[Sequence[int]], Iterator[Rows]]  # the columns at these places
+    read: Callable[[Sequence[int]], Iterator[Chunk]]  # the columns at these places
     unit: str = "line"
     typed: bool = False  # whether a text is surely a text, and not how a number was written
     start: int = 0  # the number of the line before the first row
     first_row: Sequence[str] = ()  # only if there is no header
 
 
-class Bodies(NamedTuple):
+class DocumentChunk(NamedTuple):
+    """Some JSON messages, and the line on which each starts."""
+
     values: list[bytes]
     lines: Ints
 
@@ -57,7 +67,7 @@ class Documents:
     """A file of JSON messages."""
 
     sample: list[dict[str, Any]]
-    chunks: Iterator[Bodies]
+    chunks: Iterator[DocumentChunk]
     unit: str = "line"
 
     @property
@@ -66,3 +76,33 @@ class Documents:
 
 
 Content = Grid | Documents
+
+
+class TextBlocks:
+    """Reads a text file in blocks of whole lines, so that memory does not grow with the file.
+
+    `head` is the first block, to look at before reading. It is empty if the file is blank.
+    """
+
+    def __init__(self, stream: TextIO, longest: int) -> None:
+        self.longest = longest
+        self._stream = stream
+        self._ahead = ""
+        self.head = self._ahead = self.block(_FIRST_BLOCK).removeprefix("\ufeff")
+        if self.head.isspace() and len(self.head) < _FIRST_BLOCK:
+            self.head = ""
+
+    def block(self, size: int = _BLOCK) -> str:
+        """Returns the next block, or "" at the end. Only an overlong line is left unfinished."""
+        block, self._ahead = self._ahead, ""
+        return block or self._stream.read(size) + self._stream.readline(self.longest + 1)
+
+    def lines(self) -> str:
+        """Returns a block in which every line has its end. An overlong line is cut short."""
+        rest = block = self.block()
+        while rest and not rest.endswith("\n"):
+            rest = self._stream.readline(_BLOCK)
+        return block if block.endswith("\n") or not block else block + "\n"
+
+    def line(self) -> str:
+        return self._stream.readline(self.longest + 1)

@@ -8,19 +8,13 @@ from typing import Any
 from prmonitor._errors import InputError
 
 _DATES = [
-    *(
-        mark.join(parts)
-        for mark in "/.-"
-        for year in ("%Y", "%y")
-        for parts in (("%d", "%m", year), ("%m", "%d", year))
-    ),
-    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y年%m月%d日", "%d-%b-%Y", "%d-%b-%y", "%a, %d %b %Y"),
-    *(
-        date % month
-        for date in ("%%d %s %%Y", "%s %%d, %%Y", "%s %%d %%Y")
-        for month in ("%b", "%B")
-    ),
+    mark.join(parts)
+    for mark in "/.-"
+    for year in ("%Y", "%y")
+    for parts in (("%d", "%m", year), ("%m", "%d", year))
 ]
+_DATES += ["%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y年%m月%d日", "%d-%b-%Y", "%d-%b-%y"]
+_DATES += ["%a, %d %b %Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"]
 _ORDINARY = re.compile(r"-?\d+\.?\d*([eE]\+?\d+)?|\d{4}-\d\d-\d\d([ Tt]\d\d:[\d:.,]+[Zz\d:+-]*)?")
 _CLOCK = re.compile(
     r"(,? +|T)\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?( ?)([+-][\d:]+|Z|UTC|GMT)?$", re.I
@@ -29,7 +23,10 @@ _MOST_TRIED = 2000
 
 
 def time_format(sample: Iterable[Any]) -> str | None:
-    """The strptime format that reads the most of the sample, if it needs one."""
+    """Returns the strptime format that reads the most of the sample, if it needs one.
+
+    Raises InputError if the sample does not settle the order of day, month and year.
+    """
     texts = list(dict.fromkeys(filter(None, (v.strip() for v in sample if isinstance(v, str)))))
     texts = texts[:: len(texts) // _MOST_TRIED + 1] + texts[-1:]
     odd = [text for text in texts if not _ORDINARY.fullmatch(text)]
@@ -73,7 +70,9 @@ def _other_orders(format_: str) -> list[str]:
     if not match:
         return []
     first, mark, second, year, clock = match.groups()
-    orders = [(second, first, year), *[("%y", "%m", "%d")] * (year == "%y")]
+    orders = [(second, first, year)]
+    if year == "%y":
+        orders.append(("%y", "%m", "%d"))
     return [mark.join(order) + clock for order in orders]
 
 
