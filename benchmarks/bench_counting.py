@@ -32,7 +32,7 @@ def count(parts, config=CONFIG, rules=True):
     for part in parts:
         pipeline.process(decoder.decode(Messages(part), NOW).batch, NOW)
     pipeline.flush()
-    return monitor
+    return pipeline
 
 
 def whole_checkpoint(pipeline):
