@@ -17,7 +17,7 @@ def settings() -> dict[type, list[Setting[Any]]]:
     """The declared keys, by the section that they go in."""
     return {
         Config: [kind.setting for kind in SOURCES] + [kind.setting for kind in NOTIFIERS],
-        Alerts: [rule.setting for rule in RULES],
+        Alerts: [*(rule.setting for rule in RULES), NO_DATA, INPUT],
     }
 
 

@@ -6,7 +6,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from prmonitor._decode.decoder import Decoder
@@ -103,7 +103,8 @@ def alerts(core):
     return sorted(json.dumps(alert.to_json()) for alert in core.alerts())
 
 
-@settings(max_examples=settings().max_examples // 8)
+# A seed cannot be shrunk.
+@settings(max_examples=settings().max_examples // 8, phases=[Phase.generate])
 @given(CONFIGS, st.integers(0, 2**32))
 def test_counts_equal_the_oracles_and_alerts_those_of_one_batch(config, seed):
     chance = random.Random(seed)

@@ -74,7 +74,7 @@ class Panes:
 
     def aggregate(self, first: int, stop: int) -> Aggregate:
         """Of the events that are on time."""
-        parts = [each for step, each in self.held.items() if first <= step < stop]
+        parts = list(self._held(first, stop).values())
         if self.rows is None:
             return parts[0] if parts else EMPTY
         whole = EMPTY
@@ -84,9 +84,36 @@ class Panes:
             whole = whole.plus(part, self.rows.limits)
         return whole
 
+    def sizes(self) -> Ints:
+        """How many predictions each step has that are on time."""
+        sizes = np.zeros(len(self.ends), np.int64)
+        if found := self._rows(0, len(sizes), self.on_time):
+            rows, step = found
+            np.add.at(sizes, step, rows.count * (rows.predicted >= 0))
+        for at, each in self.held.items():
+            sizes[at] += each.counts[PREDICTED].sum()
+        return sizes
+
+    def earliest(self, first: int, stop: int) -> Ints:
+        """The time of each step's oldest event that is on time."""
+        times = np.full(stop - first, -NEVER)
+        for at, each in self._held(first, stop).items():
+            times[at] = each.first
+        if found := self._rows(first, stop, self.on_time):
+            np.minimum.at(times, found[1], found[0].time)
+        return times
+
+    def weighted(self, first: int, stop: int, width: int, power: int) -> Outcomes:
+        """Of the events that are on time, each counted as that power of its weight."""
+        held = {}
+        for at, each in self._held(first, stop).items():
+            sums = weights_of([each], width)
+            held[at] = widen(each.counts, width) + (0 if sums is None else sums[power] - sums[0])
+        return self._outcomes(first, stop, width, self.on_time, held, power)
+
     def outcomes(self, first: int, stop: int, width: int) -> tuple[Outcomes, Outcomes]:
         """Of the events that are on time, and of all but corrections."""
-        held = {at - first: each.counts for at, each in self.held.items() if first <= at < stop}
+        held = {at: each.counts for at, each in self._held(first, stop).items()}
         on_time = self._outcomes(first, stop, width, self.on_time, held)
         if first == 0 and self.held_late is not None:
             held = held | {0: add(held[0], self.held_late)}
@@ -96,14 +123,25 @@ class Panes:
         return on_time, self._outcomes(first, stop, width, uncorrected, held)
 
     def _outcomes(
-        self, first: int, stop: int, width: int, chosen: Bools | None, held: dict[int, Ints]
+        self,
+        first: int,
+        stop: int,
+        width: int,
+        chosen: Bools | None,
+        held: Mapping[int, Ints],
+        power: int = 0,
     ) -> Outcomes:
         parts = [Outcomes.of_counts(widen(counts, width), step) for step, counts in held.items()]
         if found := self._rows(first, stop, chosen):
             rows, step = found
             series = np.array([rows.predicted, rows.actual])
-            parts.append(Outcomes.of_rows(series, rows.hit, rows.count, step, width))
-        return Outcomes.added(parts, width)
+            amounts = rows.count * (rows.weighted / rows.count) ** power if power else rows.count
+            parts.append(Outcomes.of_rows(series, rows.hit, amounts, step, width))
+        whole = Outcomes.added(parts, width)
+        return whole.possible() if self.horizon else whole
+
+    def _held(self, first: int, stop: int) -> dict[int, Aggregate]:
+        return {at - first: each for at, each in self.held.items() if first <= at < stop}
 
     def _rows(self, first: int, stop: int, chosen: Bools | None) -> tuple[Rows, Ints] | None:
         """With each one's step, counted from the first."""

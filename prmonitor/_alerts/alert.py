@@ -8,7 +8,7 @@ from prmonitor._aggregate.accumulators.examples import Example
 from prmonitor._events.batch import Segment
 from prmonitor._events.time import rfc3339
 
-Outcome = Literal["recovered", "retired", "reconfigured", "withdrawn", "accepted"]
+Outcome = Literal["recovered", "settled", "worsened", "retired", "reconfigured", "withdrawn", "accepted"]
 Identity = tuple[Segment, str, str, str]  # with the rule, the class and the metric
 Where = tuple[str, str]  # an attribute or a group, and its value
 GroupingKey = tuple[str, str, str]  # its kind, an attribute or nothing, and a class or a value
@@ -58,6 +58,9 @@ class Alert(msgspec.Struct, frozen=True):
     outcome: Outcome | None = None
     incident: str = ""
     first_step: int = -(2**32)  # the number, at its horizon, of the step that raised it
+    horizon: int = 0  # the age of the labels that raised it
+    fall: int = 1  # 2 for a further fall while the first was open, and so on
+    merged_from: tuple[str, ...] = ()  # the incidents that it was in before
 
     @property
     def identity(self) -> Identity:
@@ -67,14 +70,10 @@ class Alert(msgspec.Struct, frozen=True):
     def subject(self) -> tuple[Segment, str, str]:
         return self.segment, self.class_name, self.metric
 
-    @property
-    def summary(self) -> str:
-        subject = "segment" if self.metric == "accuracy" else "class"
-        return f"The {self.metric} of a {subject} is low."
-
     def labels(self) -> dict[str, str]:
+        """A further fall has a label of its own, so that receivers take it for a new alert."""
         own = {"rule": self.rule, "class": self.class_name, "metric": self.metric}
-        return self.segment.labels() | own
+        return self.segment.labels() | own | ({"further_fall": str(self.fall - 1)} if self.fall > 1 else {})
 
     def ended(self, at: int, outcome: Outcome) -> "Alert":
         return msgspec.structs.replace(self, resolved_at=at, outcome=outcome)
@@ -91,6 +90,7 @@ class Alert(msgspec.Struct, frozen=True):
             "metric": self.metric,
             "started_at": rfc3339(self.started_at),
             "resolved_at": None if self.resolved_at is None else rfc3339(self.resolved_at),
+            "fall": self.fall,
             "outcome": self.outcome,
             "since": rfc3339(said.since),
             "as_of": rfc3339(said.at),
@@ -103,3 +103,8 @@ class Alert(msgspec.Struct, frozen=True):
             "message": said.message,
             "incident": self.incident,
         }
+
+
+def alert_name(rule: str) -> str:
+    """As Alertmanager sees it, by either route."""
+    return "Prmonitor" + rule.title().replace("_", "")

@@ -14,7 +14,10 @@ from prmonitor._events.time import DAY
 from prmonitor._stats.metrics import HITS
 from prmonitor._stats.outcomes import Outcomes
 
-_FROZEN_AT = 10_000  # trials, once it is no longer young: a slow decay must not drag it down
+_FROZEN_AT = 50_000  # trials, once it is no longer young: a slow decay must not drag it down
+_LEVEL_HALF_LIFE, _LEVEL_KEEPS = 3 * DAY, 200  # it forgets no further than so many trials
+ENOUGH = 30  # trials
+SMALL_FALL = 0.75  # what such a fall keeps of its baseline
 
 
 class BaselineState(DetectorState):
@@ -24,31 +27,100 @@ class BaselineState(DetectorState):
     given_trials: Floats = per_stream()  # inherited, or from a reference file
     given_errors: Floats = per_stream()
     inherited_from: Floats = per_stream()  # if inherited: 1 + that version's place in `versions`
-    settles_at: Floats = per_stream()  # until then, the daily swing or a sorted batch is unknown
+    young_until: Floats = per_stream()  # until then, the daily swing or a sorted batch is unknown
     busy: Floats = per_stream()  # healthy trials, halved at each epoch
     seeded: Floats = per_stream()  # whether the reference has been looked at
     accepted: Floats = per_stream()
+    # The recent counts, since the last fall if there was one. While a stream fires, they are the
+    # baseline for a further fall.
+    level_trials: Floats = per_stream()
+    level_errors: Floats = per_stream()
+    fell_at: Floats = per_stream()  # the onset of the fall that fires
+    fired_at: Floats = per_stream()
+    fell_from: Floats = per_stream()  # if that is a further fall: the value before it
+    settled_at: Floats = per_stream()
+    settled_from: Floats = per_stream()  # the value that it had before any fall settled
+    known: Floats = per_stream()  # 0 for the recall of a class that is new to the model
+    new_class: Floats = per_stream()  # it fires as that
+    # The error rate of all classes together, and the worst that is healthy for a new one.
+    pooled_rate: float = 1
+    new_class_rate: float = 1
     versions: tuple[str, ...] = ()
     reference: str = ""  # the fingerprint of the one that seeded the streams
     learned_at: int = 0
 
 
 def learn(state: BaselineState, now: int) -> None:
+    """Adds the counts that were found healthy to the baselines, and to the recent levels."""
     state.own_trials, state.own_errors = _own(state)
     state.busy = state.busy / 2 + state.cleared_trials
+    kept = np.maximum(
+        0.5 ** (max(now - state.learned_at, 0) / _LEVEL_HALF_LIFE),
+        _LEVEL_KEEPS / np.maximum(state.level_trials, _LEVEL_KEEPS),
+    )
+    state.level_trials = kept * state.level_trials + state.cleared_trials
+    state.level_errors = kept * state.level_errors + state.cleared_errors
     state.cleared_trials[:] = state.cleared_errors[:] = 0
     state.learned_at = now
+    if np.count_nonzero(state.settled_from):  # such a baseline follows its stream back up
+        rate = state.own_errors / np.maximum(state.own_trials, 1)
+        better = upper_bound(state.level_trials, state.level_errors) < rate
+        adopt_level(state, better & (1 - rate < state.settled_from) & (state.firing == 0))
+
+
+def keep_cleared(state: BaselineState, stream: Stream) -> None:
+    """For one that is about to fire: its baseline takes the healthy counts that are still due."""
+    trials, errors = _own(state)
+    state.own_trials[stream], state.own_errors[stream] = trials[stream], errors[stream]
+    state.cleared_trials[stream] = state.cleared_errors[stream] = 0
+
+
+def adopt_level(state: BaselineState, streams: Bools) -> None:
+    state.own_trials[streams] = state.level_trials[streams]
+    state.own_errors[streams] = state.level_errors[streams]
+    state.given_trials[streams] = state.given_errors[streams] = state.inherited_from[streams] = 0
+
+
+def expect_of_new_classes(state: BaselineState, now: int) -> None:
+    """After a model's first day, a class with no past is held to what the others achieve.
+
+    It may be as bad as the worst of them, or a small fall below them all.
+    """
+    learned = state.own_trials >= ENOUGH
+    young = state.new_class_rate == 1
+    state.known[learned | (young & (state.seen_at > 0))] = state.known[PREDICTED] = 1
+    trials, errors = (each[ACTUAL, learned[ACTUAL]] for each in (state.own_trials, state.own_errors))
+    if len(trials) and now >= state.born[learned].min() + DAY:
+        state.pooled_rate = float(errors.sum() / trials.sum())
+        lowest = min(SMALL_FALL * (1 - state.pooled_rate), (1 - errors / trials).min())
+        state.new_class_rate = 1 - float(lowest)
+
+
+def is_new(state: BaselineState) -> Bools:
+    new: Bools = (state.known == 0) & (state.given_trials == 0) & (state.new_class_rate < 1)
+    new[PREDICTED] = False
+    return new
 
 
 def worst_healthy_rate(
-    state: BaselineState, streams: Ints, tolerance: float, design_effect: float
+    state: BaselineState, streams: Ints, tolerance: Floats | float, design_effect: float
 ) -> Floats:
     """The error rate up to which each of these is healthy; 1 while it has no baseline."""
     trials = np.array([state.own_trials.take(streams), state.given_trials.take(streams)])
     errors = np.array([state.own_errors.take(streams), state.given_errors.take(streams)])
-    slack = np.where(state.settles_at.take(streams) > state.learned_at, 2 * tolerance, tolerance)
-    bounds = _upper_bound(trials / design_effect, errors / design_effect)
+    slack = np.where(state.young_until.take(streams) > state.learned_at, 2 * tolerance, tolerance)
+    bounds = upper_bound(trials / design_effect, errors / design_effect)
     rate: Floats = np.minimum(np.minimum(bounds[0], bounds[1]) + slack, 1)
+    return np.where(is_new(state).take(streams), state.new_class_rate, rate)
+
+
+def worst_unchanged_rate(
+    state: BaselineState, streams: Ints, tolerance: float, design_effect: float
+) -> Floats:
+    """The error rate up to which each of these, which fire, has fallen no further."""
+    trials, errors = state.level_trials.take(streams), state.level_errors.take(streams)
+    bound = upper_bound(trials / design_effect, errors / design_effect)
+    rate: Floats = np.minimum(bound + np.maximum(tolerance, 0.1 * (1 - bound)), 1)
     return rate
 
 
@@ -58,7 +130,7 @@ def in_force(
     """Each baseline's trials, errors and origin. It is the stream's own once that is no worse."""
     learned = state.own_trials[streams], state.own_errors[streams]
     given = state.given_trials[streams], state.given_errors[streams]
-    own = (_upper_bound(*learned) <= _upper_bound(*given)) & ((learned[0] > 0) | (given[0] == 0))
+    own = (upper_bound(*learned) <= upper_bound(*given)) & ((learned[0] > 0) | (given[0] == 0))
     trials, errors = np.where(own, learned, given)
     return trials, errors, state.inherited_from[streams] * ~own
 
@@ -76,7 +148,7 @@ def seed(state: BaselineState, index: SeriesIndex, reference: Reference) -> None
             if given := reference.get(segment.groups, {}).get(name):
                 state.given_trials[:, series] = given[:HITS]
                 state.given_errors[:, series] = state.given_trials[:, series] - given[HITS]
-                state.settles_at[:, series] = state.inherited_from[:, series] = 0
+                state.young_until[:, series] = state.inherited_from[:, series] = 0
 
 
 def begin(state: BaselineState, seen: Outcomes, ends: Ints, step: int, index: SeriesIndex) -> None:
@@ -87,7 +159,7 @@ def begin(state: BaselineState, seen: Outcomes, ends: Ints, step: int, index: Se
         born = np.full(len(series), ends[-1])
         np.minimum.at(born, entry, ends[seen.step[new]])
         state.born[:, series], state.pending_since[:, series] = born, born - step
-        state.settles_at[:, series] = (born + DAY) * (
+        state.young_until[:, series] = (born + DAY) * (
             state.given_trials[:, series].sum(axis=0) == 0
         )
         if index.version_index.any():
@@ -115,23 +187,24 @@ def _inherit(state: BaselineState, new: list[int], index: SeriesIndex) -> None:
         trials[:, sources],
         errors[:, sources],
     )
-    state.settles_at[:, inheriting] = state.settles_at[:, sources]
+    state.young_until[:, inheriting] = state.young_until[:, sources]
 
 
-def young_until(state: BaselineState) -> Floats:
-    until: Floats = np.maximum(state.born + DAY, state.settles_at)
+def grown_at(state: BaselineState) -> Floats:
+    until: Floats = np.maximum(state.born + DAY, state.young_until)
     return until
 
 
 def _own(state: BaselineState) -> tuple[Floats, Floats]:
-    learning = (state.own_trials < _FROZEN_AT) | (young_until(state) > state.learned_at)
+    learning = (state.own_trials < _FROZEN_AT) | (grown_at(state) > state.learned_at)
+    learning &= state.firing == 0
     return (
         state.own_trials + state.cleared_trials * learning,
         state.own_errors + state.cleared_errors * learning,
     )
 
 
-def _upper_bound(trials: Floats, errors: Floats) -> Floats:
+def upper_bound(trials: Floats, errors: Floats) -> Floats:
     """Wilson's at z = 3, written so that no trials give 1."""
     spread = 3 * np.sqrt(errors * (trials - errors) / np.maximum(trials, 1e-9) + 2.25)
     bounds: Floats = (errors + 4.5 + spread) / (trials + 9)

@@ -25,7 +25,7 @@ class DetectorState(RuleState):
     statistic: Floats = per_stream(len(_RHO))
     seen_at: Floats = per_stream()  # by `clock`
     spent: Floats = per_stream()  # of the last day's steps, those that earlier batches have used
-    pending_trials: Floats = per_stream()  # since it last looked healthy, or began to fire
+    pending_trials: Floats = per_stream()  # since it last looked healthy
     pending_errors: Floats = per_stream()
     pending_since: Floats = per_stream()
     cleared_trials: Floats = per_stream()  # found healthy, and yet to join the baseline
@@ -41,6 +41,7 @@ class Terms(NamedTuple):
     budget: float  # the false alarms that a stream may have in each millisecond
     design_effect: float
     step: int
+    watches_on: bool = False  # whether a stream that fires is watched for a further fall
 
 
 class Course(NamedTuple):
@@ -65,7 +66,8 @@ def follow(state: DetectorState, seen: Outcomes, gaps: Ints, terms: Terms) -> Co
         state, seen, np.minimum(elapsed, 2 * DAY) * terms.budget, weight, terms
     )
     firing = seen.get(state.firing) > 0
-    fires = (np.exp(np.minimum(log_statistic, 1)).sum(axis=0) >= 1) & (seen.errors > 0) & ~firing
+    fires = (np.exp(np.minimum(log_statistic, 1)).sum(axis=0) >= 1) & (seen.errors > 0)
+    fires &= ~firing | terms.watches_on
     recovery, recovers = np.zeros_like(at), firing
     if np.count_nonzero(firing):
         spared = np.minimum(seen.trials * seen.get(state.recovered_below) - seen.errors, 2 * weight)
@@ -76,7 +78,7 @@ def follow(state: DetectorState, seen: Outcomes, gaps: Ints, terms: Terms) -> Co
 
 def advance(state: DetectorState, seen: Outcomes, ends: Ints, terms: Terms, course: Course) -> None:
     state.clock = float(course.clock[-1])
-    quiet = seen.get(state.firing) == 0
+    quiet = (seen.get(state.firing) == 0) | terms.watches_on
     seen.put(state.seen_at, course.clock[seen.step])
     seen.put(state.spent, course.spent)
     seen.put(state.recovery, course.recovery)
@@ -91,6 +93,7 @@ def stop_firing(state: DetectorState, streams: tuple[int, int] | Bools, now: int
     for array in (state.firing, state.recovery, state.pending_trials, state.pending_errors):
         array[streams] = 0
     state.pending_since[streams] = now
+    state.statistic[:, *np.index_exp[streams]] = 0
 
 
 def firing_rate(healthy: Floats) -> Floats:

@@ -11,7 +11,7 @@ from prmonitor._stats.metrics import ACTUAL, HITS, PREDICTED
 
 UNDER, OVER, SWAPPED = "under-predicted", "over-predicted", "swapped"
 MIX, UNCLEAR = "class mix shifted", "unclear"
-LABELLING = "labelling changed"
+LABELLING, NEW_CLASS, HEAVY = "labelling changed", "new class", "heavy events"
 _ENOUGH_BEFORE = 30
 
 Partners = list[tuple[str, float]]  # other classes and their shares of the errors, largest first

@@ -193,6 +193,8 @@ class Evaluator:
         for alert in (*self._alerts.at(self._scope, PROMPT).values(), *self.firing.values()):
             if own := index.ids.get(alert.segment):  # one about a whole model has none
                 used[own.get(alert.class_name, [*own.values()])] = True
+            elif alert.class_name in index.names:  # in all versions
+                used |= np.array(index.names) == alert.class_name
         return used
 
     def evict(self, series: Ints) -> None:
@@ -214,6 +216,23 @@ class Evaluator:
             if rule.families
         ]
         return Thresholds(states, index, self._watched())
+
+    def statuses(self) -> dict[str, Learning | None]:
+        """For each rule that is on: what it still lacks, at the horizon where that is least."""
+        width, found = len(self._series.index), dict[str, Learning | None]()
+        for rule in self.rules:
+            horizons = {PROMPT: self._early or self.state.horizons[PROMPT]}
+            horizons = self.state.horizons | horizons if rule.by_horizon else horizons
+            lacking = [
+                rule.learning(each.state(rule, width), self._counts.watermark - age)
+                for age, each in horizons.items()
+            ]
+            found[rule.name] = lacking[0] if all(lacking) else None
+        maturity = self.state.maturity
+        if "floor" in found and maturity and maturity.phase.unbiased_from is None:
+            note = "It waits to see whether late labels differ from the early ones."
+            found["floor"] = Learning(note, maturity.began + maturity.queues[-1].horizon)
+        return found
 
     def mature_labels(self) -> tuple[bool, Blocks]:
         """Whether young labels look like the rest, and the past of the labels that do."""

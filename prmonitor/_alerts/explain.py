@@ -128,6 +128,7 @@ def _verdict(diagnosis: Diagnosis) -> str:
         UNDER: "It is under-predicted.",
         OVER: "It is over-predicted.",
         LABELLING: "The share of predictions that get a label changed, which explains it.",
+        NEW_CLASS: "The model may never have been taught it.",
         MIX: "The class mix shifted while recalls held, so the model itself may be unchanged.",
     }.get(diagnosis.cause, "The cause is unclear.")
 

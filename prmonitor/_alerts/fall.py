@@ -21,7 +21,12 @@ _SURE = 3  # standard errors: the onset was chosen to make the stream look bad
 def onset(state: BaselineState, steps: Steps, stream: Stream) -> int:
     """The likeliest start of the fall, no earlier than the stream was last known healthy."""
     metric, series = stream
-    usual = min(max(1 - usual_value(state, stream), 1e-3), 1 - 1e-3)
+    usual = 1 - usual_value(state, stream)
+    if state.firing[stream]:
+        usual = state.level_errors[stream] / max(state.level_trials[stream], 1)
+    elif baseline.is_new(state)[stream]:
+        usual = state.pooled_rate
+    usual = min(max(usual, 1e-3), 1 - 1e-3)
     best, start = -1.0, steps.blocks[-1].start
     trials = errors = 0
     for block in reversed(steps.blocks):
@@ -53,7 +58,7 @@ def describe_fall(
     totals = steps.totals[:, series]
     if last:
         start, expected, earlier = (
-            int(state.pending_since[stream]),
+            int(state.fell_at[stream]),
             last.expected,
             last.counters_before,
         )
@@ -67,13 +72,15 @@ def describe_fall(
             return last
     else:
         # While another horizon had the alert, the block in which the fall began may have merged.
-        starts = [b.start for b in steps.blocks if b.start <= state.pending_since[stream]]
+        starts = [b.start for b in steps.blocks if b.start <= state.fell_at[stream]]
         start, expected = max(starts, default=steps.blocks[0].start), usual_value(state, stream)
         earlier = tuple((totals - steps.since(start).counts[:, series]).tolist())
     diagnosis = diagnose(
         steps.index, stream, steps.since(start), steps.before(start).counts, expected
     )
-    if by_mix:
+    if state.new_class[stream]:
+        diagnosis = diagnosis._replace(cause=NEW_CLASS)
+    elif by_mix:
         diagnosis = diagnosis._replace(cause=LABELLING if metric == ACTUAL else MIX)
     elif diagnosis.cause == MIX:  # it is not all of the cause, or this would be that rule
         diagnosis = diagnosis._replace(cause=UNCLEAR)
@@ -81,6 +88,11 @@ def describe_fall(
     since = last.since if last else max(start, int(state.born[stream]) - steps.length)
     claim = "fell from {expected}{source} to {now} since {since}"
     source = _source(state, steps, stream, reference, expected, since)
+    if state.new_class[stream]:
+        claim = "is {now} since {since}. That class is new, and the others had {expected}"
+    elif further := state.fell_from[stream]:
+        claim = f"fell further, from {further:.2f} to {{now}} since {{since}}. Its baseline is "
+        claim += "{expected}{source}"
     said = describe(steps, stream, totals - earlier, since, expected, diagnosis, claim, **source)
     aggregates = [block.aggregate for block in steps.blocks if block.start >= start]
     message = said.message + which_predictions(steps)

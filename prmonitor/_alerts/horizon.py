@@ -1,9 +1,10 @@
 """Runs a model's rules over the closed steps of one horizon, as many at once as they allow.
 
-Steps fall into epochs of at most 256, and what is learned takes effect only when one opens. Within
+Steps fall into epochs of up to 256, and what is learned takes effect only when one opens. Within
 an epoch, a rule's arithmetic is then a scan, and gives the same result wherever a batch cuts it.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -27,7 +28,8 @@ from prmonitor._events.columns import Bools, Ints
 from prmonitor._events.time import DAY, NEVER
 from prmonitor._stats.metrics import ACTUAL, PREDICTED
 
-_LONGEST_EPOCH = 256
+_LONGEST_EPOCH = 256  # steps
+_FEWEST_EVENTS = 50  # in an epoch, since fewer teach little and each epoch has its cost
 
 
 class Horizon(Struct):
@@ -39,6 +41,7 @@ class Horizon(Struct):
     lookback: Lookback = field(default_factory=Lookback)
     evaluated_until: int = NEVER
     steps: int = 0
+    epoch_events: int = 0  # since the step that opened this epoch
 
     def state(self, rule: AnyRule | type[AnyRule], width: int) -> RuleState:
         name = rule.shares_state_with or rule.name
@@ -61,7 +64,7 @@ class Horizon(Struct):
         states = {n: s.copy() if isinstance(s, State) else s for n, s in self.states.items()}
         lookback = Lookback(self.lookback.blocks, self.lookback.totals)
         shared = self.staleness.copy(), self.design_effect.copy(), lookback
-        return Horizon(states, *shared, self.evaluated_until, self.steps)
+        return Horizon(states, *shared, self.evaluated_until, self.steps, self.epoch_events)
 
 
 @dataclass(frozen=True)
@@ -92,8 +95,8 @@ class Evaluation:
             ends = np.maximum.accumulate(np.maximum(ends - places, last + 1)) + places
         previous = np.concatenate([[ends[0] - panes.length if last == NEVER else last], ends[:-1]])
         self._ends, self._starts = ends, np.maximum(ends - panes.length, previous)
-        self._gaps, self._days = np.maximum(ends - previous, 1), ends // DAY
-        self._opens_day = self._days != previous // DAY
+        self._gaps, self._sizes = np.maximum(ends - previous, 1), panes.sizes().tolist()
+        self._openings = self._find_openings((ends // DAY != previous // DAY).tolist())
         width = len(context.index)
         horizon.staleness.fit(width)
         horizon.design_effect.fit(width)
@@ -127,6 +130,9 @@ class Evaluation:
         if steps.opens_epoch:
             horizon.design_effect.learn(steps.end)
             horizon.staleness.shorten(context.settings)
+            horizon.epoch_events = 0
+        else:
+            horizon.epoch_events += sum(self._sizes[first:stop])
         self.done = stop
         horizon.steps, horizon.evaluated_until = horizon.steps + stop - first, steps.end
         horizon.lookback.append(self.panes, first, self._starts[first:stop].tolist(), steps.limits)
@@ -138,16 +144,26 @@ class Evaluation:
             rule.commit(state, steps)
         return self._alerts(steps)
 
+    def _find_openings(self, new_day: list[bool]) -> list[int]:
+        """The steps that open an epoch, and then the number of steps."""
+        events, openings = self.horizon.epoch_events, []
+        for at, size in enumerate(self._sizes):
+            events, number = events + size, self.horizon.steps + at
+            if events >= _FEWEST_EVENTS and (new_day[at] or number % _epoch(number) == 0):
+                openings.append(at)
+                events = 0
+        return [*openings, len(new_day)]
+
+    def _next_opening(self) -> int:
+        return self._openings[bisect_left(self._openings, self.done)]
+
     def _opens_epoch(self) -> bool:
-        return bool(
-            self.horizon.steps % _epoch(self.horizon.steps) == 0 or self._opens_day[self.done]
-        )
+        return self._next_opening() == self.done
 
     def _longest_run(self, limit: int) -> int:
-        """It ends with the epoch or the day, or where an alert is due to be raised or reworded."""
+        """It ends with the epoch, or where an alert is due to be raised or reworded."""
         first, number, context = self.done, self.horizon.steps, self._context
-        today = int(self._days.searchsorted(self._days[first], "right"))
-        stops = [limit, today, self.panes.reach(first), first + -number % _epoch(number)]
+        stops = [limit, self._next_opening(), self.panes.reach(first)]
         open_ = context.alerts.at(context.scope, self.panes.horizon)
         stops += (first + _until_rewrite(number + 1 - a.first_step) + 1 for a in open_.values())
         for rule, state in self._rules:
@@ -175,7 +191,7 @@ class Evaluation:
         if scanned and scanned.span.start == span.start and scanned.span.stop >= span.stop:
             on_time, arrived = scanned.on_time, scanned.arrived
             if scanned.span.stop > span.stop:
-                on_time, arrived = on_time.before(size), arrived.before(size)
+                on_time, arrived = (each.take(each.step < size) for each in (on_time, arrived))
         else:
             on_time, arrived = self.panes.outcomes(span.start, span.stop, len(context.index))
         return Steps(
@@ -201,11 +217,13 @@ class Evaluation:
         """Compares what the rules fire with the open alerts, which it returns if none changes."""
         store, scope, age = self._context.alerts, self._context.scope, self.panes.horizon
         before, now, number = store.at(scope, age), steps.end + age, self.horizon.steps
-        causes, firing, new = Causes(steps), {}, []
+        causes, firing, new, ended = Causes(steps), {}, [], {}
         for rule, state in self._rules:
             for subject in rule.firing(state, steps.index):
                 identity = subject[0], rule.name, subject[1], subject[2]
-                alert = before.get(identity)
+                alert, fall = before.get(identity), 1
+                if alert and rule.has_worsened(state, steps, subject):
+                    ended[identity], alert, fall = alert.ended(now, "worsened"), None, alert.fall + 1
                 if alert is None and steps.end <= store.silent_until(scope, age, identity):
                     continue
                 last = said = alert.annotations if alert else None
@@ -215,18 +233,20 @@ class Evaluation:
                 if said is not last and not rule.unlabelled:  # causes are found among errors
                     said = causes.added_to(said, subject)
                 if alert is None:
-                    new.append(Alert(*identity, now, said, rule.severity, first_step=number))
+                    alert = Alert(*identity, now, said, rule.severity)
+                    new.append(replace(alert, first_step=number, horizon=age, fall=fall))
                 elif said is last and alert.severity == rule.severity:
                     firing[identity] = alert
                 else:
                     firing[identity] = replace(alert, annotations=said, severity=rule.severity)
         if not new and firing == before:
             return before, []
+        for identity in sorted(before.keys() - firing.keys() - ended.keys()):
+            ended[identity] = before[identity].ended(now, self._outcome(before[identity], steps))
         others = store.elsewhere(scope, age)
-        gone = [alert for identity, alert in before.items() if identity not in firing]
-        joined = assigned(new, [*firing.values(), *gone, *others], age)
+        joined = assigned(new, [*firing.values(), *ended.values(), *others])
         current = {alert.identity: alert for alert in merged([*firing.values(), *joined], others)}
-        return current, [alert.ended(now, self._outcome(alert, steps)) for alert in gone]
+        return current, list(ended.values())
 
     def _outcome(self, alert: Alert, steps: Steps) -> Outcome:
         for rule, state in self._rules:

@@ -25,7 +25,8 @@ from prmonitor._alerts.explain import digits_apart, listed, moment
 from prmonitor._stats.metrics import METRICS
 
 SEVERITIES = ("info", "warning", "critical")
-SUMMARY = "A model is making more errors than it should."
+SUMMARY = "A model is making more errors than it should, or cannot be watched."
+_TOGETHER = HOUR  # onsets this near are never told apart
 
 
 def incident_id(*origin: object) -> str:
@@ -33,39 +34,72 @@ def incident_id(*origin: object) -> str:
     return base64.b32encode(digest[:5]).decode().lower()
 
 
-def assigned(new: list[Alert], firing: Iterable[Alert], age: int) -> list[Alert]:
-    """Alerts that start together. Each joins the oldest incident that has one of its keys.
+def assigned(new: list[Alert], others: Iterable[Alert]) -> list[Alert]:
+    """Gives incidents to alerts that start together.
 
-    An id does not name the first alert, which may differ between an open step and the whole one.
+    Each joins an alert that has one of its keys and may have begun when it did: the nearest in
+    onset, if there are several. An id does not name the first alert, which may differ between an
+    open step and the whole one.
     """
-    known: dict[GroupingKey, str] = {}
-    for alert in sorted(firing, key=by_start, reverse=True):
-        known |= dict.fromkeys(alert.annotations.cause.keys, alert.incident)
-    result, opened = [], 0
+    known, result, opened = sorted(others, key=by_start), [], 0
+    left = {alert.identity: alert.incident for alert in known if alert.outcome == "worsened"}
     # One with many keys may be all that links two others.
     for alert in sorted(new, key=lambda a: (-len(a.annotations.cause.keys), a.identity)):
-        keys = alert.annotations.cause.keys
-        incident = next((known[key] for key in keys if key in known), None)
-        if incident is None:
-            incident = incident_id(alert.segment.model, alert.started_at, age, opened)
+        keys, since = set(alert.annotations.cause.keys), alert.annotations.since
+        related = (
+            other
+            for other in known
+            if not keys.isdisjoint(other.annotations.cause.keys)
+            and other.incident != left.get(alert.identity)
+            and _began_together(alert, other)
+        )
+        if nearest := min(related, key=lambda a: abs(a.annotations.since - since), default=None):
+            incident = nearest.incident
+        else:
+            incident = incident_id(alert.segment.model, alert.started_at, alert.horizon, opened)
             opened += 1
-        known = dict.fromkeys(keys, incident) | known
         result.append(replace(alert, incident=incident))
+        known.append(result[-1])
     return result
 
 
 def merged(own: Collection[Alert], others: Iterable[Alert]) -> list[Alert]:
-    """Incidents that have come to name the same value are one, under the oldest's id.
+    """Incidents that began together and have come to name one value are one, under the oldest id.
 
     An alert may fire before its labels can say where its fall lies.
     """
-    oldest: dict[Where, str] = {}
-    ids = {
-        incident.id: oldest.setdefault(incident.where, incident.id)
-        for incident in incidents([*own, *others])
-        if incident.where
-    }
-    return [replace(alert, incident=ids.get(alert.incident, alert.incident)) for alert in own]
+    kept: list[Incident] = []
+    into: dict[str, str] = {}
+    for incident in (each for each in incidents([*own, *others]) if each.where):
+        same = (
+            older.id
+            for older in kept
+            if older.where == incident.where and _began_together(incident.lead, older.lead)
+        )
+        if older := next(same, None):
+            into[incident.id] = older
+        else:
+            kept.append(incident)
+    return [
+        replace(a, incident=into[a.incident], merged_from=(*a.merged_from, a.incident))
+        if a.incident in into
+        else a
+        for a in own
+    ]
+
+
+def _began_together(new: Alert, old: Alert) -> bool:
+    if old.rule == "floor" and new.rule != "floor":  # it can be an effect, and never a cause
+        return old.annotations.since >= new.annotations.since - _TOGETHER
+    (earliest, latest), (their_earliest, their_latest) = _onset_range(new), _onset_range(old)
+    return earliest <= their_latest and their_earliest <= latest
+
+
+def _onset_range(alert: Alert) -> tuple[int, int]:
+    """The longer a fall took to show, the less sure is its date. A floor is breached after it."""
+    since, found = alert.annotations.since, alert.started_at - alert.horizon
+    doubt = DAY if alert.rule == "floor" else _TOGETHER + 2 * max(found - since, 0)
+    return since - doubt, found
 
 
 @dataclass(frozen=True)
@@ -95,13 +129,25 @@ class Incident:
         """It never falls, since a receiver would take that for a new incident."""
         return max((alert.severity for alert in self.alerts), key=SEVERITIES.index)
 
+    @property
+    def merged_ids(self) -> list[str]:
+        """Those of the incidents that have become part of this one."""
+        return sorted({id_ for alert in self.alerts for id_ in alert.merged_from})
+
     @cached_property
     def lead(self) -> Alert:
-        """The widest alert, or else the one with the most extra errors."""
+        """The alert nearest to the cause: the widest, or else the one with the most extra errors.
 
-        def weight(alert: Alert) -> tuple[bool, float]:
-            found = alert.annotations
-            return alert.metric not in METRICS, (found.expected - found.value) * found.support
+        A precision is a side effect where its own class is being missed, or just one or two others.
+        """
+        missed = {alert.class_name for alert in self.alerts if alert.metric == "recall"}
+
+        def weight(alert: Alert) -> tuple[bool, bool, bool, float]:
+            said = alert.annotations
+            sources = {name for kind, _, name in said.cause.keys if kind == MISSED}
+            side_effect = alert.metric == "precision" and bool(sources & missed) and len(missed) < 3
+            extra_errors = (said.expected - said.value) * said.support
+            return alert.severity != "info", alert.metric == "accuracy", not side_effect, extra_errors
 
         return max(self.alerts, key=weight)
 
@@ -122,7 +168,10 @@ class Incident:
     @property
     def message(self) -> str:
         lead, found = self.lead, self.lead.annotations
+        if lead.metric not in (*METRICS, "accuracy"):  # its own sentence says it all
+            return found.message
         subject = f"{lead.metric} of {lead.class_name}" if lead.metric in METRICS else lead.metric
+        subject = f"weighted {subject}" if lead.rule == "weighted" else subject
         digits, others = digits_apart(found.value, found.expected), len(self.alerts) - 1
         more = f", with {others} more alert{'s' * (others > 1)}" if others else ""
         return (
@@ -137,6 +186,8 @@ class Incident:
         keys = self.lead.annotations.cause.keys
         named = {kind: [n for k, _, n in keys if k == kind] for kind, _, _ in keys}
         missed, takes = named.get(MISSED, []), named.get(TAKES, [])
+        if self.lead.annotations.diagnosis == NEW_CLASS:
+            return f"{self.lead.class_name} is a new class, and is being missed"
         if self.where:
             return "errors have grown where {} is {}".format(*self.where)
         if VERSION in named:

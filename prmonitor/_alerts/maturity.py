@@ -69,7 +69,7 @@ class Queue(Struct):
 
 class Maturity(Struct):
     queues: list[Queue]  # the first is for prompt labels, and holds nothing
-    default_label: str | None
+    default_label: str | None  # "" where a prediction with no label is taken to be right
     prompt: int = 0  # the longest delay that is prompt: about the first label's, once there is one
     clock: int = NEVER  # the newest label's time
     began: int = NEVER  # the first label's prediction's
@@ -83,15 +83,18 @@ class Maturity(Struct):
         ages = [PROMPT, *(age for age in _AGES if age < 0.75 * last), last]
         held = {queue.horizon: queue for queue in self.queues}
         self.queues = [held.get(age) or Queue(age) for age in ages]
-        self.default_label = join.default_label
+        self.default_label = "" if join.assume_correct else join.default_label
         self.phase = self.phase._replace(
             horizons=tuple(h for h in self.phase.horizons if h in ages)
         )
 
     def add(self, pairs: Rows, late_after: int) -> Matured:
-        """Takes a batch of pairs. Corrections and backfills are left out."""
+        """Takes a batch of pairs. Backfills are left out.
+
+        A correction changes its cohort at the horizons that have yet to release it.
+        """
         assert pairs.kind is not None
-        fresh = np.flatnonzero(pairs.kind & (CORRECTION | BACKFILLED) == 0)
+        fresh = np.flatnonzero(pairs.kind & BACKFILLED == 0)
         prompt, rows = np.zeros(len(pairs), bool), pairs.take(fresh)
         if not len(fresh):
             return Matured(prompt, [], [])
@@ -100,7 +103,7 @@ class Maturity(Struct):
         clocks = np.maximum.accumulate(np.concatenate([[self.clock], rows.label_time]))
         self.clock, ticking = int(clocks[-1]), clocks[1:] // _TICK * _TICK > clocks[:-1]
         ticks, period = clocks[1:][ticking] // _TICK * _TICK, ticking.cumsum()
-        places = self._place(made, rows.delay, clocks[1:], late_after)
+        places = self._place(rows, clocks[1:], late_after)
         prompt[fresh] = places == 0
         ticked_at, before = fresh[ticking], self.phase
         phases = self._tick(rows, places, period, ticks, clocks[:-1][ticking])
@@ -113,8 +116,13 @@ class Maturity(Struct):
         for queue in self.queues:
             queue.waiting = {end: each.without(series) for end, each in queue.waiting.items()}
 
-    def _place(self, made: Ints, delay: Ints, clocks: Ints, late_after: int) -> Ints:
-        """Each label's queue: the youngest that it came within, and that still holds its cohort."""
+    def _place(self, rows: Rows, clocks: Ints, late_after: int) -> Ints:
+        """Each label's queue: the youngest that it came within, and that still holds its cohort.
+
+        A correction that none holds gets the place after the last.
+        """
+        assert rows.label_time is not None and rows.delay is not None and rows.kind is not None
+        made, delay, first = rows.label_time - rows.delay, rows.delay, rows.kind & CORRECTION == 0
         if self.began == NEVER:
             self.prompt = self.prompt or max(int(delay[0] * 1.25), 10 * MINUTE)
             self.began = int(made[0])
@@ -122,9 +130,9 @@ class Maturity(Struct):
             :, :, None
         ]
         fits = (delay <= ages) & ((made // lengths + 1) * lengths + ages > clocks // _TICK * _TICK)
-        fits[-1] = True
-        places: Ints = fits.argmax(axis=0) + 1
-        prompt = (delay <= self.prompt) & (made + delay >= clocks - late_after)
+        fits[-1] |= first
+        places: Ints = np.where(fits.any(axis=0), fits.argmax(axis=0) + 1, len(self.queues))
+        prompt = first & (delay <= self.prompt) & (made + delay >= clocks - late_after)
         places[prompt & (delay < self.queues[-1].horizon - _TICK)] = 0
         return places
 
@@ -135,8 +143,9 @@ class Maturity(Struct):
 
         `period` is the number of ticks up to each row, and `clocks` the time just before each tick.
         """
-        shape, sizes = (len(ticks) + 1, len(self.queues)), rows.count * (rows.predicted >= 0)
-        cells = period * shape[1] + places
+        shape = len(ticks) + 1, len(self.queues)
+        sizes = rows.count * ((rows.predicted >= 0) & (places < shape[1]))
+        cells = period * shape[1] + places % shape[1]
         new = [np.bincount(cells, n, shape[0] * shape[1]) for n in (sizes, sizes * ~rows.hit)]
         held = np.array([(queue.labels, queue.errors) for queue in self.queues]).T
         labels, errors = np.reshape(new, (2, *shape)).cumsum(axis=1) + held[:, None]
@@ -150,7 +159,7 @@ class Maturity(Struct):
         ages, labels, errors = np.array([q.horizon for q in self.queues]), labels[:-1], errors[:-1]
         younger, their_errors = labels.cumsum(axis=1), errors.cumsum(axis=1)
         # A horizon is evaluated once enough labels come at it to set it apart from the last.
-        wanted = (labels > 0.02 * younger) | (errors > np.maximum(0.02 * their_errors, 2))
+        wanted = (labels > 0.02 * younger) | (abs(errors) > np.maximum(0.02 * their_errors, 2))
         wanted = np.logical_or.accumulate(wanted) | [age in self.phase.horizons for age in ages]
         oldest = (wanted * ages).max(axis=1)
         waited = ticks - self.began >= np.minimum(ages[-1], 32 * np.maximum(oldest, self.prompt))
@@ -161,7 +170,7 @@ class Maturity(Struct):
             unbiased = np.where(over, oldest, ages[-1])
         else:
             usual = younger * their_errors[:, -1:] / np.maximum(younger[:, -1:], 1)
-            worse = their_errors > usual + 0.02 * younger + 3 * np.sqrt(usual)
+            worse = their_errors > usual + 0.02 * younger + 3 * np.sqrt(abs(usual))
             unbiased = ages[(worse * np.arange(1, len(ages) + 1)).max(axis=1)]
             unbiased[~mature & ((oldest > 0) | (self.prompt > 10 * MINUTE))] = _UNKNOWN
         phases = []

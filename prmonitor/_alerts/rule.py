@@ -34,6 +34,11 @@ class Acceptance(NamedTuple):
     until: int  # a later horizon shows those levels only once it gets here
 
 
+class Learning(NamedTuple):
+    note: str  # what it cannot do yet, as a sentence
+    until: int | None = None  # None if that depends on the events to come
+
+
 _S = TypeVar("_S", bound=RuleState)
 
 
@@ -51,6 +56,7 @@ class Rule(Generic[_S]):
 
     name: ClassVar[str]
     summary: ClassVar[str]  # of its alerts, in notifications
+    learns: ClassVar[str] = ""  # for `check`: what it needs before it can fire, as a sentence
     setting: ClassVar[Setting[Any]]  # its key under `alerts`
     families: ClassVar[Mapping[str, Family]] = {}  # what `gauges` gives
     state: type[_S]
@@ -85,6 +91,14 @@ class Rule(Generic[_S]):
     ) -> Annotations:
         """Describes what fires. It returns `last`, which it said before, to leave that standing."""
         raise NotImplementedError
+
+    def has_worsened(self, state: _S, steps: Steps, subject: Subject) -> bool:
+        """Whether what was firing has fallen further in the last step, and needs a new alert."""
+        return False
+
+    def learning(self, state: _S, now: int) -> Learning | None:
+        """What it still lacks at that time of the model's, or None if it is watching."""
+        return None
 
     def outcome(self, state: _S, steps: Steps, alert: Alert) -> Outcome:
         """Why an alert has just ended."""

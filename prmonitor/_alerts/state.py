@@ -123,6 +123,7 @@ class DesignEffect(State):
     # For precision and recall: the sum of squared z-scores, and how many there were.
     squares: tuple[float, float] = (0, 0)
     blocks: tuple[float, float] = (0, 0)
+    learned_at: int = 0
 
     @property
     def learned(self) -> float:
@@ -140,7 +141,9 @@ class DesignEffect(State):
         seen.add(self.errors, seen.errors * usual)
 
     def learn(self, now: int) -> None:
+        np.copyto(self.began, self.learned_at, where=self.began == 0)  # a series that is new
         np.copyto(self.began, now, where=self.trials == 0)
+        self.learned_at = now
         # A block that is shorter than a cluster shows only part of it, so blocks grow as it learns.
         full = (self.trials >= _BLOCK_TRIALS * self.learned) & (self.began <= now - _BLOCK_SPAN)
         if not np.count_nonzero(full):

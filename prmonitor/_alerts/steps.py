@@ -111,6 +111,23 @@ class Steps:
         """The streams that have been seen, and are neither retired nor ignored."""
         return self.staleness.live() & self.watched
 
+    @cached_property
+    def earliest(self) -> Ints:
+        """The time of each step's oldest event that is on time."""
+        return self.panes.earliest(self.span.start, self.span.stop)
+
+    @cached_property
+    def weighted(self) -> tuple[Outcomes, Floats]:
+        """The weights of the events that are on time, and each entry's sum of their squares."""
+        weights, squares = (
+            self.panes.weighted(self.span.start, self.span.stop, len(self.index), power)
+            for power in (1, 2)
+        )
+        keys = (each.stream * len(self.ends) + each.step for each in (weights, squares))
+        _, own, theirs = np.intersect1d(next(keys), next(keys), True, return_indices=True)
+        positive = weights.trials[own] > 0
+        return weights.take(own[positive]), squares.trials[theirs[positive]]
+
     @property
     def aggregate(self) -> Aggregate:
         """Of the events that are on time."""

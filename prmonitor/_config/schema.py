@@ -122,15 +122,7 @@ class Log(Section, frozen=True):
     level: Literal["debug", "info", "warning", "error"] = "info"
 
 
-class Ceiling(Section, frozen=True):
-    window: WindowSpec | None = None
-
-    def check(self, config: "Config") -> None:
-        config.check_window(self.window)
-
-
 class Alerts(Extensible, frozen=True):
-    ceiling: Ceiling | None = None
     notify: Literal["alerts", "incidents"] = "alerts"
     example_url: Text | None = None
     ignore: tuple[Text, ...] = ()
@@ -146,8 +138,6 @@ class Alerts(Extensible, frozen=True):
             raise ValueError("retire_after and retire_version_after must be at least one step")
         if self.example_url and not re.match(r"https?://[^/{]+/.*\{id\}", self.example_url):
             raise ValueError("example_url must look like https://tickets.example.com/{id}")
-        if self.ceiling and not self.declared.get("floor"):
-            raise ValueError("the ceiling rule needs a floor to compare with")
 
 
 class JoinSettings(Section, frozen=True):
@@ -155,6 +145,11 @@ class JoinSettings(Section, frozen=True):
     place_at: Literal["prediction", "label"] = "prediction"
     default_label: Text | None = None
     idle_after: Duration = Duration(MINUTE)
+    assume_correct: bool = False
+
+    def __post_init__(self) -> None:
+        if self.assume_correct and self.default_label is not None:
+            raise ValueError("choose one of assume_correct and default_label")
 
 
 class Dedupe(Section, frozen=True):
@@ -198,8 +193,6 @@ class Config(Extensible, frozen=True):
     def __post_init__(self) -> None:
         if len(set(self.windows)) < len(self.windows):
             raise ValueError("two of the `windows` have the same length")
-        if not self.join and any(alerts.ceiling for alerts in self.alert_sections):
-            raise ValueError("the ceiling rule needs `join`, which lets in unlabelled events")
 
     def check_window(self, window: WindowSpec | None) -> None:
         if window and window not in self.windows:

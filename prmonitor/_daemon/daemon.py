@@ -55,7 +55,7 @@ class Daemon:
         store = Store(Path(state_dir) if state_dir else None)
         references = load_references(config, stopping=False)
         self.sources = [each for kind in SOURCES for each in kind.configured(config)]
-        self.engine = Engine(config, references, store, [source.name for source in self.sources])
+        self.engine = Engine(config, references, store, [source.name for source in self.sources], outages=self._outages)
         self.decoder, self.refusals = Decoder(config, config.events), Refusals()  # of posts
         self._stopping, self._reloaded = threading.Event(), True
         self._sinks = [_Sink(source, self.engine, self._stopping) for source in self.sources]
@@ -141,6 +141,9 @@ class Daemon:
             yield from source.status().points
         for notifier in self.notifiers:
             yield from notifier.points()
+
+    def _outages(self) -> dict[str, str | None]:
+        return {source.name: source.status().down for source in self.sources}
 
     async def _log_warnings(self) -> None:
         """Once for each kind that lasts, since the first few events can look like anything."""

@@ -74,8 +74,14 @@ class Engine:
         store: Store,
         sources: Iterable[str] = (),
         clocks: tuple[Callable[[], int], Callable[[], float]] = (wall_time, time.monotonic),
+        outages: Callable[[], Mapping[str, str | None]] = dict,
     ) -> None:
-        """The second clock times intervals, since the wall clock may be set back."""
+        """The second clock times intervals, since the wall clock may be set back.
+
+        `outages` says why each source cannot be read, or None if it can.
+        """
+        self._outages, self._given_up = outages, set[str]()
+        self._accepted, self._rejected = Counter[str](), defaultdict[str, Counter[str]](Counter)
         self.store, (self._wall, self._steady) = store, clocks
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
         self._jobs, self._ended = queue.SimpleQueue(), False
@@ -89,7 +95,7 @@ class Engine:
         self._unsaved = self._stale = self._saving = True
         self._ready, self._failures = False, 0
         self._saved_at: int | None = None
-        self._save_at = self._tick_at = 0.0
+        self._save_at = self._tick_at = self._watch_at = 0.0
         if found:
             log.info("restored %d models from %s", len(found[0].models), store.path)
             for note in self._guard.pipeline.notes + _changes(saved, self._state()):
@@ -127,6 +133,7 @@ class Engine:
     def deliver(self, source: str, delivery: Delivery) -> None:
         batch = delivery.batch
         self._rejects.add(delivery.rejects, delivery.where, self._wall())
+        self._note(source, len(batch), Counter(each.reason for each in delivery.rejects))
         # In parts, since months of sparse events take minutes and the engine has not stalled.
         size = _ROWS_AT_ONCE if batch.id is None else _IDS_AT_ONCE
         for start in range(0, len(batch), size):
@@ -154,6 +161,7 @@ class Engine:
         for done, (posted, shown) in enumerate(group.pieces(), 1):
             self._uncounted = len(group) - done
             self._rejects.add(shown, group.where, posted.at, counts=posted.rejected)
+            self._note("HTTP", len(posted.batch), posted.rejected)
             group.take_back(self._count(posted.batch, posted.at, group.where))
             if self._uncounted and self._pressed and self._saving:
                 self.save()
@@ -181,7 +189,9 @@ class Engine:
         """Does whatever is due."""
         if self._turn() >= self._tick_at:
             self._tick_at = self.turned_at + _TICK
-            if not self._behind:
+            if self.turned_at >= self._watch_at:
+                self._watch()
+            if not self._backlog:
                 self._stale |= self._guard.try_rules(lambda pipeline: pipeline.tick(self._wall()))
             if self._stale:
                 self._publish()
@@ -203,6 +213,26 @@ class Engine:
             self._saved_at, self._save_at = self._wall(), self._turn() + every
         self._stale = True
         return self._saving
+
+    @property
+    def _backlog(self) -> bool:
+        """A source that has long been down holds back no alert."""
+        return bool(self._behind - self._given_up)
+
+    def _note(self, source: str, accepted: int, rejected: Mapping[str, int]) -> None:
+        self._accepted[source] += accepted
+        self._rejected[source].update(rejected)
+
+    def _watch(self) -> None:
+        """Looks for silences, outages and rejects. That takes longer with more models."""
+        down, backlog = self._outages(), bool(self._behind)
+        news = {
+            name: SourceNews(self._accepted.pop(name, 0), self._rejected.pop(name, {}), down.get(name))
+            for name in sorted({*down, *self._accepted})
+        }
+        self._given_up = self._guard.do(lambda each: each.watch(news, self._wall(), backlog=backlog))
+        self._watch_at = self.turned_at + max(1, len(self.snapshot.models) / 100)
+        self._stale = True
 
     @property
     def _pressed(self) -> bool:
@@ -279,8 +309,8 @@ class Engine:
 
     def _publish(self) -> None:
         """Alerts are saved first: what is read again after a crash may fall in other steps."""
-        guard, backlog = self._guard, bool(self._behind)
-        if not backlog and not self._ready:  # what fired early before a restart does so again
+        guard, backlog = self._guard, self._backlog
+        if not self._behind and not self._ready:  # what fired early before a restart does so again
             self._ready = True
             guard.try_rules(lambda pipeline: pipeline.evaluate_open(self._wall()))
         # A save may dead-letter an event, and so change the alerts again. After a failed save,

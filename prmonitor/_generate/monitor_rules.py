@@ -1,4 +1,4 @@
-"""Rules about prmonitor itself: every way in which its silence could be blindness."""
+"""Rules about prmonitor itself: what it cannot raise an alert for, or has no rule for."""
 
 from collections.abc import Iterator
 
@@ -7,23 +7,12 @@ from prmonitor._config.units import Duration
 from prmonitor._events.time import HOUR, MINUTE
 from prmonitor._generate.promql import DEPLOYMENT, REPLICA, AlertingRule, Scope
 
-_MODEL = f"{DEPLOYMENT}, model"
-_MISSED_DAILY_BATCH = 26 * HOUR
 
 
 def monitor_rules(config: Config, scope: Scope) -> Iterator[AlertingRule]:
     """A rule for a feature that is off finds no series, so one file suits most configs."""
     yield from _liveness(scope)
-    yield _no_events(config, scope)
-    yield _no_labels(config.join or JoinSettings(), scope)
     yield from _kafka(scope)
-    yield AlertingRule(
-        "PrmonitorSqlUnreadable",
-        f"min by ({DEPLOYMENT}, source) ({scope.last('sql_up')}) == 0",
-        "prmonitor cannot read a SQL source.",
-        "A replica has failed to read {{ $labels.source }} for 5 minutes.",
-        lasting=5 * MINUTE,
-    )
     yield from _losses(scope)
     yield from _upkeep(scope)
 
@@ -48,61 +37,7 @@ def _liveness(scope: Scope) -> Iterator[AlertingRule]:
     )
 
 
-def _no_events(config: Config, scope: Scope) -> AlertingRule:
-    window = config.middle_window
-    quiet = Duration(HOUR if window.by_events else max(window.length, 15 * MINUTE))
-    # With a join, predictions are events long before they are scored.
-    counters = scope.metric("events_total"), scope.metric("predictions_total")
-
-    def either(form: str) -> str:
-        return " or ".join(form.format(counter) for counter in counters)
-
-    def total(form: str) -> str:
-        return f"max by ({_MODEL}) (sum by ({_MODEL}, instance) ({either(form)}))"
-
-    retired = max(config.limits.forget_after, 2 * quiet)
-    return AlertingRule(
-        "PrmonitorNoEvents",
-        f"max by ({_MODEL}) ({either('changes({}[5m])')}) == 0\n"
-        "unless (\n"
-        f"  {total('{}')}\n"
-        f"  == {total(f'{{}} offset {Duration(retired)}')}\n"
-        ")\n"
-        f"or group by ({DEPLOYMENT}) ({scope.last('build_info')})\n"
-        f"unless on ({DEPLOYMENT}) ({either('last_over_time({}[5m])')})",
-        "Events have stopped arriving.",
-        "{{ with $labels.model }}{{ . }}{{ else }}prmonitor{{ end }} has had no event for "
-        f"{quiet}, so a broken class would go unseen.",
-        lasting=quiet,
-    )
-
-
-def _no_labels(join: JoinSettings, scope: Scope) -> AlertingRule:
-    quiet = Duration(min(max(join.wait, 15 * MINUTE), _MISSED_DAILY_BATCH))
-    labelled = "label_delay_seconds_count"
-    # Until a first label has come or a first wait has ended, labels may just be slow.
-    settled = labelled, "join_predictions_expired_total", "join_predictions_defaulted_total"
-    return AlertingRule(
-        "PrmonitorNoLabels",
-        f"max by ({_MODEL}) (changes({scope.metric(labelled)}[5m])) == 0\n"
-        f"and on ({_MODEL}) {scope.last('join_predictions_waiting')} > 0\n"
-        f"and on ({_MODEL}) (\n  "
-        + "\n  or ".join(f"{scope.last(name)} > 0" for name in settled)
-        + "\n)",
-        "Labels have stopped arriving.",
-        f"{{{{ $labels.model }}}} has predictions waiting, and none has got a label for {quiet}.",
-        lasting=quiet,
-    )
-
-
 def _kafka(scope: Scope) -> Iterator[AlertingRule]:
-    yield AlertingRule(
-        "PrmonitorKafkaUnreachable",
-        f"min by ({DEPLOYMENT}) ({scope.last('kafka_up')}) == 0",
-        "prmonitor cannot reach Kafka.",
-        "A replica has had no answer from Kafka for 5 minutes.",
-        lasting=5 * MINUTE,
-    )
     yield AlertingRule(
         "PrmonitorTopicMissing",
         f"min by ({DEPLOYMENT}, topic) ({scope.last('kafka_partitions')}) == 0",
@@ -131,21 +66,6 @@ def _kafka(scope: Scope) -> Iterator[AlertingRule]:
 
 
 def _losses(scope: Scope) -> Iterator[AlertingRule]:
-    rejected, *counted = (
-        f"increase({scope.metric(name)}[10m])"
-        for name in ("events_rejected_total", "events_total", "predictions_total")
-    )
-    yield AlertingRule(
-        "PrmonitorManyRejects",
-        f"max by ({DEPLOYMENT}, reason) (\n"
-        f"  (sum by ({REPLICA}, reason) ({rejected}) >= 10)\n"
-        f"  / ignoring (reason) group_left sum by ({REPLICA}) (\n    "
-        + "\n    or ".join([rejected, *counted])
-        + "\n  )\n) > 0.05",
-        "Many messages cannot be counted.",
-        "{{ humanizePercentage $value }} of the input is rejected as {{ $labels.reason }}.",
-        lasting=15 * MINUTE,
-    )
     misread = scope.last("input_warnings", 'kind!="limit"')  # which the next rule tells of
     yield AlertingRule(
         "PrmonitorInputMisread",

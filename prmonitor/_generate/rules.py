@@ -24,7 +24,6 @@ from prmonitor._generate.promql import (
 )
 
 _HEADER = "# Written by `prmonitor generate rules`. docs/runbook.md explains each alert.\n"
-_CEILING = "PrmonitorCeiling"
 
 
 class _Dumper(yaml.SafeDumper):
@@ -53,35 +52,31 @@ def rule_file(config: Config, job: str | None = None) -> str:
 def class_rules(config: Config, scope: Scope) -> Iterator[AlertingRule]:
     labels = [*DEPLOYMENT.split(", "), "model", "version", *group_labels(config), "class"]
     labels = list(dict.fromkeys(labels))
-    for rule in RULES:
-        yield from _alerts(config, scope, rule, [*labels, "rule", "metric"])
+    for rule in summaries():
+        yield from _alerts(config, scope, rule, [*labels, "rule", "metric", "further_fall"])
     for notify, models in _by_models(config, lambda alerts: alerts.notify):
         if notify == "incidents":
             yield _incidents(config, scope, models)
-    if breaches := list(_ceiling_breaches(config, scope)):
-        yield _ceiling(scope, breaches, ", ".join(labels))
 
 
 def _alerts(
-    config: Config, scope: Scope, rule: type[AnyRule], identity: list[str]
+    config: Config, scope: Scope, rule: str, identity: list[str]
 ) -> Iterator[AlertingRule]:
     def severity(alerts: Alerts) -> str:
-        own = rule.configured(alerts, config, NO_REFERENCE) or rule
-        return own.severity if alerts.notify == "alerts" else ""
+        kind = next((kind for kind in RULES if kind.name == rule), Rule)
+        own = kind is not Rule and kind.configured(alerts, config, NO_REFERENCE)
+        return (own or kind).severity if alerts.notify == "alerts" else ""
 
-    name = f"Prmonitor{rule.name.capitalize()}"  # as in direct delivery, so that routes suit both
-    unheard = (
-        "{{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when "
-        "prmonitor last reported on it."
-    )
+    name = alert_name(rule)
+    unheard = "{{ $labels.model }} {{ $labels.class }}: this fired when prmonitor last reported."
     more = {"diagnosis": _info("alert_info", identity, "diagnosis", "unclear")}
     more |= config.http.links(name, _info("alert_incident", identity, "incident", ""))
     for level, models in _by_models(config, severity):
         if level:
-            expr = _relay(scope, name, "alert", ", ".join(identity), f'rule="{rule.name}"', models)
+            expr = _relay(scope, name, "alert", ", ".join(identity), f'rule="{rule}"', models)
             description = _info("alert_info", identity, "message", unheard)
             yield AlertingRule(
-                name, expr, rule.summary, description, level, more=tuple(more.items())
+                name, expr, summaries()[rule], description, level, more=tuple(more.items())
             )
 
 
@@ -149,47 +144,3 @@ def _info(series: str, identity: list[str], label: str, otherwise: str) -> str:
         f'{{{{ . | first | label "{label}" }}}}\n'
         f"{{{{- else -}}}}\n{otherwise}\n{{{{- end }}}}"
     )
-
-
-def _ceiling(scope: Scope, breaches: list[str], identity: str) -> AlertingRule:
-    any_breach = "\n    or ".join(breaches)
-    return AlertingRule(
-        _CEILING,
-        f"min by ({identity}) (\n"
-        f"  (\n    {any_breach}\n  ) unless on ({REPLICA}) {scope.last('backlog')} == 1\n"
-        f"  or {_held(scope, _CEILING)}\n"
-        ")",
-        "A class is predicted too seldom to reach its floor.",
-        "{{ $labels.model }}: {{ $labels.class }} is predicted so seldom that, if the class mix is "
-        "unchanged, its recall is below its floor"
-        # A held alert has the value 1, which no breach has.
-        '{{ if lt $value 1.0 }} (at most {{ printf "%.2f" $value }}){{ end }}. '
-        "Labels have yet to confirm this.",
-        lasting=5 * MINUTE,
-    )
-
-
-def _ceiling_breaches(config: Config, scope: Scope) -> Iterator[str]:
-    """Floors come from the config: a class that has no label yet has no `prmonitor_floor`."""
-    others = f"model!~{any_of(config.models)}" if config.models else ""
-    models = {f"model=~{any_of([name])}": model.alerts for name, model in config.models.items()}
-    for model, alerts in {others: config.alerts, **models}.items():
-        if alerts.ceiling and (floors := FLOOR.of(alerts)):
-            window = alerts.ceiling.window or floors.window or config.middle_window
-            # The label is spelled as in `windows`, where 60m may be 1h.
-            spelled = config.windows[config.windows.index(window)].name
-            for classes, floor in _floors(floors, alerts):
-                matchers = model, f"window={quoted(spelled)}", classes
-                yield f"{scope.last('recall_ceiling_upper_bound', *matchers)} < {floor}"
-
-
-def _floors(floors: Floor, alerts: Alerts) -> Iterator[tuple[str, float]]:
-    """Each floor, and a matcher for the classes that are held to it."""
-    excepted = {*floors.classes, *alerts.ignore}
-    yield f"class!~{any_of(excepted)}" if excepted else "", floors.value
-    by_floor = defaultdict(list)
-    for name, floor in floors.classes.items():
-        if name not in alerts.ignore:
-            by_floor[floor].append(name)
-    for floor, names in by_floor.items():
-        yield f"class=~{any_of(names)}", floor

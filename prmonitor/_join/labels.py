@@ -186,7 +186,7 @@ class LabelJoin(Join):
                 if made.sequence >= 0:
                     self._totals_of(made.segment).corrections += made.count * changed
                     if old and old.name is not None:
-                        self._pair(made, old, sign=-1)
+                        self._pair(made, old, withdrawn_at=label.time)
                 if label.name is not None:
                     self._pair(made, label)
         return changed
@@ -198,15 +198,18 @@ class LabelJoin(Join):
             return
         for made in entry.predictions:
             totals = self._totals.get(made.segment) or self._totals_of(made.segment)
-            if (default := self._settings.default_label) is not None:
+            default = self._settings.default_label
+            if default is not None or self._settings.assume_correct:
+                name = made.name if default is None else self.store.number(default)
                 totals.defaulted += made.count
                 time = (entry.predictions[0].time // SECOND + self._wait) * SECOND
-                self._pair(made, Label(self.store.number(default), time, 0, 0), PAIR | DEFAULTED)
+                self._pair(made, Label(name, time, 0, 0), PAIR | DEFAULTED)
             elif made.sequence < 0:
                 totals.waiting -= made.count
                 totals.expired += made.count
 
-    def _pair(self, made: Prediction, label: Label, kind: int = PAIR, sign: int = 1) -> None:
+    def _pair(self, made: Prediction, label: Label, kind: int = PAIR, withdrawn_at: int | None = None) -> None:
+        """A retraction is as late as the label that brings it about."""
         segment, count, stands_for = made.segment, made.count, 0
         if made.sequence >= 0:
             kind |= CORRECTION
@@ -217,7 +220,9 @@ class LabelJoin(Join):
             totals.waiting -= count
         kind |= BACKFILLED * made.backfilled
         extra = label.extra | (made.extra or {}) if label.extra else made.extra
-        time, labelled_at = label.time if self._at_label else made.time, max(label.time, made.time)
+        time = label.time if self._at_label else made.time
+        sign, labelled_at = (1, label.time) if withdrawn_at is None else (-1, withdrawn_at)
+        labelled_at = max(labelled_at, made.time)
         what = segment, made.name, label.name, extra, sign * count, time, kind, made.sequence
         self._rows.append((*what, labelled_at, labelled_at - made.time, stands_for))
 

@@ -145,8 +145,8 @@ def _notices(snapshot: Snapshot) -> Iterator[tuple[_Labels, _Notice]]:
     config = snapshot.config
     for alert in snapshot.firing:
         if config.model(alert.segment.model).alerts.notify == "alerts":
-            name, said = f"Prmonitor{alert.rule.capitalize()}", alert.annotations
-            words = {"summary": alert.summary, "description": said.message}
+            name, said = alert_name(alert.rule), alert.annotations
+            words = {"summary": summaries().get(alert.rule, ""), "description": said.message}
             words |= {"diagnosis": said.diagnosis} | config.http.links(name, alert.incident)
             yield (*alert.labels().items(),), _Notice(name, alert.severity, words, alert.started_at)
     for incident in snapshot.open_incidents:

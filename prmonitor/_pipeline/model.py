@@ -34,6 +34,7 @@ class ModelState(Struct):
     labelling: Labelling = Labelling()
     on_pairs: EvaluatorState = field(default_factory=EvaluatorState)
     on_predictions: EvaluatorState = field(default_factory=EvaluatorState)
+    heard: Heard = field(default_factory=lambda: Heard(Rhythm(), Rhythm()))
     refreshed_at: int = NEVER  # when the rules were last given the estimates, and the rows since
     rows_since: int = 0
 
@@ -57,7 +58,7 @@ class Model:
             _Side(state.pairs, on_pairs),
             _Side(state.predictions, on_all),
         )
-        self.evaluators = on_pairs, on_all
+        self.evaluators, self.heard = (on_pairs, on_all), state.heard
 
     def configure(self, config: Config, reference: Reference, rules: bool) -> list[str]:
         """Returns what the config has changed of what was there, in words."""
@@ -97,6 +98,7 @@ class Model:
                 delay=part.delay,
             )
             if rows.kind is None:
+                self.heard.labels.hear(now)
                 self._add(self._pairs, rows, now)
                 continue
             for piece in self._between_refreshes(rows):
@@ -129,7 +131,17 @@ class Model:
             each.snapshot(len(index)) for each in (self._state.predictions, self._state.pairs)
         )
         estimator = self._estimator(*counts)
-        return ModelSnapshot(self.name, estimator, self._pairs.evaluator.thresholds())
+        return ModelSnapshot(self.name, estimator, self._pairs.evaluator.thresholds(), self._statuses())
+
+    def _statuses(self) -> dict[str, Learning | None]:
+        """For each rule that is on, what it still lacks."""
+        statuses = self._pairs.evaluator.statuses() | self._predictions.evaluator.statuses()
+        if own := NO_DATA.of(self._config.model(self.name).alerts):
+            rhythm = max(self.heard, key=lambda each: each.last)
+            young = not own.after and rhythm.last < rhythm.learns_until
+            note = "It allows for nights and weekends that it has not seen."
+            statuses[NO_DATA.key] = Learning(note, rhythm.learns_until) if young else None
+        return statuses | ({INPUT.key: None} if INPUT.of(self._config.alerts) else {})
 
     def _add_both(self, rows: Rows, now: int) -> None:
         assert rows.kind is not None
@@ -145,8 +157,11 @@ class Model:
                 limits=made.limits,
                 accumulators=[kind for kind in ACCUMULATORS if kind.of_predictions],
             )
+            self.heard.predictions.hear(now)
             self._add(self._predictions, unlabelled, now)
         if len(pairs := rows.take(rows.kind & PAIR > 0)):
+            if (rows.kind & (PAIR | DEFAULTED) == PAIR).any():
+                self.heard.labels.hear(now)
             self._state.labelling = self._state.labelling.plus(pairs)
             self._add(self._pairs, pairs, now)
 

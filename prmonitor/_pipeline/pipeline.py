@@ -33,6 +33,7 @@ class SharedState(Struct):
 
     join: JoinState = field(default_factory=JoinState)
     exceeded: dict[str, int] = {}
+    reject_shares: dict[str, RejectShare] = {}  # by source
 
 
 class Checkpoint(NamedTuple):
@@ -79,6 +80,7 @@ class Pipeline:
         self._series, self._rules = SeriesTable(config.limits), rules
         self._series.exceeded.update(saved.shared.exceeded)
         self._alerts = AlertStore(saved.alerts, most_resolved)
+        self._watchdog = Watchdog(saved.shared.reject_shares, self._alerts)
         self._models = {n: Model(n, s, self._series, self._alerts) for n, s in saved.models.items()}
         for name, model in self._models.items() if config.join else ():  # it may have been off
             totals = saved.shared.join.models.setdefault(name, ModelTotals())
@@ -137,6 +139,12 @@ class Pipeline:
         self._waiting = {m.name for m in waiting if any(each.waits for each in m.evaluators)}
         return bool(due)
 
+    def watch(self, sources: Mapping[str, SourceNews], now: int, *, backlog: bool) -> set[str]:
+        """Raises and ends the alerts about the input itself. Returns the sources long down."""
+        self.flush()
+        self._watchdog.look(self.config, self._heard(), sources, now, backlog)
+        return self._watchdog.given_up
+
     def evaluate_open(self, now: int | None = None) -> None:
         """Evaluates every open step early. With no `now`, it is taken that no more will come."""
         for evaluator in self._evaluators():
@@ -153,8 +161,11 @@ class Pipeline:
 
     def accept(self, incident: str, now: int) -> None:
         """Makes an incident's levels the new normal."""
+        merged = (a.incident for a in self._alerts.stored.published if incident in a.merged_from)
+        incident = next(merged, incident)
         for evaluator in self._evaluators():
             evaluator.accept(incident, now)
+        self._watchdog.accept(incident, self._heard(), now)
 
     def publish_alerts(self) -> list[Transition]:
         """Snapshots show the alerts as they stood at the last call of this."""
@@ -191,7 +202,7 @@ class Pipeline:
         self.flush()
         revisions = {name: model.revision for name, model in self._models.items()}
         return Checkpoint(
-            SharedState(self._join.state, dict(self._series.exceeded)),
+            SharedState(self._join.state, dict(self._series.exceeded), self._watchdog.shares),
             self._alerts.stored,
             {name: model.state() for name, model in self._models.items()},
             revisions | {"": self._alerts.revision},
@@ -258,6 +269,9 @@ class Pipeline:
     def _configure(self, model: Model) -> list[str]:
         reference = reference_of(self.config, self._references, model.name)
         return self._touch(model.name).configure(self.config, reference, self._rules)
+
+    def _heard(self) -> dict[str, Heard]:
+        return {name: model.heard for name, model in self._models.items()}
 
     def _evaluators(self) -> Iterable[Evaluator]:
         self.flush()

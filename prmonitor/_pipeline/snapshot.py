@@ -33,6 +33,7 @@ class ModelSnapshot:
     name: str
     estimator: Estimator
     rules: Thresholds
+    learning: Mapping[str, Learning | None]  # for each rule that is on; None if it is watching
 
     @property
     def index(self) -> SeriesIndex:

@@ -38,12 +38,8 @@ def check(config: Config, output: str) -> Kafka:
         for window in config.windows
         if window.by_events
     ]
-    sections = {"": config.alerts} | {f"models.{n}.": m.alerts for n, m in config.models.items()}
-    refusals += [
-        f"{path}alerts.ceiling: the daemon is sent no prediction that lacks a label"
-        for path, alerts in sections.items()
-        if alerts.ceiling and not (path and config.alerts.ceiling)
-    ]
+    if config.join and config.join.assume_correct:
+        refusals.append("join.assume_correct: the job can give only one `default_label`")
     if config.join and config.join.idle_after != JoinSettings().idle_after:
         refusals.append("join.idle_after: Spark's watermark waits for a silent topic")
     refusals += [

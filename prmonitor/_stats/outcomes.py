@@ -22,18 +22,18 @@ class Outcomes:
         np.not_equal(stream[1:], stream[:-1], out=edges[1:-1])
         self.first, self.last = edges[:-1], edges[1:]
         self.streams = stream[self.first]
-        # A live daemon judges one step at a time, and then no scan has anything to do.
+        # A live daemon evaluates one step at a time, and then no scan has anything to do.
         self._single = len(self.streams) == len(stream)
 
     @classmethod
     def of_counts(cls, counts: Ints, step: int = 0) -> "Outcomes":
         trials = counts[:HITS].astype(np.float64)
-        stream = trials.ravel().nonzero()[0]
-        errors = (trials - counts[HITS]).take(stream)
-        return cls(stream, np.full(len(stream), step), trials.take(stream), errors)
+        errors = trials - counts[HITS]
+        stream = np.logical_or(trials, errors).ravel().nonzero()[0]  # a correction adds no trial
+        return cls(stream, np.full(len(stream), step), trials.take(stream), errors.take(stream))
 
     @classmethod
-    def of_rows(cls, series: Ints, hit: Bools, count: Ints, step: Ints, width: int) -> "Outcomes":
+    def of_rows(cls, series: Ints, hit: Bools, count: Numbers, step: Ints, width: int) -> "Outcomes":
         """`series` has each row's predicted and actual id, or -1."""
         metric, row = (series >= 0).nonzero()
         stream, trials = series[metric, row] + metric * width, count[row]
@@ -56,9 +56,13 @@ class Outcomes:
         sums = (np.bincount(entry, each, len(keys)).astype(np.float64) for each in (trials, errors))
         return cls(keys // steps, keys % steps, *sums)
 
-    def before(self, step: int) -> "Outcomes":
-        kept = self.step < step
+    def take(self, kept: Bools | Ints) -> "Outcomes":
         return Outcomes(self.stream[kept], self.step[kept], self.trials[kept], self.errors[kept])
+
+    def possible(self) -> "Outcomes":
+        """After corrections, which may leave a stream with nothing or, past a limit, with less."""
+        errors = np.minimum(np.maximum(self.errors, 0), self.trials)
+        return Outcomes(self.stream, self.step, self.trials, errors).take(self.trials > 1e-9)
 
     def get(self, array: Floats) -> Floats:
         """Each entry's stream's value in that array over streams."""

@@ -32,6 +32,7 @@ def incident_json(incident: Incident, config: Config) -> Json:
     where, end = incident.where, incident.resolved_at
     return {
         "id": incident.id,
+        "merged_ids": incident.merged_ids,
         "model": incident.model,
         "started_at": rfc3339(incident.started_at),
         "resolved_at": None if end is None else rfc3339(end),

@@ -7,4 +7,9 @@ from prmonitor._alerts.rules.floor import FloorRule
 from prmonitor._alerts.rules.mix import MixRule
 from prmonitor._alerts.rules.segment import SegmentRule
 
-RULES: list[type[AnyRule]] = [FloorRule, DropRule, MixRule, SegmentRule, EstimateRule]
+RULES: list[type[AnyRule]] = [FloorRule, DropRule, MixRule, WeightedRule, SegmentRule, EstimateRule, PredictionRateRule]
+
+
+def summaries() -> dict[str, str]:
+    """Of every rule's alerts, by its name."""
+    return {rule.name: rule.summary for rule in RULES} | SUMMARIES

@@ -2,6 +2,8 @@
 
 The detector finds streams with too many errors for their baseline. Each is then put to the
 mix-adjusted test, since a sorted batch or a change in the class mix can mislead the detector.
+
+A stream that fires is watched on from its fallen level, so that a further fall is a new alert.
 """
 
 from collections.abc import Iterable
@@ -34,6 +36,8 @@ from prmonitor._events.time import DAY, HOUR, MINUTE
 from prmonitor._exports import gauges
 from prmonitor._stats.metrics import ACTUAL, HITS, ratio, widen
 
+_SURELY_ABSENT = 20  # labels that a class would have had before, at its later share
+
 
 class Accept(Section, frozen=True):
     since: Instant
@@ -41,7 +45,8 @@ class Accept(Section, frozen=True):
 
 
 class Drop(Section, frozen=True):
-    tolerance: Share = 0.03
+    tolerance: Tolerance = AUTO
+    settle_after: Duration = Duration(7 * DAY)
     false_alarm_every: Duration = Duration(30 * DAY)
     reference: Text | None = None
     accept: tuple[Accept, ...] = ()
@@ -58,19 +63,20 @@ def reference_path(settings: Alerts) -> str | None:
     return (DROP.of(settings) or Drop()).reference
 
 
-class DropState(BaselineState):
+class DropState(SteadinessState):
     by_mix: Floats = per_stream()  # it fires, but as the rule `mix`
     recovery_since: Floats = per_stream()
     normal_since: Floats = per_stream()  # an accepted incident's levels lie between these two
     normal_until: Floats = per_stream()
     streams: int = 1  # how many share the false alarms, in this epoch
-    design_effect: float = 1
+    design_effect: float = 2
 
 
 class DropRule(Rule[DropState]):
     name = "drop"
     summary = "A class is worse than it was."
-    setting = DROP
+    learns = "It learns each class's baseline in its first day, unless there is a reference."
+    setting: ClassVar[Setting[Any]] = DROP
     families = gauges(
         baseline="The healthy value that the drop rule compares with.",
         drop_threshold="The drop rule fires if the metric stays below this; 0 while it cannot.",
@@ -80,6 +86,7 @@ class DropRule(Rule[DropState]):
 
     def __init__(self, settings: Drop, step: int, reference: Reference) -> None:
         self._settings, self._step, self._reference = settings, step, reference
+        self._widest = WIDEST if settings.tolerance == AUTO else float(settings.tolerance)
 
     @classmethod
     def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
@@ -92,19 +99,22 @@ class DropRule(Rule[DropState]):
             return max(int(steps.ends.searchsorted(min(coming))), 1)
         if self._is_unprepared(state, steps):
             self._prepare(state := state.copy(), steps)
-        course = detector.follow(state, steps.on_time, steps.gaps, self._terms(state, steps))
-        turns = steps.on_time.step[course.fires | course.recovers]
+        seen = self._seen(state, steps)
+        course = detector.follow(state, seen, steps.gaps, self._terms(state, steps, seen))
+        turns = seen.step[course.fires | course.recovers]
         return int(turns.min(initial=len(steps.ends) - 1)) + 1
 
     def commit(self, state: DropState, steps: Steps) -> None:
-        seen = steps.on_time
         if steps.opens_epoch:
             self._open_epoch(state, steps)
         if self._settings.accept:
             _accept_entries(state, steps, self._settings.accept)
         if self._is_unprepared(state, steps):
             self._prepare(state, steps)
-        terms = self._terms(state, steps)
+        seen = self._seen(state, steps)
+        seen.add(state.block_trials, seen.trials)
+        seen.add(state.block_errors, seen.errors)
+        terms = self._terms(state, steps, seen)
         course = detector.follow(state, seen, steps.gaps, terms)
         detector.advance(state, seen, steps.ends, terms, course)
         unrecovered = course.recovery == 0
@@ -130,20 +140,33 @@ class DropRule(Rule[DropState]):
         by_mix = bool(state.by_mix[stream])
         return describe_fall(state, steps, stream, last, self._given(steps), by_mix=by_mix)
 
+    def has_worsened(self, state: DropState, steps: Steps, subject: Subject) -> bool:
+        return bool(state.fired_at[stream_of(subject, steps.index)] == steps.end)
+
+    def learning(self, state: DropState, now: int) -> Learning | None:
+        if not np.count_nonzero(np.maximum(state.own_trials, state.given_trials) >= ENOUGH):
+            return Learning(f"No class has had {ENOUGH} labels yet.")
+        until = int(state.young_until[state.born > 0].min(initial=-NEVER))
+        return Learning("It names only large falls.", until) if now < until < -NEVER else None
+
     def outcome(self, state: DropState, steps: Steps, alert: Alert) -> Outcome:
-        accepted = state.born[stream_of(alert.subject, steps.index)] == steps.end
-        return "reconfigured" if accepted else super().outcome(state, steps, alert)
+        stream = stream_of(alert.subject, steps.index)
+        if state.born[stream] == steps.end:  # by an `accept` entry
+            return "reconfigured"
+        if state.settled_at[stream] == steps.end:
+            return "settled"
+        return super().outcome(state, steps, alert)
 
     def accept(self, state: DropState, accepted: Acceptance, past: Blocks, until: int) -> None:
         streams = accepted.streams & (state.born > 0)
         state.normal_since[streams], state.normal_until[streams] = accepted.since, accepted.until
-        state.firing[streams] = state.by_mix[streams] = 0
+        _stop_firing(state, streams, until)
         _adopt_accepted(state, past, until + self._step)
 
     def gauges(self, state: DropState, index: SeriesIndex) -> dict[str, Floats]:
         baseline.learn(state, state.learned_at)
         trials, errors, _ = baseline.in_force(state)
-        healthy = self._healthy(state, np.arange(trials.size).reshape(trials.shape))
+        healthy = self._healthy(state, _flat(state))
         threshold = (1 - detector.firing_rate(healthy)).clip(min=0)
         return {"baseline": 1 - ratio(errors, trials), "drop_threshold": threshold}
 
@@ -167,29 +190,60 @@ class DropRule(Rule[DropState]):
         baseline.seed(state, steps.index, given)
         baseline.begin(state, steps.on_time, steps.ends, self._step, steps.index)
 
-    def _terms(self, state: DropState, steps: Steps) -> detector.Terms:
+    def _seen(self, state: DropState, steps: Steps) -> Outcomes:
+        """For a stream that fires, a step with events from before its fall says nothing."""
+        seen = self._outcomes(state, steps)
+        if not np.count_nonzero(state.firing):
+            return seen
+        current = steps.earliest[seen.step] >= seen.get(state.fell_at)
+        return seen.take(current | (seen.get(state.firing) == 0))
+
+    def _outcomes(self, state: DropState, steps: Steps) -> Outcomes:
+        return steps.on_time
+
+    def _terms(self, state: DropState, steps: Steps, seen: Outcomes) -> detector.Terms:
         budget = steps.labels.share / (self._settings.false_alarm_every * state.streams)
-        healthy = self._healthy(state, steps.on_time.stream)
-        return detector.Terms(healthy, budget, state.design_effect, self._step)
+        healthy, effect = self._healthy(state, seen.stream), state.design_effect
+        if np.count_nonzero(firing := seen.get(state.firing)):
+            unchanged = baseline.worst_unchanged_rate(state, seen.stream, self._widest, effect)
+            healthy = np.where(firing, unchanged, healthy)
+        return detector.Terms(healthy, budget, effect, self._step, watches_on=True)
 
     def _healthy(self, state: DropState, streams: Ints) -> Floats:
-        tolerance = self._settings.tolerance
+        narrowed = state.narrowed_by.take(streams) if self._settings.tolerance == AUTO else 0
+        tolerance = self._widest - narrowed
         return baseline.worst_healthy_rate(state, streams, tolerance, state.design_effect)
 
     def _open_epoch(self, state: DropState, steps: Steps) -> None:
         baseline.learn(state, steps.end)
+        baseline.expect_of_new_classes(state, steps.end)
+        learn_tolerance(state, steps.end)
         if np.count_nonzero(state.normal_until):
             _adopt_accepted(state, steps.blocks, steps.end)
         state.spent = np.minimum(state.spent, DAY / self._step)
         state.streams = max(int(np.count_nonzero(steps.live)), 1)
         state.design_effect = steps.design_effect.cautious
         if np.count_nonzero(state.firing):
+            self._settle(state, steps.end)
             self._set_recovery(state, (state.firing > 0) & (state.recovery == 0))
             # A fall that the mix explained becomes a drop once there are too many errors for that.
             for metric, series in np.argwhere(state.by_mix).tolist():
-                since = int(state.pending_since[metric, series])
-                test = self._test(state, steps, (metric, series), since)
+                test = self._test(state, steps, (metric, series), int(state.fell_at[metric, series]))
                 state.by_mix[metric, series] = not test.excess or test.lacking > 0
+
+    def _settle(self, state: DropState, now: int) -> None:
+        """A small fall that has lasted ends, and its level becomes the baseline."""
+        due = (state.firing > 0) & (state.fired_at <= now - self._settings.settle_after)
+        if not np.count_nonzero(due):
+            return
+        trials, errors, _ = baseline.in_force(state)
+        usual = 1 - errors / np.maximum(trials, 1)
+        kept = state.level_trials - state.level_errors >= SMALL_FALL * usual * state.level_trials
+        due &= kept & (state.level_trials >= ENOUGH)
+        baseline.adopt_level(state, due)
+        state.settled_from[due] = np.maximum(state.settled_from, usual)[due]
+        state.settled_at[due] = now
+        _stop_firing(state, due, now)
 
     def _test(self, state: DropState, steps: Steps, stream: Stream, since: int) -> MixAdjusted:
         usual, given = 1 - usual_value(state, stream), self._given(steps)
@@ -199,9 +253,15 @@ class DropRule(Rule[DropState]):
         """The detector has seen too many errors. So must the test, unless the fall lasts."""
         metric, series = stream
         since = onset(state, steps, stream)
+        if baseline.is_new(state)[stream]:
+            self._confirm_new_class(state, steps, stream, since)
+            return
         test = self._test(state, steps, stream, since)
-        young = steps.end < baseline.young_until(state)[stream]
+        young = steps.end < baseline.grown_at(state)[stream] and not state.firing[stream]
         if test.lacking and not test.excess and young and is_sorted(steps, stream):
+            # A baseline that ends within a sorted batch lacks that batch's errors. So it takes
+            # these, and goes on learning until one batch is a small part of it.
+            state.young_until[stream] = state.born[stream] + LONGEST_BATCH
             _take_as_healthy(state, stream, steps.end)
             return
         by_mix = bool(test.lacking) and _mix_could_explain(state, steps, stream, since)
@@ -213,22 +273,63 @@ class DropRule(Rule[DropState]):
         state.statistic[:, metric, series] = 0
         if by_mix and not steps.labels.unbiased:
             return  # these labels say nothing of the class mix
-        trials, hits = steps.since(since).counts[[metric, HITS], series]
-        state.pending_trials[stream], state.pending_errors[stream] = trials, trials - hits
-        state.firing[stream], state.by_mix[stream], state.pending_since[stream] = 1, by_mix, since
+        if by_mix and _has_new_class(state, steps, series):
+            return  # which is the cause, and has its own alert
+        if by_mix and state.firing[stream] and not state.by_mix[stream]:
+            return  # the open alert is the graver one
+        self._fire(state, steps, stream, since)
+        state.by_mix[stream] = by_mix
+
+    def _confirm_new_class(self, state: DropState, steps: Steps, stream: Stream, since: int) -> None:
+        """It fires unless it is merely rare, and so may always have been this bad."""
+        now, before = steps.since(since).counts[ACTUAL], steps.before(since).counts[ACTUAL]
+        state.known[stream] = 1
+        if now[stream[1]] / now.sum() * before.sum() < _SURELY_ABSENT + 3 * before[stream[1]]:
+            _take_as_healthy(state, stream, steps.end)
+            return
+        state.own_trials[stream] = state.own_errors[stream] = 0
+        state.given_trials[stream], state.given_errors[stream] = 1000, 1000 * state.pooled_rate
+        self._fire(state, steps, stream, since)
+        state.new_class[stream] = 1
+
+    def _fire(self, state: DropState, steps: Steps, stream: Stream, since: int) -> None:
+        level = 1 - state.level_errors[stream] / max(state.level_trials[stream], 1)
+        state.fell_from[stream] = level * state.firing[stream]
+        counts = self._since(state, steps, stream, since)
+        baseline.keep_cleared(state, stream)
+        _stop_firing(state, stream, steps.end)
+        state.level_trials[stream], state.level_errors[stream] = counts
+        state.firing[stream], state.fell_at[stream], state.fired_at[stream] = 1, since, steps.end
         self._set_recovery(state, stream)
+
+    def _since(self, state: DropState, steps: Steps, stream: Stream, since: int) -> Floats:
+        """The stream's trials and errors."""
+        return trials_and_errors(steps.since(since).counts[:, stream[1]], stream[0])
 
     def _set_recovery(self, state: DropState, streams: Stream | Bools) -> None:
         """It ends only when it is surely nearer its baseline than its fallen level, and healthy."""
         trials, errors, _ = baseline.in_force(state, streams)
-        usual = errors / np.maximum(trials, 1)
-        fallen = state.pending_errors[streams] / np.maximum(state.pending_trials[streams], 1)
-        fallen = np.maximum(fallen, usual + 0.04)
-        flat = np.arange(state.firing.size).reshape(state.firing.shape)[streams]
-        line = np.minimum(self._healthy(state, flat), (usual + fallen) / 2)
+        usual, flat = errors / np.maximum(trials, 1), _flat(state)[streams]
+        fallen = (state.level_errors + state.pending_errors)[streams] / np.maximum(
+            (state.level_trials + state.pending_trials)[streams], 1
+        )
+        fallen = np.maximum(fallen, usual + 0.04 - state.narrowed_by[streams])
+        healthy = baseline.worst_healthy_rate(state, flat, self._widest, state.design_effect)
+        line = np.minimum(healthy, (usual + fallen) / 2)
         needed = 5 * state.design_effect * line * (1 - line) / (fallen - line)
         state.recovered_below[streams] = line
         state.recovery_needed[streams] = np.clip(needed, 10, 60)
+
+
+def _flat(state: DropState) -> Ints:
+    """Each stream's index in a flattened array over streams."""
+    return np.arange(state.firing.size).reshape(state.firing.shape)
+
+
+def _has_new_class(state: DropState, steps: Steps, series: int) -> bool:
+    """Whether one in the same segment fires, or may be about to."""
+    suspect = baseline.is_new(state) & (state.pending_errors > 0)
+    return bool((state.new_class + suspect)[ACTUAL, steps.index.siblings(series)].any())
 
 
 def _mix_could_explain(state: DropState, steps: Steps, stream: Stream, since: int) -> bool:
@@ -248,19 +349,16 @@ def _confirm_recovery(state: DropState, steps: Steps, stream: Stream) -> None:
 
 
 def _take_as_healthy(state: DropState, stream: Stream, now: int) -> None:
-    """A baseline that ends within a sorted batch lacks that batch's errors.
-
-    So it takes these, and goes on learning until one batch is a small part of it.
-    """
-    state.settles_at[stream] = state.born[stream] + LONGEST_BATCH
     state.cleared_trials[stream] += state.pending_trials[stream]
     state.cleared_errors[stream] += state.pending_errors[stream]
-    state.statistic[:, stream[0], stream[1]] = 0
-    _stop_firing(state, stream, now)
+    detector.stop_firing(state, stream, now)
 
 
 def _stop_firing(state: DropState, streams: Stream | Bools, now: int) -> None:
-    state.by_mix[streams] = 0
+    """What was cleared meanwhile was so against the fallen level, and may join no baseline."""
+    for array in (state.cleared_trials, state.cleared_errors):
+        array[streams] *= 1 - state.firing[streams]
+    state.by_mix[streams] = state.new_class[streams] = 0
     detector.stop_firing(state, streams, now)
 
 
@@ -293,4 +391,4 @@ def _start_afresh(state: DropState, streams: Bools, now: int) -> None:
         if name not in ("seeded", "accepted"):
             array[..., streams] = 0
     state.born[streams] = state.pending_since[streams] = now
-    state.settles_at[streams] = now + DAY
+    state.young_until[streams], state.known[streams] = now + DAY, 1

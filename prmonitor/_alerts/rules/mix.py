@@ -51,6 +51,9 @@ class MixRule(Rule[DropState]):
     ) -> Annotations:
         return self._drop.explain(state, steps, subject, last)
 
+    def has_worsened(self, state: DropState, steps: Steps, subject: Subject) -> bool:
+        return self._drop.has_worsened(state, steps, subject)
+
     def outcome(self, state: DropState, steps: Steps, alert: Alert) -> Outcome:
         if state.firing[stream_of(alert.subject, steps.index)]:
             return "withdrawn"  # it goes on as a drop

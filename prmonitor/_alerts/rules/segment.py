@@ -76,11 +76,13 @@ class _Fallen(NamedTuple):
     since: int
     usual: float  # accuracy
     fallen: float
+    fired_at: int = NEVER
 
 
 class SegmentState(RuleState):
     fallen: dict[str, _Fallen] = {}  # by name
     ended: dict[str, tuple[int, Outcome]] = {}
+    settled: dict[str, int] = {}  # the onset of the fall whose level is now the baseline
     learns_from: int = NEVER
     looked_at: int = NEVER
 
@@ -120,22 +122,16 @@ class SegmentRule(Rule[SegmentState]):
         needed = -NormalDist().inv_cdf(chance) * design_effect**0.5
         state.looked_at = steps.end
         state.ended = {name: end for name, end in state.ended.items() if name in streams}
-        for name in state.fallen:
-            if outcome := self._is_over(state.fallen[name], streams.get(name), starts, needed):
+        state.settled = {name: since for name, since in state.settled.items() if name in streams}
+        for name, fall in state.fallen.items():
+            if outcome := self._is_over(fall, streams.get(name), steps, needed):
                 _end(state, name, steps.end, outcome)
-        first = int(starts.searchsorted(state.learns_from))
-        for name in sorted(streams.keys() - state.fallen.keys()) if first < len(starts) else ():
-            where, now, _ = streams[name]
-            before = streams[name].past(starts, first)
-            able = (starts >= state.ended.get(name, [NEVER])[0]) & (starts <= steps.end - _SHORTEST)
-            if at := self._onset(now, before, able & (before[0] > 0), needed):
-                usual, value = (float(1 - n[1, at] / n[0, at]) for n in (before, now))
-                if self._holds(Periods(steps, int(starts[at])), where, usual - value):
-                    # The first few labels overstate a fall, and the rest would look like its end.
-                    fallen = float(wilson(value * now[0, at], now[0, at])[1])
-                    state.fallen = state.fallen | {
-                        name: _Fallen(where, int(starts[at]), usual, fallen)
-                    }
+        for name in sorted(streams):
+            if found := self._fall(state, steps, name, streams[name], needed):
+                state.fallen = state.fallen | {name: found}
+
+    def has_worsened(self, state: SegmentState, steps: Steps, subject: Subject) -> bool:
+        return state.fallen[subject[1]].fired_at == steps.end
 
     def firing(self, state: SegmentState, index: SeriesIndex) -> list[Subject]:
         return [(Segment(next(iter(index.ids)).model), name, "accuracy") for name in state.fallen]
@@ -143,7 +139,7 @@ class SegmentRule(Rule[SegmentState]):
     def explain(
         self, state: SegmentState, steps: Steps, subject: Subject, last: Annotations | None
     ) -> Annotations:
-        where, since, usual, fallen = state.fallen[subject[1]]
+        where, since, usual, fallen, _ = state.fallen[subject[1]]
         found = dict(_streams(steps)).get(subject[1])
         at = sum(block.start < since for block in steps.blocks[:-1])
         trials, errors = found.since[:, at] if found else (0, 0)
@@ -179,9 +175,33 @@ class SegmentRule(Rule[SegmentState]):
         if own or any(alert.annotations.cause.is_wide for alert in accepted.alerts):
             state.learns_from = max(state.learns_from, accepted.since)
 
-    def _onset(self, now: Floats, before: Floats, able: Bools, needed: float) -> int | None:
+    def _fall(
+        self, state: SegmentState, steps: Steps, name: str, stream: _Accuracy, needed: float
+    ) -> _Fallen | None:
+        """A new one, which for a stream that fires is from its fallen level."""
+        starts, open_ = np.array([block.start for block in steps.blocks]), state.fallen.get(name)
+        base = open_.since if open_ else max(state.learns_from, state.settled.get(name, NEVER))
+        if (first := int(starts.searchsorted(base))) == len(starts):
+            return None
+        now, before = stream.since, stream.past(starts, first)
+        able = (starts >= state.ended.get(name, [NEVER])[0]) & (starts <= steps.end - _SHORTEST)
+        able &= (before[0] > 0) & (starts >= (open_.fired_at if open_ else NEVER))
+        tolerance = max(self._tolerance, 0.1 * open_.fallen if open_ else 0)
+        if not (at := self._onset(now, before, able, needed, tolerance)):
+            return None
+        usual, value = (float(1 - n[1, at] / n[0, at]) for n in (before, now))
+        if not self._holds(Periods(steps, int(starts[at])), stream.where, usual - value):
+            return None
+        # The first few labels overstate a fall, and the rest would look like its end.
+        fallen = float(wilson(value * now[0, at], now[0, at])[1])
+        usual = open_.usual if open_ else usual
+        return _Fallen(stream.where, int(starts[at]), usual, fallen, steps.end)
+
+    def _onset(
+        self, now: Floats, before: Floats, able: Bools, needed: float, tolerance: float
+    ) -> int | None:
         """The likeliest block, if the fall from it is sure, and still there in its later half."""
-        healthy = np.array([before[0], before[1] + self._tolerance * before[0]])
+        healthy = np.array([before[0], before[1] + tolerance * before[0]])
         change, variance = rise(now.clip(min=0), healthy.clip(min=0))
         if not (able & (change > needed * np.sqrt(variance))).any():
             return None
@@ -218,9 +238,10 @@ class SegmentRule(Rule[SegmentState]):
         return bool(spread > max(self._tolerance, each @ now[0] / max(now[0].sum(), 1) / 2))
 
     def _is_over(
-        self, fall: _Fallen, stream: _Accuracy | None, starts: Ints, needed: float
+        self, fall: _Fallen, stream: _Accuracy | None, steps: Steps, needed: float
     ) -> Outcome | None:
-        _, since, usual, fallen = fall
+        _, since, usual, fallen, fired_at = fall
+        starts = np.array([block.start for block in steps.blocks])
         recent = max(int(starts.searchsorted(starts[-1] - self._retire_after, "right")) - 1, 0)
         if stream is None or not stream.since[0, recent]:
             return "retired"
@@ -229,10 +250,18 @@ class SegmentRule(Rule[SegmentState]):
         # Surely better than it fell to, and nearer to what it was.
         change, variance = rise(stream.since, np.array([[1e9], [1e9 * (1 - fallen)]]))
         healthy = (change < -needed * np.sqrt(variance)) & (errors < line * trials)
-        return "recovered" if (healthy & (starts > since)).any() else None
+        oldest = np.minimum.accumulate([b.aggregate.first for b in reversed(steps.blocks)])[::-1]
+        if (healthy & (starts > since) & (oldest >= since)).any():
+            return "recovered"
+        lasted = steps.end >= max(fired_at, since) + self._drop.settle_after
+        at = min(int(starts.searchsorted(steps.end - self._drop.settle_after / 2)), recent)
+        small = trials[at] - errors[at] >= SMALL_FALL * usual * trials[at] and trials[at] >= ENOUGH
+        return "settled" if lasted and small else None
 
 
 def _end(state: SegmentState, name: str, time: int, outcome: Outcome) -> None:
+    if outcome == "settled":
+        state.settled = state.settled | {name: state.fallen[name].since}
     state.fallen = {other: fall for other, fall in state.fallen.items() if other != name}
     state.ended = state.ended | {name: (time, outcome)}
 

@@ -21,6 +21,7 @@ from prmonitor._state.codec import AGGREGATE, decode, encode
 _Parts = dict[str, Any]
 _NEVER = -(2**55)
 _RENAMED = {
+    "settles_at": "young_until",
     "stakes": "statistic",
     "calm": "recovery",
     "calm_needed": "recovery_needed",
@@ -187,6 +188,12 @@ class _Model:
 
     def _state(self, rule: str, old: _Parts) -> _Parts:
         state = {_RENAMED.get(name, name): self._moved(value) for name, value in old.items()}
+        if rule == "drop" and "firing" in state:  # while it fired, the pending counts were its level
+            firing = state["firing"]
+            state["fell_at"] = state["fired_at"] = state["pending_since"] * firing
+            for kind in ("trials", "errors"):
+                state[f"level_{kind}"] = state[f"pending_{kind}"] * firing
+                state[f"pending_{kind}"] = state[f"pending_{kind}"] * (1 - firing)
         if rule == "estimate":
             learned, scores = state.pop("learned", ()), state.get("scores")
             state["calibration"] = {_frozen(segment): samples for segment, *samples in learned}
