@@ -54,11 +54,21 @@ class Traffic:
         return self._cumulative.searchsorted(self.random.random(size)).clip(max=self.classes - 1)
 
 
+def forked(pipeline):
+    """A copy that goes its own way. It lacks the ids of a join."""
+    return Pipeline(pipeline.config, saved=copy.deepcopy(pipeline.checkpoint()))
+
+
 class Run:
     """One model with default settings, and the traffic that it is fed."""
 
     def __init__(self, classes=20, seed=0, rough=True):
         self.traffic, self.pipeline = Traffic(classes, seed, rough), Pipeline(Config())
+
+    def __deepcopy__(self, memo):
+        twin = copy.copy(self)
+        twin.traffic, twin.pipeline = copy.deepcopy(self.traffic), forked(self.pipeline)
+        return twin
 
     def feed(self, step, label, prediction, count):
         time, zeros = step * STEP, np.zeros_like(step)

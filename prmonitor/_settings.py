@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from prmonitor._alerts.rules import RULES
+from prmonitor._alerts.watchdog import INPUT, NO_DATA
 from prmonitor._config.load import parse
 from prmonitor._config.schema import Alerts, Config, Setting
 from prmonitor._errors import InputError

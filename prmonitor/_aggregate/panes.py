@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
+from prmonitor._aggregate.accumulators.weights import weights_of
 from prmonitor._aggregate.aggregate import EMPTY, Aggregate, Rows, cleared
 from prmonitor._aggregate.windows import BUCKETS, Counts
 from prmonitor._events.columns import Bools, Ints, runs
 from prmonitor._events.time import NEVER
-from prmonitor._stats.metrics import add, widen
+from prmonitor._stats.metrics import PREDICTED, add, widen
 from prmonitor._stats.outcomes import Outcomes
 
 _MOST_ROWS = 30_000  # in panes that are evaluated together

@@ -8,7 +8,9 @@ from prmonitor._aggregate.accumulators.examples import Example
 from prmonitor._events.batch import Segment
 from prmonitor._events.time import rfc3339
 
-Outcome = Literal["recovered", "settled", "worsened", "retired", "reconfigured", "withdrawn", "accepted"]
+Outcome = Literal[
+    "recovered", "settled", "worsened", "retired", "reconfigured", "withdrawn", "accepted"
+]
 Identity = tuple[Segment, str, str, str]  # with the rule, the class and the metric
 Where = tuple[str, str]  # an attribute or a group, and its value
 GroupingKey = tuple[str, str, str]  # its kind, an attribute or nothing, and a class or a value
@@ -73,7 +75,11 @@ class Alert(msgspec.Struct, frozen=True):
     def labels(self) -> dict[str, str]:
         """A further fall has a label of its own, so that receivers take it for a new alert."""
         own = {"rule": self.rule, "class": self.class_name, "metric": self.metric}
-        return self.segment.labels() | own | ({"further_fall": str(self.fall - 1)} if self.fall > 1 else {})
+        return (
+            self.segment.labels()
+            | own
+            | ({"further_fall": str(self.fall - 1)} if self.fall > 1 else {})
+        )
 
     def ended(self, at: int, outcome: Outcome) -> "Alert":
         return msgspec.structs.replace(self, resolved_at=at, outcome=outcome)

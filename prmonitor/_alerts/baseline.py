@@ -11,7 +11,7 @@ from prmonitor._alerts.state import per_stream
 from prmonitor._alerts.steps import Stream
 from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._events.time import DAY
-from prmonitor._stats.metrics import HITS
+from prmonitor._stats.metrics import ACTUAL, HITS, PREDICTED
 from prmonitor._stats.outcomes import Outcomes
 
 _FROZEN_AT = 50_000  # trials, once it is no longer young: a slow decay must not drag it down
@@ -89,7 +89,9 @@ def expect_of_new_classes(state: BaselineState, now: int) -> None:
     learned = state.own_trials >= ENOUGH
     young = state.new_class_rate == 1
     state.known[learned | (young & (state.seen_at > 0))] = state.known[PREDICTED] = 1
-    trials, errors = (each[ACTUAL, learned[ACTUAL]] for each in (state.own_trials, state.own_errors))
+    trials, errors = (
+        each[ACTUAL, learned[ACTUAL]] for each in (state.own_trials, state.own_errors)
+    )
     if len(trials) and now >= state.born[learned].min() + DAY:
         state.pooled_rate = float(errors.sum() / trials.sum())
         lowest = min(SMALL_FALL * (1 - state.pooled_rate), (1 - errors / trials).min())

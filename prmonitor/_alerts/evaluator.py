@@ -18,7 +18,7 @@ from prmonitor._aggregate.windows import Counts
 from prmonitor._alerts.alert import VALUE, VERSION, Alert, Identity, Outcome
 from prmonitor._alerts.horizon import Context, Evaluation, Horizon
 from prmonitor._alerts.maturity import PROMPT, Maturity, Phase
-from prmonitor._alerts.rule import Acceptance, AnyRule, RuleState, stream_of
+from prmonitor._alerts.rule import Acceptance, AnyRule, Learning, RuleState, stream_of
 from prmonitor._alerts.rules import RULES
 from prmonitor._alerts.steps import Labels, Uncounted
 from prmonitor._alerts.store import AlertStore, Firing, Scope

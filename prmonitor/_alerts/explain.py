@@ -9,7 +9,16 @@ from prmonitor._aggregate.accumulators.coverage import predictions_behind
 from prmonitor._aggregate.accumulators.scores import ClassScores, Curves
 from prmonitor._aggregate.aggregate import Aggregate
 from prmonitor._alerts.alert import Annotations
-from prmonitor._alerts.diagnosis import LABELLING, MIX, OVER, SWAPPED, UNDER, Diagnosis, Partners
+from prmonitor._alerts.diagnosis import (
+    LABELLING,
+    MIX,
+    NEW_CLASS,
+    OVER,
+    SWAPPED,
+    UNDER,
+    Diagnosis,
+    Partners,
+)
 from prmonitor._alerts.steps import Steps, Stream
 from prmonitor._config.units import Duration
 from prmonitor._events.columns import Ints

@@ -10,7 +10,7 @@ from prmonitor._aggregate.reference import Reference
 from prmonitor._alerts import baseline
 from prmonitor._alerts.alert import Annotations
 from prmonitor._alerts.baseline import BaselineState
-from prmonitor._alerts.diagnosis import LABELLING, MIX, UNCLEAR, diagnose
+from prmonitor._alerts.diagnosis import LABELLING, MIX, NEW_CLASS, UNCLEAR, diagnose
 from prmonitor._alerts.explain import advised, describe, which_predictions
 from prmonitor._alerts.steps import Steps, Stream
 from prmonitor._stats.metrics import ACTUAL, HITS, trials_and_errors, widen

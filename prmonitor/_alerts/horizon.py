@@ -223,7 +223,8 @@ class Evaluation:
                 identity = subject[0], rule.name, subject[1], subject[2]
                 alert, fall = before.get(identity), 1
                 if alert and rule.has_worsened(state, steps, subject):
-                    ended[identity], alert, fall = alert.ended(now, "worsened"), None, alert.fall + 1
+                    ended[identity], fall = alert.ended(now, "worsened"), alert.fall + 1
+                    alert = None
                 if alert is None and steps.end <= store.silent_until(scope, age, identity):
                     continue
                 last = said = alert.annotations if alert else None

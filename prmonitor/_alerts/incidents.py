@@ -18,10 +18,11 @@ from prmonitor._alerts.alert import (
     VALUE,
     VERSION,
     Alert,
-    GroupingKey,
     Where,
 )
+from prmonitor._alerts.diagnosis import NEW_CLASS
 from prmonitor._alerts.explain import digits_apart, listed, moment
+from prmonitor._events.time import DAY, HOUR
 from prmonitor._stats.metrics import METRICS
 
 SEVERITIES = ("info", "warning", "critical")
@@ -147,7 +148,12 @@ class Incident:
             sources = {name for kind, _, name in said.cause.keys if kind == MISSED}
             side_effect = alert.metric == "precision" and bool(sources & missed) and len(missed) < 3
             extra_errors = (said.expected - said.value) * said.support
-            return alert.severity != "info", alert.metric == "accuracy", not side_effect, extra_errors
+            return (
+                alert.severity != "info",
+                alert.metric == "accuracy",
+                not side_effect,
+                extra_errors,
+            )
 
         return max(self.alerts, key=weight)
 

@@ -17,7 +17,7 @@ from prmonitor._aggregate.windows import Counts, Window
 from prmonitor._alerts.state import DesignEffect, Staleness
 from prmonitor._config.schema import Limits
 from prmonitor._config.units import WindowSpec
-from prmonitor._events.columns import Bools, Ints
+from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._stats.metrics import widen
 from prmonitor._stats.outcomes import Outcomes
 

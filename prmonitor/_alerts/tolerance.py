@@ -14,7 +14,7 @@ from prmonitor._events.columns import Floats
 from prmonitor._events.time import DAY, HOUR
 from prmonitor._stats.arcsine import angle
 
-WIDEST = 0.03
+WIDEST_TOLERANCE = 0.03
 _FINEST, _PRIOR, _PRIOR_BLOCKS = 0.01, 0.025, 2  # the first two are angles
 _FORGETTING = 0.5 ** (1 / 56)  # a block
 _BUSY_TRIALS, _BUSY_SPAN = 300, 3 * HOUR  # a busy stream's blocks show its daily swing
@@ -43,7 +43,7 @@ class SteadinessState(BaselineState):
     # fall does not teach its own range.
     last_block: Floats = per_stream(2)
     blocks: Floats = per_stream(2)  # the same, added up over the earlier blocks
-    narrowed_by: Floats = per_stream()  # from `WIDEST`
+    narrowed_by: Floats = per_stream()  # from `WIDEST_TOLERANCE`
 
 
 def learn_tolerance(state: SteadinessState, now: int) -> None:
@@ -67,6 +67,6 @@ def learn_tolerance(state: SteadinessState, now: int) -> None:
     state.last_block[:, full] = np.array([excess, np.ones_like(excess)]) * (usual[0] >= ENOUGH)
     widened = np.minimum(usual_level + np.maximum(2 * np.sqrt(swing), _FINEST), np.pi / 2)
     tolerance = np.sin(widened) ** 2 - np.sin(usual_level) ** 2
-    state.narrowed_by[full] = np.maximum(WIDEST - tolerance, 0) * (blocks > 0)
+    state.narrowed_by[full] = np.maximum(WIDEST_TOLERANCE - tolerance, 0) * (blocks > 0)
     trials[full] = state.block_errors[full] = 0
     state.block_began[full] = now

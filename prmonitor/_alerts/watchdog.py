@@ -11,9 +11,17 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from prmonitor._alerts.alert import Alert, Annotations, Outcome
+from prmonitor._alerts.baseline import SMALL_FALL
 from prmonitor._alerts.explain import moment
+from prmonitor._alerts.incidents import incident_id
+from prmonitor._alerts.rhythm import SHORTEST, Rhythm
 from prmonitor._alerts.rules.drop import DROP, Drop
-from prmonitor._events.time import DAY, MINUTE, SECOND
+from prmonitor._alerts.store import AlertStore
+from prmonitor._config.schema import Config, Setting
+from prmonitor._config.units import Duration, Section
+from prmonitor._events.batch import Segment
+from prmonitor._events.time import MINUTE, SECOND
 from prmonitor._stats.metrics import wilson
 
 _SCOPE = "", False  # no model has that name
@@ -102,7 +110,9 @@ class Watchdog:
         """A source that is down cannot be accepted."""
 
         def chosen(_: int, alert: Alert) -> bool:
-            return alert.incident == incident and (alert.rule == INPUT.key or bool(alert.segment.model))
+            return alert.incident == incident and (
+                alert.rule == INPUT.key or bool(alert.segment.model)
+            )
 
         for alert in (each for each in self._alerts.at(_SCOPE, 0).values() if chosen(0, each)):
             if alert.rule == INPUT.key:
@@ -141,8 +151,12 @@ class Watchdog:
                 overdue = silence > settings.after if settings.after else rhythm.is_overdue(now)
                 watched = now - self._reading_since >= min(settings.after or SHORTEST, SHORTEST)
                 if overdue and watched and not rhythm.accepted:
-                    message = f"{name or 'prmonitor'} has had no {what} since {moment(rhythm.last)}."
-                    yield _alert((name, NO_DATA.key, "", what), now, rhythm.last, "silence", message)
+                    message = (
+                        f"{name or 'prmonitor'} has had no {what} since {moment(rhythm.last)}."
+                    )
+                    yield _alert(
+                        (name, NO_DATA.key, "", what), now, rhythm.last, "silence", message
+                    )
                     break
 
     def _sides(self, config: Config, heard: Heard) -> list[tuple[str, Rhythm]]:
@@ -170,7 +184,10 @@ class Watchdog:
         """The source's alert as it now stands, and why the old one has ended if it has."""
         if not INPUT.of(config.alerts):
             return None, "reconfigured"
-        own, more = self.shares.setdefault(name, RejectShare(since=now)), sum(news.rejected.values())
+        own, more = (
+            self.shares.setdefault(name, RejectShare(since=now)),
+            sum(news.rejected.values()),
+        )
         if more or news.accepted:
             own.since, own.heard_at = own.since if own.recent[1] else now, now
             own.recent = own.recent[0] + more, own.recent[1] + more + news.accepted

@@ -55,7 +55,13 @@ class Daemon:
         store = Store(Path(state_dir) if state_dir else None)
         references = load_references(config, stopping=False)
         self.sources = [each for kind in SOURCES for each in kind.configured(config)]
-        self.engine = Engine(config, references, store, [source.name for source in self.sources], outages=self._outages)
+        self.engine = Engine(
+            config,
+            references,
+            store,
+            [source.name for source in self.sources],
+            outages=self._outages,
+        )
         self.decoder, self.refusals = Decoder(config, config.events), Refusals()  # of posts
         self._stopping, self._reloaded = threading.Event(), True
         self._sinks = [_Sink(source, self.engine, self._stopping) for source in self.sources]

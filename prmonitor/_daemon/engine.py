@@ -6,6 +6,7 @@ import queue
 import sqlite3
 import sys
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
@@ -16,6 +17,7 @@ import numpy as np
 
 from prmonitor._aggregate.reference import References
 from prmonitor._alerts.store import Transition
+from prmonitor._alerts.watchdog import SourceNews
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config
 from prmonitor._daemon.posts import Group
@@ -227,10 +229,14 @@ class Engine:
         """Looks for silences, outages and rejects. That takes longer with more models."""
         down, backlog = self._outages(), bool(self._behind)
         news = {
-            name: SourceNews(self._accepted.pop(name, 0), self._rejected.pop(name, {}), down.get(name))
+            name: SourceNews(
+                self._accepted.pop(name, 0), self._rejected.pop(name, {}), down.get(name)
+            )
             for name in sorted({*down, *self._accepted})
         }
-        self._given_up = self._guard.do(lambda each: each.watch(news, self._wall(), backlog=backlog))
+        self._given_up = self._guard.do(
+            lambda each: each.watch(news, self._wall(), backlog=backlog)
+        )
         self._watch_at = self.turned_at + max(1, len(self.snapshot.models) / 100)
         self._stale = True
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from prmonitor._config.schema import Config, JoinSettings
-from prmonitor._config.units import Duration
-from prmonitor._events.time import HOUR, MINUTE
+from prmonitor._config.schema import Config
+from prmonitor._events.time import MINUTE
 from prmonitor._generate.promql import DEPLOYMENT, REPLICA, AlertingRule, Scope
-
 
 
 def monitor_rules(config: Config, scope: Scope) -> Iterator[AlertingRule]:

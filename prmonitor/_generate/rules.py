@@ -1,17 +1,15 @@
 """The Prometheus rule file."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import yaml
 
 from prmonitor._aggregate.reference import NO_REFERENCE
+from prmonitor._alerts.alert import alert_name
 from prmonitor._alerts.incidents import SUMMARY
-from prmonitor._alerts.rule import AnyRule
-from prmonitor._alerts.rules import RULES
-from prmonitor._alerts.rules.floor import FLOOR, Floor
+from prmonitor._alerts.rule import Rule
+from prmonitor._alerts.rules import RULES, summaries
 from prmonitor._config.schema import Alerts, Config
-from prmonitor._events.time import MINUTE
 from prmonitor._generate.monitor_rules import monitor_rules
 from prmonitor._generate.promql import (
     DEPLOYMENT,
@@ -20,7 +18,6 @@ from prmonitor._generate.promql import (
     Scope,
     any_of,
     group_labels,
-    quoted,
 )
 
 _HEADER = "# Written by `prmonitor generate rules`. docs/runbook.md explains each alert.\n"
@@ -59,9 +56,7 @@ def class_rules(config: Config, scope: Scope) -> Iterator[AlertingRule]:
             yield _incidents(config, scope, models)
 
 
-def _alerts(
-    config: Config, scope: Scope, rule: str, identity: list[str]
-) -> Iterator[AlertingRule]:
+def _alerts(config: Config, scope: Scope, rule: str, identity: list[str]) -> Iterator[AlertingRule]:
     def severity(alerts: Alerts) -> str:
         kind = next((kind for kind in RULES if kind.name == rule), Rule)
         own = kind is not Rule and kind.configured(alerts, config, NO_REFERENCE)

@@ -208,7 +208,9 @@ class LabelJoin(Join):
                 totals.waiting -= made.count
                 totals.expired += made.count
 
-    def _pair(self, made: Prediction, label: Label, kind: int = PAIR, withdrawn_at: int | None = None) -> None:
+    def _pair(
+        self, made: Prediction, label: Label, kind: int = PAIR, withdrawn_at: int | None = None
+    ) -> None:
         """A retraction is as late as the label that brings it about."""
         segment, count, stands_for = made.segment, made.count, 0
         if made.sequence >= 0:

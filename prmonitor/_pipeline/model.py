@@ -15,9 +15,12 @@ from prmonitor._aggregate.reference import Reference
 from prmonitor._aggregate.series import Key, SeriesTable
 from prmonitor._aggregate.windows import Counts
 from prmonitor._alerts.evaluator import Evaluator, EvaluatorState
+from prmonitor._alerts.rhythm import Rhythm
+from prmonitor._alerts.rule import Learning
 from prmonitor._alerts.store import AlertStore
+from prmonitor._alerts.watchdog import INPUT, NO_DATA, Heard
 from prmonitor._config.schema import Config, Limits
-from prmonitor._events.batch import NO_CLASS, PAIR, PREDICTION, Batch
+from prmonitor._events.batch import DEFAULTED, NO_CLASS, PAIR, PREDICTION, Batch
 from prmonitor._events.columns import Bools
 from prmonitor._events.time import DAY, MINUTE, NEVER
 from prmonitor._pipeline.snapshot import ModelSnapshot
@@ -131,7 +134,9 @@ class Model:
             each.snapshot(len(index)) for each in (self._state.predictions, self._state.pairs)
         )
         estimator = self._estimator(*counts)
-        return ModelSnapshot(self.name, estimator, self._pairs.evaluator.thresholds(), self._statuses())
+        return ModelSnapshot(
+            self.name, estimator, self._pairs.evaluator.thresholds(), self._statuses()
+        )
 
     def _statuses(self) -> dict[str, Learning | None]:
         """For each rule that is on, what it still lacks."""

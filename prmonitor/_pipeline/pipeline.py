@@ -12,6 +12,7 @@ from prmonitor._aggregate.series import SeriesTable
 from prmonitor._alerts.evaluator import Evaluator
 from prmonitor._alerts.rules.drop import reference_path
 from prmonitor._alerts.store import AlertStore, StoredAlerts, Transition
+from prmonitor._alerts.watchdog import Heard, RejectShare, SourceNews, Watchdog
 from prmonitor._config.schema import Config
 from prmonitor._events.batch import Batch, Reject, concatenate
 from prmonitor._events.class_sets import expanded, without_empty_predictions

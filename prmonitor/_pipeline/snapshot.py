@@ -16,6 +16,7 @@ from prmonitor._aggregate.windows import Counts, Window
 from prmonitor._alerts.alert import Alert
 from prmonitor._alerts.evaluator import Thresholds
 from prmonitor._alerts.incidents import Incident, incidents
+from prmonitor._alerts.rule import Learning
 from prmonitor._alerts.rules.floor import FLOOR, Floor
 from prmonitor._config.schema import Config
 from prmonitor._config.units import WindowSpec

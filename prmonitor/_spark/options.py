@@ -64,6 +64,7 @@ def check(config: Config, output: str) -> Kafka:
         for topic in kafka.topics
         for field in topic.extra_fields()
     ]
+    sections = {"": config.alerts} | {f"models.{n}.": m.alerts for n, m in config.models.items()}
     refusals += [
         f"{path}alerts.estimate: the daemon is sent no prediction that lacks a label"
         for path, alerts in sections.items()

@@ -33,7 +33,9 @@ class Outcomes:
         return cls(stream, np.full(len(stream), step), trials.take(stream), errors.take(stream))
 
     @classmethod
-    def of_rows(cls, series: Ints, hit: Bools, count: Numbers, step: Ints, width: int) -> "Outcomes":
+    def of_rows(
+        cls, series: Ints, hit: Bools, count: Numbers, step: Ints, width: int
+    ) -> "Outcomes":
         """`series` has each row's predicted and actual id, or -1."""
         metric, row = (series >= 0).nonzero()
         stream, trials = series[metric, row] + metric * width, count[row]

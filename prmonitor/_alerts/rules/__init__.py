@@ -5,9 +5,20 @@ from prmonitor._alerts.rules.drop import DropRule
 from prmonitor._alerts.rules.estimate import EstimateRule
 from prmonitor._alerts.rules.floor import FloorRule
 from prmonitor._alerts.rules.mix import MixRule
+from prmonitor._alerts.rules.prediction_rate import PredictionRateRule
 from prmonitor._alerts.rules.segment import SegmentRule
+from prmonitor._alerts.rules.weighted import WeightedRule
+from prmonitor._alerts.watchdog import SUMMARIES
 
-RULES: list[type[AnyRule]] = [FloorRule, DropRule, MixRule, WeightedRule, SegmentRule, EstimateRule, PredictionRateRule]
+RULES: list[type[AnyRule]] = [
+    FloorRule,
+    DropRule,
+    MixRule,
+    WeightedRule,
+    SegmentRule,
+    EstimateRule,
+    PredictionRateRule,
+]
 
 
 def summaries() -> dict[str, str]:

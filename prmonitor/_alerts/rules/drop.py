@@ -7,7 +7,7 @@ A stream that fires is watched on from its fallen level, so that a further fall 
 """
 
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from prmonitor._aggregate.reference import NO_REFERENCE, Reference
 from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._alerts import baseline, detector
 from prmonitor._alerts.alert import Alert, Annotations, Outcome
-from prmonitor._alerts.baseline import BaselineState
+from prmonitor._alerts.baseline import ENOUGH, SMALL_FALL
 from prmonitor._alerts.fall import describe_fall, onset, usual_value
 from prmonitor._alerts.mix_adjusted import (
     LONGEST_BATCH,
@@ -26,15 +26,23 @@ from prmonitor._alerts.mix_adjusted import (
     lasts,
     mix_adjusted_test,
 )
-from prmonitor._alerts.rule import Acceptance, Rule, Subject, stream_of, subjects
+from prmonitor._alerts.rule import Acceptance, Learning, Rule, Subject, stream_of, subjects
 from prmonitor._alerts.state import per_stream
 from prmonitor._alerts.steps import Steps, Stream
+from prmonitor._alerts.tolerance import (
+    AUTO,
+    WIDEST_TOLERANCE,
+    SteadinessState,
+    Tolerance,
+    learn_tolerance,
+)
 from prmonitor._config.schema import Alerts, Config, Setting
-from prmonitor._config.units import Duration, Instant, Section, Share, Text
+from prmonitor._config.units import Duration, Instant, Section, Text
 from prmonitor._events.columns import Bools, Floats, Ints
-from prmonitor._events.time import DAY, HOUR, MINUTE
+from prmonitor._events.time import DAY, HOUR, MINUTE, NEVER
 from prmonitor._exports import gauges
-from prmonitor._stats.metrics import ACTUAL, HITS, ratio, widen
+from prmonitor._stats.metrics import ACTUAL, HITS, ratio, trials_and_errors, widen
+from prmonitor._stats.outcomes import Outcomes
 
 _SURELY_ABSENT = 20  # labels that a class would have had before, at its later share
 
@@ -86,7 +94,7 @@ class DropRule(Rule[DropState]):
 
     def __init__(self, settings: Drop, step: int, reference: Reference) -> None:
         self._settings, self._step, self._reference = settings, step, reference
-        self._widest = WIDEST if settings.tolerance == AUTO else float(settings.tolerance)
+        self._widest = WIDEST_TOLERANCE if settings.tolerance == AUTO else float(settings.tolerance)
 
     @classmethod
     def configured(cls, settings: Alerts, config: Config, reference: Reference) -> Self | None:
@@ -228,7 +236,9 @@ class DropRule(Rule[DropState]):
             self._set_recovery(state, (state.firing > 0) & (state.recovery == 0))
             # A fall that the mix explained becomes a drop once there are too many errors for that.
             for metric, series in np.argwhere(state.by_mix).tolist():
-                test = self._test(state, steps, (metric, series), int(state.fell_at[metric, series]))
+                test = self._test(
+                    state, steps, (metric, series), int(state.fell_at[metric, series])
+                )
                 state.by_mix[metric, series] = not test.excess or test.lacking > 0
 
     def _settle(self, state: DropState, now: int) -> None:
@@ -280,7 +290,9 @@ class DropRule(Rule[DropState]):
         self._fire(state, steps, stream, since)
         state.by_mix[stream] = by_mix
 
-    def _confirm_new_class(self, state: DropState, steps: Steps, stream: Stream, since: int) -> None:
+    def _confirm_new_class(
+        self, state: DropState, steps: Steps, stream: Stream, since: int
+    ) -> None:
         """It fires unless it is merely rare, and so may always have been this bad."""
         now, before = steps.since(since).counts[ACTUAL], steps.before(since).counts[ACTUAL]
         state.known[stream] = 1

@@ -1,7 +1,7 @@
 """The prediction_rate rule: this class is predicted far less often, and labels cannot yet say why.
 
 When an epoch opens, each block of the past is tried as the start of a window that ends now. A class
-fires if its share of that window is surely under half its usual share, and under the lowest that it
+fires if its share of that window is under half its usual share, and surely under the lowest that it
 has had in windows of about that length. So its nights and weekends are learned. Versions are added
 together, and the first series of each class keeps the state of all.
 """
@@ -9,13 +9,22 @@ together, and the first series of each class keeps the state of all.
 from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import replace
 
-from prmonitor._alerts.alert import MISSED
+from prmonitor._aggregate.estimates import Estimator
+from prmonitor._aggregate.lookback import Blocks
+from prmonitor._aggregate.reference import Reference
+from prmonitor._aggregate.series import SeriesIndex
+from prmonitor._alerts.alert import MISSED, Alert, Annotations, Cause, Outcome
 from prmonitor._alerts.diagnosis import UNDER
 from prmonitor._alerts.explain import moment
+from prmonitor._alerts.rule import Acceptance, Learning, Rule, RuleState, Subject
 from prmonitor._alerts.rules.drop import DROP, Drop
+from prmonitor._alerts.steps import Steps
+from prmonitor._config.schema import Alerts, Config, Setting
+from prmonitor._config.units import Section
+from prmonitor._events.columns import Bools, Floats, Ints, encoded
 from prmonitor._events.time import DAY, HOUR, NEVER
-from prmonitor._events.columns import encoded
 from prmonitor._stats.metrics import PREDICTED, widen, wilson
 
 _LENGTHS = HOUR << np.arange(9)  # windows from each of these up to twice that are alike
@@ -71,7 +80,10 @@ class _Windows:
 
     def share_before(self, times: Floats) -> Floats:
         """Each series' share from its time until each window."""
-        first = self.starts.searchsorted(times).clip(max=len(self.starts) - 1), np.arange(len(times))
+        first = (
+            self.starts.searchsorted(times).clip(max=len(self.starts) - 1),
+            np.arange(len(times)),
+        )
         before = self.all[first] - self.all
         return np.where(before > 0, (self.own[first] - self.own) / np.maximum(before, 1), 0)
 
@@ -95,7 +107,10 @@ class PredictionRateRule(Rule[RateState]):
 
     def refresh(self, state: RateState, estimator: Estimator, past: Blocks) -> None:
         labelling = estimator.labelling
-        totals = int(estimator.predictions.counters[PREDICTED].sum()), int(labelling.counts[0].sum())
+        totals = (
+            int(estimator.predictions.counters[PREDICTED].sum()),
+            int(labelling.counts[0].sum()),
+        )
         predictions, labelled = np.subtract(totals, state.totals).tolist()
         if predictions:
             state.totals = totals
@@ -136,7 +151,7 @@ class PredictionRateRule(Rule[RateState]):
     ) -> Annotations:
         (segment, name, _), fall, windows = subject, state.falls[subject], _Windows(steps)
         at = min(int(windows.starts.searchsorted(fall.since)), len(windows.starts) - 1)
-        own, whole = windows.own[at, fall.series], max(windows.all[at, fall.series], 1)
+        own, whole = windows.own[at, fall.series], windows.all[at, fall.series].clip(min=1)
         share, (low, high) = float(own / whole), map(float, wilson(own, whole))
         if last and share >= fall.line:
             return last
@@ -167,7 +182,7 @@ class PredictionRateRule(Rule[RateState]):
         if not state.began[fall.series] or not whole[windows.starts > steps.end - 7 * DAY].any():
             return "retired"
         enough = (windows.starts > fall.since) & (whole * fall.usual >= 3 * _USUAL_AT_LEAST)
-        if (enough & (own > whole * (fall.line + fall.usual) / 2)).any():
+        if (enough & (own > whole * min(fall.line + fall.usual, 1.5 * fall.usual) / 2)).any():
             return "recovered"
         # By then labels have shown any harm, and the drop rule has named it.
         labelled = self._labels_within if state.delay is None else 2 * state.delay + DAY
@@ -176,12 +191,13 @@ class PredictionRateRule(Rule[RateState]):
 
 def _find_falls(state: RateState, steps: Steps, windows: _Windows, kinds: Ints, fit: Bools) -> None:
     usual, own, whole = windows.share_before(state.learns_from), windows.own, windows.all
-    lowest = 1 / np.maximum(state.rarest.max(axis=0), 1)[kinds]
-    line = np.minimum(0.8 * lowest, usual / 2)
+    rarest = state.rarest.max(axis=0)[kinds]
+    line = np.where(rarest, np.minimum(0.9 / np.maximum(rarest, 1), 0.75 * usual), usual / 2)
     allowed = np.maximum(whole * line, 1e-9)
     deviance = 2 * (own * np.log(np.maximum(own, 1e-9) / allowed) - own + allowed)
     able = fit[:, None] & (windows.starts[:, None] >= state.began + _LEARNS_FOR)
-    able &= (whole * usual >= _USUAL_AT_LEAST) & (own < allowed) & (deviance > _DEVIANCE)
+    able &= (whole * usual >= _USUAL_AT_LEAST) & (own < whole * usual / 2)
+    able &= (own < allowed) & (deviance > _DEVIANCE)
     for series in np.flatnonzero(able.any(axis=0) & windows.keeps_state & steps.watched).tolist():
         at, (segment, name) = (able * deviance)[:, series].argmax(), steps.index.key(series)
         subject, since = (segment._replace(version=""), name, "share"), int(windows.starts[at])

@@ -5,16 +5,27 @@ typical heavy one, and never more than one trial. So the detector's bound still 
 event can raise an alert.
 """
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from prmonitor._aggregate.accumulators.weights import weights_of
+from prmonitor._aggregate.lookback import Blocks
+from prmonitor._aggregate.reference import NO_REFERENCE, Reference
+from prmonitor._aggregate.series import SeriesIndex
+from prmonitor._alerts import baseline
+from prmonitor._alerts.alert import Annotations
+from prmonitor._alerts.diagnosis import HEAVY
+from prmonitor._alerts.explain import digits_apart, labels, moment, which_predictions
+from prmonitor._alerts.rule import Subject, stream_of
 from prmonitor._alerts.rules.drop import DROP, DropRule, DropState
 from prmonitor._alerts.state import per_stream
-from prmonitor._aggregate.reference import NO_REFERENCE, Reference
-from prmonitor._alerts.explain import digits_apart, labels, moment, which_predictions
-from prmonitor._alerts import baseline
+from prmonitor._alerts.steps import Steps, Stream
+from prmonitor._config.schema import Alerts, Config, Setting
+from prmonitor._config.units import Section
+from prmonitor._events.columns import Floats
 from prmonitor._stats.metrics import HITS, ratio, wilson
+from prmonitor._stats.outcomes import Outcomes
 
 _SHOWN_BY_COUNTS = 0.6  # of a fall, from which it is the drop rule's
 

@@ -188,7 +188,9 @@ class _Model:
 
     def _state(self, rule: str, old: _Parts) -> _Parts:
         state = {_RENAMED.get(name, name): self._moved(value) for name, value in old.items()}
-        if rule == "drop" and "firing" in state:  # while it fired, the pending counts were its level
+        if (
+            rule == "drop" and "firing" in state
+        ):  # while it fired, the pending counts were its level
             firing = state["firing"]
             state["fell_at"] = state["fired_at"] = state["pending_since"] * firing
             for kind in ("trials", "errors"):
