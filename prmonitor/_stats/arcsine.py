@@ -51,3 +51,10 @@ def spread_rise(now: Floats, before: Floats, *apart: int) -> tuple[float, Floats
     rest &= (excess - 2 * usual * trials < 2.5 * np.sqrt(variance)) | (excess < 4)
     sure = rest.sum() > 1 and excess[rest].sum() > 2.5 * np.sqrt(variance[rest].sum())
     return excess[rest].sum() / trials[rest].sum() if sure else 0, excess / trials.clip(min=1)
+
+
+def divergence(rate: Floats, other: Floats) -> Floats:
+    """Kullback-Leibler, between two coins."""
+    p, q = rate.clip(1e-15, 1 - 1e-15), other.clip(1e-15, 1 - 1e-15)
+    nats: Floats = p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))
+    return nats

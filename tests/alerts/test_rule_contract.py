@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from prmonitor._aggregate.accumulators import ACCUMULATORS
+from prmonitor._alerts.alert import alert_name
 from prmonitor._alerts.rules import RULES
 from prmonitor._events.fields import FIELDS
 from prmonitor._state.codec import encode
@@ -15,16 +16,18 @@ from tests.support.engine import Driven
 from tests.support.programs import ROOT
 from tests.support.toys import LATENCY, Latency, Slow
 
-EVENTS, FALLS_AT, APART = 6000, 4000, 4  # seconds
-OFF = {"drop": False, "segment": False, "estimate": False}
+EVENTS, FALLS_AT, APART = 3600, 2700, 150  # seconds
+OFF = dict.fromkeys(("drop", "weighted", "segment", "estimate", "prediction_rate"), False)
 # For each rule: its settings, and what changes in the traffic to make it fire.
 CASES = {
-    "floor": ({"floor": {"value": 0.7, "window": "1h"}}, "class"),
+    "floor": ({"floor": {"value": 0.7, "window": "24h"}}, "class"),
     "drop": ({"drop": {}, "mix": False}, "class"),
     "mix": ({"drop": {}}, "mix"),
     "segment": ({"segment": {}}, "language"),
     "estimate": ({"estimate": {}}, "scores"),
-    "slow": ({"slow": {"seconds": 100}}, "latency"),
+    "weighted": ({"drop": {}, "weighted": {}}, "heavy"),
+    "prediction_rate": ({"prediction_rate": {}}, "rare"),
+    "slow": ({"slow": {"seconds": 10}}, "latency"),
 }
 
 
@@ -39,7 +42,8 @@ def rule(request):
 
 def config_of(rule, **more):
     events = {"fields": {"score": "score", "latency": "took"}, "attributes": ["language"]}
-    alerts = OFF | CASES[rule.name][0] | {"step": "1m"} | more
+    events["fields"] |= {"weight": "amount"} if rule.name == "weighted" else {}
+    alerts = OFF | CASES[rule.name][0] | {"step": "1h", "retire_version_after": "1d"} | more
     return {"events": events, "unlabelled": "keep", "alerts": alerts}
 
 
@@ -52,10 +56,13 @@ def traffic(change):
         language, doubt = random.choice(["en", "pt"]), random.uniform(0, 0.2)
         doubt += 0.4 * (now == "scores")
         broken = (now == "class" and label == 0) or (now == "language" and language == "pt")
+        heavy = number % 8 == 0
         guess = (label + 1) % 3 if random.random() < doubt + 0.5 * broken else label
+        guess = 1 if (now == "heavy" and heavy) or (now == "rare" and guess == 0) else guess
         event = {"timestamp": T0 + APART * number, "prediction": "abc"[guess], "score": 1 - doubt}
-        event |= {"language": language, "took": int(now == "latency")}
-        events.append(event if now == "scores" else event | {"label": "abc"[label]})
+        event |= {"language": language, "took": int(now == "latency"), "amount": 1 + 999 * heavy}
+        unlabelled = now == "scores" or change == "rare"
+        events.append(event if unlabelled else event | {"label": "abc"[label]})
     return events
 
 
@@ -77,10 +84,10 @@ def test_it_is_quiet_and_then_fires_under_its_own_name(rule):
 
 def test_its_alerts_depend_on_neither_batches_nor_restarts(rule, tmp_path):
     events = traffic(CASES[rule.name][1])
-    for start in range(0, EVENTS, 700):
+    for start in range(0, EVENTS, 900):
         with Driven(config_of(rule), tmp_path) as core:
-            for at in range(start, start + 700, 35):
-                core.send(events[at : at + 35])
+            for at in range(start, start + 900, 90):
+                core.send(events[at : at + 90])
     with Driven(config_of(rule), tmp_path) as core:
         assert said(core) == said(Core(config_of(rule)).send(events)) != []
 
@@ -120,4 +127,4 @@ def test_its_alerts_end_when_it_is_turned_off(rule):
 
 @pytest.mark.parametrize("own", RULES, ids=lambda rule: rule.name)
 def test_the_runbook_has_an_entry_for_it(own):
-    assert f"### Prmonitor{own.name.capitalize()}" in (ROOT / "docs/runbook.md").read_text()
+    assert f"### {alert_name(own.name)}" in (ROOT / "docs/runbook.md").read_text()

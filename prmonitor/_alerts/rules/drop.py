@@ -6,6 +6,7 @@ mix-adjusted test, since a sorted batch or a change in the class mix can mislead
 A stream that fires is watched on from its fallen level, so that a further fall is a new alert.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
@@ -41,9 +42,11 @@ from prmonitor._config.units import Duration, Instant, Section, Text
 from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._events.time import DAY, HOUR, MINUTE, NEVER
 from prmonitor._exports import gauges
+from prmonitor._stats.arcsine import divergence
 from prmonitor._stats.metrics import ACTUAL, HITS, ratio, trials_and_errors, widen
 from prmonitor._stats.outcomes import Outcomes
 
+_CLUSTERED, _CONVINCING = 3, 12  # a design effect; and evidence, in nats
 _SURELY_ABSENT = 20  # labels that a class would have had before, at its later share
 
 
@@ -230,7 +233,8 @@ class DropRule(Rule[DropState]):
             _adopt_accepted(state, steps.blocks, steps.end)
         state.spent = np.minimum(state.spent, DAY / self._step)
         state.streams = max(int(np.count_nonzero(steps.live)), 1)
-        state.design_effect = steps.design_effect.cautious
+        effect = steps.design_effect.cautious
+        state.design_effect = min(effect, math.sqrt(_CLUSTERED * effect))
         if np.count_nonzero(state.firing):
             self._settle(state, steps.end)
             self._set_recovery(state, (state.firing > 0) & (state.recovery == 0))
@@ -265,6 +269,9 @@ class DropRule(Rule[DropState]):
         since = onset(state, steps, stream)
         if baseline.is_new(state)[stream]:
             self._confirm_new_class(state, steps, stream, since)
+            return
+        if _may_be_a_cluster(state, steps, stream, since, healthy):
+            state.statistic[:, metric, series] /= 10  # so that it is not asked at every error
             return
         test = self._test(state, steps, stream, since)
         young = steps.end < baseline.grown_at(state)[stream] and not state.firing[stream]
@@ -342,6 +349,22 @@ def _has_new_class(state: DropState, steps: Steps, series: int) -> bool:
     """Whether one in the same segment fires, or may be about to."""
     suspect = baseline.is_new(state) & (state.pending_errors > 0)
     return bool((state.new_class + suspect)[ACTUAL, steps.index.siblings(series)].any())
+
+
+def _may_be_a_cluster(
+    state: DropState, steps: Steps, stream: Stream, since: int, healthy: float
+) -> bool:
+    """The detector allows only in part for large clusters of errors, since those do not last.
+
+    So a fall that would not convince at the whole design effect must go on for some days.
+    """
+    effect = steps.design_effect.cautious
+    if effect <= _CLUSTERED:
+        return False
+    trials, errors = trials_and_errors(steps.since(since).counts[:, stream[1]], stream[0])
+    evidence = trials * divergence(np.array(errors / max(trials, 1)), np.array(healthy)) / effect
+    lasting = steps.end - since >= 3 * DAY and lasts(steps, stream, since, healthy)
+    return bool(evidence < _CONVINCING and not lasting)
 
 
 def _mix_could_explain(state: DropState, steps: Steps, stream: Stream, since: int) -> bool:
