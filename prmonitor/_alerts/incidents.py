@@ -18,6 +18,7 @@ from prmonitor._alerts.alert import (
     VALUE,
     VERSION,
     Alert,
+    Cause,
     Where,
 )
 from prmonitor._alerts.diagnosis import NEW_CLASS
@@ -46,11 +47,11 @@ def assigned(new: list[Alert], others: Iterable[Alert]) -> list[Alert]:
     left = {alert.identity: alert.incident for alert in known if alert.outcome == "worsened"}
     # One with many keys may be all that links two others.
     for alert in sorted(new, key=lambda a: (-len(a.annotations.cause.keys), a.identity)):
-        keys, since = set(alert.annotations.cause.keys), alert.annotations.since
+        since = alert.annotations.since
         related = (
             other
             for other in known
-            if not keys.isdisjoint(other.annotations.cause.keys)
+            if _may_share(alert.annotations.cause, other.annotations.cause)
             and other.incident != left.get(alert.identity)
             and _began_together(alert, other)
         )
@@ -87,6 +88,11 @@ def merged(own: Collection[Alert], others: Iterable[Alert]) -> list[Alert]:
         else a
         for a in own
     ]
+
+
+def _may_share(new: Cause, old: Cause) -> bool:
+    """A fall that cannot yet be placed may lie where another has been."""
+    return not set(new.keys).isdisjoint(old.keys) or ((SPREAD, "", "") in new.keys and old.is_wide)
 
 
 def _began_together(new: Alert, old: Alert) -> bool:

@@ -155,7 +155,8 @@ class DesignEffect(State):
         telling = (rate > 0) & (rate < 1)
         variance = rate * (1 - rate) * (1 / n + 1 / m) + _WOBBLE**2
         # A real fall is one large change, and must not pass for clustering.
-        squares = np.minimum((e / n - f / m) ** 2 / variance, 9 * max(self._mean(_CAUTIOUS), 1))
+        most = min(9 * max(self._mean(_CAUTIOUS), 1), 4 * (1 + min(self.blocks)))
+        squares = np.minimum((e / n - f / m) ** 2 / variance, most)
         sums, blocks = (np.bincount(paired.nonzero()[0], x, 2) for x in (squares, telling))
         kept = _FORGETTING**blocks
         self.squares = tuple((kept * self.squares + sums).tolist())

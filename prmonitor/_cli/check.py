@@ -37,6 +37,7 @@ from prmonitor._sources.kafka import KAFKA
 from prmonitor._sources.kafka.source import KafkaSource
 from prmonitor._sources.source import SampledMessages, Source
 from prmonitor._views.input_warnings import CONFIG, ClassTotals, class_signs, guarded
+from prmonitor._views.rules import configured_rules
 from prmonitor._views.terminal import count, plain, show
 
 _MESSAGES_SHOWN = 20  # and as many more of the rejected ones
@@ -91,6 +92,7 @@ def run(arguments: argparse.Namespace) -> int:
         decoder = Decoder(config, events)  # which raises if it needs an extra that is missing
         _guard(config, _Totals(), decoder.seen)
     show([_line(f"{arguments.config} is valid.", "bold")], sys.stdout)
+    show(map(_line, configured_rules(config)), sys.stdout)
     show(map(_warning, config.warnings()), sys.stdout)
     if arguments.sample:
         _check_file(config, arguments.sample)

@@ -40,6 +40,7 @@ def incident_json(incident: Incident, config: Config) -> Json:
         "severity": incident.severity,
         "message": incident.message,
         "alerts": [alert.to_json() for alert in incident.alerts],
+        "lead": incident.alerts.index(incident.lead),
         "where": where and {"attribute": where[0], "value": where[1]},
         "examples": [example_json(each, incident.model, config) for each in incident.examples],
     }

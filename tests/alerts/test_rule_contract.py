@@ -25,7 +25,7 @@ CASES = {
     "mix": ({"drop": {}}, "mix"),
     "segment": ({"segment": {}}, "language"),
     "estimate": ({"estimate": {}}, "scores"),
-    "weighted": ({"drop": {}, "weighted": {}}, "heavy"),
+    "weighted": ({"drop": {"tolerance": 0.15}, "weighted": {}}, "heavy"),
     "prediction_rate": ({"prediction_rate": {}}, "rare"),
     "slow": ({"slow": {"seconds": 10}}, "latency"),
 }
@@ -54,9 +54,9 @@ def traffic(change):
         now = change if number >= FALLS_AT else None
         label = random.choice(3, p=[0.02, 0.49, 0.49] if now == "mix" else None)
         language, doubt = random.choice(["en", "pt"]), random.uniform(0, 0.2)
-        doubt += 0.4 * (now == "scores")
+        doubt = 0.7 if now == "scores" or random.random() < 0.06 else doubt / 2
         broken = (now == "class" and label == 0) or (now == "language" and language == "pt")
-        heavy = number % 8 == 0
+        heavy = number % 4 == 0 and label == 0
         guess = (label + 1) % 3 if random.random() < doubt + 0.5 * broken else label
         guess = 1 if (now == "heavy" and heavy) or (now == "rare" and guess == 0) else guess
         event = {"timestamp": T0 + APART * number, "prediction": "abc"[guess], "score": 1 - doubt}

@@ -6,6 +6,8 @@ import re
 import pytest
 import yaml
 
+from prmonitor._alerts.alert import alert_name
+from prmonitor._alerts.rules import summaries
 from prmonitor._daemon.daemon import FAMILIES
 from prmonitor._generate.rules import rule_file
 from prmonitor._notifiers import NOTIFIERS
@@ -17,7 +19,7 @@ from tests.support.programs import ROOT
 from tests.support.prometheus import run
 
 HOSTILE = 'a"b\\c\n{{ . }} <script> é\ufffd😀 .*|$x'
-CONFIG = {"join": {"wait": "1h"}, "alerts": {"floor": 0.7, "ceiling": True}}
+CONFIG = {"join": {"wait": "1h"}, "alerts": {"floor": 0.7}}
 LENGTH = 200
 DEPLOYMENT = {"job": "ml", "namespace": "prod"}
 FRUIT = {"model": "fruit"}
@@ -34,10 +36,6 @@ def rising(start=0, end=LENGTH, by=100):
     return lambda minute: by * (min(max(minute, start), end) - start)
 
 
-def stalled(start, end):
-    return lambda minute: 100 * minute - rising(start, end)(minute)
-
-
 def series(name, values, **labels):
     """`values` is a number, or a function of the minute that gives None where there is none."""
     return {(name, tuple(sorted(labels.items()))): values}
@@ -49,17 +47,9 @@ def alert(rule, values, labels=APPLE, message="It fell.", diagnosis="swapped"):
     return series("alert", values, **labels) | series("alert_info", values, **labels, **words)
 
 
-def ceiling(values, labels=APPLE, window="1h"):
-    return series("recall_ceiling_upper_bound", values, **labels, window=window)
-
-
 HEALTHY = {
     **series("build_info", 1, version="0.1.0"),
     **series("backlog", 0),
-    **series("events_total", rising(), **FRUIT),
-    **series("predictions_total", rising(), **APPLE),
-    **series("label_delay_seconds_count", rising(), **FRUIT),
-    **series("join_predictions_waiting", 500, **FRUIT),
     **series("events_rejected_total", rising(by=1), reason="malformed"),
     **series("limit_exceeded_total", 0, limit="classes"),
     **series("kafka_up", 1),
@@ -69,7 +59,6 @@ HEALTHY = {
     **series("state_healthy", 1),
     **series("config_last_reload_successful", 1),
     **series("alertmanager_up", 1, **URL),
-    **ceiling(0.95),
 }
 
 
@@ -147,43 +136,13 @@ def firing(name, labels, description=None, **words):
 
 def relayed(rule, labels=APPLE, message="It fell.", diagnosis="swapped"):
     labels = labels | {"rule": rule, "metric": "recall"}
-    return firing(rule.capitalize(), labels, message, diagnosis=diagnosis)
-
-
-def too_seldom(labels, bound=" (at most 0.40)"):
-    return firing(
-        "Ceiling",
-        labels,
-        f"{labels['model']}: {labels['class']} is predicted so seldom that, if the class mix is "
-        f"unchanged, its recall is below its floor{bound}. Labels have yet to confirm this.",
-    )
+    return firing(alert_name(rule).removeprefix("Prmonitor"), labels, message, diagnosis=diagnosis)
 
 
 STEP = between(80, LENGTH, 400, 0)
 # Each fault lasts from minute 30 to 120, and is firing by minute 100.
 FAULTS = [
-    (alert("floor", between(30, 120, 1)), relayed("floor")),
-    (alert("drop", between(30, 120, 1)), relayed("drop")),
-    (alert("mix", between(30, 120, 1)), relayed("mix")),
-    (alert("estimate", between(30, 120, 1)), relayed("estimate")),
-    (alert("segment", between(30, 120, 1)), relayed("segment")),
-    (ceiling(between(30, 120, 0.4, 0.9)), too_seldom(APPLE)),
-    (
-        series("events_total", stalled(30, 120), **FRUIT)
-        | series("predictions_total", stalled(30, 120), **APPLE)
-        | series("events_rejected_total", 0, reason="malformed"),
-        firing(
-            "NoEvents", FRUIT, "fruit has had no event for 1h, so a broken class would go unseen."
-        ),
-    ),
-    (
-        series("label_delay_seconds_count", stalled(30, 120), **FRUIT)
-        | series("events_total", stalled(30, 120), **FRUIT),
-        firing(
-            "NoLabels", FRUIT, "fruit has predictions waiting, and none has got a label for 1h."
-        ),
-    ),
-    (series("kafka_up", between(30, 120, 0, 1)), firing("KafkaUnreachable", {})),
+    *((alert(rule, between(30, 120, 1)), relayed(rule)) for rule in ("floor", "mix", "no_data")),
     (
         series("kafka_partitions", between(30, 120, 0, 3), **TOPIC),
         firing(
@@ -197,12 +156,6 @@ FAULTS = [
         ),
     ),
     (series("backlog", between(30, 120, 1, 0)), firing("StuckInBacklog", {})),
-    (
-        series("events_rejected_total", rising(30, 120, by=50), reason="malformed"),
-        firing(
-            "ManyRejects", {"reason": "malformed"}, "20% of the input is rejected as malformed."
-        ),
-    ),
     (
         series("limit_exceeded_total", STEP, limit="classes"),
         firing(
@@ -218,14 +171,6 @@ FAULTS = [
             TOPIC,
             "Within the last hour, prmonitor found a gap in predictions. Its counts lack those "
             "messages.",
-        ),
-    ),
-    (
-        series("sql_up", between(30, 120, 0, 1), source="reviews"),
-        firing(
-            "SqlUnreadable",
-            {"source": "reviews"},
-            "A replica has failed to read reviews for 5 minutes.",
         ),
     ),
     (
@@ -265,7 +210,11 @@ def test_two_replicas_give_one_alert_that_outlasts_a_scrape_gap_and_resolves(
 
 def test_every_rule_is_tested_and_has_a_section_in_the_runbook():
     rules = rules_of(rule_file(make_config(CONFIG)))
-    assert set(rules) == {name for _, (name, *_) in FAULTS} | {DOWN[0], "PrmonitorReplicaDown"}
+    assert set(rules) == {name for _, (name, *_) in FAULTS} | {
+        DOWN[0],
+        "PrmonitorReplicaDown",
+        *map(alert_name, summaries()),
+    }
     sections = re.findall(r"^### (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
     assert sorted(sections) == sorted([*rules, "PrmonitorIncident"])
     for name, rule in rules.items():
@@ -276,13 +225,17 @@ def test_every_rule_is_tested_and_has_a_section_in_the_runbook():
 
 def test_rules_read_only_metrics_that_are_exported():
     names = set(re.findall(r"prmonitor_(\w+)", rule_file(make_config(CONFIG))))
-    assert names - {
-        *FAMILIES,
-        *families(),
-        *NOTIFIERS[0].families,
-        *KafkaSource.families,
-        *SqlSource.families,
-    } == {"label_delay_seconds_count"}
+    assert (
+        names
+        - {
+            *FAMILIES,
+            *families(),
+            *NOTIFIERS[0].families,
+            *KafkaSource.families,
+            *SqlSource.families,
+        }
+        == set()
+    )
 
 
 def test_each_model_is_notified_in_its_own_way_and_at_its_own_severity(expect):
@@ -343,14 +296,15 @@ def test_a_gap_in_the_only_replica_that_fires_resolves_nothing(expect):
 
 def test_alerts_are_held_through_an_outage_and_the_backlog_after_it(expect):
     changes = alert("floor", between(10, 20, 1)) | series("backlog", between(60, 70, 1, 0))
-    changes |= ceiling(lambda minute: 0.4 if minute < 20 else 0.9)
-    unheard = "fruit: recall of apple was low when prmonitor last reported on it."
-    held = [relayed("floor", message=unheard, diagnosis="unclear"), too_seldom(APPLE, bound="")]
+    unheard = "fruit apple: this fired when prmonitor last reported."
+    held = [relayed("floor", message=unheard, diagnosis="unclear")]
     expect(pair(changes, down=range(20, 60)), {59: [*held, DOWN], 69: held, 70: []})
 
 
-def test_a_half_read_backlog_raises_no_ceiling_alert(expect):
-    expect(pair(series("backlog", 1) | ceiling(0.4)), {20: []})
+def test_a_further_fall_is_another_alert(expect):
+    further = APPLE | {"further_fall": "1"}
+    changes = alert("drop", between(10, 20, 1)) | alert("drop", between(20, 30, 1), further)
+    expect(pair(changes), {19: [relayed("drop")], 20: [relayed("drop", further)]})
 
 
 def test_versions_and_groups_alert_apart_and_names_stay_text(expect):
@@ -361,65 +315,6 @@ def test_versions_and_groups_alert_apart_and_names_stay_text(expect):
         changes |= alert("floor", 1, labels, f"{number} {HOSTILE}")
         expected.append(relayed("floor", labels, f"{number} {HOSTILE}"))
     expect(pair(changes), {1: expected}, config)
-
-
-def test_the_ceiling_follows_each_models_floors_window_and_ignored_classes(expect):
-    floor = {"value": 0.7, "classes": {"rare": 0.3, HOSTILE: 0.9, "off": 0, "a.b": 0.9}}
-    config = {
-        "join": True,
-        "alerts": {"floor": floor, "ceiling": True, "ignore": ["a.b", "junk"]},
-        "models": {
-            "exempt": {"alerts": {"ceiling": False}},
-            HOSTILE: {"alerts": {"floor": {"value": 0.5}, "ceiling": {"window": "300s"}}},
-        },
-    }
-    changes, expected = {}, []
-    for model, name, window, bound, fires in [
-        ("fruit", "apple", "1h", 0.69, True),
-        ("fruit", "lemon", "1h", 0.7, False),
-        ("fruit", "lemon", "5m", 0.1, False),
-        ("fruit", "rare", "1h", 0.4, False),
-        ("fruit", HOSTILE, "1h", 0.8, True),
-        ("fruit", "off", "1h", 0, False),
-        ("fruit", "junk", "1h", 0, False),
-        ("fruit", "a.b", "1h", 0, False),
-        ("fruit", "axb", "1h", 0, True),
-        ("exempt", "apple", "1h", 0, False),
-        (HOSTILE, "apple", "1h", 0.1, False),
-        (HOSTILE, "apple", "5m", 0.6, False),
-        (HOSTILE, "lemon", "5m", 0.4, True),
-    ]:
-        labels = {"model": model, "class": name}
-        changes |= ceiling(bound, labels, window)
-        expected += [too_seldom(labels, f" (at most {bound:.2f})")] * fires
-    expect(pair(changes), {4: [], 5: expected}, config)
-
-
-def test_the_ceiling_is_opt_in():
-    config = make_config({"join": True, "alerts": {"floor": 0.7}})
-    assert "PrmonitorCeiling" not in rules_of(rule_file(config))
-
-
-def test_a_monitor_that_has_never_had_an_event_says_so(expect):
-    nothing = series("events_total", None, **FRUIT) | series("predictions_total", None, **APPLE)
-    words = "prmonitor has had no event for 1h, so a broken class would go unseen."
-    nothing |= series("events_rejected_total", 0, reason="malformed")
-    expect(pair(nothing), {59: [], 60: [firing("NoEvents", {}, words)]})
-
-
-def test_a_retired_version_is_not_missed_and_a_retired_model_not_for_ever(expect):
-    config = CONFIG | {"limits": {"forget_after": "2h"}}
-    changes = series("events_total", 10**9, **FRUIT, version="old")
-    changes |= series("events_total", rising(0, 10), model="gone")
-    words = "gone has had no event for 1h, so a broken class would go unseen."
-    expect(pair(changes), {129: [firing("NoEvents", {"model": "gone"}, words)], 131: []}, config)
-
-
-def test_first_labels_are_not_missed_until_a_wait_has_ended(expect):
-    changes = series("label_delay_seconds_count", 0, **FRUIT)
-    changes |= series("join_predictions_expired_total", rising(100), **FRUIT)
-    words = "fruit has predictions waiting, and none has got a label for 1h."
-    expect(pair(changes), {160: [], 161: [firing("NoLabels", FRUIT, words)]})
 
 
 def test_a_gap_found_before_the_first_scrape_alerts_once_though_the_pod_moves(expect):

@@ -30,11 +30,7 @@ def call(tmp_path, capsys):
         ("kafka: {}\nwindows: [1h, 10000 events]", "windows: 10000 events"),
         ("kafka: {options: {sasl.password: hunter2}}", "kafka.options"),
         ("kafka: {}\njoin: {idle_after: 5m}", "join.idle_after"),
-        ("kafka: {}\njoin: {}\nalerts: {floor: 0.5, ceiling: true}", " alerts.ceiling"),
-        (
-            "kafka: {}\njoin: {}\nmodels: {m: {alerts: {floor: 0.5, ceiling: true}}}",
-            "models.m.alerts.ceiling",
-        ),
+        ("kafka: {}\njoin: {assume_correct: true}", "join.assume_correct"),
         ("kafka: {}\nevents: {group_by: [count]}", "group_by: count"),
         ("kafka: {topics: [{name: t, preset: debezium}]}\njoin: {}", "fields.deleted of t"),
         ("kafka: {}\nevents: {fields: {score: s}}", "fields.score"),

@@ -16,12 +16,13 @@ from tests.support.core import NOW, Core, make_config
 class Driven(Core):
     """By default it has a source that never delivers, so that it publishes no alert by itself."""
 
-    def __init__(self, config=None, folder=None, sources=("silent",), at=NOW):
+    def __init__(self, config=None, folder=None, sources=("silent",), at=NOW, down=None):
         self.config, self.rejects = make_config(config), []
         self.now, self.steady, self.store = at, 0, Store(folder)
+        self.down = down or {}
         clocks = lambda: self.now, lambda: self.steady
         try:
-            self.engine = Engine(self.config, {}, self.store, sources, clocks)
+            self.engine = Engine(self.config, {}, self.store, sources, clocks, lambda: self.down)
         except InputError:
             self.store.close()
             raise

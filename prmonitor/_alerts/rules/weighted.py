@@ -46,6 +46,7 @@ class WeightedState(DropState):
 class WeightedRule(DropRule):
     name = "weighted"
     summary = "By weight, a class is worse than it was."
+    learns = "It learns each class's baseline in its first day."
     setting = WEIGHTED
     families = {}
     state = WeightedState
