@@ -16,6 +16,7 @@ from prmonitor._alerts.baseline import SMALL_FALL
 from prmonitor._alerts.explain import moment
 from prmonitor._alerts.incidents import incident_id
 from prmonitor._alerts.rhythm import SHORTEST, Rhythm
+from prmonitor._alerts.rules import RULES
 from prmonitor._alerts.rules.drop import DROP, Drop
 from prmonitor._alerts.store import AlertStore
 from prmonitor._config.schema import Config, Setting
@@ -39,10 +40,14 @@ class Input(Section, frozen=True):
 
 NO_DATA: Setting[NoData | None] = Setting("no_data", NoData | None, NoData())
 INPUT: Setting[Input | None] = Setting("input", Input | None, Input())
-SUMMARIES = {
-    NO_DATA.key: "Events have stopped arriving, so a broken class would go unseen.",
-    INPUT.key: "Many more messages than before cannot be counted.",
-}
+
+
+def summaries() -> dict[str, str]:
+    """Of the alerts of every rule, these two included, by its name."""
+    return {rule.name: rule.summary for rule in RULES} | {
+        NO_DATA.key: "Events have stopped arriving, so a broken class would go unseen.",
+        INPUT.key: "Many more messages than before cannot be counted.",
+    }
 
 
 class SourceNews(NamedTuple):

@@ -8,7 +8,8 @@ from prmonitor._aggregate.reference import NO_REFERENCE
 from prmonitor._alerts.alert import alert_name
 from prmonitor._alerts.incidents import SUMMARY
 from prmonitor._alerts.rule import Rule
-from prmonitor._alerts.rules import RULES, summaries
+from prmonitor._alerts.rules import RULES
+from prmonitor._alerts.watchdog import summaries
 from prmonitor._config.schema import Alerts, Config
 from prmonitor._generate.monitor_rules import monitor_rules
 from prmonitor._generate.promql import (

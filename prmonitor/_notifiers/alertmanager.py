@@ -14,7 +14,7 @@ from msgspec import Meta
 
 from prmonitor._alerts.alert import alert_name
 from prmonitor._alerts.incidents import SUMMARY
-from prmonitor._alerts.rules import summaries
+from prmonitor._alerts.watchdog import summaries
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config, Setting
 from prmonitor._config.units import Duration, Section, Text, check_url

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Literal, TypedDict
 
 from prmonitor._aggregate.reference import NO_REFERENCE
-from prmonitor._alerts.rules import RULES, summaries
-from prmonitor._alerts.watchdog import INPUT, NO_DATA
+from prmonitor._alerts.rules import RULES
+from prmonitor._alerts.watchdog import INPUT, NO_DATA, summaries
 from prmonitor._config.schema import Config
 from prmonitor._events.time import rfc3339
 from prmonitor._pipeline.snapshot import ModelSnapshot

@@ -45,12 +45,12 @@ def test_one_outage_does_not_become_the_rhythm():
 
 
 def test_silence_fires_outlasts_a_restart_and_ends_with_an_event(tmp_path):
-    with Driven({}, tmp_path, sources=(), at=MONDAY) as core:
+    with Driven({}, tmp_path, sources=(), at=MONDAY + DAY) as core:
         core.post([EVENT])
         for hours, expected in ((1, set()), (24, set()), (2, {("no_data", "m", "events")})):
             core.wait(hours * 3600)
             assert firing(core) == expected
-    with Driven({}, tmp_path, sources=(), at=MONDAY + 28 * HOUR) as core:
+    with Driven({}, tmp_path, sources=(), at=MONDAY + 52 * HOUR) as core:
         core.wait(1)
         assert firing(core) == expected
         core.post([EVENT])

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from prmonitor._alerts.alert import alert_name
-from prmonitor._alerts.rules import summaries
+from prmonitor._alerts.watchdog import summaries
 from prmonitor._daemon.daemon import FAMILIES
 from prmonitor._generate.rules import rule_file
 from prmonitor._notifiers import NOTIFIERS

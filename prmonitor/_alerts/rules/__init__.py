@@ -8,7 +8,6 @@ from prmonitor._alerts.rules.mix import MixRule
 from prmonitor._alerts.rules.prediction_rate import PredictionRateRule
 from prmonitor._alerts.rules.segment import SegmentRule
 from prmonitor._alerts.rules.weighted import WeightedRule
-from prmonitor._alerts.watchdog import SUMMARIES
 
 RULES: list[type[AnyRule]] = [
     FloorRule,
@@ -19,8 +18,3 @@ RULES: list[type[AnyRule]] = [
     EstimateRule,
     PredictionRateRule,
 ]
-
-
-def summaries() -> dict[str, str]:
-    """Of every rule's alerts, by its name."""
-    return {rule.name: rule.summary for rule in RULES} | SUMMARIES
