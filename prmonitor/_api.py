@@ -76,8 +76,9 @@ def report(
     """Scores predictions against truths: lists, arrays or series of equal length.
 
     `counts` says how many events each pair stands for, and `classes` are listed even if unseen.
-    A pair with None or NaN in it is rejected. Raises `InputError` if no pair is usable, or if the
-    predictions look like scores or share no class with the truths, unless `classes` are given.
+    A prediction of None or NaN is a miss, and such a truth is rejected. Raises `InputError` if no
+    pair is usable, or if the predictions look like scores or share no class with the truths,
+    unless `classes` are given.
     """
     from prmonitor._offline.replay import EVERYTHING, totals
     from prmonitor._sources.files.frames import read_arrays

@@ -149,9 +149,9 @@ def test_a_table_will_do_for_any_file_and_a_dict_for_the_config():
 
 
 def test_a_floor_is_judged_and_rejected_rows_are_told(caplog):
-    table = {"label": ["a", "a", "b", "b"], "prediction": ["a", None, "b", "a"]}
+    table = {"label": ["a", None, "b", "b"], "prediction": ["a", "a", "b", "a"]}
     assert prmonitor.evaluate(table, floor=0.5).passed
-    assert "table:1: rejected: no prediction" in caplog.text
+    assert "table:1: rejected: no label" in caplog.text
     assert not prmonitor.evaluate(table, floor=0.6).passed
 
 

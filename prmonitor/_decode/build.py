@@ -14,7 +14,7 @@ from prmonitor._config.events import Events, label_name
 from prmonitor._config.schema import Config, Limits
 from prmonitor._config.units import Duration
 from prmonitor._decode.lists import split_lists
-from prmonitor._decode.messages import RawFields, Refused
+from prmonitor._decode.messages import KEYLESS, RawFields, Refused
 from prmonitor._decode.names import (
     name_of,
     not_a_name,
@@ -187,6 +187,13 @@ class FieldChecker:
         names, codes = self._names("deleted")
         return np.array([name.lower() in ("true", "1") for name in names], bool)[codes]
 
+    def keyless(self) -> Bools:
+        """Marks the rows that have no place for a prediction, as against an empty one."""
+        if "prediction" not in self._columns:
+            return np.ones(len(self.origin), bool)
+        values, codes = self._uncoded(KEYLESS)
+        return np.array(values, bool)[codes]
+
     def extra(self, field: Field) -> Column:
         if field.kind == "text":
             return self.texts(field.name)
@@ -339,8 +346,8 @@ def build_batch(
         record_time=record_time if matching else None,
         offset=np.zeros(len(time), np.int64) if matching else None,
     )
-    if events.no_prediction == "miss":
-        batch = _with_abstentions(batch, joining=bool(config.join))
+    if events.no_prediction != "reject":
+        batch = _with_abstentions(batch, checker, events, seen, joining=bool(config.join))
     if config.join:
         _check_for_join(checker, batch)
     else:
@@ -364,14 +371,23 @@ def _extra(
     return extra
 
 
-def _with_abstentions(batch: Batch, *, joining: bool) -> Batch:
-    """Makes a missing prediction the empty set. In a join, a label on its own stays that."""
-    absent = batch.predicted == NO_CLASS
+def _with_abstentions(
+    batch: Batch, checker: FieldChecker, events: Events, seen: Counter[str], *, joining: bool
+) -> Batch:
+    """Makes an empty prediction the empty set. In a join, a label on its own stays that."""
+    absent = (batch.predicted == NO_CLASS) & checker.usable
+    if not absent.any():
+        return batch
     if joining and batch.deleted is not None:
         absent &= (batch.actual == NO_CLASS) & ~batch.deleted
+    if events.no_prediction == "auto":
+        absent &= ~checker.keyless() & (joining | (batch.actual != NO_CLASS))
+    if not absent.any():
+        return batch
+    seen["unanswered"] += int(batch.count[absent].sum())
     classes = batch.classes if EMPTY_SET in batch.classes else [*batch.classes, EMPTY_SET]
     predicted = np.where(absent, classes.index(EMPTY_SET), batch.predicted)
-    return replace(batch, classes=classes, predicted=predicted) if absent.any() else batch
+    return replace(batch, classes=classes, predicted=predicted)
 
 
 def _check_for_join(checker: FieldChecker, batch: Batch) -> None:

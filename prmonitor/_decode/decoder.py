@@ -20,8 +20,8 @@ from prmonitor._decode.build import Decoded, build_batch, fields_read
 from prmonitor._decode.expressions import read_the_same
 from prmonitor._decode.framing import RegistryFraming, UnframedProtobuf, with_framing_hint
 from prmonitor._decode.json import has_non_finite
-from prmonitor._decode.mapping import ExpressionMapper, PathMapper
-from prmonitor._decode.messages import Lines, Messages, Parsed, RawFields, Unavailable
+from prmonitor._decode.mapping import ExpressionMapper, KeyCheck, PathMapper
+from prmonitor._decode.messages import KEYLESS, Lines, Messages, Parsed, RawFields, Unavailable
 from prmonitor._events.batch import Batch, Reject
 from prmonitor._events.columns import values_of
 from prmonitor._events.fields import numeric
@@ -42,7 +42,8 @@ class Decoder:
         self._events = events
         fields = {name: parse_expression(e) for name, e in fields_read(config, events).items()}
         root, where = (parse_expression(e) if e else None for e in (events.root, events.where))
-        self._general = ExpressionMapper(fields, root, where, config.limits)
+        self._keys = KeyCheck(fields, joining=bool(config.join))
+        self._general = ExpressionMapper(fields, root, where, config.limits, self._keys)
         self._mapping: PathMapper | ExpressionMapper = self._general
         if not root and not where and PathMapper.can_read(fields.values()):
             self._mapping = PathMapper(fields, config.limits, rfc3339=not events.time.format)
@@ -74,6 +75,8 @@ class Decoder:
             messages, rejects = unwrap(messages)
             unframed += rejects
         raw = self._extract(messages)
+        if KEYLESS not in raw.columns:
+            self._keys.mark(raw, messages)
         raw.rejects = self._general.without_filtered(raw.rejects + unframed, messages)
         if self._numbers:
             self._restore_nans(raw, messages)

@@ -161,6 +161,38 @@ def compile_expression(expression: Expression) -> Evaluate:
     return _compile_node(expression.tree)
 
 
+def compile_key_check(tree: Node) -> Evaluate:
+    """Returns a function that tells why an expression gave null.
+
+    It gives True if the message holds that null, or an empty list in the place of an item, and
+    False if the message lacks a key.
+    """
+    kind, children = tree["type"], tree["children"]
+    if kind == "field":
+        return lambda value, _: isinstance(value, dict) and tree["value"] in value
+    if kind == "index":
+        return lambda value, _: value == []
+    is_path = kind in ("subexpression", "index_expression", "pipe")
+    if not (is_path or kind in ("or_expression", "function_expression")):
+        return lambda value, _: False
+    parts = [(_compile_node(child), compile_key_check(child)) for child in children]
+
+    def along_path(value: Any, context: MessageContext) -> Any:
+        for step, has_key in parts:
+            if (found := step(value, context)) is None:
+                return has_key(value, context)
+            value = found
+        return False
+
+    def in_any_part(value: Any, context: MessageContext) -> bool:
+        return any(
+            has_key(value, context) if (found := part(value, context)) is None else found == ""
+            for part, has_key in parts
+        )
+
+    return along_path if is_path else in_any_part
+
+
 def is_constant(expression: Expression) -> bool:
     """Whether it is a literal that is neither a list nor an object."""
     tree = expression.tree

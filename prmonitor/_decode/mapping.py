@@ -4,10 +4,11 @@
 give the same result wherever both apply.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import repeat
+from itertools import groupby, repeat
 from typing import Any, Literal
 
 import msgspec
@@ -20,23 +21,26 @@ from prmonitor._decode.expressions import (
     FAULTS,
     MessageContext,
     compile_expression,
+    compile_key_check,
     compile_row,
     constant_of,
     is_constant,
     is_true,
     refusal_for,
 )
-from prmonitor._decode.json import ANY_JSON, parse_bodies
+from prmonitor._decode.json import ANY_JSON, parse_bodies, parse_json
 from prmonitor._decode.lists import numbered
 from prmonitor._decode.messages import (
+    KEYLESS,
     Headers,
     Messages,
     Parsed,
     RawFields,
+    Refused,
     too_many_events,
 )
 from prmonitor._events.batch import Reject
-from prmonitor._events.columns import Encoded, Ints
+from prmonitor._events.columns import Encoded, Ints, values_of
 
 _NOT_AN_OBJECT: Any = str | int | float | bool | list[Any] | None
 _MOST_NAMES = 5000
@@ -44,6 +48,45 @@ _WORTH_LEARNING = 500  # messages
 _NOT_TEXT: Any = int | float | bool | list[Any] | dict[str, Any] | None
 _AT_ONCE = 200  # whole messages are bulky: a few at a time stay in the processor's cache
 _Row = list[Any] | Exception | None  # an event's fields, why it has none, or None if filtered out
+
+
+class KeyCheck:
+    """Tells a model that gave no answer, whose prediction is null, from a key that is missing.
+
+    A missing key is a wrong mapping, or in a join a label's message. So in a join the label's key
+    must be missing too, as one type of message may carry either half and leave the other null.
+    """
+
+    def __init__(self, fields: Mapping[str, Expression], *, joining: bool) -> None:
+        self._has_prediction = compile_key_check(fields["prediction"].tree)
+        self._has_label = compile_key_check(fields["label"].tree)
+        self._joining = joining
+
+    def is_keyless(self, event: Any, prediction: Any, label: Any, context: MessageContext) -> bool:
+        if self._joining and label is not None:
+            return True
+        if prediction is not None:
+            return False
+        may_be_label = self._joining and self._has_label(event, context)
+        return may_be_label or not self._has_prediction(event, context)
+
+    def mark(self, raw: RawFields, messages: Messages) -> None:
+        """Adds KEYLESS to what a `PathMapper` read, by parsing again the messages in doubt."""
+        predictions = values_of(raw.columns["prediction"])
+        if not self._joining and (all(predictions) or None not in predictions):
+            return
+        labels, origins = values_of(raw.columns["label"]), raw.origin.tolist()
+        raw.columns[KEYLESS] = keyless = [self._joining and label is not None for label in labels]
+        rows = [row for row, value in enumerate(predictions) if value is None and not keyless[row]]
+        for origin, own in groupby(rows, origins.__getitem__):
+            body, first = messages.values[origin], bisect_left(origins, origin)
+            document = body.value if isinstance(body, Parsed) else ()
+            with suppress(Refused):  # in a part that no path leads to
+                document = parse_json(body) if isinstance(body, bytes) else document
+            items = document if type(document) is list else [document]
+            events = dict(enumerate((item for item in items if type(item) is dict), first))
+            for row in own:
+                keyless[row] = self.is_keyless(events.get(row), None, None, MessageContext(None))
 
 
 class PathMapper:
@@ -230,8 +273,10 @@ class ExpressionMapper:
         root: Expression | None,
         where: Expression | None,
         limits: Limits,
+        keys: KeyCheck,
     ) -> None:
-        self._names = list(fields)
+        self._names, self._keys = [*fields, KEYLESS], keys
+        self._prediction, self._label = map(self._names.index, ("prediction", "label"))
         self._fields = compile_row(fields.values())
         self._id = compile_expression(fields["id"]) if "id" in fields else None
         self._root = compile_expression(root) if root else None
@@ -315,7 +360,10 @@ class ExpressionMapper:
     def _row(self, item: Any, context: MessageContext) -> _Row:
         try:
             if self._where is None or is_true(self._where(item, context)):
-                return self._fields(item, context)
+                row = self._fields(item, context)
+                prediction, label = row[self._prediction], row[self._label]
+                row.append(self._keys.is_keyless(item, prediction, label, context))
+                return row
         except FAULTS as fault:
             return fault.with_traceback(None)  # its frames would take more memory than the event
         return None

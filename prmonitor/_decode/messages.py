@@ -14,6 +14,8 @@ _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 Headers = Sequence[tuple[str, bytes | None]]
+# A column of `RawFields`: True where a null prediction is not the model's answer. See `KeyCheck`.
+KEYLESS = "/keyless"
 
 
 class Parsed(NamedTuple):

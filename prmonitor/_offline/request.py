@@ -84,9 +84,9 @@ class Request:
         "each event has a set of classes, such as tags", None, "switch", CLASSES
     )
     no_prediction: str | None = _option(
-        "what becomes of a label with an empty prediction (default: reject)",
+        "what a label with no prediction is (default: auto, a miss unless the key is missing)",
         group=CLASSES,
-        choices=("reject", "miss"),
+        choices=("auto", "miss", "reject"),
     )
     classes: tuple[str, ...] = _option(
         "list these even if unseen, and trust them as they are", "A,B", "listed", CLASSES

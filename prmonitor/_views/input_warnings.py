@@ -53,6 +53,11 @@ _REMEDIES = {
         "pass one class for each event",
     ),
     "missing": ("give --missing{0}", "add it to `missing`", "replace it with None"),
+    "empty": (
+        "if they are in another column, name it with --prediction",
+        "if they come in messages of their own, set `join`",
+        "",
+    ),
     "declare": ("--classes A,B", "`classes`", "classes=[...]"),
 }
 FLAGS, CONFIG, PYTHON = range(3)
@@ -173,6 +178,9 @@ def class_signs(
         yield Sign(
             "one_hot", f"{problem}, and each item was taken for an event; {remedy}", not declared
         )
+    if seen["unanswered"] and actual and not predicted:
+        text = f"every prediction is empty, so every label is a miss; {_REMEDIES['empty'][style]}"
+        yield Sign("no_shared_class", text)
     yield from _mismatch(sides, declared, style)
     names = [name for name in predicted | actual if name not in declared]
     if lists := Counter({name: 1 for name in names if _LIST.fullmatch(name)}):

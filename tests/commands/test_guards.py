@@ -212,7 +212,8 @@ def test_missing_works_in_json(file, label):
 
 
 def test_a_gate_says_how_much_it_did_not_judge(file):
-    result = report(file("label,prediction / a,a / a, / a, / b,b"), "--floor", "0.9")
+    path = file("label,prediction / a,a / a, / a, / b,b")
+    result = report(path, "--floor", "0.9", "--no-prediction", "reject")
     assert result.status == 0
     assert "passed the floor of 0.9, but 2 of 4 (50%) had no prediction" in result.err
 

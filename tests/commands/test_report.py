@@ -91,10 +91,10 @@ def test_the_floor_is_a_gate(tmp_path, floor, status):
 
 
 def test_rejects_are_named_by_file_and_line_up_to_a_bound(tmp_path):
-    path = save(tmp_path, "label,prediction\na,a\n" + "a,\n" * 500)
+    path = save(tmp_path, "label,prediction\na,a\n" + ",a\n" * 500)
     result = report(path)
     assert (result.json["rejected"], len(result.json["rejects"])) == (500, 100)
-    assert result.err.splitlines()[0] == f"prmonitor: {path}:3: rejected: no prediction"
+    assert result.err.splitlines()[0] == f"prmonitor: {path}:3: rejected: no label"
     assert result.err.splitlines()[10:] == ["prmonitor: 490 more rows rejected"]
 
 
@@ -105,7 +105,7 @@ def test_rejects_are_named_by_file_and_line_up_to_a_bound(tmp_path):
         (" \n\n", "the file is empty"),
         ("label,prediction\n", "it holds no events"),
         ("[]", "it holds no events"),
-        ("label,prediction\na,\n", "no usable row; line 2: no prediction"),
+        ("label,prediction\n,a\n", "no usable row; line 2: no label"),
         ('{"answer": 1, "label": 2}\n', "with --prediction COLUMN: there are 'answer', 'label'"),
         (gzip.compress(b"label,prediction\n" + b"a,a\n" * 99)[:-12], "damaged or cut short"),
         (b"\x28\xb5\x2f\xfd....", "only gzip is unpacked"),

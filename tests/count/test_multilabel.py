@@ -93,7 +93,6 @@ def test_how_a_set_may_be_written(value, settings, classes):
 @pytest.mark.parametrize(
     ("value", "settings", "problem"),
     [
-        (None, {}, "no prediction"),
         ([0.2, 0.9], {}, "set `threshold`"),
         ([0, 1, 1], {"class_names": ["a", "b"]}, "3 values for 2 class names"),
         ([{"label": "a", "score": 1}], {}, "prediction[*].label"),
@@ -148,9 +147,9 @@ def test_a_tag_that_breaks_raises_its_own_alert(tmp_path):
     assert {alert["class"] for alert in alerts} == {"c"}
 
 
-def test_no_prediction_may_count_as_a_miss(tmp_path):
+def test_no_prediction_counts_as_a_miss(tmp_path):
     path = save(tmp_path, "label,prediction\na,a\na,\na,\nb,b\nb,a\n")
-    result = report(path, "--no-prediction", "miss", "--floor", "0.9")
+    result = report(path, "--floor", "0.9")
     assert (result.status, result.counts) == (1, {"a": (1, 2, 3), "b": (1, 1, 2)})
     [model] = result.json["models"]
     assert (model["accuracy"], len(model["confusions"])) == (2 / 5, 1)
@@ -159,7 +158,7 @@ def test_no_prediction_may_count_as_a_miss(tmp_path):
 def test_in_a_join_a_message_with_only_an_id_is_a_miss(tmp_path):
     predictions = save(tmp_path, "id,prediction\n1,a\n2,\n", "predictions")
     labels = save(tmp_path, "id,label\n1,a\n2,a\n3,\n", "labels")
-    result = report("--predictions", predictions, "--labels", labels, "--no-prediction", "miss")
+    result = report("--predictions", predictions, "--labels", labels)
     assert (result.counts, result.json["rejected"]) == ({"a": (1, 1, 2)}, 1)
 
 

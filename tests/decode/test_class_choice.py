@@ -58,11 +58,9 @@ def test_scores_become_classes(events, value, classes):
         (ARGMAX, 0.3, "is a single score; set `threshold`"),
         (ARGMAX, {"class": 2, "score": 0.9}, "keys that are not in class_names"),
         (ARGMAX, [[[0.1, 0.9]]], "neither a class nor a score"),
-        (ARGMAX, [], "neither a prediction nor a label"),
         (BINARY, "high", "is not a score"),
         (BINARY, [[0.1, 0.2, 0.7]], "one or two scores"),
         (BINARY, {"ok": 0.1}, "no score for 'fraud'"),
-        (BINARY, None, "neither a prediction nor a label"),
         ({}, {"apple": 0.9}, "must be text"),
     ],
 )
@@ -71,6 +69,10 @@ def test_scores_that_name_no_class_are_rejected(events, value, problem):
     assert not result.predictions
     [reject] = result.rejects
     assert problem in reject.detail
+
+
+def test_no_scores_are_no_answer():
+    assert predict(ARGMAX, []).predictions == predict(BINARY, None).predictions == ["[]"]
 
 
 def test_argmax_agrees_with_numpy():
@@ -116,8 +118,7 @@ def test_a_files_columns_are_scored_as_messages_are(scores):
     config = make_config({"events": BINARY | {"aliases": {"Y": "fraud"}}})
     table = RawFields({"prediction": scores, "label": ["Y", "0", "1", "1"]}, np.arange(4))
     result = Read(build_batch(table, config, config.events))
-    assert result.pairs == [("fraud", "fraud"), ("ok", "ok"), ("fraud", "fraud")]
-    assert result.reasons == [(2, "no_prediction")]
+    assert result.pairs == [("fraud", "fraud"), ("ok", "ok"), ("[]", "fraud"), ("fraud", "fraud")]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ class Joined(Core):
 
     def take(self, topic, *items):
         batch, rejects = self.decoders[topic].decode(messages(*items), NOW)
-        assert rejects + self.add(batch)[1] == []
+        assert rejects + self.add(batch).rejects == []
         return self
 
     def counts(self):

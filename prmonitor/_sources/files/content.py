@@ -26,6 +26,7 @@ class ReadOptions:
     header: bool = True  # else the columns are called 1, 2, 3
     optional: frozenset[str] = frozenset()  # fields that the file need not have
     side: str | None = None  # "prediction" or "label", if the file is to give only that
+    mixed: bool = False  # whether the file gives the other side too, in rows of their own
     empty_rows: bool = False  # whether a row of two empty cells is an event
     by_position: bool = False  # whether a row's place is its id
 

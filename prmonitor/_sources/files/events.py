@@ -9,7 +9,7 @@ import numpy as np
 from prmonitor._decode.build import Decoded, build_batch
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.expressions import constant_of, is_constant
-from prmonitor._decode.messages import Messages, Parsed, RawFields
+from prmonitor._decode.messages import KEYLESS, Messages, Parsed, RawFields
 from prmonitor._errors import InputError
 from prmonitor._events.columns import Encoded, values_of
 from prmonitor._events.fields import CLASS_FIELDS
@@ -98,6 +98,8 @@ def _from_columns(
 ) -> Iterator[Decoded]:
     """Builds batches straight from the columns, which is the fast way."""
     events = None
+    if plan.config.join and "label" in found:  # a row may then be a label's; see `KeyCheck`
+        constants = constants | {KEYLESS: True}
     for columns, lines, rejects, _ in read_cells(grid, plan, list(found.items())):
         named = dict(zip(found, columns, strict=True))
         if not events and len(lines):

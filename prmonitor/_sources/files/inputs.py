@@ -12,7 +12,7 @@ import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from types import ModuleType
 from typing import IO, Any, Self
 
@@ -22,7 +22,8 @@ from prmonitor._config.schema import Config, JoinSettings, Limits
 from prmonitor._config.units import Duration
 from prmonitor._decode.build import Decoded
 from prmonitor._errors import InputError
-from prmonitor._events.batch import Batch, Reject
+from prmonitor._events.batch import NO_CLASS, Batch, Reject
+from prmonitor._events.class_sets import without_empty_predictions
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._events.time import DAY
 from prmonitor._sources.files.columns import flag, listed
@@ -85,6 +86,7 @@ class Inputs:
         options = dataclasses.replace(options, empty_rows=config.multilabel)
         self._options = [options] * len(paths)
         self._lengths: list[int] = []  # of files that are paired by position
+        self._has_whole_rows = False
         self._pipes: dict[str, Opened] = {}
         self._stack = ExitStack()
 
@@ -122,12 +124,34 @@ class Inputs:
                     on_progress(done + position())
                     yield batch
                 done += position()
+        unlabelled = self.reasons["no_label"] or self.config.unlabelled == "keep"
+        if self.taken.seen["unanswered"] and unlabelled and not self.config.join:
+            self._require_whole_rows()
         if len(set(self._lengths)) > 1:
             (first, second), (predictions, labels) = map(display_name, self._paths), self._lengths
             raise InputError(
                 f"{first} has {predictions:,} rows and {second} has {labels:,}, so they cannot be "
                 "paired by position. Give both an id column, named with --id if need be; if one "
                 "has no header, --no-header needs the other to have none too."
+            )
+
+    def _require_whole_rows(self) -> None:
+        """Raises if the labels with no prediction are not misses, but halves of other rows.
+
+        It reads the ids, in a second pass. Without ids, the sign is that no row has both sides.
+        """
+        halves: tuple[set[str], set[str]] = set(), set()
+        if all(_is_file(path) or isinstance(path, Frame) for path in self._paths):
+            config = replace(self.config, join=JoinSettings(FOR_EVER))
+            with suppress(InputError), Inputs(self._paths, config, self.options) as again:
+                for batch in again.batches():
+                    assert batch.id is not None
+                    for ids, side in zip(halves, (batch.predicted, batch.actual), strict=True):
+                        ids.update(batch.id[side == NO_CLASS].tolist())
+        if not self._has_whole_rows or not halves[0].isdisjoint(halves[1]):
+            raise InputError(
+                "predictions and labels are in rows of their own; to pair them by id, give "
+                "--config with a file that says `join: {wait: 3650d}`"
             )
 
     def _usable(self, at: int, content: Content) -> Iterator[Batch]:
@@ -145,6 +169,7 @@ class Inputs:
             first = first or next(iter(rejects), None)
             if len(batch):
                 used = True
+                self._has_whole_rows = self._has_whole_rows or _has_whole_row(batch)
                 yield batch
         if not used:
             raise InputError(_nothing_usable(content, first))
@@ -167,9 +192,10 @@ class Inputs:
                     )
             plans = [self._plan(at).for_content(each) for at, each in enumerate(contents)]
             self._options = with_pairing(contents, plans)
-        own = {plan.chosen.get(plan.options.side or "") for plan in plans}
-        if len(own) == 1 and all(map(_is_file, self._paths)) and os.path.samefile(*self._paths):
-            self.taken.seen["same column"] += 1
+        if all(map(_is_file, self._paths)) and os.path.samefile(*self._paths):
+            self._options = [dataclasses.replace(each, mixed=True) for each in self._options]
+            if len({plan.chosen.get(plan.options.side or "") for plan in plans}) == 1:
+                self.taken.seen["same column"] += 1
 
     def _peek(self, at: int, brief: ExitStack, lasting: ExitStack) -> Content:
         """Opens a file for a look. A pipe cannot be opened again, so it stays open."""
@@ -193,6 +219,11 @@ class Inputs:
 
 def _is_file(path: str) -> bool:
     return path != "-" and os.path.isfile(path)
+
+
+def _has_whole_row(batch: Batch) -> bool:
+    predicted = without_empty_predictions(batch).predicted
+    return bool(((predicted != NO_CLASS) & (batch.actual != NO_CLASS)).any())
 
 
 def _with_times(decoded: Decoded) -> Decoded:

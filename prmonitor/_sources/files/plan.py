@@ -69,6 +69,11 @@ class ColumnsRead:
                 f"The column {self.columns['count'][0]!r} weights the rows: each stands for that "
                 f"many events. To count each row once, give {flags()['count']} ''."
             )
+        if number := self.seen["unanswered"]:
+            yield (
+                f"An empty prediction counts as a miss, and the input has {number:,}. To leave "
+                "those out, give --no-prediction reject."
+            )
         if self._batches:
             yield (
                 "Lists were read as batches, one event for each item. If a list is one event's "
@@ -112,7 +117,7 @@ class ReadPlan:
         events = replace(events, missing=(*events.missing, *options.missing))
         if options.side and events.preset and not _gives(events, options.side):
             events = _without_preset(events)
-        if options.side == "label":  # a label's row is not a prediction that was left empty
+        if options.side == "label" or options.mixed:  # a label's row is not an empty prediction
             events = replace(events, no_prediction="reject")
         if options.by_position:
             events = replace(events, fields=events.fields | {"id": "'row'"})  # see `PositionIds`

@@ -58,7 +58,5 @@ def test_a_column_that_is_named_must_be_there(tmp_path):
 def test_flags_apply_to_the_reference_which_may_lack_the_extras(tmp_path):
     reference = save(tmp_path, "y,p (spam)\nham,0.75\n", "reference.csv")
     with opened(save(tmp_path, as_csv(ROWS)), *FLAGS, "--reference", reference) as inputs:
-        [batch], _ = read_reference(
-            inputs.config.alerts.drop.reference, inputs.config, inputs.options
-        )
+        [batch], _ = read_reference(str(reference), inputs.config, inputs.options)
     assert (batch.classes[batch.predicted[0]], batch.extra["score"][0]) == ("spam", 0.75)
