@@ -24,7 +24,7 @@ def label_name(field: str) -> str:
 
 
 class Time(Section, frozen=True):
-    unit: Literal["s", "ms", "us", "ns"] | None = None  # of epoch numbers; else told by size
+    unit: Literal["s", "ms", "us", "ns", "spreadsheet"] | None = None  # else told by size
     format: Text | None = None  # for strptime; else RFC 3339
     zone: Text = "UTC"  # of times that name none
 
@@ -89,11 +89,13 @@ class Events(Section, frozen=True):
     attributes: tuple[Text, ...] = ()
     examples: bool = False
     argmax: tuple[Literal["prediction", "label"], ...] = ()
+    softmax: Literal["auto", "always", "never"] = "auto"  # where a vector is not probabilities
     threshold: float | None = None
     positive_class: Text | None = None
     class_names: tuple[Text, ...] = ()
     aliases: dict[str, str | None] = {}
     multilabel: bool = False
+    separator: str | None = None  # of a set's classes in a text; else any of , ; and |
     no_prediction: Literal["auto", "miss", "reject"] = "auto"  # a miss, unless its key is missing
     missing: tuple[Text, ...] = ()
     ignore_labels: tuple[Text, ...] = ()

@@ -201,13 +201,14 @@ class FieldChecker:
         numbers = numbers_of(values)[codes]
         if field.kind == "positive":
             self.refuse(
-                (numbers < 1e-30) | (numbers > 1e30),  # so that sums of squares stay finite
+                (numbers < 0) | (numbers > 1e30),  # so that sums of squares stay finite
                 "bad_field",
                 lambda row: (
-                    f"{field.name} {reprlib.repr(values[codes[row]])} is not a number above 0 "
-                    "(from 1e-30 to 1e30)"
+                    f"{field.name} {reprlib.repr(values[codes[row]])} is not a number "
+                    "from 0 to 1e30"
                 ),
             )
+            return numbers.clip(min=1e-30)  # which weighs nothing, and can still be divided by
         return numbers
 
     def texts(self, field: str) -> Encoded:
@@ -319,7 +320,7 @@ def build_batch(
     if events.multilabel:
         raw = spell_sets(raw, events, limits, seen)
     elif chooses:
-        raw = choose_classes(raw, events, limits, seen)
+        raw = choose_classes(raw, events, limits, seen, from_file=now is None)
     checker = FieldChecker(raw, limits, events)
     if not (events.multilabel or chooses) and checker.has_lists():
         checker = FieldChecker(split_lists(raw, limits, seen), limits, events)

@@ -15,6 +15,7 @@ from prmonitor._config.events import Events
 from prmonitor._config.schema import Limits
 from prmonitor._decode.json import parse_inner
 from prmonitor._decode.lists import has_lists, split_lists
+from prmonitor._decode.logits import as_probabilities, out_of_range
 from prmonitor._decode.messages import RawFields, Refused
 from prmonitor._decode.names import (
     binary_names,
@@ -47,7 +48,9 @@ def scored_fields(events: Events) -> list[str]:
     return [field for field in CLASS_FIELDS if field in (*vectors, *thresholded)]
 
 
-def choose_classes(raw: RawFields, events: Events, limits: Limits, seen: Counter[str]) -> RawFields:
+def choose_classes(
+    raw: RawFields, events: Events, limits: Limits, seen: Counter[str], *, from_file: bool
+) -> RawFields:
     """Makes one row for each event, with a class in place of its scores.
 
     A value that cannot be read becomes a `Refused`, which rejects its row when the field is
@@ -56,7 +59,11 @@ def choose_classes(raw: RawFields, events: Events, limits: Limits, seen: Counter
     columns = dict(raw.columns)
     if (names := columns.pop("class_names", None)) and not events.class_names:
         columns["class_names"] = list(map(_own_names, values_of(names)))
-    choosers = {f: _Chooser(f, events, limits) for f in scored_fields(events) if f in columns}
+    choosers = {
+        f: _Chooser(f, events, limits, seen, from_file)
+        for f in scored_fields(events)
+        if f in columns
+    }
     # Most tensors have one row. That needs no splitting, unless another field holds a list.
     alone = not any(has_lists(columns[name]) for name in columns if name not in CLASS_FIELDS)
     for field, chooser in choosers.items():
@@ -97,11 +104,16 @@ class _Choice(NamedTuple):
 class _Chooser:
     """Chooses the classes of one field, by `argmax` or `threshold`."""
 
-    def __init__(self, field: str, events: Events, limits: Limits) -> None:
-        self._field = field
+    def __init__(
+        self, field: str, events: Events, limits: Limits, seen: Counter[str], from_file: bool
+    ) -> None:
+        self._field, self._seen, self._from_file = field, seen, from_file
         self._vectors = field in events.vector_fields()
         self._preset = events.preset if self._vectors and field not in events.argmax else None
         self._threshold = events.threshold if field == "prediction" else None
+        # A threshold outside 0 to 1 is for the scores as they stand.
+        is_margin = events.threshold is not None and not 0 < events.threshold < 1
+        self._softmax = "never" if field == "label" or is_margin else events.softmax
         self._names = events.class_names
         self._binary = binary_names(events)
         self._limits = limits
@@ -139,7 +151,18 @@ class _Chooser:
             codes = np.where(np.isnan(scores), 2, scores >= self._threshold)
             return Encoded([*sides, None], codes), Scores(scores, None, Encoded([sides], same))
         regular = len(named.values) == 1 and self._threshold is None and kinds == {tuple}
-        if regular and self._field == "prediction" and (found := _all_largest(values, names)):
+        regular = regular and self._field == "prediction"
+        if (
+            regular
+            and self._softmax == "auto"
+            and (found := _all_largest(values, names, bounded=True))
+        ):
+            self._seen["probabilities"] += len(values)
+            return found
+        if self._softmax != "never" and kinds & {tuple, dict}:
+            always = self._softmax == "always"
+            values = as_probabilities(values, self._seen, always=always, from_file=self._from_file)
+        if regular and (found := _all_largest(values, names, bounded=False)):
             return found
         each = (own or self._names for own in own_names) if own_names else repeat(self._names)
         classes, top, vectors, places = zip(*map(self._event, values, each), strict=True)
@@ -204,7 +227,7 @@ class _Chooser:
         return names if len(names) == 2 else self._binary
 
     def _largest(self, scores: tuple[Any, ...], names: _Names) -> _Choice:
-        if not scores:
+        if all(score is None or score != score for score in scores):
             return _Choice(None)
         kinds = set(map(type, scores))
         if not (kinds <= _NUMBERS or kinds == {bool}) or any(map(ne, scores, scores)):  # NaN
@@ -226,8 +249,13 @@ class _Chooser:
         return _Choice(Refused("bad_field", f"{self._field} {shown} {problem}"))
 
 
-def _all_largest(vectors: list[tuple[Any, ...]], names: _Names) -> tuple[Encoded, Scores] | None:
-    """Applies `_largest` to all vectors at once. Returns None unless all are alike and valid."""
+def _all_largest(
+    vectors: list[tuple[Any, ...]], names: _Names, *, bounded: bool
+) -> tuple[Encoded, Scores] | None:
+    """Applies `_largest` to all vectors at once.
+
+    Returns None unless all are alike and valid, and with `bounded`, between 0 and 1.
+    """
     width, same = len(names or vectors[0]), np.zeros(len(vectors), np.int64)
     if not 1 < width <= Limits().classes or set(map(len, vectors)) != {width}:
         return None
@@ -238,7 +266,7 @@ def _all_largest(vectors: list[tuple[Any, ...]], names: _Names) -> tuple[Encoded
     except OverflowError:
         return None
     top, names = matrix.max(axis=1), names or _indexes(width)
-    if np.isnan(top).any():
+    if np.isnan(top).any() or (bounded and out_of_range(matrix).any()):
         return None
     return Encoded(list(names), matrix.argmax(axis=1)), Scores(top, vectors, Encoded([names], same))
 

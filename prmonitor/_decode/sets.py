@@ -35,7 +35,7 @@ def spell_sets(raw: RawFields, events: Events, limits: Limits, seen: Counter[str
     columns = {name: column for name, column in raw.columns.items() if name != "class_names"}
     batches = False
     for field in columns.keys() & CLASS_FIELDS:
-        column, speller = columns[field], _Speller(field, events, limits)
+        column, speller = columns[field], _Speller(field, events, limits, seen)
         if isinstance(column, Encoded):
             columns[field] = Encoded(list(map(speller.value, column.values)), column.codes)
         elif plain := speller.plain(column):
@@ -89,8 +89,9 @@ def _number(text: str) -> float:
 
 
 class _Speller:
-    def __init__(self, field: str, events: Events, limits: Limits) -> None:
-        self._field, self._limits = field, limits
+    def __init__(self, field: str, events: Events, limits: Limits, seen: Counter[str]) -> None:
+        self._field, self._limits, self._seen = field, limits, seen
+        self._separator = re.escape(events.separator or "")
         self._threshold = events.threshold if field == "prediction" else None
         self._names = events.class_names
         self._scored: tuple[tuple[Any, ...], tuple[float, ...]] | None = None  # of the last value
@@ -111,6 +112,7 @@ class _Speller:
             return None
         if SEPARATOR in "".join(names) or not self._renamed.keys().isdisjoint(names):
             return None
+        self._note("lists", "indexes")
         deque(map(list.sort, column), maxlen=0)  # in place, since a copy of each is slower
         return [name or EMPTY_SET for name in map(SEPARATOR.join, column)]
 
@@ -147,6 +149,8 @@ class _Speller:
         return scored
 
     def _items(self, value: Any) -> list[Any]:
+        if type(value) is dict and list(map(type, value.values())) == [list]:
+            [value] = value.values()  # as Label Studio's {"choices": [...]}
         if type(value) is dict:
             return self._marked(list(value), list(value.values()))
         items = value if type(value) is list else [value]
@@ -155,6 +159,9 @@ class _Speller:
             detail = not_a_name(self._field, self._field, items).replace("[0].", "[*].")
             raise Refused("bad_field", detail)
         if not kinds - {NoneType} <= _NUMBERS or not self._is_vector(items):
+            self._note("two marks" if items in ([0, 1], [1, 0]) else "indexes")
+            if len(items) > 1:
+                self._note("lists")
             return items
         if self._names and len(self._names) != len(items):
             raise self._refusal(
@@ -206,13 +213,21 @@ class _Speller:
             if ":" in _QUOTED.sub("", inner[1]):
                 raise self._refusal(text, "is not a JSON object; write it with json.dumps")
             return [re.sub(r"\\(['\"\\])", r"\1", one or other) for one, other in quoted]
-        if inner and "," not in text:
-            parts = inner[1].split()
-        else:
-            parts = [part.strip() for part in re.split("[,;|]", inner[1] if inner else text)]
+        text = inner[1] if inner else text
+        parts = [part.strip() for part in re.split(self._separator or "[,;|]", text)]
+        if len(parts) == 1 and len(words := text.split()) != 1 and not self._separator:
+            if inner or all(map(_NUMBER.fullmatch, words)):
+                parts = words
+            else:
+                self._note("spaces")
         if (given := [p for p in parts if p not in _GAPS]) and all(map(_NUMBER.fullmatch, given)):
             return [None if part in _GAPS else _number(part) for part in parts]
         return [{"True": True, "False": False}.get(part, part) for part in parts]
+
+    def _note(self, *shapes: str) -> None:
+        """Records how sets were written, for the input warnings."""
+        for shape in shapes:
+            self._seen[f"{self._field} sets: {shape}"] = 1
 
     def _refusal(self, value: Any, problem: str) -> Refused:
         return Refused("bad_field", f"{self._field} {reprlib.repr(value)} {problem}")

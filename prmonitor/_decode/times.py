@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from prmonitor._config.events import Time
 from prmonitor._events.columns import Floats, Ints, encoded
-from prmonitor._events.time import EARLIEST_TIME, EPOCH, LATEST_TIME, epoch_ms
+from prmonitor._events.time import DAY, EARLIEST_TIME, EPOCH, LATEST_TIME, epoch_ms
 
 ABSENT, UNREADABLE = -(2**63), -(2**63) + 1
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _NO_TIME = object()
+_SERIAL_EPOCH = datetime(1899, 12, 30)
 _LONGEST = 100
 _FEW = 16  # times, which are quicker to convert one by one
 # MessagePack's two forms of a time from 1970 on, each after its tag: whole seconds, or else 30
@@ -49,6 +50,8 @@ def describe(settings: Time) -> str:
     """Says what a readable time looks like, in words that can follow "is not"."""
     if settings.format:
         return f"a time in the format {settings.format!r}"
+    if settings.unit == "spreadsheet":
+        return "a spreadsheet's date"
     return "an RFC 3339 or epoch time" + (f" in {settings.unit}" if settings.unit else "")
 
 
@@ -62,12 +65,21 @@ def _of_one_kind(values: list[Any], settings: Time) -> Ints:
         return _from_texts(values, settings)
     if isinstance(first, bool) or not isinstance(first, int | float | Decimal):
         return np.full(len(values), ABSENT if first is None else UNREADABLE)
+    if settings.unit == "spreadsheet":
+        return parse_times(list(map(_from_serial, values)), settings)
     if settings.format and isinstance(first, int):
         return _from_texts(list(map(str, values)), settings)
     try:
         return _from_numbers(np.array(values, np.float64), settings.unit)
     except OverflowError:
         return _of_one_kind([value if abs(value) < 1e30 else 1e30 for value in values], settings)
+
+
+def _from_serial(days: float) -> object:
+    """Reads a spreadsheet's date, which counts days in local time."""
+    if not 1 <= days < 2_000_000:
+        return _NO_TIME if days == days else None
+    return _SERIAL_EPOCH + timedelta(milliseconds=round(days * DAY))
 
 
 def _from_texts(texts: list[str], settings: Time) -> Ints:

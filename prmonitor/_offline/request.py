@@ -17,9 +17,9 @@ from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, PLAIN_FIELDS, flags
 from prmonitor._settings import load_config
+from prmonitor._sources.files.class_columns import patterns_by_field
 from prmonitor._sources.files.content import ReadOptions
 from prmonitor._sources.files.frames import Frame
-from prmonitor._sources.files.inputs import FOR_EVER
 from prmonitor._views.comparison import MARGIN
 
 COLUMNS, CLASSES, READING = "columns", "classes and scores", "reading"  # groups of options
@@ -67,6 +67,12 @@ class Request:
     attribute: tuple[str, ...] = _option(
         "search this for where a fall lies; may be repeated", "COLUMN", "repeated", COLUMNS
     )
+    class_columns: tuple[str, ...] = _option(
+        "a column for each class, such as 'p_*'; repeat it for the labels' columns",
+        "PATTERN",
+        "repeated",
+        COLUMNS,
+    )
     threshold: float | None = _option(
         "the prediction is a score, and positive from X up", "X", group=CLASSES, parse=float
     )
@@ -77,11 +83,19 @@ class Request:
         group=CLASSES,
         choices=CLASS_FIELDS,
     )
+    softmax: str | None = _option(
+        "whether a vector's scores are logits (default: auto, if outside 0 to 1)",
+        group=CLASSES,
+        choices=("auto", "always", "never"),
+    )
     class_names: tuple[str, ...] = _option(
         "the names of indexes, or of a vector's places", "A,B", "listed", CLASSES
     )
     multilabel: bool = _option(
         "each event has a set of classes, such as tags", None, "switch", CLASSES
+    )
+    separator: str | None = _option(
+        "what stands between a set's classes (default: any of , ; |)", "TEXT", group=CLASSES
     )
     no_prediction: str | None = _option(
         "what a label with no prediction is (default: auto, a miss unless the key is missing)",
@@ -113,6 +127,8 @@ class Request:
     def __post_init__(self) -> None:
         if len(self.sides) == 1 or bool(self.sides) == bool(self.files):
             raise InputError("give either FILE, or both --predictions FILE and --labels FILE")
+        for name in patterns_by_field(self.class_columns).keys() & self.columns.keys():
+            raise InputError(f"give either --class-columns or --{name} for the {name}")
         try:
             b"  ".decode(codecs.lookup(self.encoding or "utf-8").name, "ignore")
         except (LookupError, ValueError):
@@ -161,6 +177,7 @@ class Request:
             columns=columns,
             group_by=self.group_by,
             attributes=self.attribute,
+            class_columns=patterns_by_field(self.class_columns),
             encoding=self.encoding,
             sheet=self.sheet,
             time_format=self.time_format,
@@ -174,6 +191,7 @@ class Request:
         mapped |= {
             f.name: self.columns[f.name] for f in FIELDS if f.extra and f.name in self.columns
         }
+        vectors = () if self.multilabel else patterns_by_field(self.class_columns)
         events = {
             "fields": {
                 name: json.dumps(column) if column else None for name, column in mapped.items()
@@ -182,7 +200,9 @@ class Request:
             "examples": examples,
             "threshold": self.threshold is not None and str(self.threshold),
             "positive_class": self.positive_class,
-            "argmax": self.argmax,
+            "argmax": tuple(dict.fromkeys([*self.argmax, *vectors])),
+            "softmax": self.softmax,
+            "separator": self.separator,
             "preset": self.preset,
             "multilabel": self.multilabel,
             "no_prediction": self.no_prediction,
@@ -193,7 +213,7 @@ class Request:
             "events": {key: value for key, value in events.items() if value},
             "classes": self.classes,
             # These presets' messages hold only half of a pair.
-            "join": self.preset not in (None, "cloudevents") and {"wait": str(FOR_EVER)},
+            "join": self.preset not in (None, "cloudevents") and {"wait": "3650d"},
             "alerts": self.reference and {"drop": {"reference": self.reference}},
         }
         return load_config(self.config, {key: value for key, value in sections.items() if value})

@@ -1,5 +1,6 @@
 """Signs that the input does not mean what it seems to. Some are sure enough to stop a command."""
 
+import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -7,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from prmonitor._aggregate.accumulators.attributes import MOST_CELLS, MOST_VALUES, Attributes
+from prmonitor._aggregate.accumulators.scores import Curves, have_scores
 from prmonitor._aggregate.aggregate import total
 from prmonitor._aggregate.series import OVERFLOW
 from prmonitor._config.schema import Config
@@ -17,7 +19,7 @@ from prmonitor._stats.metrics import ACTUAL, PREDICTED
 
 KINDS = (
     *("same_column", "one_hot", "scores_as_classes", "no_shared_class", "numbering"),
-    *("lists_as_classes", "missing_as_class", "lookalikes", "limit", "attribute"),
+    *("lists_as_classes", "missing_as_class", "lookalikes", "limit", "attribute", "scores"),
 )
 _MAY_BE_MISSING = ("NA", "N/A", "n/a", "None", "none", "-", "?", "-100")
 _IDLE_MARKS = re.compile(r"(?<=\d)[,. ](?=\d{3}\b)|\.0*$")  # as in 1,000 and 1.00
@@ -27,6 +29,7 @@ _ENOUGH_EVENTS = 20  # for one model among several to be judged alone
 _ENOUGH_FOR_RARE = 1000  # labels, for the daemon to miss a class among them
 _ENOUGH_VALUES = 10  # for whole numbers to be scores
 _ENOUGH_PLACES = 16  # batches of 0 and 1 this long are seldom all one-hot by chance
+_SURELY_REVERSED = 0.1  # a ROC AUC, however few the events
 # How each way forward is spelled: for the command line, a config, and Python's arrays.
 _REMEDIES = {
     "same_column": (
@@ -58,6 +61,9 @@ _REMEDIES = {
         "if they come in messages of their own, set `join`",
         "",
     ),
+    "marks": ("give --class-names A,B", "set `class_names`", ""),
+    "spaces": ("give --separator ' '", "set `separator: ' '`", ""),
+    "logits": ("give --softmax always", "set `softmax: always`", ""),
     "declare": ("--classes A,B", "`classes`", "classes=[...]"),
 }
 FLAGS, CONFIG, PYTHON = range(3)
@@ -81,7 +87,7 @@ def guarded(found: Iterable[Sign], style: int, others: Sequence[str] = ()) -> li
     found = list(found)
     if sure := [sign for sign in found if sign.stops]:
         causes = [sure[0], *(sign for sign in found if sign.kind == "lists_as_classes")]
-        lines = [sign.message for sign in causes]
+        lines = [sign.message for sign in dict.fromkeys(causes)]
         if others and sure[0].kind != "one_hot":
             lines.append(f"The column {others[0]!r} may hold the classes: --prediction {others[0]}")
         if sure[0].kind != "same_column":
@@ -118,6 +124,8 @@ def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
     yield from own
     yield from _unlabelled_positives(config, everything.actual, style)
     yield from _foreign_references(snapshot, style)
+    if style != CONFIG:  # the daemon would have to sum every histogram, again and again
+        yield from _reversed_scores(snapshot)
     segments = [s for model in snapshot.models.values() for s in model.newest]
     yield from _lookalikes(scored, "models")
     yield from _lookalikes(sorted({value for s in segments for _, value in s.groups}), "groups")
@@ -153,6 +161,34 @@ def _foreign_references(snapshot: Snapshot, style: int) -> Iterator[Sign]:
             yield Sign("no_shared_class", text, not snapshot.config.model(name).classes)
 
 
+def _reversed_scores(snapshot: Snapshot) -> Iterator[Sign]:
+    """Of two classes, one's scores rank the other's events first."""
+    for model in snapshot.models.values():
+        windows = list(model.pairs.windows.values())
+        pairs = {segment: ids for segment, ids in model.index.ids.items() if len(ids) == 2}
+        if not (pairs and windows and have_scores(buckets := windows[-1].buckets.values())):
+            continue
+        curves = Curves(buckets, model.index, snapshot.config.limits)
+        for segment, ids in pairs.items():
+            name = curves.positive(segment) or next(iter(ids))
+            curve, labels = (
+                curves.of(segment).get(name),
+                model.pairs.counters[ACTUAL, [*ids.values()]],
+            )
+            if not curve or curve.roc_auc is None or not labels.all():
+                continue
+            error = math.sqrt((1 / labels).sum() / 12)  # of the AUC of scores that tell nothing
+            if curve.roc_auc < max(0.5 - 3 * error, _SURELY_REVERSED):
+                [other] = ids.keys() - {name}
+                text = (
+                    f"the scores of {name!r} are higher where the label is {other!r} (ROC AUC "
+                    f"{curve.roc_auc:.2f}); if they are the scores of {other!r}, reverse "
+                    "--class-names, where a single score is the second's, or give --positive-class"
+                )
+                yield Sign("scores", text)
+                return
+
+
 def _unsearched(snapshot: Snapshot) -> list[str]:
     windows = (w for model in snapshot.models.values() for w in model.pairs.windows.values())
     totals = (total(Attributes, w.buckets.values(), snapshot.config.limits) for w in windows)
@@ -178,6 +214,10 @@ def class_signs(
         yield Sign(
             "one_hot", f"{problem}, and each item was taken for an event; {remedy}", not declared
         )
+    yield from _set_signs(predicted | actual, declared, seen, style)
+    if 0 < seen["probabilities"] < seen["logits"]:
+        text = "most scores are logits, but those between 0 and 1 were taken for probabilities"
+        yield Sign("scores", f"{text}; {_REMEDIES['logits'][style]}")
     if seen["unanswered"] and actual and not predicted:
         text = f"every prediction is empty, so every label is a miss; {_REMEDIES['empty'][style]}"
         yield Sign("no_shared_class", text)
@@ -194,6 +234,31 @@ def class_signs(
             text = f"{name!r} is counted as a class; if it means no value, {remedy}"
             yield Sign("missing_as_class", text)
     yield from _lookalikes(predicted | actual, "classes")
+
+
+def _set_signs(
+    classes: Counter[str], declared: Collection[str], seen: Counter[str], style: int
+) -> Iterator[Sign]:
+    """Sets that have two readings, where no other set on that side settles it."""
+    for field in CLASS_FIELDS:
+        if seen[f"{field} sets: two marks"] and not seen[f"{field} sets: indexes"]:
+            if not {"0", "1"} <= set(declared):
+                text = (
+                    f"{field}s such as [0, 1] have two readings, and were taken for the classes 0 "
+                    f"and 1; if they mark which of two classes apply, {_REMEDIES['marks'][style]}"
+                )
+                yield Sign("one_hot", text, not declared)
+                return
+        elif seen[f"{field} sets: spaces"] and not seen[f"{field} sets: lists"]:
+            words = Counter(word for name in classes for word in set(name.split()))
+            spaced = (name for name in classes if " " in name and name not in declared)
+            if shared := Counter(n for n in spaced if any(words[w] > 1 for w in n.split())):
+                text = (
+                    f"no {field} has several classes, but some are like {_commonest(shared)}; if "
+                    f"spaces separate them, {_REMEDIES['spaces'][style]}"
+                )
+                yield Sign("lists_as_classes", text, not declared)
+                return
 
 
 def _mismatch(sides: ClassTotals, declared: Collection[str], style: int) -> Iterator[Sign]:

@@ -41,8 +41,7 @@ def sides(file):
         (" / ".join(["y_true,y_pred", *(f"{n % 2},{n * 5}" for n in range(20))]), ["--threshold"]),
         ("label,prediction,pred_label / 1,0.91,1 / 0,0.12,0", ["--prediction pred_label"]),
         (ONE_HOT, ["[0, 1, 0]", "--argmax label --argmax prediction"]),
-        ("label,prediction / True,1 / False,0", ["'true'", "aliases"]),
-        ('{"label": true, "prediction": "True"}', ["aliases"]),
+        ("label,prediction / yes,1 / no,0", ["'yes'", "aliases"]),
         ("label,prediction / 3,tensor(3) / 1,tensor(1)", ["'tensor(3)'", "'3'", "aliases"]),
         ("label,prediction / cat,__label__cat / dog,13.9:281:dog", ["aliases"]),
         ('{"y_true": {"0": "a"}, "y_pred": {"0": "a"}}', ['orient="records"']),
@@ -250,10 +249,10 @@ class TestTwoFiles:
 
     def test_a_gap_keeps_its_place(self, sides):
         flags = sides(
-            "metal / gold /  / tin / lead",
+            "metal / gold /  / tin / lead /  / ",
             '{"label": "gold"} / {"label": "iron"} / {} / {"label": "lead"}',
         )
-        assert (accuracy(report(*flags)), report(*flags).json["rejected"]) == (1, 1)
+        assert (accuracy(report(*flags)), report(*flags).json["rejected"]) == (2 / 3, 1)
 
     def test_a_shared_column_that_may_be_an_id_is_not_passed_over(self, sides):
         flags = sides("image,label / a,1 / b,0", "image,label / b,0 / a,1")

@@ -101,6 +101,12 @@ def test_halves_in_one_file_are_never_misses(tmp_path, more):
         assert result.json["models"][0]["accuracy"] == 1
 
 
+@pytest.mark.parametrize("text", ['p\n\na\n""\n', 'p\n""\n"a"\n""\n\n\n'])
+def test_a_gap_in_a_column_of_predictions_is_a_miss(tmp_path, text):
+    sides = "--predictions", save(tmp_path, text), "--labels", save(tmp_path, "y\na\na\na\n", "y")
+    assert report(*sides).counts == {"a": (1, 1, 3)}
+
+
 def test_a_model_that_never_answers_is_scored_with_a_warning(tmp_path):
     result = report(save(tmp_path, as_jsonl([{"label": "a", "prediction": None}])))
     assert result.counts == {"a": (0, 0, 1)}

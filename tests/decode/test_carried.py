@@ -48,7 +48,7 @@ def test_scores_of_a_batch_advance_with_it():
     assert found == {"score": [0.1, 0.8, np.inf, np.inf, None], "score_of": [*"bbbb", None]}
 
 
-@pytest.mark.parametrize("weight", [0, -1, "heavy", float("nan"), float("inf"), True])
+@pytest.mark.parametrize("weight", [-1, "heavy", float("nan"), float("inf"), True])
 def test_a_bad_weight_rejects_its_event(weight):
     result = read({"fields": {"weight": "w"}}, GOOD | {"w": weight}, GOOD | {"w": 2.5}, GOOD)
     assert result.reasons == [(0, "bad_field")]

@@ -143,6 +143,8 @@ def test_a_topic_can_replace_or_undo_every_key():
         "attributes": ["i"],
         "examples": True,
         "no_prediction": "miss",
+        "softmax": "never",
+        "separator": "/",
         "missing": ["j"],
         "ignore_labels": ["k"],
         "positive_class": "f",

@@ -16,22 +16,24 @@ from prmonitor._events.class_sets import EMPTY_SET
 from prmonitor._events.columns import Encoded, Ints, encoded
 from prmonitor._events.fields import CLASS_FIELDS, numeric
 from prmonitor._sources.files.content import NOT_TEXT, Chunk, Grid
+from prmonitor._sources.files.numbers import read_numbers
 from prmonitor._sources.files.plan import ReadPlan
 
+CLASS_COLUMN = "/class column"  # in place of a field: a score or a mark for one class
 # `NA`, `N/A` and `None` are not here: they are common names of classes.
 _MISSING = frozenset(
     {"", "NaN", "nan", "NaT", "null", "NULL", "<NA>", r"\N"}
     | {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 )
 _BOOLEANS = {"TRUE": "true", "True": "true", "FALSE": "false", "False": "false"}
+_MARKS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]*)[.,]0")  # as pandas writes a column that has gaps
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.'’\s])[0-9]{3}(\1[0-9]{3})*")
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
-# It leaves out 1,200, whose comma may separate thousands.
-_DECIMAL_COMMA = re.compile(r"^(-?[0-9]+),((?![0-9]{3}$)[0-9]+|(?<=^0,)[0-9]+)$")
-_SCIENTIFIC = re.compile(r"-?[0-9]\.[0-9]{6,}e\+[01][0-9]")  # as numpy saves every number
+_SCIENTIFIC = re.compile(r"-?[0-9]\.[0-9]+[eE]\+[01][0-9]")  # as numpy saves every number
 _FIGURE = re.compile(r"[-0-9.,%\s]*")
-_NOT_NAMES = ("id", "timestamp", None, *CLASS_FIELDS)  # a model or a group may be called Total
+# A model or a group may be called Total.
+_NOT_NAMES = ("id", "timestamp", None, CLASS_COLUMN, *CLASS_FIELDS)
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -43,25 +45,30 @@ def read_cells(
     Repeated headers are dropped, and a last row of totals is rejected.
     """
     places, missing = [place for _, place in wanted], plan.events.missing
+    config, events = plan.config, plan.events
+    classes = [at for at, (field, _) in enumerate(wanted) if field in CLASS_FIELDS]
+    joining = bool(config.join) and len(classes) > 1
     if grid.typed:
         for chunk in grid.read(places):
-            yield chunk._replace(columns=[_without(column, missing) for column in chunk.columns])
+            fields = zip(chunk.columns, wanted, strict=True)
+            typed = [_typed(column, field, plan, joining=joining) for column, (field, _) in fields]
+            yield chunk._replace(columns=typed)
         return
-    config, events = plan.config, plan.events
     declared = (model.classes for model in config.models.values())
     named = set(chain(config.classes, events.class_names, events.aliases, *declared))
     first = next((field for field, at in wanted if at == 0), None)
-    classes = [at for at, (field, _) in enumerate(wanted) if field in CLASS_FIELDS]
     totals_that_are_classes = named.copy()
-    numbers = numeric().difference(events.group_by, events.attributes)
+    numbers = _number_fields(plan)
 
     def convert(texts: list[str], field: str | None) -> list[Any]:
         if field in numbers:
-            return _numbers(texts, missing)
+            return _numbers(texts, missing, grid)
+        if field == CLASS_COLUMN:
+            return _numbers([_MARKS.get(t.strip().lower(), t) for t in texts], missing, grid)
         if events.multilabel and field in CLASS_FIELDS:
-            return _sets(texts, missing, joining=bool(config.join) and len(classes) > 1)
+            return _sets(texts, missing, joining=joining)
         if field == "prediction" and events.threshold is not None:
-            texts = [_DECIMAL_COMMA.sub(r"\1.\2", text.strip()) for text in texts]
+            return _numbers(texts, missing, grid)
         return [_value(text, field, missing, named) for text in texts]
 
     chunks = grid.read(places)
@@ -83,7 +90,7 @@ def read_cells(
             is_total = (
                 is_total
                 and last_row_start.strip() not in totals_that_are_classes
-                and sum(not _FIGURE.fullmatch(cell or "") for cell in cells) == 1
+                and sum(not _FIGURE.fullmatch(str(cell or "")) for cell in cells) == 1
                 and len(grid.names) > 1
             )
         if is_total:
@@ -105,7 +112,7 @@ def _totals_among(columns: list[Encoded], *, last: bool) -> set[str]:
         value
         for values, codes in columns
         for at, value in enumerate(values)
-        if value and value[0] in "TtSsGg" and _is_total(value)
+        if type(value) is str and value[:1] in "TtSsGg" and _is_total(value)
         if (codes[: len(codes) - last] == at).any()
     }
 
@@ -117,9 +124,13 @@ def _value(text: str, field: str | None, missing: Collection[str], named: Collec
         return _count(text)
     if text in missing or (text in _MISSING and text not in named):
         return None
-    if text in named or field in ("model", "version", "timestamp"):
+    if field == "timestamp":
+        return _time(text)
+    if text in named or field in ("model", "version"):
         return text
-    if len(text) > 11 and _SCIENTIFIC.fullmatch(text) and float(text).is_integer():
+    # An id with few digits has lost some, and must not pass for another.
+    is_exact = field != "id" or (len(text) > 11 and "e" in text)
+    if is_exact and _SCIENTIFIC.fullmatch(text) and float(text).is_integer():
         text = str(int(Decimal(text)))
     text = integer[1] if (integer := _INTEGER.fullmatch(text)) else _BOOLEANS.get(text, text)
     return json.loads(text) if field is None and _JSON_SCALAR.fullmatch(text) else text
@@ -132,25 +143,26 @@ def _sets(texts: list[str], missing: Collection[str], *, joining: bool) -> list[
     join, an empty cell is the absent side.
     """
     texts = [text.strip().removeprefix("\ufeff") for text in texts]
-    empty = None if joining or any(text.startswith("[") for text in texts) else EMPTY_SET
+    empty = None if joining or _has_lists(texts) else EMPTY_SET
     return [(None if t in _MISSING or t in missing else t) if t else empty for t in texts]
 
 
-def _numbers(texts: list[str], missing: Collection[str]) -> list[Any]:
-    """Reads a column of numbers, with a decimal point or comma. NaN stays, as it is a fault."""
+def _numbers(texts: list[str], missing: Collection[str], grid: Grid) -> list[Any]:
+    """Reads a column of numbers. Any other text stays, and so does NaN, as each is a fault."""
     if not missing:
         with suppress(ValueError):
             return list(map(float, texts))
     absent = (_MISSING - {"NaN", "nan"}).union(missing)
     stripped = [text.strip().removeprefix("\ufeff") for text in texts]
-    if comma := next(filter(_DECIMAL_COMMA.match, stripped), None):
-        for text in filter(_GROUPED.fullmatch, stripped):
-            if "." in text:
-                raise InputError(
-                    f"beside {comma}, the point in {text} may separate thousands; save the "
-                    "numbers with no such separators"
-                )
-    return [None if text in absent else _DECIMAL_COMMA.sub(r"\1.\2", text) for text in stripped]
+    numbers = read_numbers(set(stripped) - absent, comma_separated=grid.delimiter == ",")
+    return [None if text in absent else numbers.get(text, text) for text in stripped]
+
+
+def _time(text: str) -> str:
+    """Spells a number of seconds or days plainly."""
+    if len(text) > 14 and _SCIENTIFIC.fullmatch(text):  # a shorter one has lost digits
+        return f"{Decimal(text):f}"
+    return text.replace(",", ".") if text.replace(",", "", 1).isdecimal() else text
 
 
 def _count(text: str) -> str:
@@ -174,7 +186,28 @@ def _require_text(texts: list[str], codes: Ints, lines: Ints) -> None:
         raise InputError(f"line {lines[codes == at][0]}: {written} {NOT_TEXT}") from None
 
 
-def _without(column: list[Any] | Encoded, missing: Collection[str]) -> list[Any] | Encoded:
-    if not (missing and isinstance(column, Encoded)):
-        return column
-    return Encoded([None if value in missing else value for value in column.values], column.codes)
+def _typed(
+    column: list[Any] | Encoded, field: str | None, plan: ReadPlan, *, joining: bool
+) -> list[Any] | Encoded:
+    """Reads a typed column. Its texts and nulls may be what pandas made of a CSV file's cells."""
+    values = column.values if isinstance(column, Encoded) else column
+    if missing := plan.events.missing:
+        values = [None if type(value) is str and value in missing else value for value in values]
+    if plan.events.multilabel and field in CLASS_FIELDS and not joining and not _has_lists(values):
+        given = column.values if isinstance(column, Encoded) else column
+        values = [
+            EMPTY_SET if old in (None, "") or old != old else new
+            for old, new in zip(given, values, strict=True)
+        ]
+    elif field in _number_fields(plan) and str in set(map(type, values)):
+        numbers = read_numbers({v for v in values if type(v) is str}, comma_separated=True)
+        values = [numbers.get(value, value) if type(value) is str else value for value in values]
+    return Encoded(values, column.codes) if isinstance(column, Encoded) else values
+
+
+def _has_lists(values: list[Any]) -> bool:
+    return any(v.startswith("[") if type(v) is str else type(v) in (list, dict) for v in values)
+
+
+def _number_fields(plan: ReadPlan) -> set[str]:
+    return numeric().difference(plan.events.group_by, plan.events.attributes)

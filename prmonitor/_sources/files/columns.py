@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, flags
+from prmonitor._sources.files.class_columns import suggestion
 
 HEADER_WITHIN = 50  # rows
+UNNAMED = "Unnamed: 0"  # what pandas calls its index, when it reads that back
+LIKE_AN_ID = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z](?:Id|ID)$")
 _MOST_LISTED = 40
 
 
@@ -76,6 +79,8 @@ def no_column(field: str, names: Sequence[str], chosen: Mapping[str, str]) -> In
     else:
         problem = f"no {field} column; name it with {flag(field)}"
     advice = "" if "".join(names).isprintable() else " If they look wrong, set --encoding."
+    if field in CLASS_FIELDS:
+        advice += suggestion(names)
     if len(names) == 1 and " " in names[0]:
         advice += " That is one column: separate cells with commas, semicolons, tabs or bars."
     elif field in CLASS_FIELDS and len(names) <= 2:
@@ -105,6 +110,8 @@ def _usual(name: str, *, rare: bool = False) -> list[str]:
 
 
 def _named(names: Sequence[str], name: str) -> list[int]:
+    if name == UNNAMED and not "".join(names[:1]):
+        return [0][: len(names)]
     exact = [place for place, each in enumerate(names) if name and each == name]
     key = _key(name)
     return exact or [place for place, each in enumerate(names) if key and _key(each) == key]

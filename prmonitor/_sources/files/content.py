@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TextIO
 
 from prmonitor._events.batch import Reject
-from prmonitor._events.columns import Encoded, Ints
+from prmonitor._events.columns import Encoded, Ints, values_of
 
+TOP = 50  # rows, or messages
 _BLOCK = 2**18  # characters
 _FIRST_BLOCK = 2**20  # larger, since keys and the spelling of times are learned from it
 NOT_TEXT = "is not valid text; give the file's encoding, as in --encoding cp1252 or cp932"
@@ -19,6 +20,7 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)  # by field; "" for none
     group_by: tuple[str, ...] = ()
     attributes: tuple[str, ...] = ()
+    class_columns: Mapping[str, str] = field(default_factory=dict)  # a pattern, by field
     encoding: str | None = None
     sheet: str | None = None
     time_format: str | None = None
@@ -54,6 +56,8 @@ class Grid:
     typed: bool = False  # whether a text is surely a text, and not how a number was written
     start: int = 0  # the number of the line before the first row
     first_row: Sequence[str] = ()  # only if there is no header
+    delimiter: str = ""
+    top: Sequence[Sequence[str]] | None = None  # the first rows, if `read` works only once
 
 
 class DocumentChunk(NamedTuple):
@@ -77,6 +81,17 @@ class Documents:
 
 
 Content = Grid | Documents
+
+
+def first_values(content: Content, place: int) -> list[Any]:
+    """Returns the start of a column or a key's values, and leaves the file to be read."""
+    if isinstance(content, Documents):
+        name = content.names[place]
+        return [document.get(name) for document in content.sample[:TOP]]
+    if content.top is not None:
+        return [row[place] for row in content.top if place < len(row) and any(row)]
+    chunk = next(content.read([place]), None)
+    return values_of(chunk.columns[0])[:TOP] if chunk else []
 
 
 class TextBlocks:

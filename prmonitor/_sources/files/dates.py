@@ -3,8 +3,12 @@
 import re
 from collections.abc import Iterable
 from datetime import datetime
+from statistics import fmean
 from typing import Any
 
+from msgspec.structs import replace
+
+from prmonitor._config.events import Time
 from prmonitor._errors import InputError
 
 _DATES = [
@@ -20,15 +24,39 @@ _CLOCK = re.compile(
     r"(,? +|T)\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?( ?)([+-][\d:]+|Z|UTC|GMT)?$", re.I
 )
 _MOST_TRIED = 2000
+_NUMBER = re.compile(r"[0-9]+(\.[0-9]*)?")
+_FIRST_SERIAL, _LAST_SERIAL = 32_874, 62_094  # 1990 and 2070, as a spreadsheet counts days
+_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by length
 
 
-def time_format(sample: Iterable[Any]) -> str | None:
-    """Returns the strptime format that reads the most of the sample, if it needs one.
+def with_spelling(time: Time, sample: Iterable[Any]) -> Time:
+    """Returns the settings that read the most of the sample, where they leave that open.
 
     Raises InputError if the sample does not settle the order of day, month and year.
     """
-    texts = list(dict.fromkeys(filter(None, (v.strip() for v in sample if isinstance(v, str)))))
+    if time.format:
+        return time
+    values = (str(value).strip() for value in sample if isinstance(value, str | int | float))
+    texts = list(dict.fromkeys(filter(None, values)))
     texts = texts[:: len(texts) // _MOST_TRIED + 1] + texts[-1:]
+    numbers = [] if time.unit else list(filter(_NUMBER.fullmatch, texts))
+    if numbers and _mostly(_FIRST_SERIAL <= float(text) < _LAST_SERIAL for text in numbers):
+        return replace(time, unit="spreadsheet")
+    compact = _COMPACT.get(len(numbers[0])) if numbers else None
+    if compact and _mostly(_is_recent(_parse(text, compact)) for text in numbers):
+        return replace(time, format=compact)
+    return replace(time, format=_format(texts))
+
+
+def _mostly(tests: Iterable[bool]) -> bool:
+    return fmean(tests) >= 0.9
+
+
+def _is_recent(moment: datetime | None) -> bool:
+    return moment is not None and 1990 <= moment.year < 2070
+
+
+def _format(texts: list[str]) -> str | None:
     odd = [text for text in texts if not _ORDINARY.fullmatch(text)]
     if len(odd) * 2 <= len(texts):
         return None

@@ -45,10 +45,13 @@ def read_delimited(text: TextBlocks, options: ReadOptions, chosen: Mapping[str, 
             del names[0]
         elif _has_row_names(head[line - 1 :], [row for row, _ in top[place + 1 :]], len(names)):
             names.insert(0, "")
-    keep = options.empty_rows and len(names) == 2
+    # In a file of one column, an empty row is a prediction left out or an empty set.
+    alone = options.side == "prediction" or bool(options.side and options.empty_rows)
+    keep = alone if len(names) == 1 else options.empty_rows and len(names) == 2
     reader = _RowReader(text, delimiter, len(names), keep_empty=keep)
     read = partial(reader.chunks, "".join(head[line:]), line)
-    return Grid(names, read, start=line, first_row=[cell.strip() for cell in first])
+    first, rows = [cell.strip() for cell in first], [row for row, end in top if end > line]
+    return Grid(names, read, start=line, first_row=first, delimiter=delimiter, top=rows)
 
 
 def _has_row_names(lines: list[str], rows: list[list[str]], width: int) -> bool:
@@ -82,6 +85,8 @@ class _RowReader:
     def chunks(self, block: str, done: int, places: Sequence[int]) -> Iterator[Chunk]:
         """Reads the columns at these places. `block` comes first, after `done` lines."""
         while block := block or self.text.lines():
+            while self.width == 1 and block.endswith("\n\n"):  # at the end, those are no rows
+                block = block + more if (more := self.text.lines()) else block.rstrip("\n") + "\n"
             columns = self._regular(block, places)
             if columns and (self.keep_empty or not _may_have_blank_row(columns)):
                 size, last = len(columns[0].codes), block[block.rfind("\n", 0, -1) + 1 :]
@@ -111,7 +116,7 @@ class _RowReader:
         rows, numbers, rejects = [], [], []
         width, least = self.width, max(places) + 1
         for at, row in self._records(lines):
-            problem = None
+            problem, row = None, [""] if row == [] else row
             if row is None:
                 problem = "a quote is opened and not closed"
             elif _is_blank(row) and not (self.keep_empty and len(row) == width):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from prmonitor._errors import InputError
-from prmonitor._sources.files.content import DocumentChunk, Documents, TextBlocks
+from prmonitor._sources.files.content import TOP, DocumentChunk, Documents, TextBlocks
 
 _SAMPLE = 20_000
 _NOT_DATA = (b"#", b"//", b"```")
@@ -31,7 +31,8 @@ def read_documents(text: TextBlocks) -> Documents:
     chunks = _by_value(text) if spread and (opens_array or len(lines) > 1) else _by_line(text)
     first = next(chunks, DocumentChunk([], np.zeros(0, np.int64)))
     step = len(first.values) // _SAMPLE + 1
-    sample = [found for body in first.values[::step] if (found := _object(body))]
+    bodies = first.values[:TOP] + first.values[TOP::step]
+    sample = [found for body in bodies if (found := _object(body))]
     return Documents(sample, chain([first], chunks))
 
 

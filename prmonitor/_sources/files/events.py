@@ -13,8 +13,8 @@ from prmonitor._decode.messages import KEYLESS, Messages, Parsed, RawFields
 from prmonitor._errors import InputError
 from prmonitor._events.columns import Encoded, values_of
 from prmonitor._events.fields import CLASS_FIELDS
-from prmonitor._sources.files.cells import read_cells
-from prmonitor._sources.files.columns import find_columns, no_column
+from prmonitor._sources.files.cells import CLASS_COLUMN, read_cells
+from prmonitor._sources.files.columns import UNNAMED, find_columns, no_column
 from prmonitor._sources.files.content import NOT_TEXT, Content, Documents, Grid
 from prmonitor._sources.files.plan import ReadPlan
 
@@ -50,7 +50,8 @@ def read_events(content: Content, plan: ReadPlan) -> Iterator[Decoded]:
     if not plan.events.root:
         _require_columns(content, plan, {*found, *computed})
     plan.taken.add(
-        _described(plan, {f: content.names[at] for f, at in found.items()}), content.names
+        _described(plan, {f: content.names[at] or UNNAMED for f, at in found.items()}),
+        content.names,
     )
     if plan.options.header and not content.typed:
         plan.taken.headers |= {content.names[found[f]] for f in CLASS_FIELDS if f in found}
@@ -111,10 +112,15 @@ def _from_columns(
 
 def _through_messages(grid: Grid, plan: ReadPlan, found: dict[str, int]) -> Iterator[Decoded]:
     """Decodes each row as a message, for a mapping that does more than name columns."""
-    fields = {place: field for field, place in found.items()}
-    places = [(fields.get(place), place) for place, name in enumerate(grid.names) if name]
+    fields = {at: CLASS_COLUMN for at, name in enumerate(grid.names) if name in plan.class_columns}
+    fields |= {place: field for field, place in found.items()}
+    places = [
+        (fields.get(place), place)
+        for place, name in enumerate(grid.names)
+        if name or place in fields
+    ]
     names = [grid.names[place].encode(errors="replace").decode() for _, place in places]
-    keys = {field: name for (field, _), name in zip(places, names, strict=True) if field}
+    keys = {f: name for (f, _), name in zip(places, names, strict=True) if f and f in found}
     decoder = None
     for columns, lines, rejects, _ in read_cells(grid, plan, places):
         cells = dict(zip(names, map(values_of, columns), strict=True))
@@ -135,6 +141,9 @@ def _described(plan: ReadPlan, columns: dict[str, str]) -> dict[str, str]:
         text = plan.chosen.get(field, field if field in CLASS_FIELDS else "")
         if field in columns:
             described[field] = columns[field]
+        elif plan.class_columns and text.startswith("["):
+            patterns = plan.options.class_columns
+            described[field] = patterns.get(field) or ", ".join(patterns.values())
         elif field == "id" and plan.options.by_position:
             described[field] = "(position)"
         elif field in plan.chosen and text not in ("", "`null`"):

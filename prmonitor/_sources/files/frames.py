@@ -12,6 +12,7 @@ from prmonitor._decode.messages import RawFields, Refused
 from prmonitor._decode.names import name_of
 from prmonitor._errors import InputError
 from prmonitor._events.columns import Encoded
+from prmonitor._sources.files.booleans import Booleans
 from prmonitor._sources.files.content import Chunk, Grid
 
 _ROWS_AT_ONCE = 250_000
@@ -132,7 +133,8 @@ def read_arrays(
     fields = {"truths": "label", "predictions": "prediction", "counts": "count"}
     columns: dict[str, list[Any] | Encoded] = {fields[name]: v for name, v in lists.items()}
     origin = np.arange(len(lists["truths"]))
-    return config, build_batch(RawFields(columns, origin), config, config.events)
+    batch, rejects = build_batch(RawFields(columns, origin), config, config.events)
+    return config, Decoded(Booleans(config).unify(batch), rejects)
 
 
 def _listed(values: Any, name: str) -> list[Any]:

@@ -26,22 +26,19 @@ from prmonitor._events.batch import NO_CLASS, Batch, Reject
 from prmonitor._events.class_sets import without_empty_predictions
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._events.time import DAY
+from prmonitor._sources.files.booleans import Booleans
+from prmonitor._sources.files.class_columns import suggestion
 from prmonitor._sources.files.columns import flag, listed
 from prmonitor._sources.files.content import Content, ReadOptions, TextBlocks
 from prmonitor._sources.files.delimited import read_delimited
 from prmonitor._sources.files.documents import is_json, read_documents
 from prmonitor._sources.files.events import class_fields_of, read_events
 from prmonitor._sources.files.frames import Frame
-from prmonitor._sources.files.plan import (
-    ColumnsRead,
-    PositionIds,
-    ReadPlan,
-    with_pairing,
-    with_side_column,
-)
+from prmonitor._sources.files.pairing import PositionIds, with_pairing, with_side_column
+from prmonitor._sources.files.plan import ColumnsRead, ReadPlan
 
 _MOST_KEPT = 100
-FOR_EVER = Duration(3650 * DAY)
+_FOR_EVER = Duration(36_500 * DAY)
 _NO_TIME = "the event has no time, which a backtest needs"
 # By first bytes: the reader's module, which is also the name of the extra that it needs.
 _BINARY = {b"PAR1": "parquet", b"PK\3\4": "excel", b"\xd0\xcf\x11\xe0": "excel"}
@@ -93,13 +90,13 @@ class Inputs:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             if self._sides:
-                self.config = replace(self.config, join=self.config.join or JoinSettings(FOR_EVER))
+                self.config = replace(self.config, join=self.config.join or JoinSettings(_FOR_EVER))
                 self._choose_sides(stack)
             elif not self.config.join and (len(self._paths) > 1 or self._referenced):
                 kinds = [self._class_fields(at, stack) for at in range(len(self._paths))]
                 estimable = {"prediction"} in kinds or self.config.extras.mapped_scores
                 if all({field} in kinds for field in CLASS_FIELDS):
-                    self.config = replace(self.config, join=JoinSettings(FOR_EVER))
+                    self.config = replace(self.config, join=JoinSettings(_FOR_EVER))
                 elif self._referenced and estimable:
                     self.config = replace(self.config, unlabelled="keep")
             self._stack = stack.pop_all()
@@ -115,15 +112,16 @@ class Inputs:
 
     def batches(self, on_progress: Callable[[int], object] = lambda _: None) -> Iterator[Batch]:
         """Yields the events of every file. `on_progress` is told how many bytes have been read."""
-        done = 0
+        done, booleans = 0, Booleans(self.config)
         for at, path in enumerate(self._paths):
             self.current = display_name(path)
             with naming_file(path), ExitStack() as stack:
                 content, position = self._pipes.get(path) or self._open(at, stack)
                 for batch in self._usable(at, content):
                     on_progress(done + position())
-                    yield batch
+                    yield batch if self.config.multilabel else booleans.unify(batch)
                 done += position()
+        self.taken.renamed = booleans.renamed
         unlabelled = self.reasons["no_label"] or self.config.unlabelled == "keep"
         if self.taken.seen["unanswered"] and unlabelled and not self.config.join:
             self._require_whole_rows()
@@ -142,7 +140,7 @@ class Inputs:
         """
         halves: tuple[set[str], set[str]] = set(), set()
         if all(_is_file(path) or isinstance(path, Frame) for path in self._paths):
-            config = replace(self.config, join=JoinSettings(FOR_EVER))
+            config = replace(self.config, join=JoinSettings(_FOR_EVER))
             with suppress(InputError), Inputs(self._paths, config, self.options) as again:
                 for batch in again.batches():
                     assert batch.id is not None
@@ -178,7 +176,8 @@ class Inputs:
 
     def _class_fields(self, at: int, lasting: ExitStack) -> set[str]:
         with naming_file(self._paths[at]), ExitStack() as brief:
-            return class_fields_of(self._peek(at, brief, lasting), self._plan(at))
+            content = self._peek(at, brief, lasting)
+            return class_fields_of(content, self._plan(at).for_content(content))
 
     def _choose_sides(self, lasting: ExitStack) -> None:
         with ExitStack() as brief:
@@ -240,7 +239,8 @@ def _nothing_usable(content: Content, first: Reject | None) -> str:
     message = f"no usable row; {content.unit} {first.origin}: {first.detail}"
     field = "timestamp" if first.detail == _NO_TIME else first.reason.removeprefix("no_")
     if field in (*CLASS_FIELDS, "id", "timestamp") and content.names:
-        return f"{message}. Name the {field} with {flag(field)}: there are {listed(content.names)}."
+        advice = f"Name the {field} with {flag(field)}: there are {listed(content.names)}."
+        return f"{message}. {advice}{suggestion(content.names) if field in CLASS_FIELDS else ''}"
     if first.reason == "bad_timestamp":
         return f"{message}. Give its spelling with --time-format, such as '%d/%m/%Y %H:%M'."
     return message

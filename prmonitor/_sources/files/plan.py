@@ -1,8 +1,7 @@
-"""Decides how each file is read: which column holds each field, and how two files' rows pair."""
+"""Decides how each file is read: which column or key holds each field."""
 
 import dataclasses
 import json
-import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,23 +10,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 from msgspec.structs import replace
 
 from prmonitor._config.events import Events, Time, label_name
 from prmonitor._config.expressions import Expression, parse_expression
 from prmonitor._config.schema import Config
-from prmonitor._decode.build import Decoded, fields_read, matches_ids
+from prmonitor._decode.build import fields_read, matches_ids
 from prmonitor._errors import InputError
-from prmonitor._events.columns import Encoded
 from prmonitor._events.fields import CLASS_FIELDS, PLAIN_FIELDS, flags
-from prmonitor._sources.files.columns import candidates, find_columns, listed, no_column
+from prmonitor._sources.files.class_columns import as_vectors, matching
+from prmonitor._sources.files.columns import LIKE_AN_ID, candidates, find_columns, listed
 from prmonitor._sources.files.content import Content, Grid, ReadOptions
-from prmonitor._sources.files.dates import time_format
+from prmonitor._sources.files.dates import with_spelling
 
 _NOTHING = "`null`"
-_OTHER_SIDE = {"prediction": "label", "label": "prediction"}
-_LIKE_AN_ID = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z](?:Id|ID)$")
+OTHER_SIDE = {"prediction": "label", "label": "prediction"}
 
 
 @dataclass
@@ -42,7 +39,7 @@ class ColumnsRead:
     other_predictions: list[str] = dataclasses.field(
         default_factory=list
     )  # columns that were passed over
-
+    renamed: dict[str, str] = dataclasses.field(default_factory=dict)  # by `Booleans`
     multilabel: bool = False
 
     def add(self, columns: Mapping[str, str], names: Sequence[str]) -> None:
@@ -74,6 +71,18 @@ class ColumnsRead:
                 f"An empty prediction counts as a miss, and the input has {number:,}. To leave "
                 "those out, give --no-prediction reject."
             )
+        if self.seen["spreadsheet dates"]:
+            yield (
+                "The times were read as a spreadsheet's dates. If they are seconds from 1970, set "
+                "`events.time.unit: s` in a config."
+            )
+        if self.seen["logits"]:
+            yield (
+                "The scores were read as logits, and turned into probabilities by softmax. If they "
+                "are margins or votes, give --softmax never."
+            )
+        for old, new in self.renamed.items():
+            yield f"The class {old!r} was read as {new!r}, which is how the other side spells it."
         if self._batches:
             yield (
                 "Lists were read as batches, one event for each item. If a list is one event's "
@@ -94,6 +103,7 @@ class ReadPlan:
     options: ReadOptions
     timed: bool  # whether every event needs a time
     taken: ColumnsRead = dataclasses.field(default_factory=ColumnsRead)
+    class_columns: tuple[str, ...] = ()  # those that the patterns matched
 
     @classmethod
     def of(
@@ -166,11 +176,35 @@ class ReadPlan:
                     events = replace(events, fields=events.fields | {field: columns.pop(field)})
         # Predictions and labels come from two systems, so a flag may suit only one of them.
         for field in ("id", "timestamp") if self.config.join else ():
+            if "," in (given := columns.get(field, "")) and given not in names:
+                own = (n for n in given.split(",") if find_columns(names, [field], {field: n}))
+                columns[field] = next(own, given)
             lacking = columns.get(field) and not find_columns(names, [field], columns)
             if lacking and find_columns(names, [field], {}):
                 del columns[field]
         options = dataclasses.replace(self.options, columns=columns)
-        return dataclasses.replace(self, events=events, options=options)
+        plan = dataclasses.replace(self, events=events, options=options)
+        return plan._with_class_columns(names) if options.class_columns else plan
+
+    def _with_class_columns(self, names: Sequence[str]) -> Self:
+        """Maps each field that has a pattern to a vector of the columns that match it."""
+        patterns, side, events = self.options.class_columns, self.options.side, self.events
+        if side:  # a file's own pattern, or else the one that both files follow
+            patterns = {side: patterns.get(side) or patterns[OTHER_SIDE[side]]}
+        taken = {*self.chosen.values(), *(n for f in PLAIN_FIELDS for n in candidates(names, f))}
+        spare = [name for name in names if name not in taken and not LIKE_AN_ID.search(name)]
+        found = {field: matching(pattern, spare) for field, pattern in patterns.items()}
+        found = {field: columns for field, columns in found.items() if len(columns) > 1}
+        # A file of labels alone has no scores, and a reference may have plain classes.
+        is_plain = find_columns(names, patterns, self.chosen)
+        for field in patterns.keys() - found.keys() - is_plain.keys():
+            if not self.config.join or (side and field in self.options.class_columns):
+                problem = f"{patterns[field]!r} does not match two columns of {listed(names)}"
+                raise InputError(f"--class-columns: {problem}")
+        if not found:
+            return self
+        matched = tuple(name for columns in found.values() for name in columns.values())
+        return dataclasses.replace(self, events=as_vectors(events, found), class_columns=matched)
 
     def mapping(self, keys: Mapping[str, str], times: list[Any]) -> Events:
         """Returns the mapping for a decoder, given the keys found and a sample of times."""
@@ -183,17 +217,19 @@ class ReadPlan:
         return replace(self.with_time_format(times), fields=paths)
 
     def with_time_format(self, sample: list[Any]) -> Events:
-        time = self.events.time
-        spelling = self.options.time_format or time.format or time_format(sample)
+        given = self.events.time
         try:
-            return replace(self.events, time=replace(time, format=spelling))
+            time = replace(given, format=self.options.time_format or given.format)
         except ValueError as error:
             raise InputError(f"--time-format: {error}") from None
+        time = with_spelling(time, sample)
+        self.taken.seen["spreadsheet dates"] += time.unit != given.unit
+        return replace(self.events, time=time)
 
 
 def _gives(events: Events, side: str) -> bool:
     """Whether the preset gives this side. One that maps only the other side does not."""
-    own, other = events.fields.get(side), events.fields.get(_OTHER_SIDE[side])
+    own, other = events.fields.get(side), events.fields.get(OTHER_SIDE[side])
     return own != _NOTHING and (own is not None or other in (None, _NOTHING))
 
 
@@ -210,88 +246,3 @@ def _group_name(column: str) -> str:
         return Events(group_by=(name if name not in PLAIN_FIELDS else "",)).group_by[0]
     except ValueError:
         return f"group_{name or zlib.crc32(ascii(column).encode())}"
-
-
-def with_side_column(content: Content, plan: ReadPlan) -> ReadOptions:
-    """Finds the one class column of a file of predictions, or of labels.
-
-    It may be called anything, even by the other side's usual name.
-    """
-    options, names, side = plan.options, content.names, plan.options.side
-    assert side
-    other = _OTHER_SIDE[side]
-    columns = {**options.columns, other: ""}
-    if side == "label":  # which takes its prediction's count
-        columns["count"] = ""
-    if side not in plan.chosen and not plan.events.root:
-        found = find_columns(names, [side], {}) or find_columns(names, [other], {})
-        known = find_columns(names, set(PLAIN_FIELDS) - {*CLASS_FIELDS}, plan.chosen).values()
-        places = [*found.values()] or [
-            place
-            for place, name in enumerate(names)
-            if name and place not in known and not _LIKE_AN_ID.search(name)
-        ]
-        if len(places) != 1:
-            raise no_column(side, names, plan.chosen)
-        columns[side] = names[places[0]]
-    elif isinstance(content, Grid) and side in columns and not find_columns(names, [side], columns):
-        raise no_column(side, names, columns)
-    return dataclasses.replace(options, columns=columns)
-
-
-def with_pairing(contents: Sequence[Content], plans: Sequence[ReadPlan]) -> list[ReadOptions]:
-    """Decides how the rows of two files pair, and returns the options for each.
-
-    They pair by id if both have one, and by position only if they share no column that may be an
-    id.
-    """
-    options = [plan.options for plan in plans]
-    wanted = options[0].columns.get("id")
-    if wanted or (wanted is None and all(map(_has_id, contents, plans))):
-        return options
-    unused = set.intersection(*map(_unused_columns, contents, plans))
-    shared = [name for name in contents[0].names if name in unused]
-    if wanted == "" or not shared:
-        return [dataclasses.replace(each, by_position=True) for each in options]
-    if len(ids := [name for name in shared if _LIKE_AN_ID.search(name)]) != 1 or len(shared) > 1:
-        raise InputError(
-            f"both files have {listed(shared)}; pair their rows with --id COLUMN, or by position "
-            "with --id ''"
-        )
-    return [dataclasses.replace(each, columns={**each.columns, "id": ids[0]}) for each in options]
-
-
-def _has_id(content: Content, plan: ReadPlan) -> bool:
-    mapped = plan.events.root or "id" in plan.chosen
-    return bool(mapped or find_columns(content.names, ["id"], plan.chosen))
-
-
-def _unused_columns(content: Content, plan: ReadPlan) -> set[str]:
-    names = content.names
-    used = find_columns(names, plan.fields, plan.chosen).values()
-    return set(names) - {""} - {names[at] for at in used}
-
-
-class PositionIds:
-    """Gives each row its position as its id. A rejected row keeps its position."""
-
-    def __init__(self, content: Content) -> None:
-        self.rows = 0
-        # In a single column, a blank line is a row with no value.
-        self._start: int | None = None
-        if isinstance(content, Grid) and len(content.names) == 1:
-            self._start = content.start
-
-    def number(self, decoded: Decoded) -> Decoded:
-        batch, rejects = decoded
-        lines = np.append(batch.origin, np.array([each.origin for each in rejects], np.int64))
-        if self._start is None:
-            places = self.rows + 1 + lines.argsort(kind="stable").argsort()
-        else:
-            places = lines - self._start
-        self.rows = int(places.max(initial=self.rows))
-        ids = places[: len(batch)].astype(str).astype(object)
-        extra = dict(batch.extra)
-        if "example_id" in extra:
-            extra["example_id"] = Encoded(ids.tolist(), np.arange(len(ids)))
-        return Decoded(dataclasses.replace(batch, id=ids, extra=extra), rejects)
