@@ -26,11 +26,11 @@ from prmonitor._decode.names import (
     the_rest,
 )
 from prmonitor._decode.scores import choose_classes, scored_fields
-from prmonitor._decode.sets import spell_sets
+from prmonitor._decode.sets import read_sets
 from prmonitor._decode.times import ABSENT, UNREADABLE, describe, parse_times
 from prmonitor._events.batch import NO_CLASS, Batch, Reject, Segment
-from prmonitor._events.class_sets import EMPTY_SET
 from prmonitor._events.columns import Bools, Column, Encoded, Ints, distinct, encoded, values_of
+from prmonitor._events.encoded_sets import EMPTY_SET
 from prmonitor._events.fields import ATTRIBUTE, CLASS_FIELDS, Field
 from prmonitor._events.time import rfc3339
 
@@ -99,8 +99,10 @@ class FieldChecker:
         values = self._coded("prediction").values + self._coded("label").values
         return not {list, tuple}.isdisjoint(map(type, values))  # `encoded` turns a list into ()
 
-    def classes(self) -> tuple[list[str], Ints, Ints]:
+    def classes(self) -> tuple[Sequence[str], Ints, Ints]:
         """Returns the class names, and the codes of the predictions and of the labels."""
+        if self._raw.sets:
+            return self._raw.sets
         (values, predicted), (others, actual) = self._coded("prediction"), self._coded("label")
         renamed, rest = renaming(self._events), the_rest(self._events)
         if self._events.multilabel:  # each class of a set has been checked and renamed
@@ -189,7 +191,7 @@ class FieldChecker:
 
     def keyless(self) -> Bools:
         """Marks the rows that have no place for a prediction, as against an empty one."""
-        if "prediction" not in self._columns:
+        if "prediction" not in self._columns and not self._raw.sets:
             return np.ones(len(self.origin), bool)
         values, codes = self._uncoded(KEYLESS)
         return np.array(values, bool)[codes]
@@ -318,7 +320,7 @@ def build_batch(
         raw = _without_missing(raw, events.missing, events.vector_fields())
     chooses = not events.multilabel and bool(scored_fields(events))
     if events.multilabel:
-        raw = spell_sets(raw, events, limits, seen)
+        raw = read_sets(raw, events, limits, seen, spelling=matching)
     elif chooses:
         raw = choose_classes(raw, events, limits, seen, from_file=now is None)
     checker = FieldChecker(raw, limits, events)

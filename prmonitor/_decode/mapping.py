@@ -8,7 +8,8 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import groupby, repeat
+from itertools import chain, groupby, repeat
+from types import GenericAlias
 from typing import Any, Literal
 
 import msgspec
@@ -45,7 +46,7 @@ from prmonitor._events.columns import Encoded, Ints, values_of
 _NOT_AN_OBJECT: Any = str | int | float | bool | list[Any] | None
 _MOST_NAMES = 5000
 _WORTH_LEARNING = 500  # messages
-_NOT_TEXT: Any = int | float | bool | list[Any] | dict[str, Any] | None
+_NEITHER: Any = int | float | bool | dict[str, Any] | None  # text nor a list
 _AT_ONCE = 200  # whole messages are bulky: a few at a time stay in the processor's cache
 _Row = list[Any] | Exception | None  # an event's fields, why it has none, or None if filtered out
 
@@ -244,7 +245,8 @@ class Vocabulary:
     def learn(self, columns: Mapping[Route, list[Any]]) -> bool:
         """Adds these columns' names, and says whether the types have changed."""
         for route, column in columns.items():
-            self._names[route].update([value for value in column if type(value) is str])
+            items = chain(column, *(value for value in column if type(value) is list))
+            self._names[route].update([value for value in items if type(value) is str])
             if len(self._names[route]) > _MOST_NAMES:
                 del self._names[route]
         before, self._known = self._known, sum(map(len, self._names.values()))
@@ -253,8 +255,9 @@ class Vocabulary:
 
     def types(self) -> dict[Route, Any]:
         literal: Any = Literal
-        known = self._names.items()
-        return {route: literal[tuple(sorted(names))] | _NOT_TEXT for route, names in known if names}
+        known = ((route, names) for route, names in self._names.items() if names)
+        items = {route: literal[tuple(sorted(names))] | _NEITHER for route, names in known}
+        return {route: item | GenericAlias(list, item | list[Any]) for route, item in items.items()}
 
 
 class _Unread(dict[str, Any]):

@@ -9,6 +9,7 @@ import numpy as np
 from prmonitor._config.schema import Limits
 from prmonitor._events.batch import Reject
 from prmonitor._events.columns import Column, Encoded, Ints
+from prmonitor._events.encoded_sets import EncodedSets
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -89,6 +90,7 @@ class RawFields:
     origin: Ints  # each row's index among the messages, ascending
     rejects: list[Reject] = field(default_factory=list)
     extra: dict[str, Column] = field(default_factory=dict)  # those that need no checking
+    sets: tuple[EncodedSets, Ints, Ints] | None = None  # in place of the prediction and the label
     was_split: bool = False  # whether rows were items of lists
 
 

@@ -3,8 +3,10 @@
 import math
 import re
 import reprlib
-from collections import Counter, deque
-from itertools import chain, compress
+from collections import Counter
+from functools import reduce
+from itertools import compress, repeat
+from operator import iadd, is_not
 from types import NoneType
 from typing import Any
 
@@ -16,8 +18,10 @@ from prmonitor._decode.json import parse_inner
 from prmonitor._decode.lists import has_lists, split_lists
 from prmonitor._decode.messages import RawFields, Refused, too_many_parts
 from prmonitor._decode.names import final_names, name_of, not_a_name, plain_names, renaming
-from prmonitor._events.class_sets import EMPTY_SET, SEPARATOR, SET_CLASSES, SET_SCORES, spelled
-from prmonitor._events.columns import Column, Encoded, encoded, values_of
+from prmonitor._events.batch import NO_CLASS
+from prmonitor._events.class_sets import SET_CLASSES, SET_SCORES
+from prmonitor._events.columns import Column, Encoded, Ints, encoded, values_of
+from prmonitor._events.encoded_sets import EMPTY_SET, SEPARATOR, EncodedSets, spelled
 from prmonitor._events.fields import CLASS_FIELDS
 
 _NUMBERS = {int, float, bool}
@@ -27,20 +31,33 @@ _GAPS = {"nan", "NaN", "None", "null"}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 
 
-def spell_sets(raw: RawFields, events: Events, limits: Limits, seen: Counter[str]) -> RawFields:
+def read_sets(
+    raw: RawFields, events: Events, limits: Limits, seen: Counter[str], *, spelling: bool
+) -> RawFields:
     """Replaces each prediction and label by the spelling of its set.
 
-    A list of lists is a batch. A value that cannot be read becomes a `Refused`.
+    Plain lists of names are only encoded, which is twice as quick, unless `spelling` is set, as a
+    join needs. A list of lists is a batch. A value that cannot be read becomes a `Refused`.
     """
     columns = {name: column for name, column in raw.columns.items() if name != "class_names"}
+    spellers = {f: _Speller(f, events, limits, seen) for f in CLASS_FIELDS if f in columns}
+    plain = {f: found for f, speller in spellers.items() if (found := speller.plain(columns[f]))}
+    if len(plain) == 2 and not spelling:
+        (predictions, predicted), (labels, actual) = plain["prediction"], plain["label"]
+        sets = EncodedSets.joined([predictions, labels])
+        if len(sets.codes) <= limits.message_parts // 2:  # so no message is crowded
+            actual = np.where(actual == NO_CLASS, NO_CLASS, actual + len(predictions))
+            others = {name: column for name, column in columns.items() if name not in plain}
+            return RawFields(others, raw.origin, raw.rejects, sets=(sets, predicted, actual))
     batches = False
-    for field in columns.keys() & CLASS_FIELDS:
-        column, speller = columns[field], _Speller(field, events, limits, seen)
+    for field, speller in spellers.items():
+        column = columns[field]
+        if field in plain:
+            sets, codes = plain[field]
+            columns[field] = values_of(Encoded([*sets, None], codes))
+            continue
         if isinstance(column, Encoded):
             columns[field] = Encoded(list(map(speller.value, column.values)), column.codes)
-        elif plain := speller.plain(column):
-            columns[field] = plain
-            continue
         else:
             columns[field] = list(map(speller.value, column))
         batches |= has_lists(columns[field])
@@ -100,21 +117,31 @@ class _Speller:
         self._gaps = {None, *ignored} - {0, 1}  # those two are marks, whatever class is ignored
         self._renamed = renaming(events) | dict.fromkeys(self._dropped, "")
 
-    def plain(self, column: list[Any]) -> list[str] | None:
-        """Applies `value` at C speed. Returns None unless all are lists of final, valid names."""
-        if set(map(type, column)) != {list} or max(map(len, column)) > self._limits.classes:
+    def plain(self, column: list[Any] | Encoded) -> tuple[EncodedSets, Ints] | None:
+        """Returns the sets, and each row's code or NO_CLASS, at C speed.
+
+        Returns None unless all values are null, or lists of final, valid names.
+        """
+        if isinstance(column, Encoded) or (kinds := set(map(type, column))) - {NoneType} != {list}:
             return None
-        try:
-            names = list(set(chain.from_iterable(column)))
-        except TypeError:
+        rows = np.arange(len(column))
+        if NoneType in kinds:
+            given = np.fromiter(map(is_not, column, repeat(None)), bool, len(column))
+            column = list(compress(column, given.tolist()))
+            rows = np.where(given, given.cumsum() - 1, NO_CLASS)
+        sizes = np.fromiter(map(len, column), np.int64, len(column))
+        items: list[Any] = reduce(iadd, column, [])
+        if sizes.max() > self._limits.classes or not items or type(items[0]) is not str:
             return None
+        names, codes = encoded(items)
         if plain_names(names, self._limits.name_length) is not names or "" in names:
             return None
         if SEPARATOR in "".join(names) or not self._renamed.keys().isdisjoint(names):
             return None
         self._note("lists", "indexes")
-        deque(map(list.sort, column), maxlen=0)  # in place, since a copy of each is slower
-        return [name or EMPTY_SET for name in map(SEPARATOR.join, column)]
+        codes = np.insert(codes, sizes.cumsum()[sizes == 0], len(names))
+        offsets = np.append(0, sizes.clip(min=1).cumsum())
+        return EncodedSets([*names, EMPTY_SET], codes, offsets), rows
 
     def value(self, value: Any) -> Any:
         try:

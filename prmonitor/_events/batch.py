@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prmonitor._events.columns import Bools, Column, Ints, Selection, recoding, stacked, take
+from prmonitor._events.encoded_sets import EncodedSets
 
 Groups = tuple[tuple[str, str], ...]  # the names in `group_by`, and their values
 
@@ -77,11 +78,12 @@ class Batch:
     results depend on that alone: a batch may be cut anywhere, or joined to the next.
 
     `segment` indexes `segments`. `predicted` and `actual` index `classes`, or are NO_CLASS. Both
-    lists may hold entries that no row uses.
+    lists may hold entries that no row uses. With `multilabel`, each of `classes` is a set's
+    spelling, and they may be `EncodedSets`.
     """
 
     segments: list[Segment]
-    classes: list[str]
+    classes: Sequence[str]
     segment: Ints
     predicted: Ints
     actual: Ints
@@ -115,6 +117,14 @@ class Batch:
         extra = {name: take(column, rows) for name, column in self.extra.items()}
         return type(self)(self.segments, self.classes, **taken, extra=extra)
 
+    def used_sets(self) -> tuple[EncodedSets, Ints]:
+        """Returns the sets that rows use, and a table from the old codes to the new."""
+        used = np.zeros(len(self.classes) + 1, bool)
+        used[self.predicted] = used[self.actual] = True
+        recode = used.cumsum() - 1
+        recode[NO_CLASS] = NO_CLASS
+        return EncodedSets.of(self.classes, np.flatnonzero(used[:-1])), recode
+
     @classmethod
     def empty(cls) -> Self:
         none = np.zeros(0, np.int64)
@@ -130,9 +140,16 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
         return batches[0] if batches else Batch.empty()
     segments: dict[Segment, int] = {}
     classes: dict[str, int] = {}
-    parts = []
+    are_sets = any(isinstance(batch.classes, EncodedSets) for batch in batches)
+    parts, sets, before = [], [], 0
     for batch in batches:
-        recode = recoding(batch.classes, classes)
+        if are_sets:
+            own, recode = batch.used_sets()
+            sets.append(own)
+            recode[:NO_CLASS] += before
+            before += len(own)
+        else:
+            recode = recoding(batch.classes, classes)
         segment = recoding(batch.segments, segments)[batch.segment]
         names = {"predicted": recode[batch.predicted], "actual": recode[batch.actual]}
         parts.append(batch.columns() | names | {"segment": segment})
@@ -143,4 +160,5 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
         name: stacked([batch.extra.get(name, len(batch)) for batch in batches])
         for name in {name: None for batch in batches for name in batch.extra}
     }
-    return Batch(list(segments), list(classes), **columns, extra=extra)
+    named = EncodedSets.joined(sets) if are_sets else list(classes)
+    return Batch(list(segments), named, **columns, extra=extra)

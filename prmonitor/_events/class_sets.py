@@ -1,28 +1,21 @@
 """Sets of classes. An event stays one row, named by its set, until it is about to be counted.
 
-So the join, its corrections and the journal carry a set as they would any class.
+So the join, its corrections and the write-ahead log carry a set as they would any class.
 """
 
 import dataclasses
-from collections.abc import Iterable
-from itertools import repeat
 
 import numpy as np
 
 from prmonitor._events.batch import NO_CLASS, Batch
-from prmonitor._events.columns import Column, Encoded, Ints, encoded
+from prmonitor._events.columns import Column, Encoded, Ints, recoding
+from prmonitor._events.encoded_sets import EMPTY_SET, SEPARATOR, EncodedSets
 
-SEPARATOR = "\x1f"  # which no class of a set may hold
-EMPTY_SET = "[]"
+_ONLY_EMPTY = EncodedSets([EMPTY_SET], np.array([0]), np.array([0, 1]))
 # Each row's segment; and on an event's first row, 1 if its two sets are equal, else 0.
 SET_OF, EXACT = "set_of", "exact"
 # Where a threshold chose the set: every class's score, their names, and the label's set.
 SET_SCORES, SET_CLASSES, SET_LABEL = "set_scores", "set_classes", "set_label"
-
-
-def spelled(classes: Iterable[str]) -> str:
-    """A set of one class is spelled as that class. A repeat stays: it is slow to find here."""
-    return SEPARATOR.join(sorted(classes)) or EMPTY_SET
 
 
 def members(name: str) -> list[str]:
@@ -77,21 +70,10 @@ def expanded(batch: Batch) -> Batch:
 
 def _keys(batch: Batch) -> tuple[list[str], list[Ints]]:
     """The classes in order of name, and for each side a key for each row and class of its set."""
-    used = np.zeros(len(batch.classes) + 1, bool)
-    used[batch.predicted] = used[batch.actual] = True
-    places = used.cumsum() - 1
-    names = [*batch.classes, EMPTY_SET]  # which NO_CLASS then indexes
-    if not used[:-1].all():
-        names = list(map(names.__getitem__, [*used[:-1].nonzero()[0].tolist(), NO_CLASS]))
-    places[NO_CLASS] = len(names) - 1
-    found, codes = encoded(SEPARATOR.join(names).split(SEPARATOR))
-    classes = sorted(set(found) - {EMPTY_SET})
-    rank = {name: at for at, name in enumerate([*classes, EMPTY_SET])}
-    codes = np.array(list(map(rank.__getitem__, found)))[codes]
-    sizes = np.fromiter(map(str.count, names, repeat(SEPARATOR)), np.int64, len(names)) + 1
-    ends, sides = sizes.cumsum(), []
-    for own in (places[batch.predicted], places[batch.actual]):
-        row = np.repeat(np.arange(len(batch)), sizes[own])
-        at = np.arange(len(row)) + (ends[own] - sizes[own].cumsum())[row]
-        sides.append(row * len(rank) + codes[at])
-    return classes, sides
+    sets, recode = batch.used_sets()
+    sets = EncodedSets.joined([sets, _ONLY_EMPTY])  # which NO_CLASS then indexes
+    classes = sorted(set(sets.names) - {EMPTY_SET})
+    rank = recoding(sets.names, {name: at for at, name in enumerate([*classes, EMPTY_SET])})
+    firsts = np.arange(len(batch)) * (len(classes) + 1)
+    sides = (sets.take(recode[side]) for side in (batch.predicted, batch.actual))
+    return classes, [np.repeat(firsts, side.sizes) + rank[side.codes] for side in sides]

@@ -2,7 +2,7 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -70,7 +70,7 @@ def stacked(parts: Sequence[Column | int]) -> Column:
     return Encoded(values, np.concatenate(codes))
 
 
-def recoding(values: list[Any], known: dict[Any, int]) -> Ints:
+def recoding(values: Iterable[Any], known: dict[Any, int]) -> Ints:
     """From these values' codes to those in `known`, which grows. The code -1 stays as it is."""
     return np.array([*(known.setdefault(value, len(known)) for value in values), -1])
 

@@ -7,8 +7,10 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score, multilabel_confusion_matrix
 from sklearn.preprocessing import MultiLabelBinarizer
 
+from prmonitor._events.batch import concatenate
 from prmonitor._events.class_sets import SET_CLASSES, SET_LABEL, SET_SCORES, expanded, members
 from prmonitor._events.columns import values_of
+from prmonitor._events.encoded_sets import EncodedSets, spelled
 from tests.decode.reading import read
 from tests.support.core import T0, Core
 from tests.support.engine import Driven
@@ -49,6 +51,19 @@ def test_windows_count_as_scikit_learn_does(at_once):
     seen = core.scrape(now=0)
     assert seen.value("exact_match", window="1h") == core.report("1h")[0]["exact_match"]
     assert seen.total("accuracy") == 0
+
+
+def test_encoded_sets_are_cut_and_joined_like_spelled_ones():
+    sets = pairs(4, 90)
+    events = [{"prediction": p, "label": y} for p, y in sets]
+    texts = [{key: ";".join(tags) or "[]" for key, tags in event.items()} for event in events]
+    quick, slow = (read(SETS, *each, {"prediction": ["a"]}).batch for each in (events, texts))
+    assert isinstance(quick.classes, EncodedSets) and isinstance(slow.classes, list)
+    parts = [quick.take(slice(30)), slow.take(slice(30, 60)), quick.take(slice(60, None))]
+    whole = concatenate(parts)
+    assert [whole.classes[code] for code in whole.actual] == [spelled(y) for _, y in sets]
+    assert list(whole.classes) == [whole.classes[at] for at in range(len(whole.classes))]
+    assert_as_scikit_learn(Core({"events": SETS}).add(whole).report()[0], sets)
 
 
 def test_corrections_and_retractions_go_through_the_join_and_a_restart(tmp_path):

@@ -12,8 +12,8 @@ import numpy as np
 
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Reject
-from prmonitor._events.class_sets import EMPTY_SET
 from prmonitor._events.columns import Encoded, Ints, encoded
+from prmonitor._events.encoded_sets import EMPTY_SET
 from prmonitor._events.fields import CLASS_FIELDS, numeric
 from prmonitor._sources.files.content import NOT_TEXT, Chunk, Grid
 from prmonitor._sources.files.numbers import read_numbers
