@@ -193,6 +193,17 @@ def compile_key_check(tree: Node) -> Evaluate:
     return along_path if is_path else in_any_part
 
 
+def keeping_nulls(tree: Node) -> Node:
+    """Returns the tree with its last projection, if it ends in one, changed to keep nulls.
+
+    JMESPath drops them, which would put one field's list out of step with another's.
+    """
+    kind, children = tree["type"], tree["children"]
+    if kind in ("subexpression", "pipe"):
+        return tree | {"children": [*children[:-1], keeping_nulls(children[-1])]}
+    return tree | {"keeps_nulls": True} if kind in ("projection", "filter_projection") else tree
+
+
 def is_constant(expression: Expression) -> bool:
     """Whether it is a literal that is neither a list nor an object."""
     tree = expression.tree
@@ -287,7 +298,8 @@ class _Writer:
             case "projection" | "filter_projection":
                 inner = [self._name(_compile_node(child)) for child in children[1:]]
                 items = next(self._variables)
-                call = self._call(_project, items, "context", *inner)
+                project = _project_all if node.get("keeps_nulls") else _project
+                call = self._call(project, items, "context", *inner)
                 return f"({call} if type({items} := {next(each)}) is list else None)"
             case "function_expression" if own == "message":
                 return "context.message"
@@ -320,6 +332,14 @@ def _project(
 ) -> Any:
     kept = (item for item in items if is_true(keep(item, context))) if keep else items
     return [found for item in kept if (found := each(item, context)) is not None]
+
+
+def _project_all(
+    items: Any, context: MessageContext, each: Evaluate, keep: Evaluate | None = None
+) -> Any:
+    """Gives null if no item has a value, as for any other key that is missing."""
+    found = [each(item, context) for item in items if not keep or is_true(keep(item, context))]
+    return None if found and found.count(None) == len(found) else found
 
 
 def _not_null(*values: Any) -> Any:

@@ -27,6 +27,7 @@ from prmonitor._decode.expressions import (
     constant_of,
     is_constant,
     is_true,
+    keeping_nulls,
     refusal_for,
 )
 from prmonitor._decode.json import ANY_JSON, parse_bodies, parse_json
@@ -280,7 +281,7 @@ class ExpressionMapper:
     ) -> None:
         self._names, self._keys = [*fields, KEYLESS], keys
         self._prediction, self._label = map(self._names.index, ("prediction", "label"))
-        self._fields = compile_row(fields.values())
+        self._fields = compile_row(f._replace(tree=keeping_nulls(f.tree)) for f in fields.values())
         self._id = compile_expression(fields["id"]) if "id" in fields else None
         self._root = compile_expression(root) if root else None
         self._where = compile_expression(where) if where else None

@@ -124,6 +124,8 @@ def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
     yield from own
     yield from _unlabelled_positives(config, everything.actual, style)
     yield from _foreign_references(snapshot, style)
+    if style != CONFIG and everything.predicted and not everything.actual:
+        yield Sign("no_shared_class", "every label is the empty set; is that the right column?")
     if style != CONFIG:  # the daemon would have to sum every histogram, again and again
         yield from _reversed_scores(snapshot)
     segments = [s for model in snapshot.models.values() for s in model.newest]
@@ -288,7 +290,7 @@ def _mismatch(sides: ClassTotals, declared: Collection[str], style: int) -> Iter
             f"{own[0]} is only ever a prediction, and {other} only a label, so the two may "
             f"be numbered differently; if so, {_REMEDIES['names'][style]}"
         )
-        yield Sign("numbering", text)
+        yield Sign("numbering", text, not declared and actual.total() >= _ENOUGH_EVENTS)
 
 
 def _scores_among(side: Counter[str], other: Counter[str], own: list[str]) -> Counter[str]:

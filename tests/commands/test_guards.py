@@ -194,6 +194,7 @@ def test_a_report_says_what_it_took(file):
         ("cat,dog / cat,cat / dog,dog", "--label cat --prediction dog", "--no-header"),
         ("label,prediction / \"['cat', 'dog']\",\"['cat', 'dog']\"", "", "--multilabel"),
         ("label,prediction / a,a / -100,a", "", "--missing=-100"),
+        ("label,prediction / ,a / ,b", "--multilabel", "every label is the empty set"),
         ("label,prediction / 0.91,1 / 0.12,0 / 0.4,1 / 1,1", "", "swapped"),
         ("label,pred / Fraud,0.9 / ok,0.1", "--threshold .5 --positive-class fraud", "'fraud'"),
         ("label,pred,s / a,a,0.9", "--score s --positive-class A", "positive class 'A'"),
@@ -283,6 +284,8 @@ def test_classes_numbered_in_two_ways_are_warned_of(file, rows, flag, names):
     events = file(f"label,prediction / {rows}")
     [warning] = report(events, flag).json["warnings"]
     assert "numbered differently" in warning and "--class-names" in warning
+    longer = file(" / ".join(["label,prediction", *[rows] * 10]), "longer")
+    assert "numbered differently" in report(longer, flag).error
     mended = report(events, flag, f"--class-names={names}")
     assert (accuracy(mended), mended.json["warnings"]) == (1, [])
 

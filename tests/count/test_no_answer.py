@@ -48,6 +48,14 @@ def test_a_null_anywhere_on_the_path_is_no_answer(read, path, empty, lacking):
     assert (result.pairs, result.reasons) == ([(NONE, "a")], [(1, "no_prediction")])
 
 
+def test_projections_stay_in_step():
+    fields = {"prediction": "items[*].p", "label": "@ | items[?!skip].y"}
+    items = [{"p": None, "y": "a"}, {"p": "b", "y": "b"}, {"p": "c"}]
+    result = reading.read({"fields": fields}, {"items": items}, {"items": [{"y": "a"}]})
+    assert result.pairs == [(NONE, "a"), ("b", "b")]
+    assert result.reasons == [(0, "no_label"), (1, "no_prediction")]
+
+
 def test_the_setting_chooses_either_for_both(read):
     bodies = {"prediction": None, "label": "a"}, {"label": "a"}
     assert read({"no_prediction": "miss"}, *bodies).pairs == [(NONE, "a")] * 2

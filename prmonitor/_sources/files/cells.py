@@ -64,7 +64,8 @@ def read_cells(
         if field in numbers:
             return _numbers(texts, missing, grid)
         if field == CLASS_COLUMN:
-            return _numbers([_MARKS.get(t.strip().lower(), t) for t in texts], missing, grid)
+            marks = [_MARKS.get(text.strip().lower(), text) for text in texts]
+            return [n if type(n) is float else None for n in _numbers(marks, missing, grid)]
         if events.multilabel and field in CLASS_FIELDS:
             return _sets(texts, missing, joining=joining)
         if field == "prediction" and events.threshold is not None:
@@ -154,6 +155,8 @@ def _numbers(texts: list[str], missing: Collection[str], grid: Grid) -> list[Any
             return list(map(float, texts))
     absent = (_MISSING - {"NaN", "nan"}).union(missing)
     stripped = [text.strip().removeprefix("\ufeff") for text in texts]
+    with suppress(ValueError):
+        return [None if text in absent else float(text) for text in stripped]
     numbers = read_numbers(set(stripped) - absent, comma_separated=grid.delimiter == ",")
     return [None if text in absent else numbers.get(text, text) for text in stripped]
 
@@ -199,7 +202,7 @@ def _typed(
             EMPTY_SET if old in (None, "") or old != old else new
             for old, new in zip(given, values, strict=True)
         ]
-    elif field in _number_fields(plan) and str in set(map(type, values)):
+    elif field in (CLASS_COLUMN, *_number_fields(plan)) and str in set(map(type, values)):
         numbers = read_numbers({v for v in values if type(v) is str}, comma_separated=True)
         values = [numbers.get(value, value) if type(value) is str else value for value in values]
     return Encoded(values, column.codes) if isinstance(column, Encoded) else values

@@ -10,12 +10,14 @@ import shutil
 import sys
 import tempfile
 import zlib
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from types import ModuleType
 from typing import IO, Any, Self
 
+import numpy as np
 from msgspec.structs import replace
 
 from prmonitor._config.schema import Config, JoinSettings, Limits
@@ -138,15 +140,17 @@ class Inputs:
 
         It reads the ids, in a second pass. Without ids, the sign is that no row has both sides.
         """
-        halves: tuple[set[str], set[str]] = set(), set()
+        labels, predictions = array("q"), array("q")  # the hashes of the ids of each kind of half
         if all(_is_file(path) or isinstance(path, Frame) for path in self._paths):
             config = replace(self.config, join=JoinSettings(_FOR_EVER))
-            with suppress(InputError), Inputs(self._paths, config, self.options) as again:
+            columns = {**self.options.columns, "timestamp": ""}
+            options = dataclasses.replace(self.options, columns=columns)
+            with suppress(InputError), Inputs(self._paths, config, options) as again:
                 for batch in again.batches():
                     assert batch.id is not None
-                    for ids, side in zip(halves, (batch.predicted, batch.actual), strict=True):
-                        ids.update(batch.id[side == NO_CLASS].tolist())
-        if not self._has_whole_rows or not halves[0].isdisjoint(halves[1]):
+                    labels.extend(map(hash, batch.id[batch.predicted == NO_CLASS]))
+                    predictions.extend(map(hash, batch.id[batch.actual == NO_CLASS]))
+        if not self._has_whole_rows or np.isin(labels, predictions).any():
             raise InputError(
                 "predictions and labels are in rows of their own; to pair them by id, give "
                 "--config with a file that says `join: {wait: 3650d}`"

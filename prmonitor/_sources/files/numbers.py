@@ -1,6 +1,7 @@
 """Reads a column of numbers as people and spreadsheets write them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from prmonitor._errors import InputError
@@ -21,7 +22,8 @@ def read_numbers(texts: Iterable[str], *, comma_separated: bool) -> dict[str, fl
     `1,250` and `1.250` have two readings, so they take the decimal mark that the others show.
     Raises InputError if nothing settles it.
     """
-    bare = {text: _DECORATION.sub("", text.replace("−", "-").rstrip("% ")) for text in texts}
+    plain = {text: unicodedata.normalize("NFKC", text).replace("−", "-") for text in texts}
+    bare = {text: _DECORATION.sub("", each.rstrip("% ")) for text, each in plain.items()}
     marks = {
         text: "".join(point for point, spelling in _SPELLINGS.items() if spelling.fullmatch(digits))
         for text, digits in bare.items()
@@ -42,7 +44,7 @@ def read_numbers(texts: Iterable[str], *, comma_separated: bool) -> dict[str, fl
             mark = "," if grouped else "."
         if mark:
             digits = digits.replace("," if mark == "." else ".", "").replace(",", ".")
-            is_percentage = text.endswith("%") and "e" not in digits.lower()
+            is_percentage = plain[text].endswith("%") and "e" not in digits.lower()
             numbers[text] = float(f"{digits}e-2" if is_percentage else digits)
     return numbers
 

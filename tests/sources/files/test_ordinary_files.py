@@ -11,7 +11,9 @@ from scipy.special import softmax
 from sklearn.metrics import log_loss, roc_auc_score
 
 import prmonitor
-from tests.decode.reading import read
+from prmonitor._views.input_warnings import CONFIG, signs
+from tests.decode.reading import decoder, messages, read
+from tests.support.core import NOW, Core
 from tests.support.files import as_jsonl, backtest, report, save
 
 
@@ -112,6 +114,13 @@ def test_a_stream_s_vectors_are_judged_one_by_one():
     assert read({"argmax": "prediction", "threshold": 0.5}, pair).predictions == ["0"]
 
 
+def test_the_daemon_is_told_of_logits_that_pass_for_probabilities():
+    reader, core = decoder({"argmax": "prediction"}), Core()
+    for scores, kinds in ([3, 1], []), ([-1, 2], []), ([0.2, 0.3], ["scores"]):
+        core.add(reader.decode(messages({"label": 0, "prediction": scores}), NOW).batch)
+        assert [sign.kind for sign in signs(core.snapshot(), reader.seen, CONFIG)] == kinds
+
+
 def test_the_score_of_the_first_class_is_pointed_out(file):
     flags = file("label,p / a,0.9 / a,0.8 / b,0.2 / b,0.1"), "--score=p", "--threshold=0.5"
     assert "reverse --class-names" in report(*flags, "--class-names=a,b").err
@@ -142,7 +151,7 @@ def test_two_files_pair_however_far_apart_their_times(file):
         (",", ['"$1,250.00"', "1'000", "1 000 000"], 1_002_250),
         (";", ["1,250", "0,5"], 1.75),
         (";", ["1.250", "1.250,5 €"], 2500.5),
-        (";", ["50%", "12,5 %", "1,5E-01"], 0.775),
+        (";", ["50%", "１２,５ %", "1,5E-01"], 0.775),
     ],
 )
 def test_weights_as_people_write_them(file, delimiter, cells, total):
@@ -183,6 +192,11 @@ def test_a_column_of_scores_for_each_class(file, form):
     assert result.json["columns"]["prediction"] == "p_*"
     assert report(path, "--class-columns=p_*", "--reference", path).counts == result.counts
     assert prmonitor.evaluate(frame, class_columns="p_*").to_dict()["models"] == [model(result)]
+
+
+def test_a_class_column_that_holds_no_number_costs_one_row(file):
+    [reject] = report(file(f"{WIDE} / n/a,.1,.2,cat"), "--class-columns=p_*").json["rejects"]
+    assert "a score that is not a number" in reject["detail"]
 
 
 def test_a_column_of_marks_for_each_class_and_side(file):
