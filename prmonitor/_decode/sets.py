@@ -3,7 +3,7 @@
 import math
 import re
 import reprlib
-from collections import Counter
+from collections import Counter, deque
 from functools import reduce
 from itertools import compress, repeat
 from operator import iadd, is_not
@@ -53,8 +53,8 @@ def read_sets(
     for field, speller in spellers.items():
         column = columns[field]
         if field in plain:
-            sets, codes = plain[field]
-            columns[field] = values_of(Encoded([*sets, None], codes))
+            deque(map(list.sort, filter(None, column)), maxlen=0)  # `spelled`, but twice as quick
+            columns[field] = [n if n is None else SEPARATOR.join(n) or EMPTY_SET for n in column]
             continue
         if isinstance(column, Encoded):
             columns[field] = Encoded(list(map(speller.value, column.values)), column.codes)

@@ -12,8 +12,8 @@ from prmonitor._decode.messages import RawFields, Refused
 from prmonitor._decode.names import name_of
 from prmonitor._errors import InputError
 from prmonitor._events.columns import Encoded
-from prmonitor._sources.files.booleans import Booleans
 from prmonitor._sources.files.content import Chunk, Grid
+from prmonitor._sources.files.spellings import Spellings
 
 _ROWS_AT_ONCE = 250_000
 _PLAIN = {str, int, float, bool, type(None)}
@@ -134,7 +134,7 @@ def read_arrays(
     columns: dict[str, list[Any] | Encoded] = {fields[name]: v for name, v in lists.items()}
     origin = np.arange(len(lists["truths"]))
     batch, rejects = build_batch(RawFields(columns, origin), config, config.events)
-    return config, Decoded(Booleans(config).unify(batch), rejects)
+    return config, Decoded(Spellings(config).unify(batch), rejects)
 
 
 def _listed(values: Any, name: str) -> list[Any]:

@@ -28,7 +28,6 @@ from prmonitor._events.batch import NO_CLASS, Batch, Reject
 from prmonitor._events.class_sets import without_empty_predictions
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._events.time import DAY
-from prmonitor._sources.files.booleans import Booleans
 from prmonitor._sources.files.class_columns import suggestion
 from prmonitor._sources.files.columns import flag, listed
 from prmonitor._sources.files.content import Content, ReadOptions, TextBlocks
@@ -38,6 +37,7 @@ from prmonitor._sources.files.events import class_fields_of, read_events
 from prmonitor._sources.files.frames import Frame
 from prmonitor._sources.files.pairing import PositionIds, with_pairing, with_side_column
 from prmonitor._sources.files.plan import ColumnsRead, ReadPlan
+from prmonitor._sources.files.spellings import Spellings
 
 _MOST_KEPT = 100
 _FOR_EVER = Duration(36_500 * DAY)
@@ -114,16 +114,16 @@ class Inputs:
 
     def batches(self, on_progress: Callable[[int], object] = lambda _: None) -> Iterator[Batch]:
         """Yields the events of every file. `on_progress` is told how many bytes have been read."""
-        done, booleans = 0, Booleans(self.config)
+        done, spellings = 0, Spellings(self.config)
         for at, path in enumerate(self._paths):
             self.current = display_name(path)
             with naming_file(path), ExitStack() as stack:
                 content, position = self._pipes.get(path) or self._open(at, stack)
                 for batch in self._usable(at, content):
                     on_progress(done + position())
-                    yield batch if self.config.multilabel else booleans.unify(batch)
+                    yield batch if self.config.multilabel else spellings.unify(batch)
                 done += position()
-        self.taken.renamed = booleans.renamed
+        self.taken.renamed = spellings.renamed
         unlabelled = self.reasons["no_label"] or self.config.unlabelled == "keep"
         if self.taken.seen["unanswered"] and unlabelled and not self.config.join:
             self._require_whole_rows()

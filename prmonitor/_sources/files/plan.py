@@ -39,7 +39,7 @@ class ColumnsRead:
     other_predictions: list[str] = dataclasses.field(
         default_factory=list
     )  # columns that were passed over
-    renamed: dict[str, str] = dataclasses.field(default_factory=dict)  # by `Booleans`
+    renamed: dict[str, str] = dataclasses.field(default_factory=dict)  # by `Spellings`
     multilabel: bool = False
 
     def add(self, columns: Mapping[str, str], names: Sequence[str]) -> None:
@@ -81,7 +81,7 @@ class ColumnsRead:
                 "The scores were read as logits, and turned into probabilities by softmax. If they "
                 "are margins or votes, give --softmax never."
             )
-        for old, new in self.renamed.items():
+        for old, new in list(self.renamed.items())[:2]:
             yield f"The class {old!r} was read as {new!r}, which is how the other side spells it."
         if self._batches:
             yield (

@@ -243,6 +243,7 @@ def test_class_columns_that_do_not_fit(file, flags, problem):
         ("label,prediction / True,1 / False,0 / True,0", ["false", "true"]),
         ("label,prediction / 1,TRUE / 0,FALSE / 1,FALSE", ["0", "1"]),
         ("label,prediction / 2.000e+00,2 / 1.0E+01,10 / 2.0e+00,10", ["10", "2"]),
+        ("label,prediction / 2,2.00 / 10,10.00 / 2,10.00", ["10", "2"]),
     ],
 )
 def test_one_class_in_two_spellings(file, text, classes):
