@@ -52,7 +52,7 @@ def read_sets(
     batches = False
     for field, speller in spellers.items():
         column = columns[field]
-        if field in plain:
+        if field in plain and isinstance(column, list):
             deque(map(list.sort, filter(None, column)), maxlen=0)  # `spelled`, but twice as quick
             columns[field] = [n if n is None else SEPARATOR.join(n) or EMPTY_SET for n in column]
             continue
