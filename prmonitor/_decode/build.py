@@ -14,7 +14,7 @@ from prmonitor._config.events import Events, label_name
 from prmonitor._config.schema import Config, Limits
 from prmonitor._config.units import Duration
 from prmonitor._decode.lists import split_lists
-from prmonitor._decode.messages import RawFields, Refused
+from prmonitor._decode.messages import KEYLESS, RawFields, Refused
 from prmonitor._decode.names import (
     name_of,
     not_a_name,
@@ -26,11 +26,11 @@ from prmonitor._decode.names import (
     the_rest,
 )
 from prmonitor._decode.scores import choose_classes, scored_fields
-from prmonitor._decode.sets import spell_sets
+from prmonitor._decode.sets import read_sets
 from prmonitor._decode.times import ABSENT, UNREADABLE, describe, parse_times
 from prmonitor._events.batch import NO_CLASS, Batch, Reject, Segment
-from prmonitor._events.class_sets import EMPTY_SET
 from prmonitor._events.columns import Bools, Column, Encoded, Ints, distinct, encoded, values_of
+from prmonitor._events.encoded_sets import EMPTY_SET
 from prmonitor._events.fields import ATTRIBUTE, CLASS_FIELDS, Field
 from prmonitor._events.time import rfc3339
 
@@ -99,8 +99,10 @@ class FieldChecker:
         values = self._coded("prediction").values + self._coded("label").values
         return not {list, tuple}.isdisjoint(map(type, values))  # `encoded` turns a list into ()
 
-    def classes(self) -> tuple[list[str], Ints, Ints]:
+    def classes(self) -> tuple[Sequence[str], Ints, Ints]:
         """Returns the class names, and the codes of the predictions and of the labels."""
+        if self._raw.sets:
+            return self._raw.sets
         (values, predicted), (others, actual) = self._coded("prediction"), self._coded("label")
         renamed, rest = renaming(self._events), the_rest(self._events)
         if self._events.multilabel:  # each class of a set has been checked and renamed
@@ -187,6 +189,13 @@ class FieldChecker:
         names, codes = self._names("deleted")
         return np.array([name.lower() in ("true", "1") for name in names], bool)[codes]
 
+    def keyless(self) -> Bools:
+        """Marks the rows that have no place for a prediction, as against an empty one."""
+        if "prediction" not in self._columns and not self._raw.sets:
+            return np.ones(len(self.origin), bool)
+        values, codes = self._uncoded(KEYLESS)
+        return np.array(values, bool)[codes]
+
     def extra(self, field: Field) -> Column:
         if field.kind == "text":
             return self.texts(field.name)
@@ -194,13 +203,14 @@ class FieldChecker:
         numbers = numbers_of(values)[codes]
         if field.kind == "positive":
             self.refuse(
-                (numbers < 1e-30) | (numbers > 1e30),  # so that sums of squares stay finite
+                (numbers < 0) | (numbers > 1e30),  # so that sums of squares stay finite
                 "bad_field",
                 lambda row: (
-                    f"{field.name} {reprlib.repr(values[codes[row]])} is not a number above 0 "
-                    "(from 1e-30 to 1e30)"
+                    f"{field.name} {reprlib.repr(values[codes[row]])} is not a number "
+                    "from 0 to 1e30"
                 ),
             )
+            return numbers.clip(min=1e-30)  # which weighs nothing, and can still be divided by
         return numbers
 
     def texts(self, field: str) -> Encoded:
@@ -310,9 +320,9 @@ def build_batch(
         raw = _without_missing(raw, events.missing, events.vector_fields())
     chooses = not events.multilabel and bool(scored_fields(events))
     if events.multilabel:
-        raw = spell_sets(raw, events, limits, seen)
+        raw = read_sets(raw, events, limits, seen, spelling=matching)
     elif chooses:
-        raw = choose_classes(raw, events, limits, seen)
+        raw = choose_classes(raw, events, limits, seen, from_file=now is None)
     checker = FieldChecker(raw, limits, events)
     if not (events.multilabel or chooses) and checker.has_lists():
         checker = FieldChecker(split_lists(raw, limits, seen), limits, events)
@@ -339,8 +349,8 @@ def build_batch(
         record_time=record_time if matching else None,
         offset=np.zeros(len(time), np.int64) if matching else None,
     )
-    if events.no_prediction == "miss":
-        batch = _with_abstentions(batch, joining=bool(config.join))
+    if events.no_prediction != "reject":
+        batch = _with_abstentions(batch, checker, events, seen, joining=bool(config.join))
     if config.join:
         _check_for_join(checker, batch)
     else:
@@ -364,14 +374,23 @@ def _extra(
     return extra
 
 
-def _with_abstentions(batch: Batch, *, joining: bool) -> Batch:
-    """Makes a missing prediction the empty set. In a join, a label on its own stays that."""
-    absent = batch.predicted == NO_CLASS
+def _with_abstentions(
+    batch: Batch, checker: FieldChecker, events: Events, seen: Counter[str], *, joining: bool
+) -> Batch:
+    """Makes an empty prediction the empty set. In a join, a label on its own stays that."""
+    absent = (batch.predicted == NO_CLASS) & checker.usable
+    if not absent.any():
+        return batch
     if joining and batch.deleted is not None:
         absent &= (batch.actual == NO_CLASS) & ~batch.deleted
+    if events.no_prediction == "auto":
+        absent &= ~checker.keyless() & (joining | (batch.actual != NO_CLASS))
+    if not absent.any():
+        return batch
+    seen["unanswered"] += int(batch.count[absent].sum())
     classes = batch.classes if EMPTY_SET in batch.classes else [*batch.classes, EMPTY_SET]
     predicted = np.where(absent, classes.index(EMPTY_SET), batch.predicted)
-    return replace(batch, classes=classes, predicted=predicted) if absent.any() else batch
+    return replace(batch, classes=classes, predicted=predicted)
 
 
 def _check_for_join(checker: FieldChecker, batch: Batch) -> None:

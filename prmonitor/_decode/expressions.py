@@ -161,6 +161,49 @@ def compile_expression(expression: Expression) -> Evaluate:
     return _compile_node(expression.tree)
 
 
+def compile_key_check(tree: Node) -> Evaluate:
+    """Returns a function that tells why an expression gave null.
+
+    It gives True if the message holds that null, or an empty list in the place of an item, and
+    False if the message lacks a key.
+    """
+    kind, children = tree["type"], tree["children"]
+    if kind == "field":
+        return lambda value, _: isinstance(value, dict) and tree["value"] in value
+    if kind == "index":
+        return lambda value, _: value == []
+    is_path = kind in ("subexpression", "index_expression", "pipe")
+    if not (is_path or kind in ("or_expression", "function_expression")):
+        return lambda value, _: False
+    parts = [(_compile_node(child), compile_key_check(child)) for child in children]
+
+    def along_path(value: Any, context: MessageContext) -> Any:
+        for step, has_key in parts:
+            if (found := step(value, context)) is None:
+                return has_key(value, context)
+            value = found
+        return False
+
+    def in_any_part(value: Any, context: MessageContext) -> bool:
+        return any(
+            has_key(value, context) if (found := part(value, context)) is None else found == ""
+            for part, has_key in parts
+        )
+
+    return along_path if is_path else in_any_part
+
+
+def keeping_nulls(tree: Node) -> Node:
+    """Returns the tree with its last projection, if it ends in one, changed to keep nulls.
+
+    JMESPath drops them, which would put one field's list out of step with another's.
+    """
+    kind, children = tree["type"], tree["children"]
+    if kind in ("subexpression", "pipe"):
+        return tree | {"children": [*children[:-1], keeping_nulls(children[-1])]}
+    return tree | {"keeps_nulls": True} if kind in ("projection", "filter_projection") else tree
+
+
 def is_constant(expression: Expression) -> bool:
     """Whether it is a literal that is neither a list nor an object."""
     tree = expression.tree
@@ -255,7 +298,8 @@ class _Writer:
             case "projection" | "filter_projection":
                 inner = [self._name(_compile_node(child)) for child in children[1:]]
                 items = next(self._variables)
-                call = self._call(_project, items, "context", *inner)
+                project = _project_all if node.get("keeps_nulls") else _project
+                call = self._call(project, items, "context", *inner)
                 return f"({call} if type({items} := {next(each)}) is list else None)"
             case "function_expression" if own == "message":
                 return "context.message"
@@ -288,6 +332,14 @@ def _project(
 ) -> Any:
     kept = (item for item in items if is_true(keep(item, context))) if keep else items
     return [found for item in kept if (found := each(item, context)) is not None]
+
+
+def _project_all(
+    items: Any, context: MessageContext, each: Evaluate, keep: Evaluate | None = None
+) -> Any:
+    """Gives null if no item has a value, as for any other key that is missing."""
+    found = [each(item, context) for item in items if not keep or is_true(keep(item, context))]
+    return None if found and found.count(None) == len(found) else found
 
 
 def _not_null(*values: Any) -> Any:

@@ -4,7 +4,9 @@ import math
 import re
 import reprlib
 from collections import Counter, deque
-from itertools import chain, compress
+from functools import reduce
+from itertools import compress, repeat
+from operator import iadd, is_not
 from types import NoneType
 from typing import Any
 
@@ -16,8 +18,10 @@ from prmonitor._decode.json import parse_inner
 from prmonitor._decode.lists import has_lists, split_lists
 from prmonitor._decode.messages import RawFields, Refused, too_many_parts
 from prmonitor._decode.names import final_names, name_of, not_a_name, plain_names, renaming
-from prmonitor._events.class_sets import EMPTY_SET, SEPARATOR, SET_CLASSES, SET_SCORES, spelled
-from prmonitor._events.columns import Column, Encoded, encoded, values_of
+from prmonitor._events.batch import NO_CLASS
+from prmonitor._events.class_sets import SET_CLASSES, SET_SCORES
+from prmonitor._events.columns import Column, Encoded, Ints, encoded, values_of
+from prmonitor._events.encoded_sets import EMPTY_SET, SEPARATOR, EncodedSets, spelled
 from prmonitor._events.fields import CLASS_FIELDS
 
 _NUMBERS = {int, float, bool}
@@ -27,20 +31,33 @@ _GAPS = {"nan", "NaN", "None", "null"}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 
 
-def spell_sets(raw: RawFields, events: Events, limits: Limits, seen: Counter[str]) -> RawFields:
+def read_sets(
+    raw: RawFields, events: Events, limits: Limits, seen: Counter[str], *, spelling: bool
+) -> RawFields:
     """Replaces each prediction and label by the spelling of its set.
 
-    A list of lists is a batch. A value that cannot be read becomes a `Refused`.
+    Plain lists of names are only encoded, which is twice as quick, unless `spelling` is set, as a
+    join needs. A list of lists is a batch. A value that cannot be read becomes a `Refused`.
     """
     columns = {name: column for name, column in raw.columns.items() if name != "class_names"}
+    spellers = {f: _Speller(f, events, limits, seen) for f in CLASS_FIELDS if f in columns}
+    plain = {f: found for f, speller in spellers.items() if (found := speller.plain(columns[f]))}
+    if len(plain) == 2 and not spelling:
+        (predictions, predicted), (labels, actual) = plain["prediction"], plain["label"]
+        sets = EncodedSets.joined([predictions, labels])
+        if len(sets.codes) <= limits.message_parts // 2:  # so no message is crowded
+            actual = np.where(actual == NO_CLASS, NO_CLASS, actual + len(predictions))
+            others = {name: column for name, column in columns.items() if name not in plain}
+            return RawFields(others, raw.origin, raw.rejects, sets=(sets, predicted, actual))
     batches = False
-    for field in columns.keys() & CLASS_FIELDS:
-        column, speller = columns[field], _Speller(field, events, limits)
+    for field, speller in spellers.items():
+        column = columns[field]
+        if field in plain and isinstance(column, list):
+            deque(map(list.sort, filter(None, column)), maxlen=0)  # `spelled`, but twice as quick
+            columns[field] = [n if n is None else SEPARATOR.join(n) or EMPTY_SET for n in column]
+            continue
         if isinstance(column, Encoded):
             columns[field] = Encoded(list(map(speller.value, column.values)), column.codes)
-        elif plain := speller.plain(column):
-            columns[field] = plain
-            continue
         else:
             columns[field] = list(map(speller.value, column))
         batches |= has_lists(columns[field])
@@ -89,8 +106,9 @@ def _number(text: str) -> float:
 
 
 class _Speller:
-    def __init__(self, field: str, events: Events, limits: Limits) -> None:
-        self._field, self._limits = field, limits
+    def __init__(self, field: str, events: Events, limits: Limits, seen: Counter[str]) -> None:
+        self._field, self._limits, self._seen = field, limits, seen
+        self._separator = re.escape(events.separator or "")
         self._threshold = events.threshold if field == "prediction" else None
         self._names = events.class_names
         self._scored: tuple[tuple[Any, ...], tuple[float, ...]] | None = None  # of the last value
@@ -99,20 +117,31 @@ class _Speller:
         self._gaps = {None, *ignored} - {0, 1}  # those two are marks, whatever class is ignored
         self._renamed = renaming(events) | dict.fromkeys(self._dropped, "")
 
-    def plain(self, column: list[Any]) -> list[str] | None:
-        """Applies `value` at C speed. Returns None unless all are lists of final, valid names."""
-        if set(map(type, column)) != {list} or max(map(len, column)) > self._limits.classes:
+    def plain(self, column: list[Any] | Encoded) -> tuple[EncodedSets, Ints] | None:
+        """Returns the sets, and each row's code or NO_CLASS, at C speed.
+
+        Returns None unless all values are null, or lists of final, valid names.
+        """
+        if isinstance(column, Encoded) or (kinds := set(map(type, column))) - {NoneType} != {list}:
             return None
-        try:
-            names = list(set(chain.from_iterable(column)))
-        except TypeError:
+        rows = np.arange(len(column))
+        if NoneType in kinds:
+            given = np.fromiter(map(is_not, column, repeat(None)), bool, len(column))
+            column = list(compress(column, given.tolist()))
+            rows = np.where(given, given.cumsum() - 1, NO_CLASS)
+        sizes = np.fromiter(map(len, column), np.int64, len(column))
+        items: list[Any] = reduce(iadd, column, [])
+        if sizes.max() > self._limits.classes or not items or type(items[0]) is not str:
             return None
+        names, codes = encoded(items)
         if plain_names(names, self._limits.name_length) is not names or "" in names:
             return None
         if SEPARATOR in "".join(names) or not self._renamed.keys().isdisjoint(names):
             return None
-        deque(map(list.sort, column), maxlen=0)  # in place, since a copy of each is slower
-        return [name or EMPTY_SET for name in map(SEPARATOR.join, column)]
+        self._note("lists", "indexes")
+        codes = np.insert(codes, sizes.cumsum()[sizes == 0], len(names))
+        offsets = np.append(0, sizes.clip(min=1).cumsum())
+        return EncodedSets([*names, EMPTY_SET], codes, offsets), rows
 
     def value(self, value: Any) -> Any:
         try:
@@ -147,6 +176,8 @@ class _Speller:
         return scored
 
     def _items(self, value: Any) -> list[Any]:
+        if type(value) is dict and list(map(type, value.values())) == [list]:
+            [value] = value.values()  # as Label Studio's {"choices": [...]}
         if type(value) is dict:
             return self._marked(list(value), list(value.values()))
         items = value if type(value) is list else [value]
@@ -155,6 +186,9 @@ class _Speller:
             detail = not_a_name(self._field, self._field, items).replace("[0].", "[*].")
             raise Refused("bad_field", detail)
         if not kinds - {NoneType} <= _NUMBERS or not self._is_vector(items):
+            self._note("two marks" if items in ([0, 1], [1, 0]) else "indexes")
+            if len(items) > 1:
+                self._note("lists")
             return items
         if self._names and len(self._names) != len(items):
             raise self._refusal(
@@ -206,13 +240,21 @@ class _Speller:
             if ":" in _QUOTED.sub("", inner[1]):
                 raise self._refusal(text, "is not a JSON object; write it with json.dumps")
             return [re.sub(r"\\(['\"\\])", r"\1", one or other) for one, other in quoted]
-        if inner and "," not in text:
-            parts = inner[1].split()
-        else:
-            parts = [part.strip() for part in re.split("[,;|]", inner[1] if inner else text)]
+        text = inner[1] if inner else text
+        parts = [part.strip() for part in re.split(self._separator or "[,;|]", text)]
+        if len(parts) == 1 and len(words := text.split()) != 1 and not self._separator:
+            if inner or all(map(_NUMBER.fullmatch, words)):
+                parts = words
+            else:
+                self._note("spaces")
         if (given := [p for p in parts if p not in _GAPS]) and all(map(_NUMBER.fullmatch, given)):
             return [None if part in _GAPS else _number(part) for part in parts]
         return [{"True": True, "False": False}.get(part, part) for part in parts]
+
+    def _note(self, *shapes: str) -> None:
+        """Records how sets were written, for the input warnings."""
+        for shape in shapes:
+            self._seen[f"{self._field} sets: {shape}"] = 1
 
     def _refusal(self, value: Any, problem: str) -> Refused:
         return Refused("bad_field", f"{self._field} {reprlib.repr(value)} {problem}")

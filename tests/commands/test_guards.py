@@ -41,8 +41,7 @@ def sides(file):
         (" / ".join(["y_true,y_pred", *(f"{n % 2},{n * 5}" for n in range(20))]), ["--threshold"]),
         ("label,prediction,pred_label / 1,0.91,1 / 0,0.12,0", ["--prediction pred_label"]),
         (ONE_HOT, ["[0, 1, 0]", "--argmax label --argmax prediction"]),
-        ("label,prediction / True,1 / False,0", ["'true'", "aliases"]),
-        ('{"label": true, "prediction": "True"}', ["aliases"]),
+        ("label,prediction / yes,1 / no,0", ["'yes'", "aliases"]),
         ("label,prediction / 3,tensor(3) / 1,tensor(1)", ["'tensor(3)'", "'3'", "aliases"]),
         ("label,prediction / cat,__label__cat / dog,13.9:281:dog", ["aliases"]),
         ('{"y_true": {"0": "a"}, "y_pred": {"0": "a"}}', ['orient="records"']),
@@ -195,6 +194,7 @@ def test_a_report_says_what_it_took(file):
         ("cat,dog / cat,cat / dog,dog", "--label cat --prediction dog", "--no-header"),
         ("label,prediction / \"['cat', 'dog']\",\"['cat', 'dog']\"", "", "--multilabel"),
         ("label,prediction / a,a / -100,a", "", "--missing=-100"),
+        ("label,prediction / ,a / ,b", "--multilabel", "every label is the empty set"),
         ("label,prediction / 0.91,1 / 0.12,0 / 0.4,1 / 1,1", "", "swapped"),
         ("label,pred / Fraud,0.9 / ok,0.1", "--threshold .5 --positive-class fraud", "'fraud'"),
         ("label,pred,s / a,a,0.9", "--score s --positive-class A", "positive class 'A'"),
@@ -212,7 +212,8 @@ def test_missing_works_in_json(file, label):
 
 
 def test_a_gate_says_how_much_it_did_not_judge(file):
-    result = report(file("label,prediction / a,a / a, / a, / b,b"), "--floor", "0.9")
+    path = file("label,prediction / a,a / a, / a, / b,b")
+    result = report(path, "--floor", "0.9", "--no-prediction", "reject")
     assert result.status == 0
     assert "passed the floor of 0.9, but 2 of 4 (50%) had no prediction" in result.err
 
@@ -249,10 +250,10 @@ class TestTwoFiles:
 
     def test_a_gap_keeps_its_place(self, sides):
         flags = sides(
-            "metal / gold /  / tin / lead",
+            "metal / gold /  / tin / lead /  / ",
             '{"label": "gold"} / {"label": "iron"} / {} / {"label": "lead"}',
         )
-        assert (accuracy(report(*flags)), report(*flags).json["rejected"]) == (1, 1)
+        assert (accuracy(report(*flags)), report(*flags).json["rejected"]) == (2 / 3, 1)
 
     def test_a_shared_column_that_may_be_an_id_is_not_passed_over(self, sides):
         flags = sides("image,label / a,1 / b,0", "image,label / b,0 / a,1")
@@ -283,6 +284,8 @@ def test_classes_numbered_in_two_ways_are_warned_of(file, rows, flag, names):
     events = file(f"label,prediction / {rows}")
     [warning] = report(events, flag).json["warnings"]
     assert "numbered differently" in warning and "--class-names" in warning
+    longer = file(" / ".join(["label,prediction", *[rows] * 10]), "longer")
+    assert "numbered differently" in report(longer, flag).error
     mended = report(events, flag, f"--class-names={names}")
     assert (accuracy(mended), mended.json["warnings"]) == (1, [])
 

@@ -7,8 +7,10 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score, multilabel_confusion_matrix
 from sklearn.preprocessing import MultiLabelBinarizer
 
+from prmonitor._events.batch import concatenate
 from prmonitor._events.class_sets import SET_CLASSES, SET_LABEL, SET_SCORES, expanded, members
 from prmonitor._events.columns import values_of
+from prmonitor._events.encoded_sets import EncodedSets, spelled
 from tests.decode.reading import read
 from tests.support.core import T0, Core
 from tests.support.engine import Driven
@@ -49,6 +51,19 @@ def test_windows_count_as_scikit_learn_does(at_once):
     seen = core.scrape(now=0)
     assert seen.value("exact_match", window="1h") == core.report("1h")[0]["exact_match"]
     assert seen.total("accuracy") == 0
+
+
+def test_encoded_sets_are_cut_and_joined_like_spelled_ones():
+    sets = pairs(4, 90)
+    events = [{"prediction": p, "label": y} for p, y in sets]
+    texts = [{key: ";".join(tags) or "[]" for key, tags in event.items()} for event in events]
+    quick, slow = (read(SETS, *each, {"prediction": ["a"]}).batch for each in (events, texts))
+    assert isinstance(quick.classes, EncodedSets) and isinstance(slow.classes, list)
+    parts = [quick.take(slice(30)), slow.take(slice(30, 60)), quick.take(slice(60, None))]
+    whole = concatenate(parts)
+    assert [whole.classes[code] for code in whole.actual] == [spelled(y) for _, y in sets]
+    assert list(whole.classes) == [whole.classes[at] for at in range(len(whole.classes))]
+    assert_as_scikit_learn(Core({"events": SETS}).add(whole).report()[0], sets)
 
 
 def test_corrections_and_retractions_go_through_the_join_and_a_restart(tmp_path):
@@ -93,7 +108,6 @@ def test_how_a_set_may_be_written(value, settings, classes):
 @pytest.mark.parametrize(
     ("value", "settings", "problem"),
     [
-        (None, {}, "no prediction"),
         ([0.2, 0.9], {}, "set `threshold`"),
         ([0, 1, 1], {"class_names": ["a", "b"]}, "3 values for 2 class names"),
         ([{"label": "a", "score": 1}], {}, "prediction[*].label"),
@@ -148,9 +162,9 @@ def test_a_tag_that_breaks_raises_its_own_alert(tmp_path):
     assert {alert["class"] for alert in alerts} == {"c"}
 
 
-def test_no_prediction_may_count_as_a_miss(tmp_path):
+def test_no_prediction_counts_as_a_miss(tmp_path):
     path = save(tmp_path, "label,prediction\na,a\na,\na,\nb,b\nb,a\n")
-    result = report(path, "--no-prediction", "miss", "--floor", "0.9")
+    result = report(path, "--floor", "0.9")
     assert (result.status, result.counts) == (1, {"a": (1, 2, 3), "b": (1, 1, 2)})
     [model] = result.json["models"]
     assert (model["accuracy"], len(model["confusions"])) == (2 / 5, 1)
@@ -159,7 +173,7 @@ def test_no_prediction_may_count_as_a_miss(tmp_path):
 def test_in_a_join_a_message_with_only_an_id_is_a_miss(tmp_path):
     predictions = save(tmp_path, "id,prediction\n1,a\n2,\n", "predictions")
     labels = save(tmp_path, "id,label\n1,a\n2,a\n3,\n", "labels")
-    result = report("--predictions", predictions, "--labels", labels, "--no-prediction", "miss")
+    result = report("--predictions", predictions, "--labels", labels)
     assert (result.counts, result.json["rejected"]) == ({"a": (1, 1, 2)}, 1)
 
 

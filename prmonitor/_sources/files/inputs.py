@@ -10,37 +10,37 @@ import shutil
 import sys
 import tempfile
 import zlib
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from types import ModuleType
 from typing import IO, Any, Self
 
+import numpy as np
 from msgspec.structs import replace
 
 from prmonitor._config.schema import Config, JoinSettings, Limits
 from prmonitor._config.units import Duration
 from prmonitor._decode.build import Decoded
 from prmonitor._errors import InputError
-from prmonitor._events.batch import Batch, Reject
+from prmonitor._events.batch import NO_CLASS, Batch, Reject
+from prmonitor._events.class_sets import without_empty_predictions
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._events.time import DAY
+from prmonitor._sources.files.class_columns import suggestion
 from prmonitor._sources.files.columns import flag, listed
 from prmonitor._sources.files.content import Content, ReadOptions, TextBlocks
 from prmonitor._sources.files.delimited import read_delimited
 from prmonitor._sources.files.documents import is_json, read_documents
 from prmonitor._sources.files.events import class_fields_of, read_events
 from prmonitor._sources.files.frames import Frame
-from prmonitor._sources.files.plan import (
-    ColumnsRead,
-    PositionIds,
-    ReadPlan,
-    with_pairing,
-    with_side_column,
-)
+from prmonitor._sources.files.pairing import PositionIds, with_pairing, with_side_column
+from prmonitor._sources.files.plan import ColumnsRead, ReadPlan
+from prmonitor._sources.files.spellings import Spellings
 
 _MOST_KEPT = 100
-FOR_EVER = Duration(3650 * DAY)
+_FOR_EVER = Duration(36_500 * DAY)
 _NO_TIME = "the event has no time, which a backtest needs"
 # By first bytes: the reader's module, which is also the name of the extra that it needs.
 _BINARY = {b"PAR1": "parquet", b"PK\3\4": "excel", b"\xd0\xcf\x11\xe0": "excel"}
@@ -85,19 +85,20 @@ class Inputs:
         options = dataclasses.replace(options, empty_rows=config.multilabel)
         self._options = [options] * len(paths)
         self._lengths: list[int] = []  # of files that are paired by position
+        self._has_whole_rows = False
         self._pipes: dict[str, Opened] = {}
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             if self._sides:
-                self.config = replace(self.config, join=self.config.join or JoinSettings(FOR_EVER))
+                self.config = replace(self.config, join=self.config.join or JoinSettings(_FOR_EVER))
                 self._choose_sides(stack)
             elif not self.config.join and (len(self._paths) > 1 or self._referenced):
                 kinds = [self._class_fields(at, stack) for at in range(len(self._paths))]
                 estimable = {"prediction"} in kinds or self.config.extras.mapped_scores
                 if all({field} in kinds for field in CLASS_FIELDS):
-                    self.config = replace(self.config, join=JoinSettings(FOR_EVER))
+                    self.config = replace(self.config, join=JoinSettings(_FOR_EVER))
                 elif self._referenced and estimable:
                     self.config = replace(self.config, unlabelled="keep")
             self._stack = stack.pop_all()
@@ -113,21 +114,46 @@ class Inputs:
 
     def batches(self, on_progress: Callable[[int], object] = lambda _: None) -> Iterator[Batch]:
         """Yields the events of every file. `on_progress` is told how many bytes have been read."""
-        done = 0
+        done, spellings = 0, Spellings(self.config)
         for at, path in enumerate(self._paths):
             self.current = display_name(path)
             with naming_file(path), ExitStack() as stack:
                 content, position = self._pipes.get(path) or self._open(at, stack)
                 for batch in self._usable(at, content):
                     on_progress(done + position())
-                    yield batch
+                    yield batch if self.config.multilabel else spellings.unify(batch)
                 done += position()
+        self.taken.renamed = spellings.renamed
+        unlabelled = self.reasons["no_label"] or self.config.unlabelled == "keep"
+        if self.taken.seen["unanswered"] and unlabelled and not self.config.join:
+            self._require_whole_rows()
         if len(set(self._lengths)) > 1:
             (first, second), (predictions, labels) = map(display_name, self._paths), self._lengths
             raise InputError(
                 f"{first} has {predictions:,} rows and {second} has {labels:,}, so they cannot be "
                 "paired by position. Give both an id column, named with --id if need be; if one "
                 "has no header, --no-header needs the other to have none too."
+            )
+
+    def _require_whole_rows(self) -> None:
+        """Raises if the labels with no prediction are not misses, but halves of other rows.
+
+        It reads the ids, in a second pass. Without ids, the sign is that no row has both sides.
+        """
+        labels, predictions = array("q"), array("q")  # the hashes of the ids of each kind of half
+        if all(_is_file(path) or isinstance(path, Frame) for path in self._paths):
+            config = replace(self.config, join=JoinSettings(_FOR_EVER))
+            columns = {**self.options.columns, "timestamp": ""}
+            options = dataclasses.replace(self.options, columns=columns)
+            with suppress(InputError), Inputs(self._paths, config, options) as again:
+                for batch in again.batches():
+                    assert batch.id is not None
+                    labels.extend(map(hash, batch.id[batch.predicted == NO_CLASS]))
+                    predictions.extend(map(hash, batch.id[batch.actual == NO_CLASS]))
+        if not self._has_whole_rows or np.isin(labels, predictions).any():
+            raise InputError(
+                "predictions and labels are in rows of their own; to pair them by id, give "
+                "--config with a file that says `join: {wait: 3650d}`"
             )
 
     def _usable(self, at: int, content: Content) -> Iterator[Batch]:
@@ -145,6 +171,7 @@ class Inputs:
             first = first or next(iter(rejects), None)
             if len(batch):
                 used = True
+                self._has_whole_rows = self._has_whole_rows or _has_whole_row(batch)
                 yield batch
         if not used:
             raise InputError(_nothing_usable(content, first))
@@ -153,7 +180,8 @@ class Inputs:
 
     def _class_fields(self, at: int, lasting: ExitStack) -> set[str]:
         with naming_file(self._paths[at]), ExitStack() as brief:
-            return class_fields_of(self._peek(at, brief, lasting), self._plan(at))
+            content = self._peek(at, brief, lasting)
+            return class_fields_of(content, self._plan(at).for_content(content))
 
     def _choose_sides(self, lasting: ExitStack) -> None:
         with ExitStack() as brief:
@@ -167,9 +195,10 @@ class Inputs:
                     )
             plans = [self._plan(at).for_content(each) for at, each in enumerate(contents)]
             self._options = with_pairing(contents, plans)
-        own = {plan.chosen.get(plan.options.side or "") for plan in plans}
-        if len(own) == 1 and all(map(_is_file, self._paths)) and os.path.samefile(*self._paths):
-            self.taken.seen["same column"] += 1
+        if all(map(_is_file, self._paths)) and os.path.samefile(*self._paths):
+            self._options = [dataclasses.replace(each, mixed=True) for each in self._options]
+            if len({plan.chosen.get(plan.options.side or "") for plan in plans}) == 1:
+                self.taken.seen["same column"] += 1
 
     def _peek(self, at: int, brief: ExitStack, lasting: ExitStack) -> Content:
         """Opens a file for a look. A pipe cannot be opened again, so it stays open."""
@@ -195,6 +224,11 @@ def _is_file(path: str) -> bool:
     return path != "-" and os.path.isfile(path)
 
 
+def _has_whole_row(batch: Batch) -> bool:
+    predicted = without_empty_predictions(batch).predicted
+    return bool(((predicted != NO_CLASS) & (batch.actual != NO_CLASS)).any())
+
+
 def _with_times(decoded: Decoded) -> Decoded:
     batch, rejects = decoded
     if batch.timed.all():
@@ -209,7 +243,8 @@ def _nothing_usable(content: Content, first: Reject | None) -> str:
     message = f"no usable row; {content.unit} {first.origin}: {first.detail}"
     field = "timestamp" if first.detail == _NO_TIME else first.reason.removeprefix("no_")
     if field in (*CLASS_FIELDS, "id", "timestamp") and content.names:
-        return f"{message}. Name the {field} with {flag(field)}: there are {listed(content.names)}."
+        advice = f"Name the {field} with {flag(field)}: there are {listed(content.names)}."
+        return f"{message}. {advice}{suggestion(content.names) if field in CLASS_FIELDS else ''}"
     if first.reason == "bad_timestamp":
         return f"{message}. Give its spelling with --time-format, such as '%d/%m/%Y %H:%M'."
     return message
