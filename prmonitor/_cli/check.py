@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import math
+import os
 import re
 import sys
 from collections import Counter, defaultdict
@@ -37,8 +38,12 @@ from prmonitor._sources.kafka import KAFKA
 from prmonitor._sources.kafka.source import KafkaSource
 from prmonitor._sources.source import SampledMessages, Source
 from prmonitor._views.input_warnings import CONFIG, ClassTotals, class_signs, guarded
+<<<<<<< ours
 from prmonitor._views.rules import configured_rules
 from prmonitor._views.terminal import count, plain, show
+=======
+from prmonitor._views.terminal import count, plain, progress, show
+>>>>>>> theirs
 
 _MESSAGES_SHOWN = 20  # and as many more of the rejected ones
 _LINES_A_MESSAGE = 5
@@ -129,7 +134,11 @@ def _check_file(config: Config, path: str) -> None:
     _heading(f"{display_name(path)}, mapped as {mapping}:")
     with naming_file(path):
         totals = _Totals()
-        show(_explain(_file_messages(path, plan), events, totals), sys.stdout)
+        lines: list[Text] = []
+        try:  # shown afterwards, so that they and the progress bar do not overwrite each other
+            lines.extend(_explain(_file_messages(path, plan), events, totals))
+        finally:
+            show(lines, sys.stdout)
         if not totals.events:
             texts = " ".join([*events.fields.values(), events.root or "", events.where or ""])
             if re.search(r"(key|header)\(", texts):
@@ -149,11 +158,16 @@ def _guard(config: Config, totals: _Totals, seen: Counter[str]) -> None:
 
 def _file_messages(path: str, plan: ReadPlan) -> Iterator[SampledMessages]:
     config = plan.config
-    with open_content(path, plan.options, plan.chosen, config.limits) as (content, _):
+    size = os.path.getsize(path) if os.path.isfile(path) else None
+    with (
+        open_content(path, plan.options, plan.chosen, config.limits) as (content, position),
+        progress("Reading", size) as advance,
+    ):
         if isinstance(content, Documents):
             # Exactly as `run` would, which unlike `report` does not look for the usual names.
             decoder = Decoder(config, plan.events)
             for bodies, lines in content.chunks:
+                advance(position())
                 yield SampledMessages(
                     content.unit, lines, decoder.decode(Messages(bodies), wall_time())
                 )
@@ -161,6 +175,7 @@ def _file_messages(path: str, plan: ReadPlan) -> Iterator[SampledMessages]:
             return
         timed = bool(find_columns(content.names, ["timestamp"], plan.chosen))
         for batch, rejects in read_events(content, dataclasses.replace(plan, timed=timed)):
+            advance(position())
             lines = np.union1d(batch.origin, np.array([r.origin for r in rejects], np.int64))
             batch = dataclasses.replace(batch, origin=lines.searchsorted(batch.origin))
             rejects = [r._replace(origin=int(lines.searchsorted(r.origin))) for r in rejects]

@@ -254,7 +254,7 @@ def _left_out(models: list[SegmentReport], reading: Reading, unpredicted: int) -
     total = sum(model["events"] for model in models) + others
     if not unpredicted:
         return f"but {count(others, 'row')} of {total:,} ({others / total:.0%}) went unjudged"
-    remedy = "" if unpaired else "; --no-prediction miss counts an empty prediction as a miss"
+    remedy = "" if unpaired else "; --no-prediction miss counts those as misses"
     share = f"{unpredicted:,} of {total:,} ({unpredicted / total:.0%})"
     return f"but {share} had no prediction and went unjudged{remedy}"
 

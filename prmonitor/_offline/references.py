@@ -29,6 +29,7 @@ _KEPT_WHEN_PLAIN = (
     "missing",
     "ignore_labels",
     "multilabel",
+    "separator",
     "no_prediction",
 )
 
@@ -82,9 +83,10 @@ def read_reference(
     )
     kept = {key: getattr(events, key) for key in _KEPT_WHEN_PLAIN}
     plain = replace(mapped, declared={}, events=Events(fields={n: n for n in extra}, **kept))
+    flagged = dataclasses.replace(common, columns=flags.columns, class_columns=flags.class_columns)
     errors = []
     for how, settings, options in (
-        ("the mapping", mapped, dataclasses.replace(common, columns=flags.columns)),
+        ("the mapping", mapped, flagged),
         ("the usual column names", plain, common),
     ):
         try:

@@ -98,7 +98,6 @@ class Pipeline:
         self.flush()
         self.config, self._references = config, references
         self._multilabel = config.multilabel
-        self._misses = any(events.no_prediction == "miss" for events in config.mappings)
         notes = (note for model in self._models.values() for note in self._configure(model))
         return list(dict.fromkeys(notes))
 
@@ -118,10 +117,7 @@ class Pipeline:
         batch, self._buffer, self._buffered = concatenate(self._buffer), [], 0
         if not len(batch):
             return
-        if self._multilabel:
-            batch = expanded(batch)
-        elif self._misses:
-            batch = without_empty_predictions(batch)
+        batch = expanded(batch) if self._multilabel else without_empty_predictions(batch)
         for name, rows in _by_model(batch):
             if name not in self._models:
                 self._models[name] = Model(name, ModelState(), self._series, self._alerts)

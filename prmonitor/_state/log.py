@@ -44,7 +44,7 @@ def encode_entry(entry: Posted | Command) -> bytes:
             bases[name] = base = int(column.min())
             columns[name] = (column - base).astype(np.min_scalar_type(int(column.max()) - base))
     return encode(
-        _Post(batch.segments, batch.classes, columns, {**batch.extra}, rejected, at, bases)
+        _Post(batch.segments, list(batch.classes), columns, {**batch.extra}, rejected, at, bases)
     )
 
 

@@ -38,7 +38,7 @@ def test_predictions_and_labels_pair_up_and_close_tells_of_rejects(shared, caplo
     classes = np.array([1, 2])
     client.prediction(np.int64(7), classes, label=classes)
     classes[:] = 9
-    client.prediction("r-1", None)
+    client.label("r-1", None)
     client.label("r-2", {(1, 2): "no JSON has such a key"})
     summary = client.close()
     assert summary[:5] == (4, 1, 1, 0, {"no_prediction": 1})

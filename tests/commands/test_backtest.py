@@ -85,8 +85,8 @@ def test_missing_and_outlying_times_are_reported_by_line(tmp_path):
     assert f"1 time far from the rest: 2062-01-01T00:00:00Z at {path}:9" in result.err
 
 
-def test_spreadsheet_serial_dates_get_a_warning(tmp_path):
-    assert "as dates" in backtest(save(tmp_path, "date,label,prediction\n46027.5,a,a\n")).err
+def test_times_that_are_small_numbers_get_a_warning(tmp_path):
+    assert "as dates" in backtest(save(tmp_path, "date,label,prediction\n460.5,a,a\n")).err
 
 
 @pytest.mark.parametrize("name", ["news20", "census_employment"])

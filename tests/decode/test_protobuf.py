@@ -148,7 +148,7 @@ def test_proto2_has_presence_groups_and_extensions(tmp_path):
     events = old.named("Old") | {"fields": {"label": "truth.code"}}
     whole = old["Old"](prediction="a", truth={"code": 0}).SerializeToString() + b"\x48\1"
     result = on_topic(events, whole, old["Old"](truth={"code": 1}))
-    assert (result.pairs, result.reasons) == ([("a", "0")], [(1, "no_prediction")])
+    assert (result.pairs, result.reasons) == ([("a", "0"), ("[]", "1")], [])
 
 
 def test_json_shares_the_topic_and_other_bytes_are_named(shop):
