@@ -64,6 +64,7 @@ class Rejects:
             try:
                 if path.exists() and path.stat().st_size > _DEAD_LETTER_BYTES:
                     path.replace(f"{path}.1")
+                path.touch(0o600)
                 with path.open("a") as file:
                     print(*lines, sep="\n", file=file, flush=True)
                     os.fsync(file.fileno())

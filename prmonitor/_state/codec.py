@@ -4,6 +4,7 @@ A struct is stored under the names of its fields, so the structs that a `Checkpo
 state's format. An aggregate within one is stored apart, and stands there as its number.
 """
 
+import sqlite3
 import zlib
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -20,7 +21,7 @@ _T = TypeVar("_T")
 _ARRAY, AGGREGATE = 1, 2  # extension types
 
 
-class Damaged(Exception):
+class Damaged(sqlite3.DatabaseError):
     pass
 
 

@@ -1,24 +1,28 @@
 """Checkpoints: counts, alerts, the join and the sources' cursors, all in one transaction."""
 
+import logging
 import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec import Struct
 
+from prmonitor._aggregate.accumulators.sets import Sets
 from prmonitor._aggregate.aggregate import Aggregate
 from prmonitor._aggregate.reference import References
 from prmonitor._alerts.store import StoredAlerts
 from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
+from prmonitor._events.fields import EXAMPLE_ID
 from prmonitor._join.store import JoinStore
+from prmonitor._pipeline.erase import erased
 from prmonitor._pipeline.model import ModelState
 from prmonitor._pipeline.pipeline import Checkpoint, SharedState, reference_of
 from prmonitor._state.codec import (
@@ -29,9 +33,18 @@ from prmonitor._state.codec import (
     encode_aggregate,
     typed,
 )
-from prmonitor._state.database import FILE_NAME, lock, open_database, temporary_database
-from prmonitor._state.log import Command, Posted, decode_entry
+from prmonitor._state.database import (
+    FILE_NAME,
+    FILES_BY_KIND,
+    fingerprint,
+    lock,
+    open_database,
+    temporary_database,
+)
+from prmonitor._state.log import Command, Posted, decode_entry, encode_entry
 from prmonitor._state.migrations import migrate
+
+log = logging.getLogger(__name__)
 
 KEPT_ANSWERS = 200_000
 _RECORD, _MODEL = "record", "model/"
@@ -45,6 +58,17 @@ class DaemonState(Struct):
     join: bool = False
     cursors: dict[str, Any] = {}  # by source, which alone knows what its cursor means
     rejected: dict[str, int] = {}
+
+
+_Saved = tuple[Checkpoint, DaemonState]
+
+
+class _Contents(Struct):
+    """What kind of data a file holds."""
+
+    multilabel: bool
+    examples: bool  # whether there may be any
+    fingerprint: int | None = None
 
 
 class _Written(NamedTuple):
@@ -67,6 +91,7 @@ class Store:
         self.path = folder / FILE_NAME if folder else "the temporary state file"
         self._lock = lock(folder) if folder else None
         self._written: dict[str, _Written] = {}
+        self._loaded, self._contents = False, _Contents(multilabel=False, examples=True)
         try:
             with self._refusing_damage():
                 self._database = (
@@ -77,35 +102,25 @@ class Store:
             self._unlock()
             raise
 
-    def load(self, config: Config, references: References) -> tuple[Checkpoint, DaemonState] | None:
-        """The last checkpoint, if there is one. `ids` goes back to it as well."""
-        owners: dict[str, dict[str, bytes]] = defaultdict(dict)
-        records, self._written = {}, {}
+    def load(self, config: Config, references: References) -> _Saved | None:
+        """The last checkpoint, if there is one. `ids` goes back to it as well.
+
+        Single classes and sets of them cannot share a figure, so the kind that came second has a
+        file of its own, cursors and all.
+        """
+        folder, self._loaded = None if self._loaded else self.folder, True
         with self._refusing_damage():
-            migrate(self._database, config, partial(reference_of, config, references))
-            self.ids = JoinStore(self._database)
-            for owner, name, value in self._database.execute("SELECT * FROM parts"):
-                owners[owner][name] = value
-            while owners:
-                owner, parts = owners.popitem()
-                record = parts.pop(_RECORD)
-                aggregates = {int(name): decode_aggregate(value) for name, value in parts.items()}
-                records[owner] = decode(record, aggregates)
-                self._written[owner] = _Written(
-                    None, {id(a): (n, a) for n, a in aggregates.items()}
-                )
-            if not records:
-                return None
-            models = {
-                owner.removeprefix(_MODEL): typed(records[owner], ModelState)
-                for owner in sorted(records)
-                if owner.startswith(_MODEL)
-            }
-            shared, alerts = (
-                typed(records["shared"], SharedState),
-                typed(records["alerts"], StoredAlerts),
-            )
-            return Checkpoint(shared, alerts, models), typed(records["daemon"], DaemonState)
+            if folder and (resting := folder / FILES_BY_KIND[not config.multilabel]).exists():
+                self._open(resting)
+                self._read(config, references)  # so that it loses its examples too
+                self._say_resting(config)
+                self._open(folder / FILE_NAME)
+            found = self._read(config, references)
+            if folder and self._contents.multilabel != config.multilabel:
+                self._say_resting(config)
+                self._open(folder / FILES_BY_KIND[config.multilabel])
+                found = self._read(config, references)
+            return found
 
     def save(self, checkpoint: Checkpoint, daemon: DaemonState, uncounted: int = 0) -> None:
         """Writes what has changed, and empties the log but for its last `uncounted` entries."""
@@ -162,14 +177,81 @@ class Store:
         if self._lock is not None:
             os.close(self._lock)
 
+    def _open(self, path: Path) -> None:
+        self._database.close()
+        self.path = path
+        self._database = open_database(path)
+
+    def _say_resting(self, config: Config) -> None:
+        now, then = ("on", "off") if config.multilabel else ("off", "on")
+        words = "multilabel is %s, so what was counted with it %s is kept apart, in %s"
+        log.warning(words, now, then, self.path)
+
+    def _read(self, config: Config, references: References) -> _Saved | None:
+        migrate(self._database, config, partial(reference_of, config, references))
+        self.ids = JoinStore(self._database)
+        self._contents = _Contents(config.multilabel, config.extras.examples)
+        if not (records := self._records()):
+            return None
+        models = {
+            owner.removeprefix(_MODEL): typed(records[owner], ModelState)
+            for owner in sorted(records)
+            if owner.startswith(_MODEL)
+        }
+        shared, alerts = records["shared"], records["alerts"]
+        checkpoint = Checkpoint(typed(shared, SharedState), typed(alerts, StoredAlerts), models)
+        daemon = typed(records["daemon"], DaemonState)
+        held = typed(records["contents"], _Contents) if "contents" in records else self._inferred()
+        if held.fingerprint not in (None, fingerprint(self._database)):
+            raise Damaged("a checksum does not match")
+        logged = self._database.execute("SELECT 1 FROM journal LIMIT 1").fetchall()
+        if models or logged or checkpoint.shared.join.labels:
+            self._contents.multilabel = held.multilabel
+        if held.examples and not config.extras.examples:
+            self._erase_examples(checkpoint, daemon)
+        return checkpoint, daemon
+
+    def _records(self) -> dict[str, object]:
+        owners: dict[str, dict[str, bytes]] = defaultdict(dict)
+        records, self._written = {}, {}
+        for owner, name, value in self._database.execute("SELECT * FROM parts"):
+            owners[owner][name] = value
+        while owners:
+            owner, parts = owners.popitem()
+            record = parts.pop(_RECORD)
+            aggregates = {int(name): decode_aggregate(value) for name, value in parts.items()}
+            records[owner] = decode(record, aggregates)
+            self._written[owner] = _Written(None, {id(a): (n, a) for n, a in aggregates.items()})
+        return records
+
+    def _inferred(self) -> _Contents:
+        """Of a file that has just been migrated."""
+        held = [each for owner in self._written.values() for _, each in owner.aggregates.values()]
+        sets = any(each.get(Sets) for each in held) if held else self._contents.multilabel
+        return _Contents(sets, examples=True)
+
+    def _erase_examples(self, checkpoint: Checkpoint, daemon: DaemonState) -> None:
+        erased(checkpoint, None)
+        self._database.execute("VACUUM")  # earlier releases left what they deleted in free pages
+        with self._database as database:
+            self.ids.drop_column_on_disk(EXAMPLE_ID)
+            for number, value in database.execute("SELECT * FROM journal").fetchall():
+                if isinstance(entry := decode_entry(value), Posted):
+                    extra = {n: c for n, c in entry.batch.extra.items() if n != EXAMPLE_ID}
+                    value = encode_entry(entry._replace(batch=replace(entry.batch, extra=extra)))
+                    database.execute("REPLACE INTO journal VALUES (?, ?)", [number, value])
+            self._written = self._write_all(checkpoint, daemon)
+
     def _write_all(self, checkpoint: Checkpoint, daemon: DaemonState) -> dict[str, _Written]:
         self.ids.write()
-        revisions = checkpoint.revisions
+        self._contents.fingerprint = fingerprint(self._database)
+        revision = checkpoint.revisions.get
         records: dict[str, tuple[object, int | None]] = {
+            "contents": (self._contents, None),
             "daemon": (daemon, None),
             "shared": (checkpoint.shared, None),
-            "alerts": (checkpoint.alerts, revisions[""]),
-            **{_MODEL + name: (each, revisions[name]) for name, each in checkpoint.models.items()},
+            "alerts": (checkpoint.alerts, revision("")),
+            **{_MODEL + name: (each, revision(name)) for name, each in checkpoint.models.items()},
         }
         gone = zip(self._written.keys() - records.keys())
         self._database.executemany("DELETE FROM parts WHERE owner = ?", gone)
@@ -205,16 +287,12 @@ class Store:
     def _refusing_damage(self) -> Iterator[None]:
         try:
             yield
-        except (
-            Damaged,
-            KeyError,
-            msgspec.ValidationError,
-            sqlite3.DatabaseError,
-            OSError,
-        ) as error:
+        except InputError:
+            raise
+        except (KeyError, ValueError, sqlite3.DatabaseError, OSError) as error:
             name = getattr(error, "sqlite_errorname", "")
             if isinstance(error, OSError) or name.startswith(_NOT_DAMAGE):
-                raise InputError(f"cannot open {self.path}: {error}") from None
+                raise InputError(f"cannot use {self.path}: {error}; see --state-dir") from None
             raise InputError(
                 f"{self.path} is damaged ({error}) and was left as it is. Restore it from a "
                 "backup, or move it away to start afresh."

@@ -56,7 +56,7 @@ class Daemon:
         self.config_file.write_text(config if isinstance(config, str) else yaml.safe_dump(config))
 
     def command(self):
-        state = ["--state-dir", str(self.state_dir)] if self.state_dir else []
+        state = ["--state-dir", str(self.state_dir)] if self.state_dir else ["--no-state"]
         return ["run", "-c", str(self.config_file), "--listen", self.address, *state]
 
     def start(self, ready=True, python=("-m", "prmonitor")):

@@ -1,7 +1,7 @@
 """A few recent errors, by id, shared evenly among the true classes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,9 @@ from prmonitor._aggregate.aggregate import Accumulator, Rows
 from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._config.schema import Limits
 from prmonitor._events.columns import Bools, Ints, take, values_of
-from prmonitor._events.fields import ATTRIBUTE
+from prmonitor._events.fields import ATTRIBUTE, EXAMPLE_ID
 
 _MOST = 64
-_ID = "example_id"
 
 
 class Example(NamedTuple):
@@ -36,13 +35,15 @@ class Examples(Accumulator, frozen=True):
 
     @classmethod
     def of(cls, rows: Rows) -> "Examples | None":
-        if _ID not in rows.extra:
+        if EXAMPLE_ID not in rows.extra:
             return None
         wrong = np.flatnonzero(~rows.hit)
         found = cls._among(rows, wrong)
-        if None not in found.details[_ID] and rows.count[wrong].min(initial=0) >= 0:
+        if None not in found.details[EXAMPLE_ID] and rows.count[wrong].min(initial=0) >= 0:
             return found
-        named = list(zip(values_of(take(rows.extra[_ID], wrong)), wrong.tolist(), strict=True))
+        named = list(
+            zip(values_of(take(rows.extra[EXAMPLE_ID], wrong)), wrong.tolist(), strict=True)
+        )
         withdrawn = {id_: row for id_, row in named if rows.count[row] < 0}
         usable = [id_ is not None and row > withdrawn.get(id_, -1) for id_, row in named]
         return replace(cls._among(rows, wrong[usable]), withdrawn=frozenset(withdrawn))
@@ -54,14 +55,12 @@ class Examples(Accumulator, frozen=True):
         details = {
             name: values_of(take(column, wrong[kept]))
             for name, column in rows.extra.items()
-            if name in (_ID, "score") or name.startswith(ATTRIBUTE)
+            if name in (EXAMPLE_ID, "score") or name.startswith(ATTRIBUTE)
         }
         return cls(errors[:, kept], details)
 
     def plus(self, other: "Examples", limits: Limits) -> "Examples":
-        own = self
-        if other.withdrawn:
-            own = self._take(np.flatnonzero([i not in other.withdrawn for i in self.details[_ID]]))
+        own = self.without_ids(other.withdrawn) if other.withdrawn else self
         details = {n: own._column(n) + other._column(n) for n in own.details | other.details}
         both = Examples(np.concatenate([own.errors, other.errors], axis=1), details)
         return both._take(_newest(both.errors))
@@ -69,11 +68,17 @@ class Examples(Accumulator, frozen=True):
     def without(self, series: Ints) -> "Examples":
         return self._take(np.flatnonzero(~np.isin(self.errors[1:], series).any(axis=0)))
 
+    def has_any(self, ids: Container[str]) -> bool:
+        return any(map(ids.__contains__, (*self.details[EXAMPLE_ID], *self.withdrawn)))
+
+    def without_ids(self, ids: Container[str]) -> "Examples":
+        return self._take(np.flatnonzero([each not in ids for each in self.details[EXAMPLE_ID]]))
+
     def named(self, chosen: Bools, index: SeriesIndex) -> Iterator[Example]:
         for row in np.flatnonzero(chosen).tolist():
             time, actual, predicted = self.errors[:, row].tolist()
             known = {n: c[row] for n, c in sorted(self.details.items()) if c[row] is not None}
-            id_, score = known.pop(_ID), known.pop("score", math.nan)
+            id_, score = known.pop(EXAMPLE_ID), known.pop("score", math.nan)
             segment, _ = index.key(max(actual, predicted))
             label, prediction = (
                 index.names[series] if series >= 0 else "" for series in (actual, predicted)
