@@ -4,6 +4,7 @@ import asyncio
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,9 +14,10 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config
-from prmonitor._config.units import Instant, WindowSpec
+from prmonitor._config.units import Instant, Share, WindowSpec
 from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.engine import NotDurable
+from prmonitor._pipeline.erase import erased
 from prmonitor._pipeline.snapshot import Snapshot
 from prmonitor._views.comparison import MARGIN, comparison, shared_period
 from prmonitor._views.exposition import CONTENT_TYPE
@@ -25,12 +27,23 @@ from prmonitor._views.live import detail, overview
 from prmonitor._views.metrics import exposition
 from prmonitor._views.report import lowest, model_report
 
+COMPARE = "/api/v1/compare"
+TRUSTED = web.RequestKey("trusted", bool)  # whether the sender may see anything of single events
+_WITHHELD = "on a non-loopback address, ids and raw values need http.token or http.basic_auth"
 _PLAIN = {"X-Content-Type-Options": "nosniff"}
 _CHUNK = 2**19
 _SEND_WITHIN = 10  # seconds for each chunk, so that a stalled reader gives up its turn
 _GZIP = re.compile(r"\bgzip\b(?!\s*;\s*q=0(\.0*)?\s*(,|$))", re.IGNORECASE)
 _PROCESS = CollectorRegistry()
 ProcessCollector(registry=_PROCESS)
+
+
+class _Question(msgspec.Struct):
+    baseline: str
+    candidate: str
+    model: str = "default"
+    margin: Share = MARGIN
+    window: str | None = None
 
 
 class Routes:
@@ -50,7 +63,8 @@ class Routes:
             web.get("/-/healthy", self._healthy),
             web.get("/-/ready", self._ready),
             web.get("/api/v1/report", self._report),
-            web.get("/api/v1/compare", self._compare),
+            web.get(COMPARE, self._compare),
+            web.post(COMPARE, self._compare),
             web.get("/api/v1/alerts", self._alerts),
             web.get("/api/v1/examples", self._examples),
             web.get("/api/v1/rejects", self._rejects),
@@ -113,7 +127,7 @@ class Routes:
 
     async def _report(self, request: web.Request) -> web.StreamResponse:
         config = self._engine.snapshot.config
-        spec = _window(request, config, config.middle_window)
+        spec = _window(request.query.get("window"), config, config.middle_window)
         most = request.query.get("confusions", str(config.metrics.confusions))
         if not (most.isascii() and most.isdigit() and len(most) < 10):
             raise web.HTTPBadRequest(text="confusions must be a whole number\n")
@@ -141,44 +155,61 @@ class Routes:
         yield b"]}"
 
     async def _compare(self, request: web.Request) -> web.Response:
-        """A candidate that is unknown is `undecided`: a rollout asks before its first label."""
-        snapshot, query = self._engine.snapshot, request.query
-        baseline, candidate = query.get("baseline"), query.get("candidate")
-        if baseline is None or candidate is None or baseline == candidate:
-            raise web.HTTPBadRequest(text="baseline and candidate must name two versions\n")
+        """A candidate that is unknown is `undecided`: a rollout asks before its first label.
+
+        The question may be posted as JSON, since Argo cannot percent-encode its arguments.
+        """
         try:
-            margin = float(query.get("margin", MARGIN))
-        except ValueError:
-            margin = -1
-        if not 0 <= margin <= 1:
-            raise web.HTTPBadRequest(text="margin must be a number from 0 to 1, such as 0.05\n")
-        spec = _window(request, snapshot.config, snapshot.config.longest_window)
-        model = snapshot.models.get(query.get("model", "default"))
-        if not model or all(segment.version != baseline for segment in model.newest):
+            if request.method == "POST":
+                asked = msgspec.json.decode(await request.read(), type=_Question, strict=False)
+            else:
+                asked = msgspec.convert(dict(request.query), _Question, strict=False)
+        except ValueError as error:
+            why = f"baseline and candidate must name two versions, and margin be 0 to 1: {error}\n"
+            raise web.HTTPBadRequest(text=why) from None
+        if asked.baseline == asked.candidate:
+            raise web.HTTPBadRequest(text="baseline and candidate must name two versions\n")
+        snapshot = self._engine.snapshot
+        spec = _window(asked.window, snapshot.config, snapshot.config.longest_window)
+        model = snapshot.models.get(asked.model)
+        seen = {segment.version for segment in model.newest} if model else set()
+        # In a URL, a `+` that was not encoded arrives as a space.
+        meant = {name.replace("+", " "): name for name in seen} | {name: name for name in seen}
+        if not model or asked.baseline not in meant:
             why = "no labelled event has that model and that baseline version\n"
             raise web.HTTPNotFound(text=why)
+        baseline, candidate = meant[asked.baseline], meant.get(asked.candidate, asked.candidate)
 
         def compared() -> object:
             versions = shared_period(model, spec, baseline, candidate)
-            return {**comparison(versions, margin), "window": spec.name}
+            return {**comparison(versions, asked.margin), "window": spec.name}
 
         return await _json(compared)
 
     async def _alerts(self, request: web.Request) -> web.Response:
-        return await _json(lambda: alerts_json(self._engine.snapshot))
+        def listed() -> object:
+            snapshot = self._engine.snapshot
+            if not request[TRUSTED]:
+                firing, resolved = erased((snapshot.firing, snapshot.resolved), None)
+                snapshot = replace(snapshot, firing=firing, resolved=resolved)
+            return alerts_json(snapshot)
+
+        return await _json(listed)
 
     async def _examples(self, request: web.Request) -> web.Response:
+        if not request[TRUSTED]:
+            raise web.HTTPForbidden(text=f"{_WITHHELD}\n")
         wanted = request.query.get("model"), request.query.get("class")
         return await _json(lambda: {"examples": recent_examples(self._engine.snapshot, *wanted)})
 
     async def _rejects(self, request: web.Request) -> web.Response:
         def listed() -> object:
             health, found = self._engine.health, self._daemon.input_warnings()
-            warnings = [{"kind": sign.kind, "message": sign.message} for sign in found]
+            hidden = {} if request[TRUSTED] else {"source": "", "detail": _WITHHELD}
             return {
                 "counts": health.rejected,
-                "last": health.last_rejects[::-1],
-                "warnings": warnings,
+                "last": [reject | hidden for reject in reversed(health.last_rejects)],
+                "warnings": [{"kind": sign.kind, "message": sign.message} for sign in found],
             }
 
         return await _json(listed)
@@ -200,9 +231,9 @@ class Routes:
         return await _json(lambda: {"id": wanted, "accepted": accepted, "firing": firing})
 
 
-def _window(request: web.Request, config: Config, default: WindowSpec) -> WindowSpec:
+def _window(name: str | None, config: Config, default: WindowSpec) -> WindowSpec:
     windows = {spec.name: spec for spec in config.windows}
-    if not (spec := windows.get(request.query.get("window", default.name))):
+    if not (spec := windows.get(default.name if name is None else name)):
         raise web.HTTPBadRequest(text=f"no such window; there are {', '.join(windows)}\n")
     return spec
 

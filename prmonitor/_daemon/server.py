@@ -8,6 +8,7 @@ import socket
 import ssl
 from collections.abc import Callable, Coroutine
 from typing import Any
+from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -16,7 +17,7 @@ from prmonitor._config.schema import Http, ServerTls
 from prmonitor._config.units import Address
 from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.ingest import Ingest
-from prmonitor._daemon.routes import Routes
+from prmonitor._daemon.routes import COMPARE, TRUSTED, Routes
 from prmonitor._errors import InputError
 
 log = logging.getLogger(__name__)
@@ -61,18 +62,23 @@ def _tls_context(settings: ServerTls) -> ssl.SSLContext:
 
 
 def guard(settings: Http, host: str) -> Middleware:
-    protected = bool(settings.token or settings.basic_auth)
-    writable = protected or settings.allow_unauthenticated_writes or _is_loopback(host)
+    """Refuses a request, or notes in it whether its sender may see single events."""
+    protected, local = bool(settings.token or settings.basic_auth), _is_loopback(host)
+    writable = protected or local or settings.allow_unauthenticated_writes
+    names = {host, "localhost", urlsplit(settings.external_url or "").hostname, *settings.hosts}
+    known = {name.lower().removesuffix(".") for name in names if name}
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        # A web page can point its own name at loopback, but its requests then carry that name.
+        if local and not _is_own_name(request.headers.get("Host", "localhost"), known):
+            raise web.HTTPForbidden(text="that Host is not a loopback name; add it to http.hosts\n")
         offered = request.headers.get("Authorization", "")
         if protected and request.path not in _OPEN_TO_ALL and not _admits(settings, offered):
             challenge = {"WWW-Authenticate": 'Basic realm="prmonitor", charset="UTF-8"'}
             raise web.HTTPUnauthorized(text="wrong or missing credentials\n", headers=challenge)
-        if request.method not in ("GET", "HEAD"):
-            # Browsers name an origin on every POST, and our own page never posts. Comparing it
-            # with Host instead would let in a page whose name was re-pointed at this address.
+        if request.method not in ("GET", "HEAD") and request.path != COMPARE:
+            # Browsers name an origin on every POST, and our own page never posts.
             if "Origin" in request.headers:
                 raise web.HTTPForbidden(text="web pages may not post to prmonitor\n")
             if not writable:
@@ -80,9 +86,20 @@ def guard(settings: Http, host: str) -> Middleware:
                     text="posting is closed on a non-loopback address; set http.token, "
                     "http.basic_auth or http.allow_unauthenticated_writes\n"
                 )
+        request[TRUSTED] = protected or local
         return await handler(request)
 
     return check
+
+
+def _is_own_name(header: str, known: set[str]) -> bool:
+    try:
+        name = (urlsplit(f"//{header}").hostname or "").removesuffix(".")
+        if name in known or name.endswith(".localhost"):
+            return True
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False
 
 
 def _admits(settings: Http, header: str) -> bool:

@@ -15,7 +15,7 @@ from msgspec import Meta
 from prmonitor._alerts.incidents import SUMMARY
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config, Setting
-from prmonitor._config.units import Duration, Section, Text, check_url
+from prmonitor._config.units import Duration, Section, Text, check_url, origin
 from prmonitor._errors import InputError
 from prmonitor._events.time import MINUTE, SECOND, epoch_ms, rfc3339
 from prmonitor._exports import Family, Point, gauges
@@ -65,12 +65,15 @@ class AlertmanagerNotifier:
 
     @classmethod
     def configured(cls, config: Config) -> list[Self]:
-        settings = ALERTMANAGER.of(config)
-        return [cls(url, settings) for url in settings.urls] if settings else []
+        """Each is named by its origin, and where two share one, by its place in the list too."""
+        if not (settings := ALERTMANAGER.of(config)):
+            return []
+        origins = list(map(origin, settings.urls))
+        names = [f"{o} #{n}" if origins.count(o) > 1 else o for n, o in enumerate(origins, 1)]
+        return [cls(url, name, settings) for url, name in zip(settings.urls, names, strict=True)]
 
-    def __init__(self, url: str, settings: Alertmanager) -> None:
-        parts = urlsplit(url)
-        self._name = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+    def __init__(self, url: str, name: str, settings: Alertmanager) -> None:
+        parts, self._name = urlsplit(url), name
         path = parts.path.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2/alerts"
         self._url = parts._replace(path=path).geturl()
         self._settings = settings

@@ -33,6 +33,18 @@ def active(address):
         return {alert["labels"]["replica"]: alert for alert in json.load(response)}
 
 
+def test_a_secret_in_the_path_is_never_shown(daemon):
+    closed = f"http://127.0.0.1:{free_port()}"
+    urls = [f"{closed}/hunter2", f"{closed}/hunter3"]
+    monitor = daemon({"alerts": {"floor": 0.7}, "alertmanager": {"urls": urls}}).start()
+    monitor.post(five_fruits())
+    seen = monitor.scrape_when(lambda seen: seen.total("alertmanager_up") == 0)
+    names = [sample.labels["url"] for sample in seen.select("alertmanager_up")]
+    assert names == [f"{closed} #1", f"{closed} #2"]
+    assert "cannot deliver" in monitor.log
+    assert "hunter" not in seen.text + monitor.log
+
+
 def test_alerts_are_retried_resent_and_resolved_for_each_replica_apart(daemon, alertmanager):
     first, second = (f"127.0.0.1:{free_port()}" for _ in range(2))
     running = alertmanager(first)
@@ -54,7 +66,7 @@ def test_alerts_are_retried_resent_and_resolved_for_each_replica_apart(daemon, a
     assert alert["startsAt"] == "2026-01-05T09:00:10.000Z"
     assert alert["annotations"]["description"].startswith("fruit: recall of apple is 0.50")
 
-    seen = one.scrape_when(lambda seen: seen.value("alertmanager_up", url=f"http://{second}/") == 0)
+    seen = one.scrape_when(lambda seen: seen.value("alertmanager_up", url=f"http://{second}") == 0)
     assert "hunter2" not in seen.text + one.log
     alertmanager(second)
     running.kill()

@@ -116,7 +116,7 @@ def test_slow_clients_stall_nothing(shared):
     slow = [socket.create_connection((host, int(port))) for _ in range(60)]
     for connection in slow[:30]:
         connection.sendall(
-            b"POST /api/v1/events HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n{"
+            b"POST /api/v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{"
         )
     for connection in slow[30:]:
         connection.sendall(b"GET /metr")
@@ -161,7 +161,7 @@ def test_tls_with_a_token_or_a_password(daemon, tmp_path):
 
 # Test servers stay on loopback, so the daemon is made to believe that its address is public.
 AS_IF_PUBLIC = (
-    "import sys, prmonitor._daemon.access as a; a._is_loopback = lambda host: False\n"
+    "import sys, prmonitor._daemon.server as a; a._is_loopback = lambda host: False\n"
     "from prmonitor._cli.main import main; sys.exit(main())"
 )
 
@@ -179,6 +179,37 @@ def test_posting_on_a_public_address_must_be_opened(daemon, http, status):
     monitor.headers = {"Authorization": "Bearer t"}
     assert monitor.request("/api/v1/events", HIT)[0] == status
     assert monitor.request("/metrics")[0] == 200
+
+
+@pytest.mark.parametrize("http", [{}, {"token": "t"}])
+def test_on_a_public_address_single_events_need_credentials_and_figures_do_not(daemon, http):
+    events = {"examples": True, "attributes": ["user"]}
+    config = {"events": events, "http": http | {"allow_unauthenticated_writes": True}}
+    monitor = daemon(config | {"alerts": {"floor": 0.7}}).start(python=("-c", AS_IF_PUBLIC))
+    monitor.headers = {"Authorization": "Bearer t", "Host": "prmonitor.ml.svc"}
+    own = {"id": "secret-id", "user": "secret-user"}
+    monitor.post([*five_fruits(**own), *pairs("a", "a", timestamp="secret-time")])
+    monitor.wait_for(monitor.alerts)
+    [line] = monitor.get("/page/models")["models"]
+    paths = ["/metrics", "/page/models", f"/page/model?key={line['key']}&class=apple"]
+    paths += [f"/api/v1/{name}" for name in ("report", "alerts", "rejects", "examples")]
+    statuses, texts = zip(*map(monitor.request, paths), strict=True)
+    assert statuses == (*[200] * 6, 200 if http else 403)
+    shown = [word in "".join(texts) for word in ("secret-id", "secret-user", "secret-time")]
+    assert shown == [bool(http)] * 3
+
+
+def test_on_loopback_only_our_own_names_are_answered(daemon):
+    http = {"hosts": ["Monitor.example.com"], "external_url": "https://ml.example.com/prmonitor"}
+    monitor = daemon({"http": http}).start()
+    own = ["localhost:1", "LOCALHOST.", "a.localhost", "127.0.0.2", "[::1]:10867"]
+    own += ["monitor.example.com:8080", "ml.example.com"]
+    foreign = ["example.com", "localhost.example.com", "127.0.0.1.example.com", "10.0.0.1", "[", ""]
+    for host in own + foreign:
+        status, text = monitor.request("/api/v1/examples", headers={"Host": host})
+        assert (status, "http.hosts" in text) == ((200, False) if host in own else (403, True)), (
+            host
+        )
 
 
 def test_only_loopback_addresses_count_as_local():

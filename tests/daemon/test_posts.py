@@ -71,7 +71,7 @@ def test_a_post_that_is_slower_to_arrive_is_later(shared):
     shared.post({"id": "slow", "prediction": "a", "model": "order"})
     host, port = shared.address.split(":")
     with socket.create_connection((host, int(port))) as slow:
-        head = f"POST {EVENTS} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n"
+        head = f"POST {EVENTS} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
         slow.sendall(head.encode() + body[:5])
         shared.post({"id": "slow", "label": "quick"})
         slow.sendall(body[5:])
