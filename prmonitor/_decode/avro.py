@@ -11,7 +11,7 @@ import msgspec
 from fastavro.read import LOGICAL_READERS
 
 from prmonitor._config.schema import Limits
-from prmonitor._decode.messages import Parsed, Refused, Unavailable, too_many_parts
+from prmonitor._decode.messages import Parsed, Refused, Unavailable, Unusable, too_many_parts
 from prmonitor._decode.registry import Schema, SchemaReference
 
 _OURS = "prmonitor"  # a logical type, under which fastavro gives us each value to convert
@@ -20,7 +20,7 @@ _OURS = "prmonitor"  # a logical type, under which fastavro gives us each value 
 def avro_reader(
     number: str, schema: Schema, fetch: Callable[[SchemaReference], Schema], limits: Limits
 ) -> Callable[[bytes], Parsed]:
-    """Returns the reader of bodies with this schema. Both it and the reader raise `Refused`."""
+    """Returns the reader of bodies with this schema, or raises `Unusable`."""
     named: dict[str, Any] = {}
     fetched: set[SchemaReference] = set()
 
@@ -36,10 +36,10 @@ def avro_reader(
     try:
         parsed = parse(schema, "_Message")
         _takes_bytes(parsed, named, {})
-    except (Refused, Unavailable):
+    except Unavailable:
         raise
     except Exception as error:  # fastavro's errors have no common base
-        raise Refused("malformed", f"schema {number} cannot be used: {error}"[:200]) from None
+        raise Unusable(number, error) from None
 
     def read(body: bytes) -> Parsed:
         short = len(body) <= limits.message_parts

@@ -5,7 +5,7 @@ only when a message needs it.
 """
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -17,7 +17,8 @@ import msgspec
 from prmonitor._config.events import Protobuf, Registry
 from prmonitor._config.schema import Limits
 from prmonitor._decode.json import parse_json
-from prmonitor._decode.messages import Headers, Messages, Parsed, Refused, too_large
+from prmonitor._decode.messages import Headers, Messages, Parsed, Refused, Unusable, too_large
+from prmonitor._decode.presence import Presence
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Reject
 
@@ -38,17 +39,17 @@ class RegistryFraming:
     """
 
     def __init__(
-        self, settings: Registry, limits: Limits, topic: str | None, never_zero: Collection[str]
+        self, settings: Registry, limits: Limits, topic: str | None, presence: Presence
     ) -> None:
         if not find_spec("fastavro") and not has_protobuf():
             raise InputError(f'`registry`: {_NO_AVRO}, or ".[protobuf]"')
         from prmonitor._decode.registry import RegistryClient  # HTTP and TLS are slow to import
 
-        self._registry = RegistryClient(settings)
+        self._registry, self._skipped = RegistryClient(settings), settings.skip
         self._subjects = {part: topic and f"{topic}-{part}" for part in _HEADERS}
         self._subjects["value"] = settings.subject or self._subjects["value"]
         self._readers: dict[tuple[str, bytes], _Reader] = {}
-        self._limits, self._never_zero = limits, never_zero
+        self._limits, self._presence = limits, presence
 
     def unframe(self, messages: Messages) -> tuple[Messages, list[Reject]]:
         """Reads each framed body, and puts None in place of those that it rejects."""
@@ -96,39 +97,43 @@ class RegistryFraming:
             if schema in missing:
                 raise missing[schema].with_traceback(None)
             try:
-                read = self._readers[schema] = self._reader(name, self._subjects[part])
+                read = self._readers[schema] = self._reader(name, part)
             except Refused as refusal:
                 missing[schema] = refusal
                 raise
         return read(body)
 
-    def _reader(self, name: bytes, subject: str | None) -> _Reader:
+    def _reader(self, name: bytes, part: str) -> _Reader:
         """Fetches the schema that these bytes name, and returns the reader of its bodies."""
         number: int | UUID
         if name[0] == 1 and len(name) >= _GUID:
-            schema = self._registry.by_guid(number := UUID(bytes=name[1:_GUID]))
+            number = UUID(bytes=name[1:_GUID])
         elif name[0] or len(name) < _ID:
             raise Refused("malformed", f"the bytes {name[:_GUID].hex()} hold no schema id")
         elif (number := int.from_bytes(name[:_ID])) >= 2**31:
             raise Refused("malformed", f"{number} is not a schema id")
+        if str(number) in self._skipped:
+            raise Refused("malformed", f"schema {number} is in registry.skip")
+        registry, fetch = self._registry, self._registry.by_reference
+        if isinstance(number, UUID):
+            schema = registry.by_guid(number)
         else:
-            schema = self._registry.by_id(number, subject)
+            schema = registry.by_id(number, self._subjects[part])
         if schema.schema_type == "JSON":
             return bytes
-        fetch = self._registry.by_reference
         if schema.schema_type == "PROTOBUF":
             if not has_protobuf():
-                raise Refused("malformed", _NO_PROTOBUF)
+                raise Unusable(number, _NO_PROTOBUF)
             from prmonitor._decode.protobuf import registered_reader
 
-            read = registered_reader(str(number), schema, fetch, self._limits, self._never_zero)
+            presence = self._presence._replace(apart=()) if part == "key" else self._presence
+            read = registered_reader(str(number), schema, fetch, self._limits, presence)
             indexes = name[_GUID if name[0] else _ID :]  # in a header, they follow the id there
             return (lambda body: read(indexes + body)) if indexes else read
         if schema.schema_type not in (None, "AVRO"):
-            detail = f"schema {number} is {schema.schema_type}, and not Avro, Protobuf or JSON"
-            raise Refused("malformed", detail)
+            raise Unusable(number, f"it is {schema.schema_type}, and not Avro, Protobuf or JSON")
         if not find_spec("fastavro"):
-            raise Refused("malformed", _NO_AVRO)
+            raise Unusable(number, _NO_AVRO)
         from prmonitor._decode.avro import avro_reader
 
         return avro_reader(str(number), schema, fetch, self._limits)
@@ -165,13 +170,13 @@ def has_protobuf() -> bool:
 class UnframedProtobuf:
     """Reads Protobuf of the type that the config names. JSON may share its topic."""
 
-    def __init__(self, settings: Protobuf, limits: Limits, never_zero: Collection[str]) -> None:
+    def __init__(self, settings: Protobuf, limits: Limits, presence: Presence) -> None:
         self._limits = limits
         self._read: Callable[[bytes], Parsed] | None = None
         if has_protobuf():
             from prmonitor._decode.protobuf import named_reader
 
-            self._read = named_reader(settings, limits, never_zero).read
+            self._read = named_reader(settings, limits, presence).read
         elif settings.descriptor_set:  # a preset's topic may hold nothing but JSON
             raise InputError(_NO_PROTOBUF)
 

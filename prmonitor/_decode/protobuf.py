@@ -4,12 +4,11 @@ Enums are read by name, times in RFC 3339 and bytes in Base64. The Open Inferenc
 response is built in, and takes the shape of that protocol's JSON.
 """
 
-from base64 import b64decode, b64encode
-from collections.abc import Callable, Collection, Iterable, Iterator
+from base64 import b64encode
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +17,10 @@ import numpy as np
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.descriptor_pb2 import (
-    DescriptorProto,
     FieldDescriptorProto,
     FileDescriptorProto,
     FileDescriptorSet,
 )
-from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -32,19 +29,17 @@ from numpy.typing import NDArray
 
 from prmonitor._config.events import Protobuf
 from prmonitor._config.schema import Limits
-from prmonitor._decode.messages import Parsed, Refused, too_many_parts
+from prmonitor._decode.descriptors import check_presence, pool_of, registered_files
+from prmonitor._decode.messages import Parsed, Refused, Unusable, too_many_parts
+from prmonitor._decode.presence import Presence
 from prmonitor._decode.registry import Schema, SchemaReference
 from prmonitor._errors import InputError
 from prmonitor._events.time import EPOCH
 
 _Convert = Callable[[Any], Any]
-_Files = dict[str, FileDescriptorProto]
 _ONE_VALUE = ("google/protobuf/wrappers.proto", "google/protobuf/struct.proto")
 _VARINT, _LENGTH_DELIMITED, _START_GROUP, _END_GROUP = 0, 2, 3, 4  # wire types
 _FIXED_SIZES = {1: 8, 5: 4}  # by wire type
-_GOOGLES = "any api descriptor duration empty field_mask source_context struct timestamp type"
-_WELL_KNOWN = {f"google/protobuf/{name}.proto" for name in (*_GOOGLES.split(), "wrappers")}
-_BUILT_IN = ("confluent/", "google/type/")  # a registry has these, and lists no reference to them
 _DEEPEST = 100  # levels of messages, past which the library refuses to parse
 _RESPONSE, _PARAMETER = "inference.ModelInferResponse", "inference.InferParameter"
 # Each message's fields, numbered from 1 in this order. A star marks a repeated one.
@@ -70,11 +65,12 @@ _RAW_TYPES = {"BOOL": "?", "FP16": "<f2", "BF16": "<u2", "FP32": "<f4", "FP64": 
 class ProtobufReader:
     """Reads one type of message, with a converter built for each type within it.
 
-    A field named in `never_zero` is null when it is absent, even if Protobuf would call it zero.
+    Raises ValueError if the type cannot say that a side is absent, where the config needs that.
     """
 
-    def __init__(self, kind: Descriptor, limits: Limits, never_zero: Collection[str]) -> None:
-        self._kind, self._limits, self._never_zero = kind, limits, never_zero
+    def __init__(self, kind: Descriptor, limits: Limits, presence: Presence) -> None:
+        check_presence(kind, presence)
+        self._kind, self._limits, self._never_zero = kind, limits, presence.never_zero
         self._parse = GetMessageClass(kind).FromString
         self._most = self._left = limits.message_parts
         self._depth = 1
@@ -238,36 +234,27 @@ def registered_reader(
     schema: Schema,
     fetch: Callable[[SchemaReference], Schema],
     limits: Limits,
-    never_zero: Collection[str],
+    presence: Presence,
 ) -> Callable[[bytes], Parsed]:
     """Returns the reader of framed bodies with this schema.
 
     A body starts with message indexes, which are the path to its type within the schema.
     """
-    files: _Files = {}
-
-    def gather(name: str, schema: Schema) -> None:
-        try:
-            files[name] = FileDescriptorProto.FromString(b64decode(schema.schema, validate=True))
-        except (ValueError, DecodeError):
-            raise ValueError("the registry does not answer to format=serialized") from None
-        files[name].name = name  # a registry keeps none
-        for reference in schema.references or ():
-            if reference.name not in files:
-                gather(reference.name, fetch(reference))
-
     try:
-        gather(own := f"schema {number}", schema)
-        pool = _pool(files)
+        files = registered_files(own := f"schema {number}", schema, fetch)
+        pool = pool_of(files)
     except (TypeError, ValueError) as error:
-        raise Refused("malformed", f"schema {number} cannot be used: {error}"[:200]) from None
+        raise Unusable(number, error) from None
 
     @cache
     def reader(*indexes: int) -> ProtobufReader:
         name, kinds = files[own].package, files[own].message_type
         for index in indexes:
             name, kinds = f"{name}.{kinds[index].name}", kinds[index].nested_type
-        return ProtobufReader(pool.FindMessageTypeByName(name.lstrip(".")), limits, never_zero)
+        try:
+            return ProtobufReader(pool.FindMessageTypeByName(name.lstrip(".")), limits, presence)
+        except ValueError as error:
+            raise Unusable(number, error) from None
 
     def read(body: bytes) -> Parsed:
         try:
@@ -281,7 +268,7 @@ def registered_reader(
     return read
 
 
-def named_reader(settings: Protobuf, limits: Limits, never_zero: Collection[str]) -> ProtobufReader:
+def named_reader(settings: Protobuf, limits: Limits, presence: Presence) -> ProtobufReader:
     """Returns the reader of the type that the config names, or raises InputError."""
     path, name = settings.descriptor_set, settings.message.lstrip(".")
     try:
@@ -289,7 +276,7 @@ def named_reader(settings: Protobuf, limits: Limits, never_zero: Collection[str]
         files = {
             file.name: file for file in ([_open_inference_schema()] if given is None else given)
         }
-        return ProtobufReader(_pool(files).FindMessageTypeByName(name), limits, never_zero)
+        kind = pool_of(files).FindMessageTypeByName(name)
     except OSError as error:
         problem = error.strerror
     except KeyError:
@@ -299,6 +286,11 @@ def named_reader(settings: Protobuf, limits: Limits, never_zero: Collection[str]
     except (DecodeError, TypeError, ValueError) as error:
         cause = "it is not a descriptor set" if isinstance(error, DecodeError) else error
         problem = f"{cause}; make it with protoc --include_imports --descriptor_set_out=FILE"
+    else:
+        try:
+            return ProtobufReader(kind, limits, presence)
+        except ValueError as error:
+            problem = str(error)
     raise InputError(f"protobuf.descriptor_set {path}: {problem}")
 
 
@@ -316,49 +308,6 @@ def _indexes(body: bytes) -> tuple[list[int], int]:
             raise IndexError
         numbers.append(number // 2)
     return numbers[1:] or [0], at
-
-
-def _pool(files: _Files) -> DescriptorPool:
-    """Builds a pool for these files alone, since each version of a schema uses the same names."""
-    pool, added = DescriptorPool(), set()
-
-    def add(name: str) -> None:
-        if name in added:
-            return
-        added.add(name)
-        if name in _WELL_KNOWN:
-            module = import_module(name.removesuffix(".proto").replace("/", ".") + "_pb2")
-            file = FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
-        elif name in files:
-            file = files[name]
-        elif name.startswith(_BUILT_IN):
-            file = FileDescriptorProto(name=name)
-        else:
-            raise ValueError(f"it lacks the import {name}")
-        for other in file.dependency:
-            add(other)
-            if other.startswith(_BUILT_IN) and other not in files:
-                _leave_as_bytes(file, other.rpartition("/")[0].replace("/", "."))
-        pool.Add(file)
-
-    for name in files:
-        add(name)
-    return pool
-
-
-def _leave_as_bytes(file: FileDescriptorProto, package: str) -> None:
-    """Turns the fields of a package's types into bytes, so that the rest can be read without it."""
-    for message in _all_of(file.message_type):
-        for field in message.field:
-            if field.type_name.lstrip(".").rpartition(".")[0] == package:
-                field.type = field.TYPE_BYTES
-                field.ClearField("type_name")
-
-
-def _all_of(messages: Iterable[DescriptorProto]) -> Iterator[DescriptorProto]:
-    for message in messages:
-        yield message
-        yield from _all_of(message.nested_type)
 
 
 def _open_inference_schema() -> FileDescriptorProto:

@@ -17,6 +17,7 @@ from uuid import UUID
 import msgspec
 
 from prmonitor._config.events import Registry
+from prmonitor._config.units import origin
 from prmonitor._decode.messages import Refused, Unavailable
 from prmonitor._errors import InputError
 
@@ -35,6 +36,7 @@ class Schema(msgspec.Struct, rename="camel"):
     schema_type: str | None = None  # left out for Avro
     references: list[SchemaReference] | None = None
     subject: str | None = None
+    serialized: str | None = None  # of Protobuf: its answer to `format=serialized`, if it had one
 
 
 class _Failure(msgspec.Struct):
@@ -65,9 +67,13 @@ class RegistryClient:
         return self._get(f"schemas/guids/{guid}", f"schema {guid}")
 
     def by_reference(self, reference: SchemaReference) -> Schema:
+        """Raises ValueError if there is none, which is the fault of the schema that names it."""
         subject, version = reference.subject, reference.version
         path = f"subjects/{quote(subject, safe='')}/versions/{version}?deleted=true"
-        return self._get(path, f"version {version} of {subject}")
+        try:
+            return self._get(path, f"version {version} of {subject}")
+        except Refused as refusal:
+            raise ValueError(refusal.detail) from None
 
     def _get(self, path: str, what: str) -> Schema:
         """Fetches a schema. Protobuf is fetched again, compiled.
@@ -75,9 +81,11 @@ class RegistryClient:
         Some registries refuse that format for Avro, so it cannot be asked for at first.
         """
         schema = self._ask(path, what)
-        if schema.schema_type != "PROTOBUF":
-            return schema
-        return self._ask(f"{path}{'&' if '?' in path else '?'}format=serialized", what)
+        if schema.schema_type == "PROTOBUF":
+            with suppress(Refused, Unavailable):  # then the text will have to do
+                compiled = self._ask(f"{path}{'&' if '?' in path else '?'}format=serialized", what)
+                schema.serialized = compiled.schema
+        return schema
 
     def _ask(self, path: str, what: str) -> Schema:
         url, username = self._settings.url.rstrip("/"), self._settings.username
@@ -100,7 +108,7 @@ class RegistryClient:
             problem = f"cannot be reached: {getattr(error, 'reason', error)}"
         except ValueError:
             problem = f"answered with something other than {what}"
-        raise failure(f"the schema registry at {url} {problem}")
+        raise failure(f"the schema registry at {origin(url)} {problem}")
 
 
 def _in_context(schema: Schema) -> Schema:

@@ -12,6 +12,7 @@ from prmonitor._config.events import Protobuf
 from prmonitor._config.schema import Limits
 from prmonitor._decode import framing
 from prmonitor._decode.messages import Unavailable
+from prmonitor._decode.presence import Presence
 from prmonitor._decode.protobuf import named_reader
 from prmonitor._errors import InputError
 from tests.decode.protos import Compiled, Producer, topic_decoder
@@ -104,7 +105,7 @@ def test_confluents_serializer_is_read_with_its_indexes_and_references(shop, reg
 def test_a_key_may_be_protobuf(shop, registry):
     producer = Producer(registry)
     key = producer.send(shop["shop.Scored"](id="r-7"), MessageField.KEY).body
-    body = producer.send(shop["shop.Plain"](label=1)).body
+    body = producer.send(shop["shop.Outer.Inner"](label="a")).body
     events = {"registry": {"url": registry.url}, "fields": {"id": "from_json(key()).id"}}
     assert read(events, Message(body, key=key), join=True).ids == ["r-7"]
 
@@ -127,7 +128,36 @@ def test_an_absent_field_is_class_0_unless_it_has_presence(shop):
     assert (result.pairs, result.batch.count.tolist()) == ([("0", "0"), ("0", "1")], [1, 3])
     assert result.batch.time.tolist() == [NOW, 60_000]
     sent = [shop["shop.Scored"](id="a", **own) for own in ({}, {"label": 0}, {"label": 7})]
-    assert on_topic(shop.named("shop.Scored"), *sent, join=True).labels == [None, "APPLE", "7"]
+    result = on_topic(shop.named("shop.Scored"), *sent, unlabelled="keep")
+    assert result.labels == [None, "APPLE", "7"]
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "problem"),
+    [
+        ("Plain", {"join": True}, "shop.Plain.label reads as the class 0"),
+        ("Plain", {"unlabelled": "keep"}, "shop.Plain.label reads as the class 0"),
+        ("Scored", {"join": True}, "shop.Scored.prediction reads as the class APPLE"),
+    ],
+)
+def test_a_type_that_cannot_leave_a_side_out_is_refused(shop, registry, name, more, problem):
+    with pytest.raises(InputError, match=f"{problem}.*`optional`"):
+        topic_decoder(shop.named(f"shop.{name}"), **more)
+    body = Producer(registry).send(shop[f"shop.{name}"](prediction=1)).body
+    with pytest.raises(Unavailable, match=problem):
+        read({"registry": {"url": registry.url}}, body, **more)
+
+
+@pytest.mark.parametrize(
+    ("events", "pair"),
+    [
+        ({"missing": ["APPLE"]}, (None, "LEMON")),
+        ({"fields": {"prediction": "not_null(prediction)"}}, ("APPLE", "LEMON")),
+    ],
+)
+def test_a_config_may_say_what_a_plain_zero_means(shop, events, pair):
+    sent = shop["shop.Scored"](id="a", label="LEMON")
+    assert on_topic(shop.named("shop.Scored") | events, sent, join=True).pairs == [pair]
 
 
 def test_the_mapping_sees_what_protobufs_own_json_holds(shop):
@@ -135,7 +165,7 @@ def test_the_mapping_sees_what_protobufs_own_json_holds(shop):
     values |= {"extra": {"a": [1.5, None, {"b": False}], "c": ""}, "flags": {"true": "LEMON"}}
     values |= {"number": 0.0, "names": ["é"], "codes": [-1]}
     message = ParseDict(values, shop["shop.Rich"]())
-    reader = named_reader(Protobuf("shop.Rich", str(shop.path)), Limits(), ())
+    reader = named_reader(Protobuf("shop.Rich", str(shop.path)), Limits(), Presence())
     seen = reader.read(message.SerializeToString()).value
     assert seen == MessageToDict(message) | {"items": None, "text": None}
 

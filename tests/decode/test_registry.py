@@ -186,24 +186,41 @@ def test_a_bad_url_is_refused_without_being_quoted(url):
 
 
 @pytest.mark.parametrize(
-    ("schema", "more", "body", "problem"),
+    ("body", "problem"),
     [
-        (PAIR, {}, b"\x02", "not valid Avro"),
-        (PAIR, {}, b"\x02a\0extra", "longer than"),
-        (PAIR, {}, b"\xfe" * 8 + b"\x7f", "not valid Avro"),
-        ("syntax", {"schemaType": "PROTOBUF"}, b"", "format=serialized"),
-        ("syntax", {"schemaType": "XML"}, b"", "not Avro, Protobuf or JSON"),
-        ({"type": "nonsense"}, {}, b"", "cannot be used"),
-        (record("Chain", next=["null", "Chain"]), {}, b"\x02" * 500_000, "contains itself"),
-        ({"type": "array", "items": record("Empty")}, {}, b"\xfe" * 7 + b"\x7f", "hold nothing"),
+        (b"\x02", "not valid Avro"),
+        (b"\x02a\0extra", "longer than"),
+        (b"\xfe" * 8 + b"\x7f", "not valid Avro"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_what_cannot_be_read_is_rejected(registry, schema, more, body, problem):
-    registry.add(1, schema, **more)
+def test_a_message_that_cannot_be_read_is_rejected(registry, body, problem):
+    registry.add(1, PAIR)
     result = read(events(registry), b"\0\0\0\0\1" + body, b"\0\0", GOOD)
     assert (result.origins, result.reasons) == ([2], [(0, "malformed"), (1, "malformed")])
     assert problem in result.rejects[0].detail
+
+
+@pytest.mark.parametrize(
+    ("schema", "more", "problem"),
+    [
+        ("syntax", {"schemaType": "PROTOBUF"}, "its text has"),
+        ("syntax", {"schemaType": "XML"}, "not Avro, Protobuf or JSON"),
+        ({"type": "nonsense"}, {}, "nonsense"),
+        (PAIR, {"references": [{"subject": "gone", "version": 1}]}, "no version 1 of gone"),
+        (record("Chain", next=["null", "Chain"]), {}, "contains itself"),
+        ({"type": "array", "items": record("Empty")}, {}, "hold nothing"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_schema_that_cannot_be_used_pauses_reading_unless_it_is_skipped(
+    registry, schema, more, problem
+):
+    registry.add(1, schema, **more)
+    with pytest.raises(Unavailable, match=f"schema 1 cannot be used: .*{problem}.*registry.skip"):
+        read(events(registry), b"\0\0\0\0\1", GOOD)
+    result = read({"registry": {"url": registry.url, "skip": [1]}}, b"\0\0\0\0\1", GOOD)
+    assert (result.origins, result.reasons) == ([1], [(0, "malformed")])
 
 
 def test_a_missing_extra_is_named(monkeypatch):
@@ -220,8 +237,10 @@ def test_the_daemon_pauses_through_an_outage_and_then_counts_everything(registry
     kafka = {"brokers": [cluster.address], "topics": ["scored"], "start": "earliest"}
     running = daemon({"kafka": kafka, "events": events(registry)}).start(ready=False)
     running.wait_for(lambda: len(registry.asked) > 1)
-    assert running.scrape().total("events_rejected_total") == 0
+    paused = running.scrape()
+    assert (paused.total("events_rejected_total"), paused.value("kafka_up")) == (0, 0)
+    assert "reading is paused" in running.log
     registry.failure = None
     seen = running.scrape_at(3)
-    assert seen.total("events_total") == 3
+    assert (seen.total("events_total"), seen.value("kafka_up")) == (3, 1)
     assert seen.value("events_rejected_total", reason="malformed") == 1
