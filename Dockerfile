@@ -14,7 +14,10 @@ RUN python3 -m venv /opt/prmonitor \
 
 FROM ${BASE}
 COPY --from=build /opt/prmonitor /opt/prmonitor
-RUN install -d -o 10867 -g 10867 /var/lib/prmonitor
+# The link makes the volume the default state directory, whatever command is given.
+RUN install -d -m 700 -o 10867 -g 10867 /var/lib/prmonitor \
+    && ln -s /var/lib/prmonitor /prmonitor-data
+WORKDIR /
 ENV PATH=/opt/prmonitor/bin:/usr/local/bin:/usr/bin:/bin
 # A number, so that Kubernetes can tell that it is not root.
 USER 10867:10867
@@ -24,4 +27,4 @@ EXPOSE 10867
 HEALTHCHECK --interval=15s --timeout=10s --start-period=60s CMD ["python3", "-c", \
     "import http.client as h; c = h.HTTPConnection('127.0.0.1', 10867); c.request('GET', '/-/healthy'); raise SystemExit(c.getresponse().status != 200)"]
 ENTRYPOINT ["prmonitor"]
-CMD ["run", "--listen", "0.0.0.0:10867", "--state-dir", "/var/lib/prmonitor"]
+CMD ["run", "--listen", "0.0.0.0:10867"]

@@ -60,7 +60,7 @@ mapfile -t health < <("${buildah[@]}" inspect --type image \
 
 [[ $(inside id -u) == 10867 ]] || fail "the image does not run as its own user"
 
-start run --state-dir /var/lib/prmonitor
+start run
 await '^prmonitor_state_healthy 1'
 inside "${health[@]}" || fail "the health check fails beside a healthy daemon"
 stop

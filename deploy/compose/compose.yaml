@@ -37,7 +37,6 @@ services:
       - run
       - --config=/etc/prmonitor/prmonitor.yaml
       - --listen=0.0.0.0:10867
-      - --state-dir=/var/lib/prmonitor
     volumes:
       - ./prmonitor.yaml:/etc/prmonitor/prmonitor.yaml:ro
     ports: ["127.0.0.1:10867:10867"]

@@ -5,7 +5,6 @@ events:
   argmax: [prediction]
   class_names: [apple, lemon, grape, melon, orange]
   attributes: [camera]
-  examples: true
 join: {wait: 26h}  # the shortest that the default rules fit
 alerts:
   floor: {value: 0.7, window: 5m}

@@ -154,6 +154,8 @@ def test_http_ingest_is_refused_with_more_than_one_replica(helm, config, refused
     ("values", "message"),
     [
         ({"image": {"repository": ""}}, "no image is published"),
+        ({"image": {"repository": "r", "tag": 1.10}}, "put it in quotes"),
+        ({"image": {"repository": "r", "tag": 2.0}}, "put it in quotes"),
         ({"config": {"kafka": {}}}, "must be the file's text"),
         ({"config": "kafka: ["}, "not a YAML mapping"),
         ({"config": "http: {token: t}", "serviceMonitor": ON}, "needs authorization"),
@@ -163,6 +165,12 @@ def test_http_ingest_is_refused_with_more_than_one_replica(helm, config, refused
 def test_values_that_cannot_work_are_refused_with_the_cause(helm, values, message):
     done = helm(values, "template")
     assert done.returncode and message in done.stderr
+
+
+@pytest.mark.parametrize("tag", [20261229, "1.10", "007"])
+def test_a_tag_arrives_as_written(render, tag):
+    pods = render({"image": {"repository": "r", "tag": tag}})["StatefulSet", "fruit-prmonitor"]
+    assert pods["spec"]["template"]["spec"]["containers"][0]["image"] == f"r:{tag}"
 
 
 def test_the_longest_release_name_fits(render):

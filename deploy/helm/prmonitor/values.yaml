@@ -1,7 +1,7 @@
 image:
   # Required. No image is published: build the Dockerfile and push it to a registry of yours.
   repository: ""
-  tag: ""  # the chart's appVersion if empty
+  tag: ""  # the chart's appVersion if empty; quote one such as 1.10
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -22,6 +22,7 @@ envFromSecrets: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# Kubernetes fixes these at install. An upgrade that changes one stops, and gives the steps.
 persistence:
   size: 5Gi
   storageClass: ""  # the cluster's default if empty
@@ -35,6 +36,7 @@ podSecurityContext:
   runAsUser: 10867
   runAsGroup: 10867
   fsGroup: 10867
+  fsGroupChangePolicy: OnRootMismatch  # or each start opens the state file to the group
   seccompProfile: {type: RuntimeDefault}
 securityContext:
   allowPrivilegeEscalation: false

@@ -43,3 +43,33 @@ tls: {{ include "prmonitor.isOn" $http.tls }}
 auth: {{ $auth }}
 ingest: {{ and $writable $allowed }}
 {{- end -}}
+
+{{/* YAML makes a number of an unquoted tag. A build number survives that, but not 1.10 or 2.0. */}}
+{{- define "prmonitor.tag" -}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+{{- if not (kindIs "float64" $tag) -}}
+{{ $tag }}
+{{- else if and (eq (floor $tag) $tag) (ge $tag 10.0) (lt $tag 1e15) -}}
+{{ int64 $tag }}
+{{- else -}}
+{{- fail (printf "image.tag was read as the number %v; put it in quotes" $tag) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* A StatefulSet's claim template cannot change, and Kubernetes would not say what to do. */}}
+{{- define "prmonitor.checkPersistence" -}}
+{{- $name := include "prmonitor.name" . -}}
+{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace $name -}}
+{{- $claim := (first .spec.volumeClaimTemplates).spec -}}
+{{- $size := toString $.Values.persistence.size -}}
+{{- $written := dig "annotations" "prmonitor/persistence-size" "" .metadata -}}
+{{- $kubectl := printf "kubectl --namespace %s" $.Release.Namespace -}}
+{{- $orphan := printf "%s delete statefulset %s --cascade=orphan" $kubectl $name -}}
+{{- if ne ($claim.storageClassName | default "") ($.Values.persistence.storageClass | default "") -}}
+{{- fail (printf "persistence.storageClass cannot change for volumes that exist. For new replicas alone, run this and upgrade again:\n  %s" $orphan) -}}
+{{- else if not (has $size (list $written $claim.resources.requests.storage)) -}}
+{{- $patch := dict "spec" (dict "resources" (dict "requests" (dict "storage" $size))) | toJson -}}
+{{- fail (printf "persistence.size is %s, and an upgrade cannot change it. To grow the volumes and keep their state, run these, the first for each replica, and upgrade again:\n  %s patch pvc state-%s-0 --patch '%s'\n  %s" $claim.resources.requests.storage $kubectl $name $patch $orphan) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}

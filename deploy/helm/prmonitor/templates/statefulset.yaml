@@ -2,12 +2,16 @@
 {{- if and (gt (int .Values.replicaCount) 1) (or $features.ingest (not $features.kafka)) }}
 {{- fail "HTTP ingest reaches one replica, so each would count only a part of the events. Set replicaCount: 1, or read from kafka and set http.ingest: false in config." }}
 {{- end }}
+{{- include "prmonitor.checkPersistence" . }}
 {{- $scheme := empty $features.tls | ternary "HTTP" "HTTPS" -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   name: {{ include "prmonitor.name" . }}
   labels: {{- include "prmonitor.labels" . | nindent 4 }}
+  annotations:
+    {{- /* As written, since Kubernetes respells a size such as 1024Mi. */}}
+    prmonitor/persistence-size: {{ quote .Values.persistence.size }}
 spec:
   replicas: {{ .Values.replicaCount }}
   serviceName: {{ include "prmonitor.name" . }}-replicas
@@ -34,7 +38,7 @@ spec:
       containers:
         - name: prmonitor
           {{- $repository := required "image.repository is required: no image is published, so build the Dockerfile and push it to a registry of yours" .Values.image.repository }}
-          image: "{{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ $repository }}:{{ include "prmonitor.tag" . }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
