@@ -2,10 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 INSTALL := $(PIP) install
+LOWEST := .venv/lowest
 SPARK := 4.3.0
 BIOME := 2.6.9
 
-.PHONY: demo test lint soak bench image generate
+.PHONY: demo test lint soak lowest bench image generate
 
 demo: .venv/runtime
 	$(BIN)/prmonitor demo
@@ -20,11 +21,18 @@ lint: .venv/development
 	$(BIN)/lint-imports --no-cache --no-logo
 	npx --yes --prefer-offline @biomejs/biome@$(BIOME) lint --error-on-warnings
 
-soak: .venv/spark
+soak: .venv/spark lowest
 	PRMONITOR_TEST_FULL=1 PRMONITOR_TEST_KILLS=200 $(BIN)/pytest tests/state/test_durability.py \
 	  tests/daemon/test_memory.py tests/sources/test_kafka_access.py
 	HYPOTHESIS_PROFILE=fuzz $(BIN)/pytest -n 2 tests/test_everything.py tests/decode tests/config
 	$(BIN)/pytest tests/spark/long_run.py
+
+# The tests, with each dependency at the lowest version that pyproject.toml allows.
+lowest: .venv/spark-wheel
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(PYTHON) -m tests.support.lowest > $(LOWEST)/requirements.txt
+	$(LOWEST)/bin/pip install --quiet --find-links .venv/wheels -r $(LOWEST)/requirements.txt -e .
+	$(LOWEST)/bin/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 # ONLY="counting join" picks from benchmarks/bench_*.py. QUICK=1 gives the speed ratios alone.
 bench: .venv/spark
