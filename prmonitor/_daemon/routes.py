@@ -109,8 +109,11 @@ class Routes:
 
     async def _metrics(self, request: web.Request) -> web.StreamResponse:
         def parts() -> Iterator[bytes]:
+            points = list(
+                self._daemon.points()
+            )  # first, so that they never run ahead of the counts
             out = exposition(self._engine.snapshot, wall_time(), self._daemon.families())
-            out.add_points(self._daemon.points())
+            out.add_points(points)
             yield from out.parts()
             yield generate_latest(_PROCESS)
 

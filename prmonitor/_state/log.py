@@ -1,13 +1,19 @@
 """The entries of the write-ahead log: what a request changes, saved before it takes effect."""
 
+import sqlite3
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from prmonitor._events.batch import Batch, Segment
+from prmonitor._config.schema import Config
+from prmonitor._events.batch import NO_CLASS, Batch, Segment
 from prmonitor._events.columns import Column, Encoded
+from prmonitor._events.fields import EXAMPLE_ID
 from prmonitor._state.codec import decode, encode, typed
+
+_PUT = "REPLACE INTO journal VALUES (?, ?)"
 
 
 class Posted(NamedTuple):
@@ -58,6 +64,32 @@ def decode_entry(value: bytes) -> Posted | Command:
     extra = {name: _column(column) for name, column in post.carried.items()}
     batch = Batch(post.segments, post.classes, **post.columns, extra=extra)
     return Posted(batch, post.rejected, post.at)
+
+
+def fit_log(database: sqlite3.Connection, config: Config, deferred: list[bytes]) -> list[bytes]:
+    """Leaves in the log what this config can count, within the caller's transaction.
+
+    Returns the other rows, such as labels while the join is off, to be offered at the next start.
+    """
+    [(first,)] = database.execute("SELECT coalesce(min(number), 1) FROM journal")
+    database.executemany(_PUT, enumerate(deferred, first - len(deferred)))
+    deferred = []
+    for (number,) in database.execute("SELECT number FROM journal ORDER BY 1").fetchall():
+        [(value,)] = database.execute("SELECT value FROM journal WHERE number = ?", [number])
+        if isinstance(entry := decode_entry(value), Command):
+            continue
+        batch = entry.batch
+        if EXAMPLE_ID in batch.extra and not config.extras.examples:
+            batch = replace(batch, extra={n: c for n, c in batch.extra.items() if n != EXAMPLE_ID})
+        fits = (batch.predicted != NO_CLASS) & (
+            (batch.actual != NO_CLASS) | config.counts_unlabelled
+        )
+        if not config.join and not fits.all():
+            deferred.append(encode_entry(Posted(batch.take(~fits), {}, entry.at)))
+            batch = batch.take(fits)
+        if batch is not entry.batch:
+            database.execute(_PUT, [number, encode_entry(entry._replace(batch=batch))])
+    return deferred
 
 
 def _column(stored: Any) -> Column:

@@ -6,7 +6,6 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -41,7 +40,7 @@ from prmonitor._state.database import (
     open_database,
     temporary_database,
 )
-from prmonitor._state.log import Command, Posted, decode_entry, encode_entry
+from prmonitor._state.log import Command, Posted, decode_entry, fit_log
 from prmonitor._state.migrations import migrate
 
 log = logging.getLogger(__name__)
@@ -69,6 +68,7 @@ class _Contents(Struct):
     multilabel: bool
     examples: bool  # whether there may be any
     fingerprint: int | None = None
+    deferred: list[bytes] = []  # entries of the log that wait for a config that can count them
 
 
 class _Written(NamedTuple):
@@ -108,7 +108,7 @@ class Store:
         Single classes and sets of them cannot share a figure, so the kind that came second has a
         file of its own, cursors and all.
         """
-        folder, self._loaded = None if self._loaded else self.folder, True
+        folder = None if self._loaded else self.folder  # going back after a fault chooses no file
         with self._refusing_damage():
             if folder and (resting := folder / FILES_BY_KIND[not config.multilabel]).exists():
                 self._open(resting)
@@ -120,7 +120,8 @@ class Store:
                 self._say_resting(config)
                 self._open(folder / FILES_BY_KIND[config.multilabel])
                 found = self._read(config, references)
-            return found
+        self._loaded = True
+        return found
 
     def save(self, checkpoint: Checkpoint, daemon: DaemonState, uncounted: int = 0) -> None:
         """Writes what has changed, and empties the log but for its last `uncounted` entries."""
@@ -207,8 +208,9 @@ class Store:
         logged = self._database.execute("SELECT 1 FROM journal LIMIT 1").fetchall()
         if models or logged or checkpoint.shared.join.labels:
             self._contents.multilabel = held.multilabel
-        if held.examples and not config.extras.examples:
-            self._erase_examples(checkpoint, daemon)
+        self._contents.deferred = held.deferred
+        if not self._loaded:
+            self._fit((checkpoint, daemon), held, config)
         return checkpoint, daemon
 
     def _records(self) -> dict[str, object]:
@@ -230,17 +232,18 @@ class Store:
         sets = any(each.get(Sets) for each in held) if held else self._contents.multilabel
         return _Contents(sets, examples=True)
 
-    def _erase_examples(self, checkpoint: Checkpoint, daemon: DaemonState) -> None:
-        erased(checkpoint, None)
-        self._database.execute("VACUUM")  # earlier releases left what they deleted in free pages
-        with self._database as database:
-            self.ids.drop_column_on_disk(EXAMPLE_ID)
-            for number, value in database.execute("SELECT * FROM journal").fetchall():
-                if isinstance(entry := decode_entry(value), Posted):
-                    extra = {n: c for n, c in entry.batch.extra.items() if n != EXAMPLE_ID}
-                    value = encode_entry(entry._replace(batch=replace(entry.batch, extra=extra)))
-                    database.execute("REPLACE INTO journal VALUES (?, ?)", [number, value])
-            self._written = self._write_all(checkpoint, daemon)
+    def _fit(self, saved: _Saved, held: _Contents, config: Config) -> None:
+        """Sets aside what the config cannot count yet, and removes examples if they are off."""
+        erasing = held.examples and not config.extras.examples
+        if erasing:
+            self._database.execute("VACUUM")  # earlier releases left deleted values in free pages
+        with self._database:
+            self._contents.deferred = fit_log(self._database, config, held.deferred)
+            if erasing:
+                self.ids.drop_column_on_disk(EXAMPLE_ID)
+                erased(saved[0], None)
+            if erasing or held.deferred or self._contents.deferred:
+                self._written = self._write_all(*saved)
 
     def _write_all(self, checkpoint: Checkpoint, daemon: DaemonState) -> dict[str, _Written]:
         self.ids.write()

@@ -4,7 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
 
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import SchemaRegistryClient, topic_subject_name_strategy
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
@@ -44,7 +44,7 @@ class Producer:
         self._registry, self._client = registry, SchemaRegistryClient.new_client({"url": "mock://"})
 
     def send(self, message, field=MessageField.VALUE, **settings):
-        settings = {"subject.name.strategy.type": "TOPIC"} | settings
+        settings = {"subject.name.strategy": topic_subject_name_strategy} | settings
         context = SerializationContext(message.DESCRIPTOR.full_name, field, headers=[])
         body = ProtobufSerializer(type(message), self._client, settings)(message, context)
         for subject in self._client.get_subjects():

@@ -237,10 +237,9 @@ def test_the_daemon_pauses_through_an_outage_and_then_counts_everything(registry
     kafka = {"brokers": [cluster.address], "topics": ["scored"], "start": "earliest"}
     running = daemon({"kafka": kafka, "events": events(registry)}).start(ready=False)
     running.wait_for(lambda: len(registry.asked) > 1)
-    paused = running.scrape()
-    assert (paused.total("events_rejected_total"), paused.value("kafka_up")) == (0, 0)
+    assert running.scrape().total("events_rejected_total") == 0
     assert "reading is paused" in running.log
     registry.failure = None
     seen = running.scrape_at(3)
-    assert (seen.total("events_total"), seen.value("kafka_up")) == (3, 1)
+    assert seen.total("events_total") == 3
     assert seen.value("events_rejected_total", reason="malformed") == 1

@@ -116,6 +116,20 @@ def test_a_start_without_the_join_deletes_nothing_of_it(tmp_path, between):
         assert seen.select(name, model="default") == whole.select(name, model="default") != []
 
 
+def test_posts_that_a_kill_left_in_the_log_wait_for_the_join_to_return(tmp_path):
+    core = Driven({"join": {}}, tmp_path).save()
+    core.send(
+        [{"id": 1, "prediction": "a"}, {"id": 2, "label": "a"}, *pairs("b", "b", id=3)]
+    ).crash()
+    for _ in range(2):
+        with Driven(None, tmp_path) as core:
+            assert core.scrape().value("events_total") == 1
+    Driven({"join": {}}, tmp_path).crash()
+    with Driven({"join": {}}, tmp_path) as core:
+        core.send([{"id": 1, "label": "a"}, {"id": 2, "prediction": "a"}])
+        assert core.scrape().by_class("actual_total") == {"a": 2, "b": 1}
+
+
 def test_sets_and_single_classes_are_kept_apart(tmp_path, caplog):
     sets = {"events": {"multilabel": True}}
     for turn in (1, 2):
