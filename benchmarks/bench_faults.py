@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import labels
 from benchmarks.harness import show
 from prmonitor._events.batch import NO_CLASS, concatenate
-from prmonitor._events.class_sets import EMPTY_SET
+from prmonitor._events.encoded_sets import EMPTY_SET
 from prmonitor._events.time import DAY, HOUR
 from prmonitor._offline.replay import backtest
 from prmonitor._pipeline.pipeline import Pipeline

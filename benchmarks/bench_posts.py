@@ -20,7 +20,7 @@ async def post_all(address, bodies, clients):
     async def client():
         reader, writer = await asyncio.open_connection(*address.split(":"))
         for body in waiting:
-            head = b"POST /api/v1/events HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n"
+            head = b"POST /api/v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
             writer.write(head % len(body) + body)
             assert (await reader.readuntil(b'"errors": []}')).startswith(b"HTTP/1.1 200")
         writer.close()

@@ -10,6 +10,7 @@ from benchmarks.harness import cpu_seconds, show
 from prmonitor._config.events import Protobuf
 from prmonitor._config.schema import Limits
 from prmonitor._decode.messages import Messages
+from prmonitor._decode.presence import Presence
 from prmonitor._decode.protobuf import named_reader
 from tests.decode.fake_registry import FakeRegistry
 from tests.decode.protos import Compiled, Producer, topic_decoder
@@ -51,7 +52,7 @@ def compare(what, compiled, name, registry):
         assert len(reader.decode(messages).batch) == SIZE
     jobs = {way: lambda r=reader, m=batch: r.decode(m) for way, (reader, batch) in ways.items()}
     jobs["peer"] = lambda: [MessageToDict(kind.FromString(body)) for body in bodies]
-    read = named_reader(Protobuf(name, str(compiled.path)), Limits(), ()).read
+    read = named_reader(Protobuf(name, str(compiled.path)), Limits(), Presence()).read
     jobs["values"] = lambda: list(map(read, bodies))
     seconds = cpu_seconds(jobs, rounds=15)
     show(f"{what}: parse and MessageToDict", SIZE / seconds["peer"], "events/s")

@@ -34,4 +34,4 @@ alerts:
 #     classes: [apple, lemon, grape, melon, orange]
 #     alerts: {floor: {value: 0.9}}
 
-# state: {dir: /var/lib/prmonitor}    # keeps counts, baselines and alerts across restarts
+# state: {dir: /var/lib/prmonitor}    # the default is prmonitor-data; `state: false` keeps nothing

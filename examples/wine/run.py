@@ -72,7 +72,7 @@ def main(port, folder):
         database.execute("CREATE TABLE tastings (bottle TEXT, cultivar TEXT, tasted_at TIMESTAMP)")
         config = Path(__file__).with_name("prmonitor.yaml")
         daemon = subprocess.Popen(
-            [sys.executable, "-m", "prmonitor", "run", "-c", config],
+            [sys.executable, "-m", "prmonitor", "run", "-c", config, "--state-dir", folder],
             env=os.environ | {"PORT": str(port), "DATABASE": str(path)},
         )
         try:

@@ -28,6 +28,7 @@ class Window(Struct):
     first: int = -(2**62)  # the oldest bucket that it may hold
     buckets: dict[int, Aggregate] = {}
     counts: Ints = NO_COUNTS  # of all buckets
+    left_at: int | None = None  # where its axis stood when it left the config
 
     def bucket(self, place: int) -> int:
         return place * BUCKETS // self.spec.length
@@ -189,15 +190,30 @@ class Counts(Struct):
     late: int = 0  # events that were too old for every time window
 
     def configure(self, specs: Iterable[WindowSpec]) -> list[str]:
-        """Makes these its windows. Returns what that changed, in words."""
+        """Makes these its windows. Returns what that changed, in words.
+
+        Any other goes on counting unseen until all that it holds now has slid out of it, so it is
+        whole if it comes back by then.
+        """
         old, self.windows, notes = self.windows, {}, []
         for spec in specs:
             if spec.key not in old:
                 notes.append(f"the window {spec.name} is new, and starts afresh")
-            window = replace(old.pop(spec.key, Window(spec, self.events)), spec=spec)
-            window.slide(self.events - 1 if spec.by_events else self.watermark)
+            window = replace(old.pop(spec.key, Window(spec, self.events)), spec=spec, left_at=None)
+            window.slide(self._place(spec))
             self.windows[spec.key] = window
-        return notes + [f"the window {each.spec.name} is no longer kept" for each in old.values()]
+        for window in (each for each in old.values() if each.left_at is None):
+            notes.append(f"the window {window.spec.name} is kept unseen, until its events age out")
+            window.left_at = self._place(window.spec)
+        self.windows |= old
+        return notes
+
+    @property
+    def _shown(self) -> dict[str, Window]:
+        return {key: window for key, window in self.windows.items() if window.left_at is None}
+
+    def _place(self, spec: WindowSpec) -> int:
+        return self.events - 1 if spec.by_events else self.watermark
 
     def window(self, spec: WindowSpec, now: int | None = None) -> Window:
         """Given the wall time, a silent model's window drains as if its watermark went on."""
@@ -216,7 +232,7 @@ class Counts(Struct):
             if any(window.spec.by_events for window in self.windows.values()):
                 rows = replace(rows, sequence=self.events + events.cumsum() - rows.count)
             self.events += int(events.sum())
-        length = max(0 if w.spec.by_events else w.spec.length for w in self.windows.values())
+        length = max(0 if w.spec.by_events else w.spec.length for w in self._shown.values())
         if length and self.watermark - rows.time.min() > length // 2:
             late = watermarks * BUCKETS // length - rows.time * BUCKETS // length >= BUCKETS
             self.late += int(events[late if first is None else late & first].sum())
@@ -225,8 +241,10 @@ class Counts(Struct):
 
     def add(self, rows: Rows, whole: Aggregate, watermark: int) -> None:
         """Counts rows that `advance` has seen, given their aggregate and the new watermark."""
-        for window in self.windows.values():
+        for key, window in list(self.windows.items()):
             window.add(rows, whole, watermark)
+            if window.left_at is not None and window.start > window.left_at:
+                del self.windows[key]
         if (first := rows.uncorrected) is not None:  # counters cannot go back
             whole = Aggregate.of(rows.take(first))
         self.counters = add(self.counters, whole.counts)
@@ -266,7 +284,7 @@ class Counts(Struct):
     def snapshot(self, width: int) -> "Counts":
         """A copy that any thread may read, with a column for every series."""
         self._grow(width)
-        windows = {key: window.copy() for key, window in self.windows.items()}
+        windows = {key: window.copy() for key, window in self._shown.items()}
         counters = widen(self.counters, width)
         return replace(self, windows=windows, counters=counters, newest=self.newest.copy())
 

@@ -36,6 +36,9 @@ class EvaluatorState(Struct):
     open: OpenStep = field(default_factory=OpenStep)
     horizons: dict[int, Horizon] = field(default_factory=lambda: {PROMPT: Horizon()})
     maturity: Maturity | None = None  # with a join
+    # What the config has no use for, kept for when the join or its wait comes back.
+    unused_horizons: dict[int, Horizon] = {}
+    unused_maturity: Maturity | None = None
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class Evaluator:
         kinds = [kind for kind in RULES if enabled and kind.unlabelled != labelled]
         self.rules = [r for k in kinds if (r := k.configured(self._settings, config, reference))]
         self._watching = SeriesIndex(()), np.zeros(0, bool)
-        for horizon in self.state.horizons.values():
+        for horizon in (self.state.horizons | self.state.unused_horizons).values():
             for kind in (kind for kind in RULES if kind.name in horizon.states):
                 horizon.state(kind, len(self._series.index))
         return self._configure_horizons(config.join if labelled else None)
@@ -200,10 +203,10 @@ class Evaluator:
     def evict(self, series: Ints) -> None:
         self._discard_early()
         self.state.open.evict(series)
-        for horizon in self.state.horizons.values():
+        for horizon in (self.state.horizons | self.state.unused_horizons).values():
             horizon.evict(series)
-        if self.state.maturity:
-            self.state.maturity.evict(series)
+        if maturity := self.state.maturity or self.state.unused_maturity:
+            maturity.evict(series)
 
     def thresholds(self) -> Thresholds:
         """Of the oldest horizon that each rule has."""
@@ -318,8 +321,10 @@ class Evaluator:
         """A later horizon's next step may be hours away, so its alerts are ended here."""
         state, notes = self.state, []
         now = max(state.open.end, state.maturity.clock if state.maturity else NEVER)
-        default = state.maturity.default_label if state.maturity else None
-        state.maturity = (state.maturity or Maturity([], None)) if join else None
+        held = state.maturity or state.unused_maturity
+        default = held.default_label if held else None
+        state.maturity = (held or Maturity([], None)) if join else None
+        state.unused_maturity = None if join else held
         if state.maturity and join:
             state.maturity.configure(join)
         ages = {queue.horizon for queue in state.maturity.queues} if state.maturity else {PROMPT}
@@ -327,7 +332,9 @@ class Evaluator:
             notes.append(
                 "the join's wait differs, so the baselines of its slowest labels start afresh"
             )
-        state.horizons = {age: each for age, each in state.horizons.items() if age in ages}
+        horizons = state.horizons | state.unused_horizons
+        state.horizons = {age: each for age, each in horizons.items() if age in ages}
+        state.unused_horizons = {age: each for age, each in horizons.items() if age not in ages}
         for age in state.horizons.keys() - {PROMPT}:
             state.horizons[age].keep_only(self.rules)
         names, ignored = {rule.name for rule in self.rules}, self._settings.ignore

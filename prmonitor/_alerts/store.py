@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -110,6 +110,11 @@ class AlertStore:
         for by_scope in (self.stored.firing, self.stored.last_end, self._early):
             by_scope.pop((model, True), None)
             by_scope.pop((model, False), None)
+        self.revision += 1
+
+    def rewrite(self, change: Callable[[Any], Any]) -> None:
+        """Passes all that holds alerts through a function that leaves their identities alone."""
+        self.stored, self._early = change(self.stored), change(self._early)
         self.revision += 1
 
     def publish(self) -> list[Transition]:

@@ -38,12 +38,8 @@ from prmonitor._sources.kafka import KAFKA
 from prmonitor._sources.kafka.source import KafkaSource
 from prmonitor._sources.source import SampledMessages, Source
 from prmonitor._views.input_warnings import CONFIG, ClassTotals, class_signs, guarded
-<<<<<<< ours
 from prmonitor._views.rules import configured_rules
-from prmonitor._views.terminal import count, plain, show
-=======
 from prmonitor._views.terminal import count, plain, progress, show
->>>>>>> theirs
 
 _MESSAGES_SHOWN = 20  # and as many more of the rejected ones
 _LINES_A_MESSAGE = 5

@@ -60,6 +60,7 @@ class Registry(Section, frozen=True):
     password: Text | None = None
     ca_file: Text | None = None
     subject: Text | None = None  # else TOPIC-value
+    skip: tuple[Text, ...] = ()  # ids of schemas whose messages are rejected
 
     def __post_init__(self) -> None:
         if "@" in self.url:

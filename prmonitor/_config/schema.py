@@ -89,9 +89,12 @@ class Http(Section, frozen=True):
     allow_unauthenticated_writes: bool = False
     ingest: bool = True
     external_url: Text | None = None
+    hosts: tuple[Text, ...] = ()
 
     def __post_init__(self) -> None:
         Address.parse(self.listen)
+        if not all(re.fullmatch(r"[\w.-]+", host, re.ASCII) for host in self.hosts):
+            raise ValueError("hosts are names such as prmonitor.example.com, with no port")
         if self.external_url and (
             check_url(self.external_url).username or "{" in self.external_url
         ):
@@ -113,7 +116,7 @@ class Metrics(Section, frozen=True):
 
 
 class StateSettings(Section, frozen=True):
-    dir: Text | None = None
+    dir: Text = "prmonitor-data"
     checkpoint_every: Duration = Duration(5 * SECOND)
 
 
@@ -187,7 +190,7 @@ class Config(Extensible, frozen=True):
     limits: Limits = Limits()
     http: Http = Http()
     metrics: Metrics = Metrics()
-    state: StateSettings = StateSettings()
+    state: StateSettings | None = StateSettings()
     log: Log = Log()
 
     def __post_init__(self) -> None:

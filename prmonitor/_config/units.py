@@ -37,6 +37,12 @@ def check_url(text: str) -> SplitResult:
     return url
 
 
+def origin(url: str) -> str:
+    """All of a URL that may be shown, since a path can be a secret too."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
 _UNITS = {"ms": 1, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _PART = r"([0-9]{1,12}(?:\.[0-9]{1,12})?) ?(ms|[smhdw])"
 

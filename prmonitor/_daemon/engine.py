@@ -19,7 +19,7 @@ from prmonitor._aggregate.reference import References
 from prmonitor._alerts.store import Transition
 from prmonitor._alerts.watchdog import SourceNews
 from prmonitor._clock import wall_time
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Config, StateSettings
 from prmonitor._daemon.posts import Group
 from prmonitor._daemon.recovery import Guard
 from prmonitor._daemon.rejects import Rejects
@@ -210,7 +210,7 @@ class Engine:
         else:
             if not self._saving:
                 log.info("the state is being saved again")
-            every = self._guard.pipeline.config.state.checkpoint_every / SECOND
+            every = (self._guard.pipeline.config.state or StateSettings()).checkpoint_every / SECOND
             self._saving, self._unsaved = True, False
             self._saved_at, self._save_at = self._wall(), self._turn() + every
         self._stale = True
@@ -359,7 +359,7 @@ def _changes(old: DaemonState, new: DaemonState) -> list[str]:
     if old.group_by != new.group_by:
         notes.append("group_by differs, so the new groups start afresh and the old ones age out")
     if old.join != new.join:
-        what = "starts afresh" if new.join else "is off, so what was waiting will not be paired"
+        what = "is on" if new.join else "is off, so what was waiting is kept, but not paired"
         notes.append(f"the join {what}")
     return notes
 

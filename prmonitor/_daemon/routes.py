@@ -26,6 +26,7 @@ from prmonitor._views.incidents import alerts_json, recent_examples
 from prmonitor._views.live import detail, overview
 from prmonitor._views.metrics import exposition
 from prmonitor._views.report import lowest, model_report
+from prmonitor._views.rules import rule_statuses
 
 COMPARE = "/api/v1/compare"
 TRUSTED = web.RequestKey("trusted", bool)  # whether the sender may see anything of single events
@@ -66,6 +67,7 @@ class Routes:
             web.get(COMPARE, self._compare),
             web.post(COMPARE, self._compare),
             web.get("/api/v1/alerts", self._alerts),
+            web.get("/api/v1/rules", self._rules),
             web.get("/api/v1/examples", self._examples),
             web.get("/api/v1/rejects", self._rejects),
             web.post("/api/v1/incidents/{id}/accept", self._accept),
@@ -109,9 +111,7 @@ class Routes:
 
     async def _metrics(self, request: web.Request) -> web.StreamResponse:
         def parts() -> Iterator[bytes]:
-            points = list(
-                self._daemon.points()
-            )  # first, so that they never run ahead of the counts
+            points = list(self._daemon.points())  # first, so as never to run ahead of the counts
             out = exposition(self._engine.snapshot, wall_time(), self._daemon.families())
             out.add_points(points)
             yield from out.parts()
@@ -199,6 +199,10 @@ class Routes:
 
         return await _json(listed)
 
+    async def _rules(self, request: web.Request) -> web.Response:
+        models = self._engine.snapshot.models
+        return await _json(lambda: {"models": {n: rule_statuses(m) for n, m in models.items()}})
+
     async def _examples(self, request: web.Request) -> web.Response:
         if not request[TRUSTED]:
             raise web.HTTPForbidden(text=f"{_WITHHELD}\n")
@@ -222,7 +226,12 @@ class Routes:
         try:
             if engine.snapshot.backlog:
                 raise NotDurable("a backlog is being read")
-            if all(incident.id != wanted for incident in engine.snapshot.incidents):
+            ids = (
+                each.id
+                for each in engine.snapshot.incidents
+                if wanted in (each.id, *each.merged_ids)
+            )
+            if not (wanted := max(ids, key=lambda id_: id_ != wanted, default="")):
                 raise web.HTTPNotFound(text="no such incident\n")
             await asyncio.wrap_future(engine.submit(engine.command, "accept", wanted))
         except NotDurable as error:

@@ -22,6 +22,7 @@ from prmonitor._decode.framing import RegistryFraming, UnframedProtobuf, with_fr
 from prmonitor._decode.json import has_non_finite
 from prmonitor._decode.mapping import ExpressionMapper, KeyCheck, PathMapper
 from prmonitor._decode.messages import KEYLESS, Lines, Messages, Parsed, RawFields, Unavailable
+from prmonitor._decode.presence import presence
 from prmonitor._events.batch import Batch, Reject
 from prmonitor._events.columns import values_of
 from prmonitor._events.fields import numeric
@@ -48,15 +49,13 @@ class Decoder:
         if not root and not where and PathMapper.can_read(fields.values()):
             self._mapping = PathMapper(fields, config.limits, rfc3339=not events.time.format)
         topic = events.name if isinstance(events, Topic) else None
-        # Protobuf does not send a zero. In these fields, an absent value cannot have meant one.
-        unset = (fields[name] for name in ("timestamp", "count", "weight") if name in fields)
-        never_zero = {field.routes[0][-1] for field in unset if field.routes}
+        absent = presence(config, events, fields)
         self._unwrappers: list[Callable[[Messages], tuple[Messages, list[Reject]]]] = []
         if events.registry:
-            framing = RegistryFraming(events.registry, config.limits, topic, never_zero)
+            framing = RegistryFraming(events.registry, config.limits, topic, absent)
             self._unwrappers.append(framing.unframe)
         if events.protobuf and topic:  # only a Kafka record marks where such a message ends
-            protobuf = UnframedProtobuf(events.protobuf, config.limits, never_zero)
+            protobuf = UnframedProtobuf(events.protobuf, config.limits, absent)
             self._unwrappers.append(protobuf.parse)
         self._config = config
         self._numbers = [f.name for f in events.extra_fields() if f.name in numeric()]

@@ -108,6 +108,14 @@ class Unavailable(Exception):
     """Something that decoding needs is down; the same messages should be tried again later."""
 
 
+class Unusable(Unavailable):
+    """A registered schema cannot be read with, which is no fault of the messages that name it."""
+
+    def __init__(self, schema: object, cause: object) -> None:
+        way_on = f"To reject its messages and read on, add {schema} to registry.skip"
+        super().__init__(f"schema {schema} cannot be used: {str(cause)[:300]}. {way_on}")
+
+
 def too_large(body: bytes, limits: Limits) -> Refused:
     limit = f"limits.message_bytes ({limits.message_bytes:,})"
     return Refused("too_large", f"{len(body):,} bytes, over {limit}")

@@ -36,6 +36,7 @@ FIELDS = [
 PLAIN_FIELDS = tuple(field.name for field in FIELDS if not field.extra)
 CLASS_FIELDS = ("label", "prediction")
 ATTRIBUTE = "attribute/"  # and its name, in `Batch.extra`
+EXAMPLE_ID = "example_id"  # there too
 
 
 def numeric() -> set[str]:

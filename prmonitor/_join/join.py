@@ -102,8 +102,11 @@ class Deduplicator(Join):
         seconds = ((time // SECOND).tolist() for time in (newest, np.minimum(newest, unread)))
         for row, (key, second, passed) in enumerate(zip(keys, *seconds, strict=True)):
             if store.oldest < passed - within:
-                for _, over in store.take_started_before(passed - within):
-                    over.entry = None
+                for old, over in store.take_started_before(passed - within):
+                    if over.entry and (over.entry.predictions or over.entry.label):
+                        store.start(old, over, passed)  # a join's, kept for when it is on again
+                    else:
+                        over.entry = None
             held = store.changes.get(key)
             if held and held.entry:
                 first[row] = False

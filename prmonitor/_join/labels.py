@@ -20,6 +20,7 @@ from prmonitor._events.batch import (
     Segment,
 )
 from prmonitor._events.columns import Bools, Column, Ints, encoded, runs, values_of
+from prmonitor._events.fields import EXAMPLE_ID
 from prmonitor._events.time import MINUTE, NEVER, SECOND
 from prmonitor._join.join import ALL_READ, Join, JoinState, ModelTotals
 from prmonitor._join.store import Entry, Extra, Held, JoinStore, Label, Name, Prediction, keys_of
@@ -68,6 +69,9 @@ class LabelJoin(Join):
                 if kept and entry.label and not entry.predictions and not new:
                     store.start(key, store.changes[key], start)  # it now runs from the prediction
                 new |= self._predict(entry, prediction, timed)
+            if entry.label and entry.label.name is None:  # a later label brings the id again
+                entry.label.extra = None
+                store.drop_column(entry, EXAMPLE_ID)
             if not new:
                 self.state.duplicates += 1
             if not kept:

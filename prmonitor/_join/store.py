@@ -5,6 +5,7 @@ and leaves nothing to undo when that transaction fails.
 """
 
 import sqlite3
+import zlib
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from heapq import heappop, heappush
@@ -94,6 +95,24 @@ class JoinStore:
     def text(self, name: Name) -> str:
         return name if isinstance(name, str) else self._names[name]
 
+    def drop_column(self, entry: Entry, column: str) -> None:
+        name = self._numbers.get(column, column)
+        for side in (*entry.predictions, entry.label):
+            if side and side.extra:  # replaced, since rows that were made from it share it
+                side.extra = {other: value for other, value in side.extra.items() if other != name}
+
+    def drop_column_on_disk(self, column: str) -> None:
+        """From every entry, within the caller's transaction."""
+
+        def without(place: int, key: bytes, stored: bytes) -> bytes:
+            entry = self._decode(unsealed(place, key, stored))
+            self.drop_column(entry, column)
+            return sealed(place, key, self._encode(entry))
+
+        if column in self._numbers:
+            self._database.create_function("without_column", 3, without)
+            self._database.execute("UPDATE ledger SET entry = without_column(place, key, entry)")
+
     def fetch(self, keys: Iterable[bytes]) -> None:
         """Brings whichever of these are on disk into `changes`. Each batch begins with this."""
         if self._most_unsaved and len(self.changes) >= self._most_unsaved:
@@ -150,14 +169,17 @@ class JoinStore:
             if held.place is not None and not (stays and held.entry):
                 gone.append((held.place,))
             if held.entry and stays:
-                changed.append((bytearray(self._encode(held.entry)), held.place))
+                assert held.place is not None
+                stored = sealed(held.place, key, self._encode(held.entry))
+                changed.append((bytearray(stored), held.place))
             elif held.entry:
                 if second not in places:
                     places[second] = (
                         second << _SERIAL_BITS if second > newest else self._last(second)
                     )
                 place = places[second] = places[second] + 1
-                added.append((place, bytearray(key), bytearray(self._encode(held.entry))))
+                stored = sealed(place, key, self._encode(held.entry))
+                added.append((place, bytearray(key), bytearray(stored)))
         # In order, so that each page is visited once however small the cache is.
         changed.sort(key=itemgetter(1))
         added.sort(key=itemgetter(1))
@@ -188,7 +210,20 @@ class JoinStore:
     def _read(self, source: str, values: list[Any]) -> Iterator[tuple[bytes, Held]]:
         rows = self._database.execute(f"SELECT place, key, entry FROM {source}", values)
         for place, key, entry in rows:
-            yield key, Held(place >> _SERIAL_BITS, self._decode(entry), place)
+            yield key, Held(place >> _SERIAL_BITS, self._decode(unsealed(place, key, entry)), place)
+
+
+def sealed(place: int, key: bytes, entry: bytes) -> bytes:
+    """The entry behind a checksum of its whole row."""
+    return zlib.crc32(key + entry, place ^ place >> 32).to_bytes(4) + entry
+
+
+def unsealed(place: int, key: bytes, stored: bytes) -> bytes:
+    if type(stored) is not bytes or type(key) is not bytes:
+        raise sqlite3.DatabaseError("an id's record is not binary")
+    if sealed(place, key, entry := stored[4:]) != stored:
+        raise sqlite3.DatabaseError("the checksum of an id's record does not match")
+    return entry
 
 
 def keys_of(ids: list[str]) -> list[bytes]:

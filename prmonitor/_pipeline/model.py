@@ -1,6 +1,6 @@
 """One model: its series, its counts of pairs and of predictions, and the rules on each."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from prmonitor._config.schema import Config, Limits
 from prmonitor._events.batch import DEFAULTED, NO_CLASS, PAIR, PREDICTION, Batch
 from prmonitor._events.columns import Bools
 from prmonitor._events.time import DAY, MINUTE, NEVER
+from prmonitor._pipeline.erase import erased
 from prmonitor._pipeline.snapshot import ModelSnapshot
 
 _REFRESH_ROWS = 1000  # making the estimates costs about as much as joining so many
@@ -123,6 +124,11 @@ class Model:
             for evaluator in self.evaluators:
                 evaluator.retire(gone, time)
             self._evict(idle)
+
+    def erase(self, ids: Container[str]) -> None:
+        """Takes out the examples that have these ids."""
+        erased(self._state.pairs, ids)
+        erased(self._state.on_pairs, ids)
 
     def state(self) -> ModelState:
         self._state.series = self._series.index.keys

@@ -17,9 +17,11 @@ from prmonitor._config.schema import Config
 from prmonitor._events.batch import Batch, Reject, concatenate
 from prmonitor._events.class_sets import expanded, without_empty_predictions
 from prmonitor._events.columns import encoded, runs
+from prmonitor._events.fields import EXAMPLE_ID
 from prmonitor._join.join import ALL_READ, Deduplicator, Join, JoinState, ModelTotals
 from prmonitor._join.labels import LabelJoin
 from prmonitor._join.store import JoinStore
+from prmonitor._pipeline.erase import erased
 from prmonitor._pipeline.limits import lacking_room, new_segments, predictions_of, refusals
 from prmonitor._pipeline.model import Model, ModelState, eviction_period
 from prmonitor._pipeline.snapshot import ModelSnapshot, Snapshot
@@ -91,6 +93,7 @@ class Pipeline:
         self._shown: dict[str, ModelSnapshot] = {}
         self._changed: set[str] = set()  # since the last snapshot
         self._waiting: set[str] = set()  # the models whose open steps may need evaluating early
+        self._deleted: set[str] = set()  # ids that examples may still hold
         self.notes = self.configure(config, references or {})  # what that changed of `saved`
 
     def configure(self, config: Config, references: References) -> list[str]:
@@ -107,6 +110,7 @@ class Pipeline:
         for admitted, refused in self._within_limits(batch):
             events += int(admitted.count.sum())
             rejects += refused
+            self._note_deletions(admitted)
             for rows in self._join.process(admitted, unread) if len(admitted) else ():
                 joined.append(rows)
                 self._buffer_rows(rows, now)
@@ -172,6 +176,7 @@ class Pipeline:
     def snapshot(self, *, backlog: bool = False) -> Snapshot:
         """It costs time only for the models that have changed since the last."""
         self.flush()
+        self._erase(self._changed)
         known = len(self._shown)
         self._shown = self._shown | {name: self._models[name].snapshot() for name in self._changed}
         if len(self._shown) > known:
@@ -197,6 +202,8 @@ class Pipeline:
 
     def checkpoint(self) -> Checkpoint:
         self.flush()
+        self._erase(self._models)  # a label that is deleted after its wait names no model
+        self._deleted = set()
         revisions = {name: model.revision for name, model in self._models.items()}
         return Checkpoint(
             SharedState(self._join.state, dict(self._series.exceeded), self._watchdog.shares),
@@ -204,6 +211,20 @@ class Pipeline:
             {name: model.state() for name, model in self._models.items()},
             revisions | {"": self._alerts.revision},
         )
+
+    def _note_deletions(self, batch: Batch) -> None:
+        if EXAMPLE_ID not in batch.extra or batch.deleted is None or batch.id is None:
+            return
+        if self._deleted or batch.deleted.any():
+            last = dict(zip(batch.id.tolist(), batch.deleted.tolist(), strict=True))
+            self._deleted -= last.keys() & self._deleted
+            self._deleted.update(id_ for id_, deleted in last.items() if deleted)
+
+    def _erase(self, models: Iterable[str]) -> None:
+        if self._deleted:
+            self._alerts.rewrite(lambda alerts: erased(alerts, self._deleted))
+            for name in list(models):
+                self._touch(name).erase(self._deleted)
 
     def _buffer_rows(self, rows: Batch, now: int) -> None:
         if self._buffer and abs(now - self._buffered_at) > _LONGEST_WAIT:

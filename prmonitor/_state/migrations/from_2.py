@@ -2,7 +2,7 @@
 
 Format 2 kept a model's pairs under `scored/NAME` and its predictions under `intake/NAME`, each
 with series ids of its own. The pairs' ids stay, and the predictions' are laid over them. The
-join's ids and the log stay as they are.
+join's ids gain a checksum, and the log stays as it is.
 """
 
 import sqlite3
@@ -16,6 +16,7 @@ from prmonitor._aggregate.reference import Reference
 from prmonitor._alerts.incidents import incident_id
 from prmonitor._config.schema import Config
 from prmonitor._events.batch import Segment
+from prmonitor._join.store import sealed
 from prmonitor._state.codec import AGGREGATE, decode, encode
 
 _Parts = dict[str, Any]
@@ -47,6 +48,8 @@ def migrate(
     def put(owner: str, name: str, value: object) -> None:
         database.execute("INSERT INTO parts VALUES (?, ?, ?)", [owner, name, encode(value)])
 
+    database.create_function("sealed", 3, sealed)
+    database.execute("UPDATE ledger SET entry = sealed(place, key, entry)")
     owners = [owner for (owner,) in database.execute("SELECT DISTINCT owner FROM parts")]
     if not owners:
         return
