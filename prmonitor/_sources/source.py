@@ -31,6 +31,7 @@ class Status(NamedTuple):
     points: Sequence[Point] = ()  # for /metrics, each in one of the source's `families`
     notices: Mapping[str, bool | list[str]] = {}  # for the page; those of one name are added up
     seen: Counter[str] = Counter()  # its decoders' signs of misread input
+    down: str | None = None  # why nothing can be read, free of secrets; None until a try has failed
 
 
 class SampledMessages(NamedTuple):

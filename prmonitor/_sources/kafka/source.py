@@ -85,6 +85,7 @@ class KafkaSource:
         # In rows. One with an id takes ten times the memory once the join holds it.
         self._most_held = 80_000 if matches_ids(config) else 400_000
         self._up = False
+        self._down: str | None = None  # why nothing is being read
         self._sizes: dict[str, int] = {}  # the number of partitions of each topic
         self._lag: dict[Partition, int] = {}
         self._merger = PartitionMerger(settings.merge_wait / 1000)
@@ -107,9 +108,8 @@ class KafkaSource:
             points.append(Point("kafka_consumer_lag", labels, lag))
         missing = [name for name, size in self._sizes.items() if not size]
         seen = sum((decoder.seen for decoder in self._decoders.values()), Counter[str]())
-        return Status(
-            self._up, points, {"kafka_down": not self._up, "missing_topics": missing}, seen
-        )
+        notices: dict[str, bool | list[str]] = {"kafka_down": not self._up}
+        return Status(self._up, points, notices | {"missing_topics": missing}, seen, self._down)
 
     def samples(self) -> Iterator[SourceSample]:
         try:
@@ -144,7 +144,7 @@ class KafkaSource:
                     self._settings.group,
                 )
             except KafkaTrouble as trouble:
-                pause, self._up = 1.0, False
+                pause, self._up, self._down = 1.0, False, str(trouble)
                 if self._complaints.due():
                     brokers = ",".join(self._settings.brokers)
                     log.warning("waiting for Kafka at %s: %s", brokers, trouble)
@@ -214,7 +214,7 @@ class KafkaSource:
                     log.info("reading %s, %d partition%s", name, size, "s" if size > 1 else "")
                 else:
                     log.warning("waiting for the topic %s to be created", name)
-        self._up, self._sizes, self._lag = True, sizes, {}
+        self._up, self._down, self._sizes, self._lag = True, None, sizes, {}
         self._complaints.reset()
         return ends
 
@@ -229,6 +229,7 @@ class KafkaSource:
         decoder, placed = self._decoders[partition[0]], partial(_at_offsets, offsets=offsets)
         cuts, now = cuts_by_size(messages), wall_time()
         for done, decoded in decode_in_pieces(decoder, messages, now, placed, cuts, self._outage):
+            self._down = None
             if partition in self._interrupted:
                 return
             after = int(offsets[done]) if done < len(offsets) else position
@@ -237,8 +238,9 @@ class KafkaSource:
                 self._release(client, ends, force=True)
 
     def _outage(self, outage: Unavailable) -> None:
+        self._down = f"reading is paused: {outage}"
         if self._complaints.due():
-            log.warning("reading is paused: %s", outage)
+            log.warning("%s", self._down)
         if self._sink.wait(1):
             raise outage
 

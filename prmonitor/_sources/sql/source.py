@@ -53,6 +53,7 @@ class SqlSource:
         self._decoder = Decoder(config, replace(settings, registry=None))
         self._joining = config.join is not None
         self._up, self._backlog, self._rows = False, False, 0
+        self._down: str | None = None
         self._complaints = Throttle(_COMPLAIN_EVERY)
 
     def status(self) -> Status:
@@ -61,9 +62,8 @@ class SqlSource:
             Point("sql_up", {"source": name}, int(self._up)),
             Point("sql_rows_total", {"source": name}, self._rows),
         ]
-        return Status(
-            self._up, points, {"sql_down": [] if self._up else [name]}, self._decoder.seen
-        )
+        notices = {"sql_down": [] if self._up else [name]}
+        return Status(self._up, points, notices, self._decoder.seen, self._down)
 
     def samples(self) -> Iterator[SourceSample]:
         settings, now = self._settings, wall_time()
@@ -105,6 +105,7 @@ class SqlSource:
                 self._complaints.reset()
             except SqlTrouble as trouble:
                 self._up, due = False, min(due, time.monotonic() + _RETRY_AFTER)
+                self._down = str(trouble)
                 if self._complaints.due():
                     log.warning("waiting for sql %s: %s", self._settings.name, trouble)
             # Deliver even after a failure, or a database that is down would hold all alerts.
@@ -157,7 +158,7 @@ class SqlSource:
             log.info("reading sql %s", self._settings.name)
         before = self._rows
         for page in self._reader.pages(columns, cursor.floor, newest) if newest is not None else ():
-            self._up = True
+            self._up, self._down = True, None
             if self._sink.wait(0):
                 return False
             self._deliver_new(page, first or self._backlog or self._rows - before >= _BACKLOG)
@@ -165,7 +166,7 @@ class SqlSource:
         # old values is a repeat, so only then are the old digests dropped.
         if self._joining and self._rows > before:
             cursor.forget_unmet()
-        self._up = True
+        self._up, self._down = True, None
         return True
 
     def _take_as_counted(self, columns: list[str]) -> None:
