@@ -1,8 +1,11 @@
 """prmonitor.Client, against the real daemon."""
 
+import enum
+import signal
 import ssl
 import subprocess
 import sys
+import threading
 import uuid
 
 import numpy as np
@@ -11,8 +14,12 @@ import pytest
 import trustme
 
 from prmonitor import Client, InputError
-from prmonitor._client import _ENCODE, Endpoint
+from prmonitor._client.client import _as_json
+from prmonitor._client.sender import Endpoint
 from tests.support.daemon import Daemon
+from tests.support.programs import free_port, wait_for
+
+Fruit = enum.Enum("Fruit", {"A": "apple", "B": 2})
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +56,7 @@ def test_predictions_and_labels_pair_up_and_close_tells_of_rejects(shared, caplo
     )
     assert seen.value("true_positives_total", model="fruit", class_="2") == 1
     client.label("r-3", "apple")
+    assert "the client is closed" in caplog.text
     assert client.close().dropped == 2
 
 
@@ -77,11 +85,12 @@ def test_a_lost_answer_counts_nothing_twice(shared, monkeypatch):
     assert shared.scrape().value("events_total", model="lost") == 1
 
 
-def test_while_the_daemon_is_away_a_bounded_buffer_waits_for_it(daemon):
+def test_while_the_daemon_is_away_a_bounded_buffer_waits_for_it(daemon, caplog):
     monitor = daemon()
     client, hopeless = (Client(monitor.url, buffer_bytes=10_000) for _ in range(2))
     for number in range(1000):
         client.prediction(number, "a", label="a")
+    assert caplog.text.count("the buffer is full") == 1
     hopeless.prediction(1, "a")
     assert hopeless.close(0.1)[:4] == (0, 0, 1, 0)
     kept = client.flush(0).waiting
@@ -113,9 +122,96 @@ def test_each_process_sends_its_own_at_exit_and_loads_nothing_heavy(shared):
     assert counted == {"parent": 1, "worker": 1, "child": 1}
 
 
+POOLS = """
+import ctypes, multiprocessing, os, socket, socketserver, sys, threading, prmonitor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+client = prmonitor.Client(sys.argv[1], model="pools", send_every=1000)
+def send(name):
+    for _ in range(100):
+        client.prediction(None, name, label=name)
+def in_threads(name):
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(send, [name] * 4))
+def blocked(sent):
+    send("blocked")
+    sent.set()
+    mutex = ctypes.create_string_buffer(64)
+    for _ in range(2):  # no signal ends this wait
+        ctypes.CDLL(None).pthread_mutex_lock(mutex)
+class Handler(socketserver.BaseRequestHandler):
+    def handle(self):
+        send("server")
+if __name__ == "__main__":
+    for method in "fork", "spawn", "forkserver":
+        with multiprocessing.get_context(method).Pool(2) as pool:
+            pool.map(send, [method] * 4)
+    fork = multiprocessing.get_context("fork")
+    with fork.Pool(2) as pool:
+        pool.map(in_threads, ["threads"])
+    with ProcessPoolExecutor(2, fork) as pool:
+        list(pool.map(send, ["executor"] * 4))
+    worker = fork.Process(target=blocked, args=[sent := fork.Event()])
+    worker.start()
+    sent.wait()
+    threading.Event().wait(0.1)
+    worker.terminate()
+    worker.join()
+    with socketserver.ForkingTCPServer(("127.0.0.1", 0), Handler) as server:
+        for _ in range(4):
+            with socket.create_connection(server.server_address):
+                server.handle_request()
+    send("main")
+    os.kill(os.getpid(), 15)
+"""
+
+
+def test_pools_forking_servers_and_sigterm_lose_nothing(shared, tmp_path):
+    (script := tmp_path / "pools.py").write_text(POOLS)
+    done = subprocess.run([sys.executable, script, shared.url], capture_output=True, timeout=120)
+    assert (done.returncode, b"prmonitor" in done.stderr) == (-signal.SIGTERM, False), done.stderr
+    names = "fork", "spawn", "forkserver", "threads", "executor", "server"
+    expected = dict.fromkeys(names, 400) | {"blocked": 100, "main": 100}
+    assert shared.scrape().by_class("actual_total", model="pools") == expected
+
+
+HANDLERS = """
+import signal, sys, prmonitor
+client = prmonitor.Client(sys.argv[1], model="handlers")
+ours = signal.signal(signal.SIGTERM, lambda *given: (ours(*given), print("theirs")))
+prmonitor.Client(sys.argv[1])
+signal.raise_signal(signal.SIGTERM)
+client.prediction(None, "a", label="a")
+"""
+
+
+def test_a_programs_own_handler_of_sigterm_decides(shared):
+    assert python(HANDLERS, shared.url).stdout == "theirs\n"
+    assert shared.scrape().value("events_total", model="handlers") == 1
+
+
+def test_a_client_for_each_request_delivers_or_says_so_and_leaves_no_thread(
+    shared, monkeypatch, caplog
+):
+    monkeypatch.setattr("prmonitor._client.endings.CLOSE_WITHIN", 0.2)
+    before = set(threading.enumerate())
+    Client(f"http://127.0.0.1:{free_port()}").prediction(None, "a", label="a")
+    for _ in range(30):
+        Client(shared.url, model="each", send_every=1000).prediction(None, "a", label="a")
+    wait_for(lambda: set(threading.enumerate()) <= before)
+    assert shared.scrape().value("events_total", model="each") == 30
+    assert caplog.text.count("1 were dropped") == 1
+
+
 @pytest.mark.parametrize(
     ("value", "text"),
     [
+        (Fruit.A, '"apple"'),
+        ({Fruit.A: 0.5, Fruit.B: 0.5}, '{"apple":0.5,"2":0.5}'),
+        (
+            [dict(zip(np.array([3, 7]), np.array([0.25, 0.75]), strict=True))],
+            '[{"3":0.25,"7":0.75}]',
+        ),
+        ({"score": {np.True_: 1, np.float32(0.1): 0}}, '{"score":{"true":1,"0.1":0}}'),
         (pd.NA, "null"),
         (pd.NaT, "null"),
         (np.datetime64("NaT", "s"), "null"),
@@ -129,7 +225,7 @@ def test_each_process_sends_its_own_at_exit_and_loads_nothing_heavy(shared):
     ],
 )
 def test_values_are_sent_as_a_table_of_them_is_read(value, text):
-    assert _ENCODE(value) == text
+    assert _as_json(value) == text
 
 
 def test_a_token_and_a_ca(daemon, tmp_path):
