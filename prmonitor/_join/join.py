@@ -12,7 +12,6 @@ from prmonitor._events.time import NEVER, SECOND
 from prmonitor._join.store import Entry, Held, JoinStore, Name, keys_of
 from prmonitor._join.watermark import Watermarks
 
-_NO_IDS = dict.fromkeys(("id", "deleted", "record_time", "offset"))
 ALL_READ = -NEVER
 
 
@@ -46,8 +45,8 @@ class Join:
     What it gives depends only on the order of the events, and never on how they were batched. It
     knows nothing of counts or alerts. Its ids are in a `JoinStore`, and the rest in `state`.
 
-    This class matches no ids, and lets every event through. `Deduplicator` drops repeats, and
-    `LabelJoin` pairs predictions with labels that come apart.
+    This class matches no ids, and lets every event through. `Deduplicator` drops repeats,
+    `Reviser` also replaces updated rows, and `LabelJoin` pairs predictions with separate labels.
     """
 
     def __init__(self, config: Config, state: JoinState, store: JoinStore, in_order: bool) -> None:
@@ -62,7 +61,7 @@ class Join:
 
         Rows that already have a `kind` pass as they are, so a join's output can be counted twice.
         """
-        batch = batch if batch.id is None else replace(batch, **_NO_IDS)  # type: ignore[arg-type]
+        batch = batch if batch.id is None else batch.without_ids()
         if self._config.counts_unlabelled and batch.kind is None:
             batch = replace(batch, kind=PREDICTION | PAIR * (batch.actual != NO_CLASS))
         yield batch
@@ -89,25 +88,37 @@ class Join:
 class Deduplicator(Join):
     """Drops events whose id has been seen for the same model and version."""
 
+    def __init__(self, config: Config, state: JoinState, store: JoinStore, in_order: bool) -> None:
+        super().__init__(config, state, store, in_order)
+        self._within = -(-config.dedupe.within // SECOND) if config.dedupe and in_order else -NEVER
+
     def process(self, batch: Batch, unread: int = ALL_READ) -> Iterator[Batch]:
-        assert batch.id is not None and self._config.dedupe
-        within = -(-self._config.dedupe.within // SECOND) if self._in_order else -NEVER
+        return super().process(self._firsts(batch, unread))
+
+    def _firsts(self, batch: Batch, unread: int) -> Batch:
         store, first = self.store, np.ones(len(batch), bool)
-        scopes = [repr(segment[:2]) for segment in batch.segments]
-        rows = zip(batch.segment.tolist(), batch.id.tolist(), strict=True)
-        keys = keys_of([id_ and f"\0{scopes[segment]}{id_}" for segment, id_ in rows])
-        store.fetch(filter(None, keys))
-        # Remembered from the newest time so far: an old event's repeat may follow just as late.
-        newest, _ = self.state.watermarks.predictions.follow(first, batch.time, batch.time)
-        seconds = ((time // SECOND).tolist() for time in (newest, np.minimum(newest, unread)))
-        for row, (key, second, passed) in enumerate(zip(keys, *seconds, strict=True)):
-            if store.oldest < passed - within:
-                for _, over in store.take_started_before(passed - within):
-                    over.entry = None
+        for row, (key, second) in enumerate(self._keys(batch, unread)):
             held = store.changes.get(key)
             if held and held.entry:
                 first[row] = False
             elif key:
                 store.start(key, Held(0, Entry(timed=False), held.place if held else None), second)
-        self.state.duplicates += len(keys) - int(first.sum())
-        return super().process(batch.take(first))
+        self.state.duplicates += len(batch) - int(first.sum())
+        return batch.take(first)
+
+    def _keys(self, batch: Batch, unread: int) -> Iterator[tuple[bytes, int]]:
+        """Each row's key and the second to remember it from. Old ids expire as the rows go by."""
+        assert batch.id is not None
+        store, every = self.store, np.ones(len(batch), bool)
+        scopes = [repr(segment[:2]) for segment in batch.segments]
+        rows = zip(batch.segment.tolist(), batch.id.tolist(), strict=True)
+        keys = keys_of([id_ and f"\0{scopes[segment]}{id_}" for segment, id_ in rows])
+        store.fetch(filter(None, keys))
+        # Remembered from the newest time so far: an old event's repeat may follow just as late.
+        newest, _ = self.state.watermarks.predictions.follow(every, batch.time, batch.time)
+        seconds = ((time // SECOND).tolist() for time in (newest, np.minimum(newest, unread)))
+        for key, second, passed in zip(keys, *seconds, strict=True):
+            if store.oldest < passed - self._within:
+                for _, over in store.take_started_before(passed - self._within):
+                    over.entry = None
+            yield key, second

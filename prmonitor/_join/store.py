@@ -5,13 +5,17 @@ and leaves nothing to undo when that transaction fails.
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from heapq import heappop, heappush
 from operator import itemgetter
 from typing import Any, Self
 
 import msgspec
+import numpy as np
+
+from prmonitor._events.batch import Batch
+from prmonitor._events.columns import Column, encoded, values_of
 
 JOIN_SCHEMA = """
 CREATE TABLE ledger (place INTEGER PRIMARY KEY, key BLOB NOT NULL, entry BLOB NOT NULL);
@@ -50,10 +54,23 @@ class Label(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     extra: Extra | None = None
 
 
+class TableRow(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """What a row of a table was last counted as, where there is no join of labels."""
+
+    segment: Name
+    predicted: Name
+    actual: Name | None
+    time: int
+    count: int
+    extra: Extra | None
+    sequence: int = -1  # among its model's pairs, once it has had a label
+
+
 class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     timed: bool  # whether the wait began at a time that an event stated
     predictions: list[Prediction] = []
     label: Label | None = None
+    row: TableRow | None = None
 
 
 class Held(msgspec.Struct, gc=False):
@@ -194,3 +211,26 @@ class JoinStore:
 def keys_of(ids: list[str]) -> list[bytes]:
     """96 bits each, so an entry's size does not depend on its id. Empty where there is no id."""
     return [blake2b(id_.encode(), digest_size=12).digest() if id_ else b"" for id_ in ids]
+
+
+def extras_of(batch: Batch, store: JoinStore) -> list[Extra | None]:
+    """Each row's extra values, as they are stored."""
+    if not batch.extra:
+        return [None] * len(batch)
+    names = list(map(store.number, batch.extra))
+    return [
+        {n: v for n, v in zip(names, row, strict=True) if v is not None and v == v} or None
+        for row in zip(*map(values_of, batch.extra.values()), strict=True)
+    ]
+
+
+def columns_of(extras: Sequence[Extra | None], store: JoinStore) -> dict[str, Column]:
+    """The reverse of `extras_of`."""
+    names = {name: None for extra in filter(None, extras) for name in extra}
+    return {store.text(name): _column([e and e.get(name) for e in extras]) for name in names}
+
+
+def _column(values: list[Any]) -> Column:
+    if set(map(type, values)) <= {float, type(None)}:
+        return np.array(values, np.float64)
+    return encoded([tuple(value) if type(value) is list else value for value in values])

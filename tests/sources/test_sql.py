@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
@@ -14,14 +15,12 @@ import sqlalchemy as sa
 from prmonitor._cli.check import _check_source
 from prmonitor._cli.main import main
 from prmonitor._errors import InputError
-from prmonitor._sources.sql import SQL, reader
-from prmonitor._sources.sql.cursor import step_back
+from prmonitor._sources.sql import SQL, cursor, reader
+from prmonitor._sources.sql.scale import kind_of, position, step_back, value_at
 from prmonitor._sources.sql.source import SqlSource
-from prmonitor._state import codec
 from tests.support.core import NOW, T0, make_config
 from tests.support.databases import PASSWORD
-
-NOON = "2026-01-01 12:00:00"
+from tests.support.polls import NOON, Polls, config_for, created, insert
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -29,50 +28,8 @@ def database(request):
     return created(request.getfixturevalue(request.param))
 
 
-def created(database):
-    database.run("CREATE TABLE t (id text, label text, prediction text, at timestamp, note text)")
-    return database
-
-
-def insert(database, at, *labels):
-    rows = [{"label": label, "at": at} for label in labels]
-    database.run("INSERT INTO t (label, prediction, at) VALUES (:label, 'a', :at)", rows)
-
-
-def config_for(database, **source):
-    source = {"name": "t", "url": database.url, "cursor": "at", "every": "100ms", **source}
-    return {"sql": [source if "query" in source else {"table": "t", **source}]}
-
-
 def check_sql(config):
     _check_source(config, *SqlSource.configured(config))
-
-
-class Polls:
-    """Each poll is by a new source, from the cursor as it would be stored."""
-
-    def __init__(self, database, config=None, **source):
-        self.database, self.config, self.source, self.cursor = database, config or {}, source, None
-
-    def __call__(self, deliveries=None, **source):
-        """The labels that came. Stops after that many deliveries, or else at the poll's end."""
-        config = make_config(config_for(self.database, **self.source | source) | self.config)
-        self.last = SqlSource.configured(config)[0]
-        self.labels, self.rejects, self.left = Counter(), [], deliveries or 10**9
-        self.unfinished = []
-        self.last.run(self.cursor, self)
-        return self.labels
-
-    def deliver(self, delivery):
-        batch, self.cursor = delivery.batch, codec.decode(codec.encode(delivery.cursor))
-        self.labels.update(batch.classes[code] for code in batch.actual)
-        self.rejects += [(delivery.where(r.origin), r.reason) for r in delivery.rejects]
-        self.unfinished.append(delivery.unfinished)
-        self.left = self.left - 1 if len(batch) or delivery.rejects else 0
-        self.times = batch.time if len(batch) else getattr(self, "times", None)
-
-    def wait(self, _):
-        return self.left <= 0
 
 
 def test_equal_rows_that_share_a_value_count_once_through_stops_at_any_page(database, monkeypatch):
@@ -87,27 +44,19 @@ def test_equal_rows_that_share_a_value_count_once_through_stops_at_any_page(data
     assert set(poll.times) == {(T0 + 12 * 3600) * 1000}
 
 
-def test_a_long_read_is_many_short_queries_and_remembers_only_the_overlap(database, monkeypatch):
-    monkeypatch.setattr(reader, "PAGE", 50)
-    monkeypatch.setattr(reader.time, "monotonic", itertools.count(0, 100).__next__)
-    rows = [{"n": f"{n}", "at": f"2026-01-01 12:{n // 17:02}:00"} for n in range(1000)]
+def test_a_long_read_is_many_short_queries_and_remembers_only_the_newest(database, monkeypatch):
+    monkeypatch.setattr(cursor, "KNOWN_ROWS", 60)
+    monkeypatch.setattr(reader, "PAGE", 70)
+    rows = [{"n": f"{n}", "at": f"2026-01-01 {n // 50:02}:00:00"} for n in range(1000)]
     database.run("INSERT INTO t (label, prediction, at) VALUES (:n, 'a', :at)", rows)
     queries = []
-    monkeypatch.setattr(reader.time, "sleep", queries.append)
+    clock = SimpleNamespace(monotonic=itertools.count(0, 100).__next__, sleep=queries.append)
+    monkeypatch.setattr(reader, "time", clock)
     poll = Polls(database)
     assert poll() == Counter(row["n"] for row in rows)
     assert len(queries) > 1
-    assert sum(len(digests) for _, digests in poll.cursor["seen"]) <= 8 * 100
-
-
-def test_a_slow_transaction_is_found_within_the_overlap(postgres):
-    poll = Polls(created(postgres), overlap="5m")
-    with postgres.engine.begin() as slow:
-        slow.execute(sa.text("INSERT INTO t VALUES (1, 'slow', 'a', '2026-01-01 11:55:00')"))
-        insert(postgres, NOON, "quick")
-        assert poll() == {"quick": 1}
-    insert(postgres, "2026-01-01 11:54:59", "too old")
-    assert (poll(), poll()) == ({"slow": 1}, {})
+    assert sum(map(len, poll.cursor["blocks"])) <= 16 * 150
+    assert (poll(), poll.rejects) == ({}, [])
 
 
 def test_a_row_from_the_future_hides_no_other(database):
@@ -173,15 +122,16 @@ def test_text_that_is_not_utf8_costs_only_its_row(sqlite):
         (T0, "1m", T0 - 60),
         (T0 * 1000, "1m", T0 * 1000 - 60_000),
         (T0 * 10**6 + 10**15, "1s", NOW * 1000 - 10**6),
-        ("2026-01-01T12:00:00.5Z", None, "2026-01-01T11:59:00"),
-        ("2026-01-01 12:00:00", "0", NOON),
-        ("2026-01-02", None, "2026-01-01"),
-        (date(2026, 1, 3), "2d", date(2026, 1, 1)),
+        ("2026-01-01T12:00:00.5Z", None, "2026-01-01 11:59"),
+        ("2026-01-01 12:00:00", "0", "2026-01-01 12"),
+        ("2026-01-02", None, "2026-01-01 23:59"),
+        (date(2026, 1, 3), "2d", datetime(2026, 1, 1)),
     ],
 )
 def test_the_overlap_is_in_the_cursors_own_terms(sqlite, value, overlap, floor):
     [settings] = SQL.of(make_config(config_for(sqlite, overlap=overlap)))
-    assert step_back(value, settings, NOW) == floor
+    kind = kind_of(value)
+    assert value_at(step_back(position(value, kind), kind, settings, NOW, UTC), kind) == floor
 
 
 def test_check_shows_the_first_rows_and_names_a_missing_column(database, capsys):

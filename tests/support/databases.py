@@ -18,7 +18,8 @@ class Database:
     def __init__(self, url):
         self.url = url
         own = url.replace("postgresql:", "postgresql+psycopg:")
-        self.engine = sa.create_engine(own, poolclass=sa.NullPool)
+        options = {} if own == url else {"client_encoding": "utf8"}
+        self.engine = sa.create_engine(own, poolclass=sa.NullPool, connect_args=options)
 
     def run(self, statement, values=None):
         with self.engine.begin() as connection:
@@ -51,11 +52,11 @@ class Postgres:
     def stop(self):
         self._call("pg_ctl", "stop", "-w", "-m", "fast")
 
-    def new_database(self):
+    def new_database(self, options=""):
         base, name = f"postgresql://test:{PASSWORD}@127.0.0.1:{self.port}/", f"d{uuid.uuid4().hex}"
         with Database(base + "postgres").engine.connect() as connection:
             connection.execution_options(isolation_level="AUTOCOMMIT")
-            connection.execute(sa.text(f"CREATE DATABASE {name}"))
+            connection.execute(sa.text(f"CREATE DATABASE {name} {options}"))
         return Database(base + name)
 
     def _call(self, name, *arguments):

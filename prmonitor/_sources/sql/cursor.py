@@ -1,133 +1,160 @@
-"""How far a table has been read.
+"""Which rows of a table have been counted.
 
-Every poll reads again from a floor, which trails the newest value of the cursor column by the
-overlap. That finds rows that share a value, or that were committed late. A digest of each row at or
-above the floor keeps it from being counted twice.
+The newest rows are known one by one, each by a digest, and the older ones only by their number:
+
+    ---- older rows ----|---------- rows that are known by digest ----------|
+                     horizon                                floor         newest
+
+A poll reads from the floor, which trails the newest row by the overlap. If a transaction has ended
+since the last poll, it reads from where the floor stood when that began. A sweep reads from the
+horizon, and also takes the rows whose cursor is null. A row that appears below the horizon cannot
+be told from its neighbours, but shows in their number.
 """
 
-from bisect import bisect
-from contextlib import suppress
-from datetime import date, datetime, timedelta
+from collections.abc import Collection
+from datetime import date, datetime
 from decimal import Decimal
-from hashlib import blake2b
-from typing import Any
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 
-from prmonitor._events.columns import Bools
-from prmonitor._events.time import EPOCH, MINUTE
-from prmonitor._sources.sql import Sql
+from prmonitor._events.columns import Ints
+from prmonitor._events.time import HOUR
+from prmonitor._sources.sql.scale import START, UNORDERED, Kind, kind_of, position
 
-_KINDS: dict[str, Any] = {"int": int, "float": float, "Decimal": Decimal, "str": str}
-_KINDS |= {"datetime": datetime.fromisoformat, "date": date.fromisoformat}
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_IDS_OVERLAP = 1000
+KNOWN_ROWS = 50_000  # at least so many are known by digest
+MOST_KNOWN_ROWS = 1_000_000  # for the sake of an open transaction
 
-
-class SqlTrouble(Exception):
-    """The table cannot be read for now. The message says why, and holds no password."""
+_TYPES: dict[str, Any] = {"int": int, "float": float, "Decimal": Decimal, "str": str}
+_TYPES |= {"datetime": datetime.fromisoformat, "date": date.fromisoformat}
 
 
-class Unsuitable(SqlTrouble):
-    """The database answered, and what it holds does not fit the config."""
+class SqlCursor(msgspec.Struct):
+    """What is saved with the counts. Its lists and dicts are replaced, and never changed."""
 
+    columns: list[str] = []  # those in the digests, beginning with the cursor's
+    spelling: str | None = None  # what else the digests depend on, such as the columns' types
+    kind: Kind | None = None
+    horizon: int = START
+    floor: int = START
+    newest: int = START
+    blocks: list[bytes] = []  # pairs of 64-bit numbers: a known row's position and digest
+    older: int | None = 0  # the number of rows below the horizon, if it is known
+    transactions: dict[str, int] = {}  # those that are open, each with the floor before it began
+    revised: bool = False  # whether known digests may be of rows that have since been replaced
+    # To tell when the table is begun anew:
+    head: list[tuple[int, int]] = []  # the positions and digests of its first rows
+    storage: int | None = None  # the file that holds it, or 0 if it was last seen empty
+    generation: int = 0
 
-class SqlCursor:
-    """The floor, and the digests of the rows from there on that have been counted."""
-
-    def __init__(self, settings: Sql, saved: Any) -> None:
-        self._settings = settings
-        self.columns: list[str] = saved["columns"] if saved else []  # those in the digests
-        self.floor = _loaded(saved["floor"]) if saved else None
-        self._seen = [(_loaded(last), each) for last, each in saved["seen"]] if saved else []
+    @classmethod
+    def load(cls, saved: Any) -> Self:
+        if not saved or "seen" not in saved:
+            return msgspec.convert(saved or {}, cls)
+        if not saved["seen"]:
+            return cls(saved["columns"])
+        # Formats 1 and 2 kept typed values, and the digests of the overlap under each page's last.
+        stored = [saved["floor"], *(last for last, _ in saved["seen"])]
+        values = [_TYPES[name](text) for name, text in stored]
+        kind = kind_of(values[-1])
+        floor, *lasts = (position(value, kind) for value in values)
+        pages = [np.frombuffer(digests, np.int64) for _, digests in saved["seen"]]
+        places = np.repeat(lasts, list(map(len, pages)))
+        blocks = [np.column_stack([places, np.concatenate(pages)]).tobytes()]
+        return cls(saved["columns"], None, kind, floor, floor, max(lasts), blocks, older=None)
 
     def saved(self) -> Any:
-        seen = [[_stored(last), digests] for last, digests in self._seen]
-        return {"columns": self.columns, "floor": _stored(self.floor), "seen": seen}
+        return msgspec.to_builtins(self, builtin_types=[bytes]) | {
+            "head": list(map(list, self.head))
+        }
 
-    @property
-    def newest(self) -> Any:
-        return max((last for last, _ in self._seen), default=None)
+    def known(self) -> Ints:
+        return np.frombuffer(b"".join(self.blocks), np.int64).reshape(-1, 2)
 
-    def begin(self, columns: list[str]) -> None:
-        """Starts a reading from the floor, in which every known digest is still to be met."""
-        self.columns = columns
-        known = np.frombuffer(b"".join(digests for _, digests in self._seen), np.uint64)
-        self._known, self._to_meet = np.unique(known, return_counts=True)
+    def follow(self, transactions: Collection[str], floor: int) -> int:
+        """Takes the open transactions and the next floor. Returns where a poll must begin."""
+        before, lowest = self.transactions, min(self.floor, floor)
+        self.transactions = {name: before.get(name, lowest) for name in transactions}
+        ended = (place for name, place in before.items() if name not in self.transactions)
+        return max(min([lowest, *ended]), self.horizon)
 
-    def unseen(self, rows: list[bytes]) -> tuple[list[int], list[bytes]]:
-        """Returns the indexes and digests of the new rows.
+    def was_begun_anew(self, head: Ints, newest: int, storage: int | None, dated: bool) -> bool:
+        """Whether the table was emptied, and its cursor now runs over old ground with new rows.
+
+        `dated` rows hold a time, so one that equals an earlier row is that row, loaded again.
+        """
+        if not self.head:
+            return False
+        digests = [digest for _, digest in self.head]
+        if self.kind != "number":
+            return newest < self.horizon and not np.isin(head[:, 1], digests).any()
+        differ = ~np.isin(head[head[:, 0] <= self.head[-1][0], 1], digests)
+        if not len(differ) or (dated and not differ.any()):
+            return False
+        # Each alone has an innocent cause: a deletion, a VACUUM FULL, or corrections.
+        return sum([newest < self.newest, storage != self.storage, bool(differ.mean() > 0.25)]) > 1
+
+
+class Reading:
+    """One pass over the rows from some position on. It keeps a cursor up to date."""
+
+    def __init__(self, cursor: SqlCursor, start: int, floor: int) -> None:
+        """`floor` is what the cursor's will be once the pass is over."""
+        self._cursor, self._start, self._floor = cursor, start, floor
+        known = cursor.known()
+        self._known = known[known[:, 1].argsort(kind="stable")]
+        self._met = np.zeros(len(known), bool)
+        cursor.blocks = [self._known.tobytes()]
+        self._added = 0
+
+    def unseen(self, rows: Ints) -> Ints:
+        """Takes positions and digests, and returns the indexes of the new rows.
 
         Equal rows are counted, so a third copy is new if two were known.
         """
-        digests = [blake2b(row, digest_size=8).digest() for row in rows]
-        found = np.flatnonzero(self._meet(b"".join(digests))).tolist()
-        return found, [digests[row] for row in found]
+        order = rows[:, 1].argsort(kind="stable")
+        digests, known = rows[order, 1], self._known[:, 1].copy()
+        first, stop = known.searchsorted(digests), known.searchsorted(digests, "right")
+        met_before = np.append(0, self._met.cumsum())
+        copies_before = np.arange(len(digests)) - digests.searchsorted(digests)
+        match = first + met_before[stop] - met_before[first] + copies_before
+        met = match < stop
+        self._met[match[met]] = True
+        self._known[match[met], 0] = rows[order[met], 0]  # earlier formats knew it only roughly
+        return np.sort(order[~met])
 
-    def forget_unmet(self) -> None:
-        """Drops the digests that a whole reading did not meet.
+    def add(self, rows: Ints, reached: int) -> None:
+        """Takes new rows as counted. Every row before the position `reached` has been read."""
+        self._cursor.blocks = [*self._cursor.blocks, rows.tobytes()]
+        self._added += len(rows)
+        if self._added >= KNOWN_ROWS:
+            self._added = 0
+            self._move_horizon(min(reached, self._floor))
 
-        A row that was changed is then new again if it is changed back.
+    def finish(self, swept: bool) -> None:
+        """Forgets rows that were replaced, so that one which is changed back is new again.
+
+        Others that have gone are remembered, in case the table is being loaded again.
         """
-        for at, (last, digests) in enumerate(self._seen):
-            kept = np.frombuffer(digests, np.uint64)[self._meet(digests)]
-            self._seen[at] = last, kept.tobytes()
+        cursor, places = self._cursor, self._known[:, 0]
+        forgettable = np.where(places == UNORDERED, swept, cursor.revised & (places >= self._start))
+        kept = (self._met | ~forgettable) & (places >= cursor.horizon)
+        cursor.blocks = [self._known[kept].tobytes(), *cursor.blocks[1:]]
+        cursor.floor, cursor.revised = max(self._floor, cursor.horizon), False
+        self._move_horizon(cursor.floor)
 
-    def _meet(self, digests: bytes) -> Bools:
-        """Ticks off the digests that were still to be met, and marks the others."""
-        numbers = np.frombuffer(digests, np.uint64)
-        others = np.ones(len(numbers), bool)
-        if len(self._known):
-            places = self._known.searchsorted(numbers).clip(max=len(self._known) - 1)
-            due = (self._known[places] == numbers) & (self._to_meet[places] > 0)
-            for row in np.flatnonzero(due).tolist():
-                others[row] = self._to_meet[places[row]] <= 0
-                self._to_meet[places[row]] -= 1
-        return others
-
-    def advance(self, last: Any, digests: list[bytes], now: int) -> None:
-        """Moves past the rows with these digests. `last` is the last one's cursor value."""
-        floor = step_back(last, self._settings, now)
-        self.floor = floor if self.floor is None else max(self.floor, floor)
-        self._seen = [each for each in self._seen if each[0] >= self.floor]
-        self._seen.append((last, b"".join(digests)))
-
-
-def step_back(value: Any, settings: Sql, now: int) -> Any:
-    """Returns the value one overlap before this one. Raises Unsuitable if there is none.
-
-    A value in the future is taken as now, so that a row dated years ahead hides no other.
-    """
-    span, amount = settings.overlaps()
-    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
-        if span is None:
-            return value - (_IDS_OVERLAP if amount is None else amount)
-        by_size = 1000 ** bisect([1e11, 1e14, 1e17], abs(float(value)))
-        rate = _PER_SECOND.get(settings.time.unit or "", by_size)
-        return min(value, now * rate // 1000) + -span * rate // 1000
-    moment = None
-    with suppress(ValueError):
-        if isinstance(value, date) or (isinstance(value, str) and value[4:5] == value[7:8] == "-"):
-            moment = datetime.fromisoformat(str(value))
-    if moment is None:
-        raise Unsuitable(f"{settings.cursor} holds {value!r:.50}, which is no time or number")
-    if amount:
-        raise Unsuitable(f"{settings.cursor} holds times, so overlap must be a duration such as 1m")
-    clock = (EPOCH + timedelta(milliseconds=now)).astimezone(
-        moment.tzinfo or settings.time.tzinfo()
-    )
-    moment = min(moment, clock.replace(tzinfo=moment.tzinfo))
-    with suppress(OverflowError):
-        moment -= timedelta(milliseconds=MINUTE if settings.overlap is None else span or 0)
-    if isinstance(value, str):  # cut short, so that it sorts before any spelling of that second
-        return moment.isoformat(value[10:11] or " ")[: min(len(value.removesuffix("Z")), 19)]
-    return moment if isinstance(value, datetime) else moment.date()
-
-
-def _stored(value: Any) -> list[str] | None:
-    kind = next((k.__name__ for k in type(value).__mro__ if k.__name__ in _KINDS), None)
-    return [kind, str(value)] if kind else None
-
-
-def _loaded(stored: list[str] | None) -> Any:
-    return _KINDS[stored[0]](stored[1]) if stored else None
+    def _move_horizon(self, limit: int) -> None:
+        cursor, places = self._cursor, self._cursor.known()[:, 0]
+        places = np.sort(places[places != UNORDERED])
+        if len(places) > KNOWN_ROWS:
+            repeated = HOUR if cursor.kind in ("local", "text") else 0  # when clocks go back
+            wanted = min(int(places[-KNOWN_ROWS]), limit - repeated, *cursor.transactions.values())
+            if len(places) > MOST_KNOWN_ROWS:
+                wanted = max(wanted, int(places[-MOST_KNOWN_ROWS]))
+            cursor.horizon = max(cursor.horizon, min(wanted, limit))
+        if cursor.older is not None:
+            cursor.older += int(places.searchsorted(cursor.horizon))
+        first, known = len(cursor.blocks[0]) // 16, cursor.known()
+        parts = known[:first], known[first:]  # what was known before this pass stays apart
+        cursor.blocks = [part[part[:, 0] >= cursor.horizon].tobytes() for part in parts]

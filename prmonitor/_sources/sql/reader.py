@@ -2,41 +2,53 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from hashlib import blake2b
 from operator import methodcaller
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import msgspec
+import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.sql import quoted_name
 
 from prmonitor._decode.messages import map_or
 from prmonitor._errors import InputError
-from prmonitor._sources.sql import Sql
-from prmonitor._sources.sql.cursor import SqlTrouble, Unsuitable
+from prmonitor._events.columns import Ints
+from prmonitor._sources.sql import Sql, SqlTrouble, Unsuitable, postgres
+from prmonitor._sources.sql.scale import START, Kind, limits, position, value_at
 
 PAGE = 10_000
 _QUERY_FOR = 1.0  # seconds; a query left open keeps SQLite's writers out, and holds up a vacuum
 _ENCODE = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
-_LIBPQ = {"connect_timeout": "10", "keepalives_idle": "30", "keepalives_interval": "10"}
 
 
 class Page(NamedTuple):
     cursors: list[Any]
-    # As JSON, which gives each driver's types one spelling: for the mapping, and for a digest.
-    rows: list[bytes]
+    rows: list[bytes]  # as JSON, which gives each driver's types one spelling
+    digests: Ints
+    types: list[Any]  # of the columns, as the driver names them
+
+    def placed(self, kind: Kind | None) -> Ints:
+        """Returns each row's position and digest."""
+        places = np.array([position(value, kind) for value in self.cursors], np.int64)
+        return np.column_stack([places, self.digests])
 
 
 class SqlReader:
-    """Runs the source's queries. Its other methods may be called only within `connected`."""
+    """Runs the source's queries, each in a transaction of its own, and only within `connected`."""
 
     def __init__(self, settings: Sql) -> None:
         self._settings, url = settings, _url(settings)
         self._secrets = [str(s) for s in (url.password, url.query.get("password")) if s]
+        self._sqlite = url.get_backend_name() == "sqlite"
+        self._postgres = url.get_backend_name() == "postgresql"
+        self._driver: Any = None
+        options = {"check_same_thread": False} if self._sqlite else {}
         try:
-            self._engine = sa.create_engine(url, poolclass=sa.NullPool)
+            self._engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=options)
         except ImportError as error:
             raise InputError(f"sql {settings.name}: install the driver {error.name}") from None
         except (sa.exc.ArgumentError, ValueError):
@@ -45,27 +57,63 @@ class SqlReader:
 
     @contextmanager
     def connected(self) -> Iterator[None]:
-        """Holds a read-only connection, and turns the driver's errors into SqlTrouble."""
+        """Holds a read-only connection, and turns whatever a driver raises into SqlTrouble."""
         try:
             with self._engine.connect() as self._connection:
-                if self._engine.name == "postgresql":
+                self._driver = self._connection.connection.driver_connection
+                if self._postgres:
                     self._connection.execution_options(postgresql_readonly=True)
-                elif self._engine.name == "sqlite":  # where bad text would fail the whole query
-                    driver: Any = self._connection.connection.driver_connection
-                    driver.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
+                if self._engine.driver == "psycopg":
+                    postgres.load_every_value(self._driver)
+                if self._sqlite:  # where bad text would fail the whole query
+                    self._driver.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
                 yield
-        except (sa.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error) as error:
+        except SqlTrouble:
+            raise
+        except Exception as error:
             text = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
             for secret in self._secrets:
                 text = text.replace(secret, "***")
-            raise SqlTrouble(text[:500]) from None
+            raise SqlTrouble(text[:500] or type(error).__name__) from None
+
+    def interrupt(self) -> None:
+        """Ends SQLite's query, from another thread. PostgreSQL keeps the timeout by itself."""
+        if self._sqlite and self._driver:
+            with suppress(self._engine.dialect.loaded_dbapi.Error):  # it has just been closed
+                self._driver.interrupt()
+
+    def zone(self) -> str:
+        """Returns the zone in which the database writes the present time."""
+        return postgres.zone_name(*self._all(postgres.ZONE)[0]) if self._postgres else "UTC"
+
+    def transactions(self) -> list[str]:
+        """Names those that are open, where the database tells."""
+        return [name for (name,) in self._all(postgres.TRANSACTIONS)] if self._postgres else []
+
+    def storage(self) -> int | None:
+        """Returns a number that changes when the table is truncated, where the database has one."""
+        if not (self._postgres and self._settings.table):
+            return None
+        [(number,)] = self._all(postgres.STORAGE.bindparams(table=self._table_name()))
+        return int(number) if number else None
 
     def columns(self) -> list[str]:
-        """Returns the names of all columns. Raises Unsuitable if the cursor is not among them."""
-        nothing = sa.select(sa.text("*")).select_from(self._source([])).where(sa.false())
-        names, cursor = list(self._connection.execute(nothing).keys()), self._settings.cursor
-        if cursor not in names:
-            raise Unsuitable(f"there is no column {cursor}, only {', '.join(names)}")
+        """Returns the names of the columns. Raises Unsuitable if the cursor is not among them.
+
+        One that we may not read is left out, unless the config names it.
+        """
+        settings = self._settings
+        if self._postgres and settings.table:
+            granted = dict(self._all(postgres.COLUMNS.bindparams(table=self._table_name())))
+            asked = [*settings.fields.values(), *settings.group_by, *settings.attributes]
+            named = _named(granted, [*asked, settings.cursor, settings.where or ""])
+            names = [name for name in granted if granted[name] or name in named]
+        else:
+            nothing = sa.select(sa.text("*")).select_from(self._source([])).where(sa.false())
+            with self._result(nothing) as result:
+                names = list(result.keys())
+        if settings.cursor not in names:
+            raise Unsuitable(f"there is no column {settings.cursor}, only {', '.join(names)}")
         return names
 
     def used(self, columns: Sequence[str]) -> list[str]:
@@ -74,43 +122,82 @@ class SqlReader:
         Others are left out, since they may be wide, and a change to one must not make its row new.
         """
         settings = self._settings
-        text = " ".join([*settings.expressions().values(), settings.where or ""])
-        every = settings.root or re.search(r"[@*\\]|message\(", text)
-        named = {c for c in columns if every or re.search(rf"(?<!\w){re.escape(c)}(?!\w)", text)}
+        texts = [*settings.expressions().values(), settings.where or ""]
+        every = settings.root or re.search(r"[@*\\]|message\(", " ".join(texts))
+        named = set(columns) if every else _named(columns, texts)
         return [settings.cursor, *sorted(named - {settings.cursor})]
 
-    def newest(self) -> Any:
+    def highest(self, kind: Kind | None = None, before: int | None = None) -> Any:
+        """Returns the cursor's highest value, or that among the positions before a given one."""
         [cursor] = self._source([self._settings.cursor]).c
-        return self._connection.scalar(sa.select(sa.func.max(cursor)))
+        query = sa.select(sa.func.max(cursor))
+        if kind and before is not None:
+            query = query.where(cursor >= limits(kind)[0], cursor < value_at(before, kind))
+        return self._all(query)[0][0]
+
+    def count_before(self, kind: Kind, place: int) -> int:
+        [cursor] = self._source([self._settings.cursor]).c
+        before = sa.and_(cursor >= limits(kind)[0], ~_from(cursor, kind, place))
+        return int(self._all(sa.select(sa.func.count()).where(before))[0][0])
 
     def first_rows(self, columns: list[str], count: int) -> Page:
         source = self._source(columns)
         query = sa.select(source).where(source.c[0].is_not(None)).order_by(source.c[0])
-        return _page(columns, self._connection.execute(query.limit(count)).all())
+        with self._result(query.limit(count)) as result:
+            types = _types(result)
+            return _page(columns, types, result.all())
 
-    def pages(self, columns: list[str], lowest: Any, highest: Any) -> Iterator[Page]:
-        """Yields each row from `lowest`, or the start, up to `highest`, once and in order."""
+    def unordered(self, columns: list[str], kind: Kind | None) -> Iterator[Page]:
+        """Yields the rows whose cursor has no position."""
         source = self._source(columns)
         cursor = source.c[0]
-        query = sa.select(source).where(cursor <= highest).order_by(cursor)
+        outside = [cursor < limits(kind)[0], cursor > limits(kind)[1]] if kind else []
+        query = sa.select(source).where(sa.or_(cursor.is_(None), *outside))
+        with self._result(query.execution_options(yield_per=PAGE)) as result:
+            types = _types(result)
+            for rows in result.partitions():
+                yield _page(columns, types, rows)
+
+    def pages(self, columns: list[str], kind: Kind, start: int) -> Iterator[Page]:
+        """Yields each row from that position on, once and in the column's order."""
+        source = self._source(columns)
+        cursor = source.c[0]
+        query = sa.select(source).order_by(cursor).execution_options(yield_per=PAGE)
+        bounds = _from(cursor, kind, start), cursor <= limits(kind)[1]
+        rest = query.where(*bounds)
         while True:
             began, deadline = time.monotonic(), None
-            rest = query if lowest is None else query.where(cursor >= lowest)
-            with self._connection.execute(rest.execution_options(yield_per=PAGE)) as result:
+            with self._result(rest) as result:
+                types = _types(result)
                 for rows in result.partitions():
                     now, last = time.monotonic(), rows[-1][0]
                     # Without an index each query is slow to start, and so is kept for longer.
                     deadline = deadline or now + max(_QUERY_FOR, 4 * (now - began))
                     if now > deadline and rows[0][0] != last:
-                        lowest, rows = last, [row for row in rows if row[0] != last]
                         break
-                    yield _page(columns, rows)
+                    yield _page(columns, types, rows)
                 else:
                     return
-            self._connection.rollback()
-            yield _page(columns, rows)
-            pause = 0.11 if self._engine.name == "sqlite" else 0  # its writers retry every 0.1 s
-            time.sleep(pause)
+            rest = query.where(cursor >= last, *bounds)  # SQLite's index takes the first bound
+            yield _page(columns, types, [row for row in rows if row[0] != last])
+            time.sleep(0.11 if self._sqlite else 0)  # its writers retry every 0.1 s
+
+    @contextmanager
+    def _result(self, query: sa.Executable) -> Iterator[sa.CursorResult[Any]]:
+        if self._postgres:
+            timeout = str(min(int(self._settings.timeout), 2**31 - 1))
+            self._connection.execute(postgres.SETTINGS, {"timeout": timeout})
+        with self._connection.execute(query) as result:
+            yield result
+        self._connection.rollback()
+
+    def _all(self, query: sa.Executable) -> Sequence[Any]:
+        with self._result(query) as result:
+            return result.all()
+
+    def _table_name(self) -> str:
+        schema, _, name = (self._settings.table or "").rpartition(".")
+        return ".".join('"' + part.replace('"', '""') + '"' for part in (schema, name) if part)
 
     def _source(self, names: list[str]) -> sa.FromClause:
         columns: list[Any] = [sa.column(quoted_name(name, True)) for name in names]
@@ -122,10 +209,37 @@ class SqlReader:
         return sa.table(quoted_name(name, True), *columns, schema=within)
 
 
-def _page(columns: list[str], rows: Sequence[Any]) -> Page:
-    documents = (dict(zip(columns, row, strict=False)) for row in rows)
-    texts = map_or(_ENCODE, documents, lambda at, _: ascii(rows[at]).encode())  # to be rejected
-    return Page([row[0] for row in rows], texts)
+def _from(cursor: sa.ColumnElement[Any], kind: Kind, place: int) -> sa.ColumnElement[bool]:
+    """The condition that the cursor is at that position or later."""
+    if place <= (START if kind == "number" else position(limits("local")[0], "local")):
+        return sa.and_(cursor >= limits(kind)[0])
+    lowest = value_at(place, kind)
+    if not isinstance(lowest, str):
+        return cursor >= lowest
+    # A space sorts before a T, so the first condition takes both spellings, and can use an index.
+    return sa.and_(cursor >= lowest, sa.func.replace(cursor, "T", " ") >= lowest)
+
+
+def _named(columns: Iterable[str], expressions: list[str]) -> set[str]:
+    text = " ".join(expressions)
+    return {name for name in columns if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)}
+
+
+def _types(result: sa.CursorResult[Any]) -> list[Any]:
+    return [column[1] for column in result.cursor.description]
+
+
+def _page(columns: list[str], types: list[Any], rows: Sequence[Any]) -> Page:
+    def encoded(values: Iterable[Iterable[Any]]) -> list[bytes]:
+        documents = (dict(zip(columns, row, strict=False)) for row in values)
+        return map_or(_ENCODE, documents, lambda at, _: ascii(rows[at]).encode())  # to be rejected
+
+    texts = encoded(rows)
+    digests = b"".join([blake2b(text, digest_size=8).digest() for text in texts])
+    if any(padded := [each == postgres.PADDED_TEXT for each in types]):
+        pairs = (zip(row, padded, strict=True) for row in rows)
+        texts = encoded([v.rstrip(" ") if v and pad else v for v, pad in row] for row in pairs)
+    return Page([row[0] for row in rows], texts, np.frombuffer(digests, np.int64), types)
 
 
 def _url(settings: Sql) -> sa.URL:
@@ -144,5 +258,7 @@ def _url(settings: Sql) -> sa.URL:
         url = url.set(database=f"file:{quote(url.database or '')}")
         return url.update_query_dict({"mode": "ro", "uri": "true"})
     if url.drivername.startswith("postgresql+psycopg"):
-        return url.update_query_dict({k: v for k, v in _LIBPQ.items() if k not in url.query})
+        return url.update_query_dict(
+            {k: v for k, v in postgres.LIBPQ.items() if k not in url.query}
+        )
     return url
