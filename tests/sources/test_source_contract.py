@@ -14,7 +14,7 @@ from prmonitor._sources import SOURCES
 from prmonitor._state import codec
 from tests.support.core import make_config
 from tests.support.examples import pairs
-from tests.support.programs import ROOT, wait_for
+from tests.support.programs import ROOT, free_port, wait_for
 from tests.support.toy_source import WITH_TOY, Toy
 
 HIT = {"label": "a", "prediction": "a"}
@@ -125,3 +125,17 @@ def test_several_sources_run_at_once(toy, kafka, daemon):
         seen = monitor.start(python=WITH_TOY).scrape()
         assert (seen.value("events_total"), seen.value("toy_lines")) == (11 * run, run)
         assert monitor.stop() == 0
+
+
+@pytest.mark.parametrize("kind", ["kafka", "sql"])
+def test_a_source_that_cannot_be_reached_says_why(kind):
+    address = f"127.0.0.1:{free_port()}"
+    table = {"name": "t", "url": f"postgresql://u:hunter2@{address}/d", "table": "t", "cursor": "n"}
+    settings = {"kafka": {"brokers": [address], "topics": ["t"]}, "sql": [table]}[kind]
+    [source] = [s for each in SOURCES for s in each.configured(make_config({kind: settings}))]
+    assert source.status().down is None
+    sink = Collecting()
+    threading.Thread(target=source.run, args=(None, sink), daemon=True).start()
+    cause = wait_for(lambda: source.status().down)
+    sink.stop.set()
+    assert "hunter2" not in cause

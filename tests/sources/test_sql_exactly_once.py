@@ -309,3 +309,35 @@ def test_concurrent_writers_and_kills_leave_what_pandas_finds(postgres, daemon):
     assert (seen.value("events_total"), seen.total("events_rejected_total")) == (len(frame), 0)
     [entry] = monitor.get("/api/v1/report?window=24h")["models"]
     assert_equals_scikit_learn(entry, frame.to_dict("records"))
+
+
+@pytest.mark.parametrize(
+    "mapping",
+    [
+        {"multilabel": True},
+        {"fields": {"score": "score", "weight": "weight"}, "attributes": ["note"]},
+        {"group_by": ["note"], "examples": True},
+    ],
+    ids=str,
+)
+def test_a_corrected_table_reads_as_if_it_had_always_been_so(postgres, mapping):
+    name = "chr(97 + floor(random() * 3)::int)"
+    classes = f"ARRAY[{name}, 'z']" if "multilabel" in mapping else name
+    rows = (
+        f"SELECT id, {classes} AS label, {classes} AS prediction, {name} AS note,"
+        f" round(random()::numeric, 2) AS score, id % 3 + 1 AS weight, '{NOON}'::timestamp AS at"
+        " FROM generate_series(1, 200) id"
+    )
+    postgres.run(f"SELECT setseed(0); CREATE TABLE t AS {rows}")
+    corrected, fresh = Polls(postgres, **mapping), Polls(postgres, **mapping)
+    corrected()
+    postgres.run(
+        f"SELECT setseed(0.5); DELETE FROM t WHERE id > 99; INSERT INTO t {rows} OFFSET 99"
+    )
+    assert 50 < corrected().total() < fresh().total() == 200
+    keys = "events", "accuracy", "macro_f1", "weighted_average", "confusions"
+    one, other = (
+        {str(entry["groups"]): [entry[key] for key in keys] for entry in poll.core.report("24h")}
+        for poll in (corrected, fresh)
+    )
+    assert one == other

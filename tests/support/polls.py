@@ -45,6 +45,8 @@ class Polls:
         return self.labels
 
     def deliver(self, delivery):
+        if delivery.unfinished and delivery.where is str and not self.last.status().down:
+            return  # a query is merely slow
         batch, self.cursor = delivery.batch, codec.decode(codec.encode(delivery.cursor))
         self.labels.update(batch.classes[code] for code in batch.actual if code >= 0)
         self.rejects += [(delivery.where(r.origin), r.reason) for r in delivery.rejects]
