@@ -168,6 +168,17 @@ def test_a_label_that_comes_goes_and_returns_with_no_change_of_cursor(sqlite):
         assert [reason for _, reason in poll.rejects] == ([] if label else ["no_label"])
 
 
+def test_the_primary_key_stands_in_for_an_id(database):
+    database.run('CREATE TABLE k ("the key" int PRIMARY KEY, label text, prediction text, at date)')
+    database.run("INSERT INTO k VALUES (1, 'a', 'a', '2026-01-01'), (2, 'a', 'a', '2026-01-01')")
+    poll = Polls(database, table="k")
+    assert scores(poll) == (2, 1)
+    database.run("""UPDATE k SET label = 'b' WHERE "the key" = 1""")
+    assert scores(poll) == (2, 0.5)
+    database.run("CREATE VIEW v AS SELECT * FROM k")
+    assert Polls(database, table="v")() == {"a": 1, "b": 1}
+
+
 def test_two_tables_may_use_the_same_ids(sqlite):
     poll = Polls(created(sqlite))
     sqlite.run(f"INSERT INTO t VALUES (1, 'a', 'a', '{NOON}', '')")

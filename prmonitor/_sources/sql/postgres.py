@@ -36,6 +36,12 @@ COLUMNS = sa.text(
     WHERE attrelid = CAST(:table AS regclass) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
     """
 )
+PRIMARY_KEY = sa.text(
+    """
+    SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid
+    WHERE conrelid = CAST(:table AS regclass) AND contype = 'p' AND attnum = ANY(conkey)
+    """
+)
 STORAGE = sa.text("SELECT pg_relation_filenode(CAST(:table AS regclass))")
 ZONE = sa.text("SELECT current_setting('TimeZone'), to_char(now(), 'TZH:TZM')")
 

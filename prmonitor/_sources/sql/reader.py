@@ -116,6 +116,17 @@ class SqlReader:
             raise Unsuitable(f"there is no column {settings.cursor}, only {', '.join(names)}")
         return names
 
+    def primary_key(self) -> str | None:
+        """Returns the table's, if it has one of a single column."""
+        if not self._settings.table:
+            return None
+        schema, _, name = self._settings.table.rpartition(".")
+        if self._postgres:
+            names = self._all(postgres.PRIMARY_KEY.bindparams(table=self._table_name()))
+            return str(names[0][0]) if len(names) == 1 else None
+        key = sa.inspect(self._connection).get_pk_constraint(name, schema or None)
+        return key["constrained_columns"][0] if len(key["constrained_columns"]) == 1 else None
+
     def used(self, columns: Sequence[str]) -> list[str]:
         """Returns the cursor column, and then those that the mapping may read.
 

@@ -1,5 +1,6 @@
 """Polls one table or query, and turns the rows that are new into deliveries."""
 
+import json
 import logging
 import time
 from collections import Counter
@@ -15,7 +16,7 @@ from msgspec import structs
 from prmonitor._clock import wall_time
 from prmonitor._config.expressions import parse_expression
 from prmonitor._config.schema import Config, Dedupe
-from prmonitor._decode.build import Decoded
+from prmonitor._decode.build import Decoded, matches_ids
 from prmonitor._decode.decoder import Decoder, cuts_by_size, decode_in_pieces
 from prmonitor._decode.messages import Messages
 from prmonitor._decode.times import parse_times
@@ -53,14 +54,15 @@ class Table:
         self.rows = 0  # new ones, since the start
         self._sweep_at = self._count_at = 0.0
         self._zone = ""
-        self._read_times_in("UTC")
+        self._key: str | None = None
+        self._prepare_decoder("UTC")
 
     def sample(self) -> SourceSample:
         settings, now = self._settings, wall_time()
         title = f"The first rows of sql {settings.name}:"
         try:
             with self.reader.connected():
-                self._read_times_in(self.reader.zone())
+                self._prepare_decoder(self.reader.zone())
                 columns = self.reader.columns()
                 page = self.reader.first_rows(self._usable_columns(columns), _SAMPLED)
                 if kind := self._kind(page):
@@ -85,8 +87,11 @@ class Table:
         # If this poll fails, it may have missed what an ended transaction wrote.
         sweep_at, self._sweep_at = self._sweep_at, 0.0
         with reader.connected():
-            self._read_times_in(reader.zone())
-            columns = self._usable_columns(reader.columns())
+            readable = reader.columns()
+            self._prepare_decoder(reader.zone(), self._stand_in_for_id(readable))
+            columns = self._usable_columns(readable)
+            if self._key and self._key not in columns:
+                columns.append(self._key)
             head = reader.first_rows(columns, _HEAD)
             kind = self.cursor.kind = self._kind(head)
             yield from self._respell(columns, head)
@@ -105,16 +110,28 @@ class Table:
         if kind and cursor.horizon > START and time.monotonic() >= self._count_at:
             yield self._count_older(kind)
 
-    def _read_times_in(self, zone: str) -> None:
-        """Makes the decoder for the database's zone. It reads ids, and keeps unlabelled rows."""
-        if zone != self._zone:
+    def _prepare_decoder(self, zone: str, key: str | None = None) -> None:
+        """Makes one for this zone and primary key, which keeps ids and unlabelled rows."""
+        if (zone, key) != (self._zone, self._key):
             config, settings = self._config, self._settings
-            self._zone = zone
+            self._zone, self._key = zone, key
             self._time = structs.replace(settings.time, zone=settings.time.zone or zone)
             if not config.join:
                 config = structs.replace(config, dedupe=Dedupe(), unlabelled="keep")
-            mapping = structs.replace(settings, registry=None, time=self._time)
+            fields = settings.fields | ({"id": json.dumps(key)} if key else {})
+            mapping = structs.replace(settings, registry=None, time=self._time, fields=fields)
             self.decoder = Decoder(config, mapping)
+
+    def _stand_in_for_id(self, columns: list[str]) -> str | None:
+        """Returns the primary key, if rows have no id and would need one only to be updated.
+
+        It is not added to the digests of a table that has been read without it.
+        """
+        has_id = "id" in self._settings.fields or "id" not in self._missing(columns)
+        if has_id or matches_ids(self._config):
+            return None
+        key = self.reader.primary_key()
+        return key if key in columns and key in (self.cursor.columns or columns) else None
 
     def _missing(self, columns: list[str]) -> dict[str, str]:
         """Returns, by field, the column that its path begins with, where the table lacks it."""
