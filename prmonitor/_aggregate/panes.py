@@ -113,15 +113,17 @@ class Panes:
         return self._outcomes(first, stop, width, self.on_time, held, power)
 
     def outcomes(self, first: int, stop: int, width: int) -> tuple[Outcomes, Outcomes]:
-        """Of the events that are on time, and of all but corrections."""
+        """Of the events that are on time, and of those with the late ones that are no correction."""
         held = {at: each.counts for at, each in self._held(first, stop).items()}
         on_time = self._outcomes(first, stop, width, self.on_time, held)
         if first == 0 and self.held_late is not None:
             held = held | {0: add(held[0], self.held_late)}
         elif self.on_time is None:
             return on_time, on_time
-        uncorrected = None if self.rows is None else self.rows.uncorrected
-        return on_time, self._outcomes(first, stop, width, uncorrected, held)
+        arrived = None if self.rows is None else self.rows.uncorrected
+        if arrived is not None and self.on_time is not None:
+            arrived = arrived | self.on_time
+        return on_time, self._outcomes(first, stop, width, arrived, held)
 
     def _outcomes(
         self,

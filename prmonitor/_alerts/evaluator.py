@@ -113,8 +113,9 @@ class Evaluator:
         if state.maturity and rows.delay is not None:
             prompt, cohorts, phases = state.maturity.add(rows, settings.late_after)
             on_time = None if prompt.all() else prompt
-        elif whole.first < watermarks[-1] - settings.late_after:
-            on_time = rows.time >= watermarks - settings.late_after
+        elif whole.first < watermarks[-1] - settings.late_after or rows.uncorrected is not None:
+            # With no join, a step cannot give back a pair, so a corrected one is one more event.
+            on_time = (rows.time >= watermarks - settings.late_after) & (rows.count > 0)
         closed = state.open.add(rows, whole, watermarks, on_time, settings.step)
         if closed or self._news_since is None:
             self._news_since = now

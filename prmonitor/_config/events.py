@@ -3,7 +3,7 @@
 import math
 import re
 from datetime import UTC, datetime, tzinfo
-from typing import Literal
+from typing import ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from prmonitor._config.expressions import parse_expression
@@ -26,7 +26,7 @@ def label_name(field: str) -> str:
 class Time(Section, frozen=True):
     unit: Literal["s", "ms", "us", "ns", "spreadsheet"] | None = None  # else told by size
     format: Text | None = None  # for strptime; else RFC 3339
-    zone: Text = "UTC"  # of times that name none
+    zone: Text | None = None  # of times that name none; else the database's, or UTC
 
     def __post_init__(self) -> None:
         self.tzinfo()
@@ -45,6 +45,8 @@ class Time(Section, frozen=True):
                 )
 
     def tzinfo(self) -> tzinfo:
+        if self.zone is None:
+            return UTC
         try:
             if re.fullmatch(r"[+-]\d\d:?\d\d", self.zone):
                 return datetime.strptime(self.zone, "%z").tzinfo or UTC
@@ -80,6 +82,8 @@ class Protobuf(Section, frozen=True):
 
 
 class Events(Section, frozen=True):
+    updatable: ClassVar[bool] = False  # whether a message may replace an earlier one with its id
+
     preset: Text | None = None  # already laid under the other keys by the loader
     registry: Registry | None = None
     protobuf: Protobuf | None = None

@@ -125,7 +125,7 @@ class Routes:
 
     async def _ready(self, request: web.Request) -> web.Response:
         return _probe(
-            self._engine.health.ready, "ready", "waiting for Kafka, or reading its backlog"
+            self._engine.health.ready, "ready", "waiting for a source, or reading its backlog"
         )
 
     async def _report(self, request: web.Request) -> web.StreamResponse:

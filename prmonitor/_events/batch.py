@@ -1,7 +1,7 @@
 """Events as columns: the form in which they travel from the decoder to the counts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -51,6 +51,7 @@ REASONS = (
     "unequal_lengths",
     "name_too_long",
     "future",
+    "out_of_order",
     "limit",
     "internal",
 )
@@ -97,6 +98,7 @@ class Batch:
     deleted: Bools | None = None
     record_time: Ints | None = None
     offset: Ints | None = None  # 0 unless from Kafka
+    revises: Bools | None = None  # set on a table's rows, which replace earlier ones with their id
     # Only on the way out:
     kind: Ints | None = None  # None if every row is a pair, and predictions are not counted apart
     sequence: Ints | None = None  # a pair's number among its model's; a correction repeats it
@@ -124,6 +126,9 @@ class Batch:
         recode = used.cumsum() - 1
         recode[NO_CLASS] = NO_CLASS
         return EncodedSets.of(self.classes, np.flatnonzero(used[:-1])), recode
+
+    def without_ids(self) -> Self:
+        return replace(self, id=None, deleted=None, record_time=None, offset=None, revises=None)
 
     @classmethod
     def empty(cls) -> Self:

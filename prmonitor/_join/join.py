@@ -119,6 +119,9 @@ class Deduplicator(Join):
         seconds = ((time // SECOND).tolist() for time in (newest, np.minimum(newest, unread)))
         for key, second, passed in zip(keys, *seconds, strict=True):
             if store.oldest < passed - self._within:
-                for _, over in store.take_started_before(passed - self._within):
-                    over.entry = None
+                for old, over in store.take_started_before(passed - self._within):
+                    if over.entry and (over.entry.predictions or over.entry.label):
+                        store.start(old, over, passed)  # a join's, kept for when it is on again
+                    else:
+                        over.entry = None
             yield key, second

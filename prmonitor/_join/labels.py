@@ -19,11 +19,22 @@ from prmonitor._events.batch import (
     Batch,
     Segment,
 )
-from prmonitor._events.columns import Bools, Column, Ints, encoded, runs, values_of
+from prmonitor._events.columns import Bools, Ints, encoded, runs
 from prmonitor._events.fields import EXAMPLE_ID
 from prmonitor._events.time import MINUTE, NEVER, SECOND
 from prmonitor._join.join import ALL_READ, Join, JoinState, ModelTotals
-from prmonitor._join.store import Entry, Extra, Held, JoinStore, Label, Name, Prediction, keys_of
+from prmonitor._join.store import (
+    Entry,
+    Extra,
+    Held,
+    JoinStore,
+    Label,
+    Name,
+    Prediction,
+    columns_of,
+    extras_of,
+    keys_of,
+)
 
 _ROWS_AT_ONCE = 50_000
 _MOST_UNPAIRED = 20_000  # names for each model: sets of classes have no end
@@ -65,6 +76,8 @@ class LabelJoin(Join):
                 yield from self._end_waits(labels_at, predictions_at)
             entry, kept = self._entry(key, second, start, timed)
             new = label is not None and self._label(entry, label)
+            if prediction is not None and batch.revises is not None:
+                new |= self._revise(entry, prediction)
             if prediction is not None:
                 if kept and entry.label and not entry.predictions and not new:
                     store.start(key, store.changes[key], start)  # it now runs from the prediction
@@ -91,7 +104,7 @@ class LabelJoin(Join):
         assert batch.offset is not None
         number = self.store.number
         segments = [number(msgspec.json.encode(each).decode()) for each in batch.segments]
-        names, extras = list(map(number, batch.classes)), _extras(batch, self.store)
+        names, extras = list(map(number, batch.classes)), extras_of(batch, self.store)
         made = batch.segment, batch.predicted, batch.time, batch.count, self._backfilled(batch)
         predictions = [
             None if name < 0 else Prediction(segments[at], names[name], time, n, -1, extra, old)
@@ -176,6 +189,19 @@ class LabelJoin(Join):
             self._pair(made, entry.label)
         return True
 
+    def _revise(self, entry: Entry, new: Prediction) -> bool:
+        """Lets an updated row of a table change its prediction. Says whether it did."""
+        label, own = entry.label, self._segment(new.segment)[:2]
+        for made in (each for each in entry.predictions if self._segment(each.segment)[:2] == own):
+            if (made.segment, made.name, made.extra) != (new.segment, new.name, new.extra):
+                if label and label.name is not None:
+                    self._pair(made, label, sign=-1)
+                made.segment, made.name, made.extra = new.segment, new.name, new.extra
+                if label and label.name is not None:
+                    self._pair(made, label)
+                return True
+        return False
+
     def _label(self, entry: Entry, label: Label) -> bool:
         """Says whether it is new."""
         old = entry.label
@@ -247,8 +273,6 @@ class LabelJoin(Join):
         count, time, kind, sequence, label_time, delay, stands_for = np.array(numbers, np.int64)
         segments, classes = encoded(list(segment)), encoded([None, *predicted, *actual])
         codes = classes.codes[1:] + NO_CLASS  # None came first, so its code was 0
-        names = {name: None for extra in filter(None, extras) for name in extra}
-        columns = {self.store.text(n): _column([e and e.get(n) for e in extras]) for n in names}
         return Batch(
             segments=list(map(self._segment, segments.values)),
             classes=list(map(self.store.text, classes.values[1:])),
@@ -263,7 +287,7 @@ class LabelJoin(Join):
             sequence=sequence,
             label_time=label_time,
             delay=delay,
-            extra=columns | {STANDS_FOR: stands_for.astype(np.float64)},
+            extra=columns_of(extras, self.store) | {STANDS_FOR: stands_for.astype(np.float64)},
         )
 
 
@@ -277,19 +301,3 @@ def _precedence(label: Label) -> tuple[int, int, int]:
 
 def _zipped(first: Iterable[Extra | None], *columns: Ints | Bools) -> Iterator[tuple[Any, ...]]:
     return zip(first, *(column.tolist() for column in columns), strict=True)
-
-
-def _extras(batch: Batch, store: JoinStore) -> list[Extra | None]:
-    if not batch.extra:
-        return [None] * len(batch)
-    names = list(map(store.number, batch.extra))
-    return [
-        {n: v for n, v in zip(names, row, strict=True) if v is not None and v == v} or None
-        for row in zip(*map(values_of, batch.extra.values()), strict=True)
-    ]
-
-
-def _column(values: list[Any]) -> Column:
-    if set(map(type, values)) <= {float, type(None)}:
-        return np.array(values, np.float64)
-    return encoded([tuple(value) if type(value) is list else value for value in values])

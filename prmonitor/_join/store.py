@@ -114,7 +114,7 @@ class JoinStore:
 
     def drop_column(self, entry: Entry, column: str) -> None:
         name = self._numbers.get(column, column)
-        for side in (*entry.predictions, entry.label):
+        for side in (*entry.predictions, entry.label, entry.row):
             if side and side.extra:  # replaced, since rows that were made from it share it
                 side.extra = {other: value for other, value in side.extra.items() if other != name}
 

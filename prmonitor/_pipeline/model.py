@@ -101,7 +101,7 @@ class Model:
                 label_time=part.label_time,
                 delay=part.delay,
             )
-            if rows.kind is None:
+            if rows.kind is None or not self._config.counts_unlabelled:
                 self.heard.labels.hear(now)
                 self._add(self._pairs, rows, now)
                 continue

@@ -20,6 +20,7 @@ from prmonitor._events.columns import encoded, runs
 from prmonitor._events.fields import EXAMPLE_ID
 from prmonitor._join.join import ALL_READ, Deduplicator, Join, JoinState, ModelTotals
 from prmonitor._join.labels import LabelJoin
+from prmonitor._join.revisions import Reviser
 from prmonitor._join.store import JoinStore
 from prmonitor._pipeline.erase import erased
 from prmonitor._pipeline.limits import lacking_room, new_segments, predictions_of, refusals
@@ -78,14 +79,15 @@ class Pipeline:
     ) -> None:
         """Unless the events come roughly `in_order` of time, no wait ends before `finish`."""
         saved = saved or Checkpoint(SharedState(), StoredAlerts(), {})
-        join = join or (LabelJoin if config.join else Deduplicator if config.dedupe else Join)
+        join = join or _join_for(config)
         self._join = join(config, saved.shared.join, store or JoinStore.temporary(), in_order)
         self._series, self._rules = SeriesTable(config.limits), rules
         self._series.exceeded.update(saved.shared.exceeded)
         self._alerts = AlertStore(saved.alerts, most_resolved)
         self._watchdog = Watchdog(saved.shared.reject_shares, self._alerts)
         self._models = {n: Model(n, s, self._series, self._alerts) for n, s in saved.models.items()}
-        for name, model in self._models.items() if config.join else ():  # it may have been off
+        numbers_pairs = issubclass(join, LabelJoin | Reviser)
+        for name, model in self._models.items() if numbers_pairs else ():  # it may have been off
             totals = saved.shared.join.models.setdefault(name, ModelTotals())
             totals.pairs = max(totals.pairs, model.pairs_counted)
         self._buffer: list[Batch] = []
@@ -301,6 +303,14 @@ class Pipeline:
         self._changed.add(name)
         self._models[name].revision = self._revision = self._revision + 1
         return self._models[name]
+
+
+def _join_for(config: Config) -> type[Join]:
+    if config.join:
+        return LabelJoin
+    if any(events.updatable for events in config.mappings):
+        return Reviser
+    return Deduplicator if config.dedupe else Join
 
 
 def reference_of(config: Config, references: References, model: str) -> Reference:

@@ -195,6 +195,7 @@ class _Model:
             rule == "drop" and "firing" in state
         ):  # while it fired, the pending counts were its level
             firing = state["firing"]
+            state.setdefault("design_effect", 1)  # which format 1 did not learn
             state["fell_at"] = state["fired_at"] = state["pending_since"] * firing
             for kind in ("trials", "errors"):
                 state[f"level_{kind}"] = state[f"pending_{kind}"] * firing
