@@ -92,7 +92,7 @@ def no_answer(seed):
     traffic = Traffic(seed, days=15)
     traffic.prediction[traffic.some(12, 0.15)] = 5
     batch = replace(traffic.events(), classes=[*"01234", EMPTY_SET])
-    found = alerts(batch, "events: {no_prediction: miss}")
+    found = alerts(batch)
     return min(days_until(found, 12, name) for name in range(5))
 
 

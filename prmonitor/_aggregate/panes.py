@@ -113,7 +113,7 @@ class Panes:
         return self._outcomes(first, stop, width, self.on_time, held, power)
 
     def outcomes(self, first: int, stop: int, width: int) -> tuple[Outcomes, Outcomes]:
-        """Of the events that are on time, and of those with the late ones that are no correction."""
+        """Of the events that are on time, and of those with all others but corrections."""
         held = {at: each.counts for at, each in self._held(first, stop).items()}
         on_time = self._outcomes(first, stop, width, self.on_time, held)
         if first == 0 and self.held_late is not None:

@@ -15,6 +15,7 @@ from prmonitor._alerts.steps import Steps, Stream
 from prmonitor._config.schema import Alerts, Config, Setting
 from prmonitor._events.batch import Segment
 from prmonitor._events.columns import Bools, Floats
+from prmonitor._events.time import DAY
 from prmonitor._exports import Family
 from prmonitor._stats.metrics import METRICS
 
@@ -65,6 +66,7 @@ class Rule(Generic[_S]):
     unlabelled: ClassVar[bool] = False  # whether it sees all predictions, in place of the pairs
     acceptable: ClassVar[bool] = False  # whether `accept` ends its alerts
     uses_estimates: ClassVar[bool] = False  # whether `refresh` is called
+    refresh_after: ClassVar[tuple[int, int]] = 1000, DAY  # so many rows, or so long
     severity = "warning"
 
     @classmethod

@@ -195,7 +195,7 @@ class LabelJoin(Join):
         for made in (each for each in entry.predictions if self._segment(each.segment)[:2] == own):
             if (made.segment, made.name, made.extra) != (new.segment, new.name, new.extra):
                 if label and label.name is not None:
-                    self._pair(made, label, sign=-1)
+                    self._pair(made, label, withdrawn_at=label.time)
                 made.segment, made.name, made.extra = new.segment, new.name, new.extra
                 if label and label.name is not None:
                     self._pair(made, label)

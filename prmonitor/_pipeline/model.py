@@ -22,11 +22,9 @@ from prmonitor._alerts.watchdog import INPUT, NO_DATA, Heard
 from prmonitor._config.schema import Config, Limits
 from prmonitor._events.batch import DEFAULTED, NO_CLASS, PAIR, PREDICTION, Batch
 from prmonitor._events.columns import Bools
-from prmonitor._events.time import DAY, MINUTE, NEVER
+from prmonitor._events.time import MINUTE, NEVER
 from prmonitor._pipeline.erase import erased
 from prmonitor._pipeline.snapshot import ModelSnapshot
-
-_REFRESH_ROWS = 1000  # making the estimates costs about as much as joining so many
 
 
 class ModelState(Struct):
@@ -72,7 +70,8 @@ class Model:
         notes = self._state.pairs.configure(config.windows)
         notes += self._pairs.evaluator.configure(config, reference, rules)
         self._predictions.evaluator.configure(config, reference, rules and config.counts_unlabelled)
-        self._refreshes = any(rule.uses_estimates for e in self.evaluators for rule in e.rules)
+        wanting = (rule for each in self.evaluators for rule in each.rules if rule.uses_estimates)
+        self._refresh_after = min((rule.refresh_after for rule in wanting), default=None)
         return notes
 
     @property
@@ -195,19 +194,22 @@ class Model:
     def _between_refreshes(self, rows: Rows) -> Iterator[Rows]:
         """The rows in parts, each to be added before the next is asked for.
 
-        The rules get new estimates after a minute and enough rows, or after a day. That depends
-        only on the order of the rows, so alerts do not depend on batching.
+        The rules get new estimates after a minute and enough rows, or after long enough. That
+        depends only on the order of the rows, so alerts do not depend on batching.
         """
         state, start = self._state, 0
-        if self._refreshes:
+        if self._refresh_after:
+            most_rows, longest = self._refresh_after
             clocks = np.maximum.accumulate(
                 rows.time if rows.label_time is None else rows.label_time
             )
             if state.refreshed_at == NEVER:
                 state.refreshed_at = int(clocks[0])
             while True:
-                due = clocks.searchsorted([state.refreshed_at + MINUTE, state.refreshed_at + DAY])
-                enough = start + _REFRESH_ROWS - state.rows_since
+                due = clocks.searchsorted(
+                    [state.refreshed_at + MINUTE, state.refreshed_at + longest]
+                )
+                enough = start + most_rows - state.rows_since
                 if (stop := int(max(min(max(due[0], enough), due[1]), start))) >= len(rows):
                     break
                 yield rows.take(slice(start, stop))

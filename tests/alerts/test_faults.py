@@ -1,5 +1,7 @@
 """Faults that must page with no settings, and what becomes of their alerts."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from benchmarks import bench_faults, labels
 from benchmarks.bench_faults import Traffic, alerts
 from prmonitor._alerts.incidents import incidents
 from prmonitor._errors import InputError
+from prmonitor._events.batch import concatenate
 from prmonitor._events.time import DAY, HOUR
 from tests.support.core import T0, Core
 
@@ -115,3 +118,14 @@ def test_a_prediction_with_no_label_is_right_where_that_is_assumed():
     core.send([*events, {"id": 0, "timestamp": T0 + 5, "label": "b"}])
     core.pipeline.finish(everything=True)
     assert core.report()[0]["accuracy"] == 0.9
+
+
+def test_corrections_of_a_tables_rows_count_with_no_join():
+    core = Core({"sql": [{"name": "t", "url": "sqlite://", "table": "t", "cursor": "at"}]})
+    traffic = sparse(5).take_for(4, 0.6, 0, 4)
+    first = labels.halves(traffic.time, traffic.label, traffic.prediction, np.full(2500, np.inf))
+    first = replace(first, actual=first.predicted, revises=np.ones(2500, bool))
+    wrong = traffic.label != traffic.prediction
+    both = concatenate([first, replace(first, actual=traffic.label).take(wrong)])
+    core.add(both.take(np.append(traffic.time, traffic.time[wrong] + 2 * HOUR).argsort()))
+    assert ("drop", "0", "recall") in core.firing()

@@ -95,6 +95,7 @@ class PredictionRateRule(Rule[RateState]):
     setting = PREDICTION_RATE
     state = RateState
     unlabelled = uses_estimates = acceptable = True
+    refresh_after = 20_000, 2 * DAY
 
     def __init__(self, settings: Alerts, config: Config) -> None:
         settle_after = (DROP.of(settings) or Drop()).settle_after
