@@ -19,6 +19,6 @@ receivers:
 
 inhibit_rules:
   # Send the cause, and not each thing that follows from it.
-  - source_matchers: ['alertname =~ "PrmonitorKafkaUnreachable|PrmonitorTopicMissing|PrmonitorSqlUnreadable"']
-    target_matchers: ['alertname =~ "PrmonitorNoEvents|PrmonitorNoLabels|PrmonitorStuckInBacklog"']
+  - source_matchers: ['alertname = "PrmonitorTopicMissing"']
+    target_matchers: ['alertname =~ "PrmonitorNoData|PrmonitorStuckInBacklog"']
     equal: [job, namespace]

@@ -58,7 +58,7 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-  # For group_by, alerts.ceiling or other windows: the text that
+  # For group_by, alerts.notify or http.external_url: the text that
   # `prmonitor generate rules -c FILE --job NAMESPACE/NAME` writes.
   rules: ""
 

@@ -28,7 +28,7 @@ from prmonitor._events.time import DAY, HOUR, NEVER
 from prmonitor._stats.metrics import PREDICTED, widen, wilson
 
 _LENGTHS = HOUR << np.arange(9)  # windows from each of these up to twice that are alike
-_LEARNS_FOR, _REMEMBERS = 3 * DAY, 28 * DAY
+_LEARNS_FOR, _REMEMBERS = 3 * DAY, 56 * DAY
 _USUAL_AT_LEAST, _DEVIANCE = 10, 9  # predictions in a window; and twice the log likelihood ratio
 _PROMPT = 4 * HOUR
 
@@ -69,7 +69,7 @@ class _Windows:
     """From the start of each block until now: each class's predictions, and those of its group."""
 
     def __init__(self, steps: Steps) -> None:
-        index, blocks = steps.index, steps.blocks_since(steps.end - 4 * _REMEMBERS)
+        index, blocks = steps.index, steps.blocks_since(steps.end - 2 * _REMEMBERS)
         self.starts = np.array([block.start for block in blocks])
         counts = np.array([widen(b.aggregate.counts[PREDICTED], len(index)) for b in blocks])
         since = counts[::-1].cumsum(axis=0)[::-1].T
@@ -193,7 +193,7 @@ class PredictionRateRule(Rule[RateState]):
 def _find_falls(state: RateState, steps: Steps, windows: _Windows, kinds: Ints, fit: Bools) -> None:
     usual, own, whole = windows.share_before(state.learns_from), windows.own, windows.all
     rarest = state.rarest.max(axis=0)[kinds]
-    line = np.where(rarest, np.minimum(0.9 / np.maximum(rarest, 1), 0.75 * usual), usual / 2)
+    line = np.where(rarest, np.minimum(0.7 / np.maximum(rarest, 1), 0.75 * usual), usual / 2)
     allowed = np.maximum(whole * line, 1e-9)
     deviance = 2 * (own * np.log(np.maximum(own, 1e-9) / allowed) - own + allowed)
     able = fit[:, None] & (windows.starts[:, None] >= state.began + _LEARNS_FOR)
@@ -214,10 +214,11 @@ def _learn(state: RateState, windows: _Windows, kinds: Ints, fit: Bools, now: in
     turned = now // _LENGTHS != state.looked_at // _LENGTHS
     state.rarest[0, turned] = np.maximum(state.rarest[0, turned], state.staged[1, turned])
     state.staged[1, turned], state.staged[0, turned] = state.staged[0, turned], 0
-    rarity = windows.all / (windows.own + np.sqrt(windows.own + 1))
-    rarity *= (state.began > 0) & (windows.starts[:, None] >= state.began)
+    rarity = windows.all / (windows.own + 2 * np.sqrt(windows.own + 1))
+    rarity *= state.began > 0
     np.maximum.at(state.staged[0], kinds[fit], rarity[fit])
-    state.staged[..., [fall.series for fall in state.falls.values()]] = 0
+    for fall in state.falls.values():  # it teaches a little, so that one which recurs becomes usual
+        state.staged[..., fall.series] = np.minimum(state.staged[..., fall.series], 1.2 / fall.line)
     state.looked_at = now
 
 
