@@ -1,6 +1,10 @@
-"""Estimates against the truth, the labels alone and NannyML's CBPE; and the rule `estimate`."""
+"""Estimates against the truth, the labels alone and NannyML's CBPE; and the rule `estimate`.
+
+PRMONITOR_STREAMS may name a folder of real streams, as NAME_healthy.csv.gz and the like.
+"""
 
 import dataclasses
+import itertools
 import json
 import os
 import subprocess
@@ -12,31 +16,43 @@ import numpy as np
 
 from benchmarks.harness import cpu_seconds, show
 from prmonitor._events.batch import NO_CLASS, concatenate
+from prmonitor._events.time import DAY
 from prmonitor._offline.references import references_of
 from prmonitor._offline.replay import EVERYTHING, backtest, totals
 from prmonitor._settings import parse_config
 from prmonitor._sources.files.content import ReadOptions
 from prmonitor._sources.files.inputs import Inputs
-from prmonitor._stats.estimate import Strata, estimate
+from prmonitor._stats.estimate import estimate
+from prmonitor._stats.strata import Strata
 from prmonitor._views.report import models_report
+from tests.support.core import decode, make_config
 from tests.support.programs import CACHE, ROOT
+from tests.support.regimes import REGIMES, Payments, labelled
 
 DATA = ROOT.parent / "shared" / "data"
 PINS = "nannyml==0.13.1 pandas<2.3 numpy<2 scikit-learn<1.6 category-encoders<2.7 pyarrow<18"
 SCORED = "events: {fields: {score: score}}\n"
 CONFIG = parse_config(SCORED + "unlabelled: keep\nalerts: {drop: {reference: r}}")
 METRICS, CHANGE = ("precision", "recall"), 30_000  # events after the cards' reference
+# The width of the interval was tuned on the first two.
+STREAMS = "flights", "elec", "bike", "occupancy"
 
 
 def main():
     audits()
+    regimes()
+    if folder := os.environ.get("PRMONITOR_STREAMS"):
+        for name in STREAMS:
+            weekly(Path(folder), name)
+    else:
+        print("  real streams need PRMONITOR_STREAMS")
     if not DATA.exists():
         print("  the rest needs the public data sets")
         return
-    cards = read("nannyml_cards.jsonl.gz")
+    cards = read(DATA / "nannyml_cards.jsonl.gz", timed=True)
     past, later = cards.take(slice(60_000)), cards.take(slice(60_000, None))
     compare("cards", past, later, 6000, lambda figures: figures.mean(axis=2))
-    census = read("census_employment.jsonl.gz"), read("census_later.csv.gz")
+    census = read(DATA / "census_employment.jsonl.gz"), read(DATA / "census_later.csv.gz")
     compare("census", *census, 5000, lambda figures: figures[..., 0])
     alerts = backtest(with_labels(later, 0), CONFIG, reference(past)).alerts
     starts = later.time.searchsorted([alert.started_at for alert in alerts]) - CHANGE
@@ -46,10 +62,67 @@ def main():
     )
 
 
-def read(name):
-    with Inputs(
-        [str(DATA / name)], parse_config(SCORED), ReadOptions(), timed="cards" in name
-    ) as inputs:
+def regimes(runs=20, size=20_000):
+    """The precision and recall to believe of a class that is 5% of the events."""
+    for regime, weighted in itertools.product(REGIMES, (False, True)):
+        errors, covered, plain, unknown = [], [], [], 0
+        for seed in range(runs):
+            random = np.random.default_rng(seed)
+            payments = Payments.drawn(random, size)
+            settings, rows = labelled(payments, regime, random, weighted)
+            references = {}
+            if regime == "none":
+                own, past = labelled(Payments.drawn(random, size), "all", random, weighted)
+                counted = totals([decode(past, make_config(own))[0]], make_config(own))
+                references["r"] = references_of(counted.snapshot)
+                settings["alerts"]["drop"] = {"reference": "r"}
+            config = make_config(settings)
+            counted = totals([decode(rows, config)[0]], config, references)
+            [model], truth = models_report(counted.snapshot, EVERYTHING), payments.truth(weighted)
+            [row] = (each for each in model["classes"] if each["class"] == "fraud")
+            for metric in METRICS:
+                figure, true = row["figures"][metric], truth["fraud", metric]
+                covered.append(figure["interval"][0] <= true <= figure["interval"][1])
+                unknown += figure["value"] is None
+                errors += [] if figure["value"] is None else [abs(figure["value"] - true)]
+                plain += [] if row[metric] is None else [abs(row[metric] - true)]
+        what = f"labels: {regime}{', weighted' if weighted else ''}"
+        show(f"{what}: the interval covers", np.mean(covered), at_least=0.9)
+        show(f"{what}: mean error", np.mean(errors))
+        if plain:
+            show(f"{what}: that of the labelled events alone", np.mean(plain))
+        if unknown:
+            show(f"{what}: unknown", unknown / len(covered))
+
+
+def weekly(folder, name):
+    """Each week of a real stream: with no labels, and with a fifth of them."""
+    references = reference(read(folder / f"{name}_healthy.reference.csv.gz", timed=True))
+    events = read(folder / f"{name}_healthy.csv.gz", timed=True)
+    week = (events.time - events.time[0]) // (7 * DAY)
+
+    def shown(batch):
+        [model] = models_report(totals([batch], CONFIG, references).snapshot, EVERYTHING)
+        return {(r["class"], m): r["figures"][m] for r in model["classes"] for m in METRICS}
+
+    weeks = [events.take(week == each) for each in np.unique(week)]
+    truths = list(map(shown, weeks))
+    for share, target in ((0, 0.9), (0.2, 0.95)):
+        found = [
+            (truth[key]["value"], figure["value"], *figure["interval"])
+            for seed, (batch, truth) in enumerate(zip(weeks, truths, strict=True))
+            for key, figure in shown(with_labels(batch, share, seed)).items()
+            if figure["value"] is not None and truth.get(key, {}).get("value") is not None
+        ]
+        true, value, low, high = np.transpose(found)
+        what = f"{name}, {len(found)} weekly figures, {share:.0%} labelled"
+        show(f"{what}: covered", ((low <= true) & (true <= high)).mean(), at_least=target)
+        show(f"{what}: mean width", (high - low).mean())
+        show(f"{what}: mean error", abs(value - true).mean())
+
+
+def read(path, timed=False):
+    with Inputs([str(path)], parse_config(SCORED), ReadOptions(), timed=timed) as inputs:
         return concatenate(list(inputs.batches()))
 
 

@@ -11,22 +11,24 @@ import numpy as np
 
 from prmonitor._aggregate.accumulators.confusion import cells_of
 from prmonitor._aggregate.accumulators.scores import confidence_bins
+from prmonitor._aggregate.accumulators.weights import weights_of
 from prmonitor._aggregate.aggregate import Aggregate, total_counts
 from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._config.schema import Limits
 from prmonitor._events.batch import Groups, Segment
-from prmonitor._stats.estimate import Strata
 from prmonitor._stats.histogram import POSITIVES, WIDEST
+from prmonitor._stats.strata import Strata
 
 
 class Stratifier:
     """Lays some aggregates out by class and stratum of score, for one segment at a time."""
 
     def __init__(
-        self, aggregates: Collection[Aggregate], index: SeriesIndex, limits: Limits
+        self, aggregates: Collection[Aggregate], index: SeriesIndex, limits: Limits, weighted: bool
     ) -> None:
         self.index, self._counts = index, total_counts(aggregates, len(index))
-        self._bins = confidence_bins(aggregates, limits, WIDEST).readable()
+        self._bins = confidence_bins(aggregates, limits, WIDEST, weighted=weighted).readable()
+        self._weights = weights_of(aggregates, len(index)) if weighted else None
         self._cells = np.array(cells_of(aggregates))
 
     def of(self, segments: Iterable[Segment]) -> Strata:
@@ -44,7 +46,11 @@ class Stratifier:
         for table, sums in zip(scored, bins.sums[: POSITIVES + 1], strict=True):
             np.add.at(table, (places[bins.line], stratum), sums)
         cells = self._cells[:, places[self._cells[0]] >= 0]
-        return Strata([*names], counts, strata, scored, np.vstack([places[cells[:2]], cells[2]]))
+        cells, weights = np.vstack([places[cells[:2]], cells[2]]), None
+        if self._weights is not None:
+            weights = np.zeros((3, *counts.shape))
+            np.add.at(weights.T, places[ids], self._weights[..., ids].T)
+        return Strata([*names], counts, strata, scored, cells, weights)
 
 
 class Reference(dict[Groups, Mapping[str, tuple[int, int, int]]]):
@@ -54,7 +60,7 @@ class Reference(dict[Groups, Mapping[str, tuple[int, int, int]]]):
     """
 
     confusions: Mapping[Groups, Mapping[tuple[str, str], int]] = {}  # by actual and predicted
-    _stratifier: Stratifier | None = None
+    _stratifiers: Mapping[bool, Stratifier] = {}  # by whether they are weighted
 
     @classmethod
     def of(cls, aggregates: Collection[Aggregate], index: SeriesIndex, limits: Limits) -> Self:
@@ -71,13 +77,15 @@ class Reference(dict[Groups, Mapping[str, tuple[int, int, int]]]):
             confusions[segment.groups][name, index.names[predicted]] += events
         reference = cls(classes)
         reference.confusions = confusions
-        reference._stratifier = Stratifier(aggregates, index, limits)
+        reference._stratifiers = {
+            weighted: Stratifier(aggregates, index, limits, weighted) for weighted in (False, True)
+        }
         return reference
 
-    def strata(self, segment: Segment) -> Strata:
-        if not self._stratifier:
+    def strata(self, segment: Segment, *, weighted: bool = False) -> Strata:
+        if not (stratifier := self._stratifiers.get(weighted)):
             return Strata.empty()
-        return self._stratifier.of(self._stratifier.index.versions.get(segment.groups, ()))
+        return stratifier.of(stratifier.index.versions.get(segment.groups, ()))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -125,17 +125,15 @@ def _headlines(view: View) -> list[Json]:
     return [
         stat(
             "Worst metric",
-            "The lowest precision or recall of the chosen classes.",
-            (
-                view.legend("class", "metric"),
-                f"bottomk(1, {view.per_metric('min', 'precision', 'recall')})",
-            ),
+            "The most surely bad precision or recall of the chosen classes. "
+            "If it is unknown, the most that it can be.",
+            (view.legend("class", "metric") + " {{kind}}", view.worst()),
             SHARE,
             named=True,
         ),
         stat(
             view.hit_rate.capitalize(),
-            "Over all classes. It can stay high while one of them is broken.",
+            "Of the labelled events, unweighted. It can stay high while one class is broken.",
             (view.hit_rate, view.accuracy("by (model)")),
             SHARE,
         ),
@@ -178,24 +176,32 @@ def _alerts(view: View) -> Json:
 
 def _every_class(view: View) -> Json:
     support = view.per_metric("sum", "window_predicted", "window_actual")
+    kinds = f"on {view.by('class', 'metric').removeprefix('by ')} group_left (kind)"
     return table(
         "Precision and recall, worst first",
-        "A value that rests on few labels is low or high by chance.",
-        ["class", "metric", *view.segment],
-        [("value", view.per_metric("min", "precision", "recall")), ("out of", f"{support} > 0")],
-        {"value": BAR, "out of": COUNT},
+        "Ranked by what each is surely under, so a value that rests on few labels does not lead.",
+        ["class", "metric", "kind", *view.segment],
+        [
+            ("surely under", view.bounds()),
+            ("value", view.figures()),
+            ("out of", f"({support} > 0) * {kinds} {view.bounds()} ^ 0"),
+        ],
+        {"surely under": SHARE, "value": BAR, "out of": COUNT},
+        empty="-",
     )
 
 
 def _worst_classes(view: View) -> Json:
     # Chosen once, at the end of the range. A choice at each step would draw every class in pieces.
-    worst = f"bottomk({LINES}, {view.per_class('min_metric', WINDOW, at=' @ end()')})"
+    by_class = view.by("class")
+    worst = f"bottomk({LINES}, min {by_class} ({view.bounds(at=' @ end()')}))"
+    lower = f"min {view.by('class', 'kind')} (bottomk {by_class} (1, {view.figures()}))"
     return lines(
         "Worst classes",
-        f"The lower of precision and recall, for the {LINES} classes that end the range lowest. "
+        f"The lower of precision and recall, for the {LINES} classes that end the range worst. "
         "Dashed lines are their floors.",
         [
-            (view.legend("class"), f"{view.per_class('min_metric', WINDOW)} and {worst}"),
+            (view.legend("class") + " {{kind}}", f"{lower} and ignoring (kind) {worst}"),
             ("floor of {{class}}", f"min by (class) ({view.per_class('floor')} and {worst})"),
         ],
         SHARE,
@@ -219,7 +225,7 @@ def _drift(view: View) -> Json:
     return lines(
         "Drift ratio (w_a/w_t)",
         f"How often a class is predicted, over how often it occurs, for the {LINES} furthest from "
-        "1. Below 1 the model is shy of the class. A ratio of 0 is drawn at 0.01.",
+        "1, among labelled events. Below 1 the model is shy of the class. 0 is drawn at 0.01.",
         [(view.legend("class"), f"{ratio} and {furthest}")],
         {"decimals": 2, "custom": axis} | steps("transparent", 1, "text"),
     )
@@ -242,13 +248,13 @@ def _confusions(view: View) -> Json:
 
 def _versions(view: View) -> list[Json]:
     by = "by (version)"
-    worst = f"min {by} ({view.series('worst_metric', WINDOW)})"
+    worst = f"min by (version, kind) ({view.worst(by)})"
     events = f"sum {by} ({view.series('window_actual', WINDOW)}) > 0"
     return [
         table(
             "Versions side by side",
-            "Each version that has events in the window. prmonitor's page has the verdict.",
-            ["version"],
+            f"The {view.hit_rate} is of labelled events. prmonitor's page has the verdict.",
+            ["version", "kind"],
             [("worst metric", worst), (view.hit_rate, view.accuracy(by)), ("events", events)],
             {"worst metric": BAR, view.hit_rate: BAR, "events": COUNT},
         ),
@@ -256,7 +262,7 @@ def _versions(view: View) -> list[Json]:
             f"Worst metric and {view.hit_rate}",
             f"For each version. The gap between the two is what {view.hit_rate} hides.",
             [
-                ("worst metric {{version}}", worst),
+                ("worst metric {{version}} {{kind}}", worst),
                 (view.hit_rate + " {{version}}", view.accuracy(by)),
             ],
             SHARE,

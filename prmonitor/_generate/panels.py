@@ -152,6 +152,26 @@ class View(NamedTuple):
         )
         return f"{combine} {self.by('class', 'metric')} ({' or '.join(tagged)})"
 
+    def bounds(self, at: str = "") -> str:
+        """What each class's precision and recall are surely under, which ranks them."""
+        series = self.series("figure_upper_bound", WINDOW, CLASS, at=at)
+        return f"min {self.by('class', 'metric', 'kind')} ({series})"
+
+    def figures(self) -> str:
+        """The precision and recall to believe. Those that are not exact have a `kind`."""
+        estimated = self.series("estimated_figure", WINDOW, CLASS)
+        plain = self.per_metric("min", "precision", "recall")
+        return (
+            f"(min {self.by('class', 'metric', 'kind')} ({estimated}) "
+            f"or ({plain} and {self.bounds()}))"
+        )
+
+    def worst(self, by: str = "") -> str:
+        """The most surely bad. One that is unknown leads only by the most that it can be."""
+        figures, bounds = self.figures(), self.bounds()
+        ranked = f"({bounds} < 1) or ({bounds} and {figures})"
+        return f"({figures} or {bounds}) and bottomk {by} (1, {ranked})"
+
     def accuracy(self, by: str) -> str:
         right, events = (self.series(f"window_{n}", WINDOW) for n in ("true_positives", "actual"))
         return f"sum {by} ({right}) / (sum {by} ({events}) > 0)"

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from itertools import product
+from itertools import islice
 
 import numpy as np
 from msgspec.structs import replace
@@ -23,11 +23,10 @@ from prmonitor._offline.replay import EVERYTHING, Replayed, outlying, over_span,
 from prmonitor._offline.request import BacktestRequest, ReportRequest, Request
 from prmonitor._pipeline.snapshot import Snapshot
 from prmonitor._sources.files.inputs import Inputs
-from prmonitor._stats.metrics import METRICS
 from prmonitor._views.html import backtest_page, report_page
 from prmonitor._views.incidents import incident_json
 from prmonitor._views.input_warnings import FLAGS, guarded, signs
-from prmonitor._views.report import believed, estimate_words, models_report
+from prmonitor._views.report import models_report
 from prmonitor._views.schema import Json, Reading, SegmentReport
 from prmonitor._views.terminal import (
     backtest_lines,
@@ -37,7 +36,6 @@ from prmonitor._views.terminal import (
     plain,
     progress,
     report_lines,
-    segment_name,
 )
 
 _ALL_CONFUSIONS = 10**9  # from which the page picks each class's largest
@@ -78,9 +76,15 @@ def report(request: ReportRequest) -> Output:
     with progress("Summing"):
         models = models_report(counted.snapshot, EVERYTHING)
         compared = compare and compare_versions(counted, compare, request.margin)
-    breaches = list(_breaches(models, floor or 0))
+        breaches, unknown, excused = _judged(counted.snapshot, floor) if floor else ([], [], [])
+    if compared and compared["verdict"] == "undecided" and compared["unknown"]:
+        unknown.append(plain(compared["message"]))
+    if unknown and not breaches and not (compared and compared["verdict"] == "worse"):
+        notes = (each["estimated"]["note"] for each in models if "estimated" in each)
+        said = [*unknown[:_SHOWN], *map(plain, islice(dict.fromkeys(notes), 1))]
+        raise InputError("\n".join(["the gate cannot be judged", *said]))
     left_out = _left_out(models, reading, inputs.reasons["no_prediction"])
-    verdict = (breaches or list(_excused(models, floor or 0)))[:_SHOWN]
+    verdict = (breaches + unknown or excused)[:_SHOWN]
     if len(breaches) > _SHOWN:
         verdict.append(f"{len(breaches) - _SHOWN:,} more are below it")
     if floor and left_out:
@@ -225,24 +229,24 @@ def _with_floor(config: Config, value: float | None) -> Config:
     return replace(config, alerts=FLOOR.replaced(config.alerts, floor), models=models)
 
 
-def _breaches(models: list[SegmentReport], floor: float) -> Iterator[str]:
-    for model in models:
-        for row, metric in product(model["classes"], METRICS):
-            value, estimated = believed(row, metric)
-            if value is not None and value < floor:
-                figure = estimate_words(row, metric) if estimated else f"{value:.6g}"
-                subject = f"{segment_name(model)}: {metric} of {plain(row['class'])}"
-                yield f"{subject} is {figure}, below the floor of {floor:g}"
-
-
-def _excused(models: list[SegmentReport], floor: float) -> Iterator[str]:
-    for model in models:
-        for row, metric in product(model["classes"], METRICS):
-            if (value := row[metric]) is not None and value < floor <= (
-                believed(row, metric)[0] or 0
-            ):
-                subject = f"{segment_name(model)}: {metric} of {plain(row['class'])}"
-                yield f"{subject} meets the floor at {estimate_words(row, metric)}"
+def _judged(snapshot: Snapshot, floor: float) -> tuple[list[str], list[str], list[str]]:
+    """The figures below the floor; those that may be; and those whose labels only look so."""
+    breaches, unknown, excused = [], [], []
+    windows = [model.figures(EVERYTHING) for model in snapshot.models.values()]
+    segments = {each: own.decided(each) for own in windows for each in own.model.index.ids}
+    for segment, decided in sorted(segments.items(), key=lambda item: item[1].rank):
+        for figure in decided.ranked():
+            if figure.low is None or figure.high is None:
+                continue
+            subject = f"{segment}: {figure.metric} of {figure.name}"
+            words = f"{figure.value:.6g}" if figure.kind == "exact" else str(figure)
+            if (figure.high if figure.value is None else figure.value) < floor:
+                breaches.append(plain(f"{subject} is {words}, below the floor of {floor:g}"))
+            elif figure.value is None and figure.low < floor:
+                unknown.append(plain(f"{subject} is {words}"))
+            elif figure.value is not None and figure.plain is not None and figure.plain < floor:
+                excused.append(plain(f"{subject} meets the floor at {words}"))
+    return breaches, unknown, excused
 
 
 def _left_out(models: list[SegmentReport], reading: Reading, unpredicted: int) -> str | None:

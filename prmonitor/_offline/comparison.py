@@ -1,4 +1,4 @@
-"""Two versions in whole files: on the events that both predicted, or over the period they share."""
+"""Two versions in whole files: on the events that both predicted, or over a period."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,22 +13,29 @@ from prmonitor._errors import InputError
 from prmonitor._events.batch import PAIR, Batch, concatenate
 from prmonitor._events.class_sets import expanded, without_empty_predictions
 from prmonitor._events.columns import Bools, Floats, values_of
-from prmonitor._offline.replay import Replayed
-from prmonitor._views.comparison import Comparison, VersionCounts, comparison
+from prmonitor._offline.replay import EVERYTHING, Replayed
+from prmonitor._views.comparison import Comparison, VersionCounts, comparison, overlap_enough
 
 
 def compare_versions(counted: Replayed, versions: Sequence[str], margin: float) -> Comparison:
     config, events = counted.snapshot.config, concatenate(counted.joined)
     events = events if events.kind is None else events.take(events.kind & PAIR > 0)
     sides = [events.take(rows) for rows in _rows_of(events, versions)]
-    paired = None if config.multilabel else _paired(sides)
+    figures = counted.snapshot.models[events.segments[sides[1].segment[0]].model].figures(
+        EVERYTHING
+    )
+    paired, sequential = None if config.multilabel else _paired(sides), False
     if paired:
         sides = paired[0]
     elif counted.timed:
         first, last = max(side.time.min() for side in sides), min(side.time.max() for side in sides)
-        sides = [side.take((side.time >= first) & (side.time <= last)) for side in sides]
+        shared = [side.take((side.time >= first) & (side.time <= last)) for side in sides]
+        sequential = not overlap_enough(
+            *([int(s.count.sum()) for s in own] for own in (shared, sides))
+        )
+        sides = sides if sequential else shared
     counts = {v: _counted(side, config) for v, side in zip(versions, sides, strict=True)}
-    return comparison(counts, margin, paired[1] if paired else None)
+    return comparison(counts, margin, figures, paired[1] if paired else None, sequential=sequential)
 
 
 def _rows_of(events: Batch, versions: Sequence[str]) -> list[Bools]:

@@ -1,17 +1,21 @@
 """What every view and notifier reads: the figures and the alerts at one moment."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+
+import numpy as np
 
 from prmonitor._aggregate.accumulators.confusion import Cells, cells_of
 from prmonitor._aggregate.accumulators.scores import Curves, have_scores
 from prmonitor._aggregate.accumulators.sets import matches_by_segment
 from prmonitor._aggregate.accumulators.weights import weights_of
-from prmonitor._aggregate.estimates import Estimated, Estimator, Labelling
+from prmonitor._aggregate.estimates import Estimator, Labelling
+from prmonitor._aggregate.inference import Inference
 from prmonitor._aggregate.reference import Reference
 from prmonitor._aggregate.series import SeriesIndex
+from prmonitor._aggregate.tradeoffs import Tradeoffs
 from prmonitor._aggregate.windows import Counts, Window
 from prmonitor._alerts.alert import Alert
 from prmonitor._alerts.evaluator import Thresholds
@@ -23,7 +27,10 @@ from prmonitor._events.batch import Groups, Segment
 from prmonitor._events.columns import Floats
 from prmonitor._events.time import NEVER
 from prmonitor._join.join import JoinState
+from prmonitor._stats.figures import Figures
 from prmonitor._stats.metrics import ACTUAL, ClassMetrics, widen
+
+_ENOUGH = 30  # labels for each class, on average
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +70,23 @@ class ModelSnapshot:
 
     def figures(self, spec: WindowSpec, now: int | None = None) -> "WindowFigures":
         """Given the wall time, a silent model's window drains."""
-        estimated = (spec, now) if self.predictions else None
-        return WindowFigures(self, self.pairs.window(spec, now), estimated)
+        return WindowFigures(self, self.pairs.window(spec, now), now)
+
+    @cached_property
+    def versions(self) -> list[str]:
+        """Oldest first. Of those that are older than any window, the busier is taken for older."""
+        window = (self.predictions or self.pairs).window(self.estimator.config.longest_window)
+        ages: dict[str, tuple[int, int, int]] = {}
+        for at, bucket in sorted(window.buckets.items(), reverse=True):
+            series = np.flatnonzero(bucket.counts.any(axis=0))
+            for one in series[::-1].tolist():
+                ages[self.index.key(one)[0].version] = at, 0, one
+        for segment, columns in self.index.columns.items():
+            at, events, arrival = ages.get(segment.version, (window.first, 0, 0))
+            if at == window.first:
+                events -= int(self.pairs.counters[ACTUAL, columns].sum())
+            ages[segment.version] = at, events, arrival
+        return sorted(ages, key=lambda version: ages[version])
 
     def usual_labels(self, groups: Groups) -> Counter[str]:
         """How often each class occurs: in the reference, or else so far in any version."""
@@ -79,13 +101,11 @@ class WindowFigures:
     """A model's figures over one window. What its segments share is worked out once, on demand."""
 
     def __init__(
-        self,
-        model: ModelSnapshot,
-        window: Window,
-        estimated: tuple[WindowSpec, int | None] | None = None,
+        self, model: ModelSnapshot, window: Window, now: int | None, *, past: bool = False
     ) -> None:
-        """`estimated` is the window and the time to make estimates for, if there are to be any."""
-        self.model, self.window, self._estimated = model, window, estimated
+        """A `past` window is a part of a longer one."""
+        self.model, self.window = model, window
+        self.inference = Inference(model.estimator, window, now, past=past)
         self.buckets, width = window.buckets.values(), len(model.index)
         self._counts = widen(window.counts, width)
         self._matches, self._weights = (
@@ -99,9 +119,16 @@ class WindowFigures:
         weights = None if self._weights is None else self._weights[..., columns]
         return ClassMetrics(self._counts[:, columns], self._matches.get(segment), weights)
 
-    def estimate(self, segment: Segment) -> Estimated | None:
-        """Of all its predictions, if it has any in the window and they are counted."""
-        return self._estimate_of(segment)
+    def decided(self, segment: Segment) -> Figures:
+        """The figures to believe, and their ranking. No view chooses between figures itself."""
+        return self.inference.figures(segment, self.metrics(segment))
+
+    def unweighted(self, segment: Segment) -> Figures | None:
+        """Where those are weighted: the same with every event counted once."""
+        plain = self.metrics(segment)
+        if plain.weights is None and not self.inference.has_weights:
+            return None
+        return self._unweighted.figures(segment, ClassMetrics(plain.counts, plain.matches))
 
     def thresholds(self, segment: Segment) -> dict[str, Floats]:
         columns = self.model.index.columns[segment]
@@ -117,14 +144,18 @@ class WindowFigures:
         return Curves(self.buckets, self.model.index, limits) if have_scores(self.buckets) else None
 
     @cached_property
+    def tradeoffs(self) -> Tradeoffs | None:
+        return Tradeoffs(self.inference, self.curves) if self.curves else None
+
+    @cached_property
     def span(self) -> tuple[int, int] | None:
         """The times of the model's first and last events in the window; None if they have none."""
         dated = [time for each in self.buckets for time in (each.first, each.last) if time]
         return (min(dated), max(dated)) if dated else None
 
     @cached_property
-    def _estimate_of(self) -> Callable[[Segment], Estimated | None]:
-        return self.model.estimator.over(*self._estimated) if self._estimated else lambda _: None
+    def _unweighted(self) -> Inference:
+        return replace(self.inference, weighted=False)
 
 
 @dataclass(frozen=True)
@@ -153,6 +184,15 @@ class Snapshot:
     def open_incidents(self) -> list[Incident]:
         ids = {alert.incident for alert in self.firing}
         return incidents((*self.firing, *(a for a in self.resolved if a.incident in ids)))
+
+    def opening_window(self, now: int) -> WindowSpec:
+        """The shortest that has enough labels, or else the most."""
+        specs = sorted(self.config.windows, key=lambda spec: (spec.by_events, spec.length))
+        pairs = [model.pairs for model in self.models.values()]
+        labels = [[each.window(spec, now).counts[ACTUAL] for each in pairs] for spec in specs]
+        classes = max(sum(int((each > 0).sum()) for each in own) for own in labels)
+        held = [min(sum(int(each.sum()) for each in own), _ENOUGH * classes) for own in labels]
+        return specs[held.index(max(held))]
 
     def floor(self, model: str) -> Floor | None:
         return FLOOR.of(self.config.model(model).alerts)

@@ -6,94 +6,21 @@ The rates come from a reference or from earlier labels, and the labels in hand c
 weight is Kish's effective sample size (Survey Sampling, 1965).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import NamedTuple
 
 import numpy as np
 
 from prmonitor._events.columns import Bools, Floats, Ints
-from prmonitor._stats.histogram import WIDEST
 from prmonitor._stats.metrics import ACTUAL, HITS, METRICS, PREDICTED, Z95, Worst, ratio, wilson
-
-_NEARNESS = 0.1  # of one stratum to the next
-
-
-class Strata(NamedTuple):
-    """One segment's events by predicted class and stratum of score.
-
-    Classes go by name, so that the strata of a model and of a file can be laid over each other.
-    """
-
-    names: list[str]
-    counts: Floats  # as in a confusion matrix
-    strata: Ints  # the widest bins
-    scored: Floats  # by events and hits, class, and stratum
-    cells: Ints  # rows of actual, predicted and events
-
-    @classmethod
-    def empty(cls) -> "Strata":
-        none = np.zeros((3, 0), np.int64)
-        return cls([], np.zeros((3, 0)), none[0], np.zeros((2, 0, 0)), none)
-
-    def over(self, names: Sequence[str], strata: Ints) -> "Strata":
-        """The names must include its own, and so must the strata unless there are none."""
-        index = {name: place for place, name in enumerate(names)}
-        places = np.array([index[name] for name in self.names], np.int64)
-        counts, scored = np.zeros((3, len(names))), np.zeros((2, len(names), len(strata)))
-        counts[:, places] = self.counts
-        if len(strata):
-            scored[:, places[:, None], strata.searchsorted(self.strata)] = self.scored
-        cells = np.vstack([places[self.cells[:2]], self.cells[2]])
-        return Strata(list(names), counts, strata, scored, cells)
-
-    def resized(self, predictions: Floats) -> "Strata":
-        """As predictions alone, of which each class has so many."""
-        scale = predictions / self.counts[PREDICTED].clip(min=1)
-        return self._replace(counts=self.counts * scale, scored=self.scored * scale[:, None])
-
-    def table(self) -> tuple[Floats, Floats]:
-        """Events and errors by class and stratum. A last stratum holds those with no score."""
-        rest = self.counts[[PREDICTED, HITS]] - self.scored.sum(axis=2)
-        events, hits = np.dstack([self.scored, rest]).clip(min=0)
-        return events, (events - hits).clip(min=0)
-
-    def error_rates(self, fallback: Floats | float) -> Floats:
-        """A thin stratum leans on its neighbours, and a class with no labels on the fallback."""
-        events, errors = self.table()
-        apart = np.abs(self.strata - self.strata[:, None]) >> WIDEST
-        near = np.pad(_NEARNESS**apart, (0, 1)).clip(min=1e-12)
-        near[-1, -1] = 1
-        around = events @ near
-        nearby = np.where(around > 0, errors @ near / around.clip(min=1e-300), fallback)
-        rates: Floats = (errors + nearby) / (events + 1)
-        return rates
-
-
-def missed(errors: Floats, samples: Sequence[tuple[Strata, Floats]]) -> Floats:
-    """Shares out each predicted class's errors among the true classes, as the samples' went.
-
-    Each sample comes with its say in each class. What no cell accounts for goes by size.
-    """
-    size = len(errors)
-    seen = np.array([sample.counts[PREDICTED] - sample.counts[HITS] for sample, _ in samples])
-    says = (np.array([say for _, say in samples]) + 1e-9) * (seen > 0)
-    scales = errors * says / says.sum(axis=0).clip(min=1e-300) / seen.clip(min=1)
-    found, rest = np.zeros(size), errors.copy()
-    for (sample, _), scale in zip(samples, scales, strict=True):
-        actual, predicted, events = sample.cells
-        shares = events * scale[predicted]
-        found += np.bincount(actual, shares, size)
-        rest -= np.bincount(predicted, shares, size)
-    sizes = sum(sample.counts[ACTUAL] for sample, _ in samples) + np.ones(size)
-    spread = rest.clip(min=0) / (sizes.sum() - sizes).clip(min=1)
-    result: Floats = found + sizes * (spread.sum() - spread)
-    return result
-
+from prmonitor._stats.strata import Strata, missed
 
 # How far an error rate is taken to have moved since it was learned, as a share of itself.
-_DRIFT_GIVEN_SCORE, _DRIFT = 0.1, 0.5
+_DRIFT_GIVEN_SCORE, _DRIFT = 0.25, 0.5
+_RUN = 5  # errors come in runs, so about this many predictions vary as one would
+_PRIOR_WEEKS = 2  # of a model's own labels, which say as much of its drift as those figures do
+_TOO_MANY_TO_MISS = 5  # events that a class should have had, for its absence to be no chance
 _MOST_UNIDENTIFIED = 0.1  # the share of all predictions whose errors may be guessed
 # Times unlabelled predictions over hits, the audit that gives ±0.05 at the hardest recall, 0.75.
 _AUDIT = (Z95 / 0.05) ** 2 * 0.75**3 * 0.25
@@ -109,14 +36,22 @@ _FORMULAS: dict[str, _Formula] = {
 
 @dataclass(frozen=True)
 class Estimate:
-    """Arrays have an entry for each of the names. NaN stands for what cannot be known."""
+    """Arrays have an entry for each of the names. NaN stands for what cannot be known.
+
+    Amounts have each event at its weight, but for `predictions` and `labelled`.
+    """
 
     names: list[str]
-    in_hand: Floats  # counts
+    predictions: Floats
+    labelled: Floats  # as in a confusion matrix
+    in_hand: Floats  # likewise
     unlabelled: Floats  # predictions
     errors: Floats  # expected among those
     misses: Floats  # the same errors, by their true class
-    effective: Floats  # the number of labels that the class's rate is as sure as
+    variance: Floats  # of the errors, were p(1 - p) of their rate 1
+    unit: float  # the weight of a usual prediction
+    strata: Ints
+    error_rates: Floats  # of all predictions, by class and stratum
     unidentified: Bools  # whether no label speaks for most of the class's predictions
     uses_scores: bool
     uses_earlier: bool
@@ -128,18 +63,44 @@ class Estimate:
         return counts
 
     @cached_property
+    def unknown(self) -> Bools:
+        """Like `both`."""
+        unseen = self.unlabelled * self.unidentified
+        too_many = unseen.sum() > _MOST_UNIDENTIFIED * self.counts[PREDICTED].sum()
+        occurs = (self.counts[:HITS] > 0).any(axis=0)
+        return np.array([self.unidentified, self.unidentified | (too_many & occurs)])
+
+    @cached_property
     def figures(self) -> dict[str, Floats]:
         predicted, actual, hits = self.counts
-        unseen = self.unlabelled * self.unidentified
-        unknown = self.unidentified | (unseen.sum() > _MOST_UNIDENTIFIED * predicted.sum())
         return {
             name: np.where(
-                self.unidentified if name == "precision" else unknown,
+                self.unknown[PREDICTED if name == "precision" else ACTUAL],
                 np.nan,
                 formula(predicted, hits, actual - hits),
             )
             for name, formula in _FORMULAS.items()
         }
+
+    @cached_property
+    def limits(self) -> Floats:
+        """The least and the most that `both` can be, whatever the missing labels say."""
+        (predicted, actual, hits), own = self.in_hand, self.unlabelled
+        least = ratio(hits, np.array([predicted + own, actual + own.sum() - own]))
+        most = ratio(hits + own, np.array([predicted + own, actual + own]))
+        return np.array([np.nan_to_num(least), np.nan_to_num(most, nan=1)]).clip(0, 1)
+
+    @cached_property
+    def events(self) -> Floats:
+        """About how many events stand behind `both`.
+
+        For a class that is not predicted, those that were seen, or one stray label would be many.
+        """
+        actual = np.where(self.unknown[ACTUAL], self.in_hand[ACTUAL], self.counts[ACTUAL])
+        seen = self.labelled[ACTUAL]
+        actual = np.fmax(actual / self.unit, seen > 0)
+        actual = np.where((self.predictions == 0) & (seen > 0), seen, actual)
+        return np.array([self.predictions, actual])
 
     @cached_property
     def both(self) -> Floats:
@@ -155,8 +116,8 @@ class Estimate:
     @property
     def audits_needed(self) -> Floats:
         """Where recall is unknown: how many of the unseen predictions to label for ±0.05."""
-        unseen = (self.unlabelled * self.unidentified).sum()
-        needed = np.ceil(unseen / (1 + self.counts[HITS] / _AUDIT))
+        unseen = ((self.predictions - self.labelled[PREDICTED]) * self.unidentified).sum()
+        needed = np.ceil(unseen / (1 + self.counts[HITS] / self.unit / _AUDIT))
         wanting = np.isnan(self.both[ACTUAL]) & ~self.unidentified & (self.counts[HITS] > 0)
         return np.where(wanting, needed, np.nan)
 
@@ -167,8 +128,7 @@ class Estimate:
     def _intervals(self, z: float) -> dict[str, tuple[Floats, Floats]]:
         """Wilson's on each class's errors and on its misses, carried through and combined."""
         predicted, actual, hits = self.counts
-        unlabelled, misses = self.unlabelled, actual - hits
-        variance = unlabelled**2 / self.effective.clip(min=0.5) + unlabelled
+        unlabelled, variance, misses = self.unlabelled, self.variance, actual - hits
         by_errors = _margins(self.errors, unlabelled, variance, z)
         others = unlabelled.sum() - unlabelled, variance.sum() - variance
         by_misses = _margins(self.misses, *others, z)
@@ -190,46 +150,54 @@ class Estimate:
         intervals = self.intervals if z == Z95 else self._intervals(z)
         return np.array([intervals[metric] for metric in METRICS]).swapaxes(0, 1)
 
-    def overrules(self, plain: Floats) -> Bools:
-        """Where to believe it over that precision and recall, which are NaN if there are none.
 
-        Without labels of its own it cannot see a model that is sure and wrong, so it then excuses
-        nothing that older labels show.
-        """
-        low, high = self.ends()
-        excused = (plain < low - 1e-9) & (self.in_hand[:HITS] > 0)
-        believed: Bools = (np.isnan(plain) & ~np.isnan(self.both)) | (plain > high + 1e-9) | excused
-        return believed
+def estimate(
+    predictions: Strata,
+    in_hand: Strata,
+    earlier: Strata,
+    *,
+    unbiased: bool,
+    waiting: Collection[Strata] = (),
+    weeks: Collection[Strata] = (),
+    expected: Collection[str] | None = None,
+) -> Estimate:
+    """`in_hand` are those predictions' labels: `unbiased` unless what they say is why they came.
 
-
-def estimate(predictions: Strata, in_hand: Strata, earlier: Strata, *, unbiased: bool) -> Estimate:
-    """`in_hand` are those predictions' labels: `unbiased` unless what they say is why they came."""
+    `waiting` is the part of those two that has all the unlabelled predictions. `weeks` are the
+    model's earlier labels, which show how steady it is. A class with no event here is taken to
+    have left, unless it is `expected`, as all are by default. The predictions' names come first.
+    """
     samples = predictions, in_hand, earlier
-    names = sorted({name for sample in samples for name in sample.names})
+    names = list(dict.fromkeys(name for sample in samples for name in sample.names))
     strata = reduce(np.union1d, (sample.strata for sample in samples))
     if not len(predictions.strata) or not len(in_hand.strata) + len(earlier.strata):
         strata = strata[:0]
     predictions, in_hand, earlier = (sample.over(names, strata) for sample in samples)
-    (labelled, wrong), known = in_hand.table(), earlier.table()[0]
-    left = (predictions.table()[0] - labelled).clip(min=0)
+    made, (held, held_wrong) = predictions.table()[0], in_hand.table()
+    left = (made - held).clip(min=0)
+    left[predictions.counts[PREDICTED] <= in_hand.counts[PREDICTED]] = 0  # or rounding is left
     unlabelled = left.sum(axis=1)
-    mix = left / unlabelled.clip(min=1)[:, None]
+    mix = np.nan_to_num(ratio(left, unlabelled[:, None]))
 
-    pooled = (wrong.sum() + earlier.table()[1].sum()) / max(labelled.sum() + known.sum(), 1)
-    own = in_hand.error_rates(pooled)
-    rates = earlier.error_rates(own)
+    (labelled, wrong), (known, known_wrong) = in_hand.labels(), earlier.labels()
+    pooled = (wrong.sum() + known_wrong.sum()) / max(labelled.sum() + known.sum(), 1)
+    known = known * ~earlier.complaints(predictions)[:, None]
+    rates = earlier.error_rates(in_hand.error_rates(pooled))
     rate = (mix * rates).sum(axis=1)
-    drift = _DRIFT_GIVEN_SCORE if len(earlier.strata) and earlier.scored.any() else _DRIFT
+    prior = _DRIFT_GIVEN_SCORE if len(earlier.strata) and earlier.scored.any() else _DRIFT
+    drift = _drift(rate, prior, predictions.counts[PREDICTED])
+    drift *= _unsteadiness(prior, earlier, [week.over(names, strata[:0]) for week in weeks])
     effective = _effective_size(mix, known)
-    effective /= 1 + effective * drift**2 * np.minimum(rate, 1 - rate) / np.maximum(rate, 1 - rate)
+    effective /= 1 + effective * drift
     if unbiased:
-        # A class that is labelled seldom, and only ever as wrong, gets complaints and no audit.
-        complaints = (in_hand.counts[HITS] == 0) & (wrong.sum(axis=1) >= 3)
-        labelled = labelled * ~complaints[:, None]
-        corrected = (mix * (wrong + rates) / (labelled + 1)).sum(axis=1)
-        fresh = _effective_size(mix, labelled)
+        labelled = labelled * ~in_hand.complaints(predictions)[:, None]
+        own_rates = (wrong + rates) / (labelled + 1)
+        corrected, fresh = (mix * own_rates).sum(axis=1), _effective_size(mix, labelled)
         trust = _trust(rate, effective, corrected, fresh)
-        blend = rate + trust * (corrected - rate)
+        blend, rates = (
+            rate + trust * (corrected - rate),
+            rates + trust[:, None] * (own_rates - rates),
+        )
         errors = unlabelled * blend
         # What the labels said and was not followed may yet be true, and so adds to the doubt.
         unheeded = (corrected - blend) ** 2 / (blend * (1 - blend)).clip(min=1e-12)
@@ -237,21 +205,71 @@ def estimate(predictions: Strata, in_hand: Strata, earlier: Strata, *, unbiased:
             fresh > 0, fresh / (trust + fresh * unheeded).clip(min=1e-300), effective
         )
     else:
-        due = (predictions.table()[0] * rates).sum(axis=1) - wrong.sum(axis=1)
+        young = (each.over(names, strata).table() for each in waiting or (predictions, in_hand))
+        (young_made, _), (_, young_wrong) = young
+        due = (young_made * rates).sum(axis=1) - young_wrong.sum(axis=1)
         errors = np.where(effective > 0, due.clip(0, unlabelled), unlabelled * rate)
         labelled, trust, corrected = 0 * labelled, 0 * rate, rate
+    rates = rates * np.nan_to_num(ratio(errors, (left * rates).sum(axis=1)))[:, None]
+
+    present = (predictions.counts + in_hand.counts).any(axis=0)
+    absent = np.zeros(len(names))
+    if expected is not None:
+        absent = _absent(predictions, in_hand, earlier) * ~present * [n in expected for n in names]
+    says = [(in_hand, trust * corrected), (earlier, (1 - trust) * rate)]
+    misses = missed(errors, says, present | (absent > 0) | (expected is None))
+    units = predictions.units()
     unseen = (left * (labelled + known == 0)).sum(axis=1)
     return Estimate(
-        names,
-        in_hand.counts,
-        unlabelled,
-        errors,
-        missed(errors, [(in_hand, trust * corrected), (earlier, (1 - trust) * rate)]),
-        effective,
-        unseen > predictions.counts[PREDICTED] / 2,
-        bool(len(strata) and left.any()),
-        bool((known.any(axis=1) & left.any(axis=1)).any()),
+        names=names,
+        predictions=predictions.counts[PREDICTED],
+        labelled=in_hand.counts,
+        in_hand=in_hand.metrics.sums.astype(np.float64),
+        unlabelled=unlabelled,
+        errors=errors,
+        misses=np.maximum(misses, absent * unlabelled.sum()),
+        variance=unlabelled**2 / effective.clip(min=0.5) + unlabelled * units,
+        unit=float(made.sum() / max(predictions.counts[PREDICTED].sum(), 1)) or 1.0,
+        strata=strata,
+        error_rates=np.nan_to_num(ratio(held_wrong + left * rates, held + left)).clip(0, 1),
+        unidentified=unseen > made.sum(axis=1) / 2,
+        uses_scores=bool(len(strata) and left.any()),
+        uses_earlier=bool((known.any(axis=1) & left.any(axis=1)).any()),
     )
+
+
+def _absent(predictions: Strata, in_hand: Strata, earlier: Strata) -> Floats:
+    """Each class's usual share, where predictions should have shown it and labels need not have."""
+    share = np.nan_to_num(ratio(earlier.counts[ACTUAL], earlier.counts[ACTUAL].sum()))
+    made, labelled = (share * each.counts[PREDICTED].sum() for each in (predictions, in_hand))
+    absent: Floats = share * ((made >= _TOO_MANY_TO_MISS) & (labelled < _TOO_MANY_TO_MISS))
+    return absent
+
+
+def _drift(rate: Floats, prior: float, predictions: Floats) -> Floats:
+    """The variance of a period's error rate beyond chance, were p(1 - p) of that rate 1."""
+    odds = np.minimum(rate, 1 - rate) / np.maximum(rate, 1 - rate)
+    drift: Floats = prior**2 * odds + (_RUN - 1) / predictions.clip(min=_RUN)
+    return drift
+
+
+def _unsteadiness(prior: float, earlier: Strata, weeks: list[Strata]) -> float:
+    """How much the weeks' error rates varied about the earlier ones, as a multiple of `_drift`.
+
+    A week counts as far as it has the labels to show so much.
+    """
+    if len(weeks) < 2:
+        return 1
+    counts, labels = np.array([week.counts for week in weeks]), earlier.counts[PREDICTED]
+    trials, rate = counts[:, PREDICTED], ratio(labels - earlier.counts[HITS] + 0.5, labels + 1)
+    drift, chance = _drift(rate, prior, trials), ratio(np.ones_like(trials), trials)
+    squares = (1 - ratio(counts[:, HITS], trials) - rate) ** 2 / (rate * (1 - rate))
+    say = np.nan_to_num((drift / (drift + chance)) ** 2) * (labels > 0)
+    # Classes move together, so a week is one observation however many there are.
+    say /= say.sum(axis=1, keepdims=True).clip(min=1)
+    shown = max(float(np.nansum(say * (squares - chance) / drift)), 0)
+    observations = say.sum() - say.sum(axis=1).max()  # one went to learn the rates
+    return min(float((_PRIOR_WEEKS + shown) / (_PRIOR_WEEKS + observations)), 4)
 
 
 def _effective_size(mix: Floats, labels: Floats) -> Floats:
@@ -273,7 +291,15 @@ def _trust(rate: Floats, effective: Floats, corrected: Floats, fresh: Floats) ->
 
 
 def _margins(errors: Floats, among: Floats, variance: Floats, z: float) -> list[Floats]:
-    """How many fewer, and more, there may be. `variance` is that of the count at p(1 - p) = 1."""
-    trials = among**2 / variance.clip(min=1e-300)
-    ends = wilson((errors / among.clip(min=1e-300)).clip(0, 1) * trials, trials, z)
-    return [np.where(among > 0, end * among - errors, 0) for end in ends]
+    """How many fewer, and more, there may be. `variance` is that of the count at p(1 - p) = 1.
+
+    Wilson's interval never reaches 0 or 1, which real periods do, so it is joined with Wald's.
+    """
+    trials, rate = (
+        among**2 / variance.clip(min=1e-300),
+        (errors / among.clip(min=1e-300)).clip(0, 1),
+    )
+    low, high = wilson(rate * trials, trials, z)
+    spread = z * np.sqrt(ratio(rate * (1 - rate), trials))
+    ends = np.fmin(low, rate - spread), np.fmax(high, rate + spread)
+    return [np.where(among > 0, end.clip(0, 1) * among - errors, 0) for end in ends]

@@ -11,6 +11,7 @@ from prmonitor._events.columns import Bools, Floats, Ints, distinct
 # The rows of a table's sums: events, those of the class, their scores, and their log loss.
 EVENTS, POSITIVES, SCORES, LOSS = range(4)
 WIDEST = 10  # the level at which bins stop widening: about a dozen lie between 0.5 and 0.999
+ALL_CELLS = 2**40  # a sum that is only read need not be kept small
 _BITS, _UNIT, _ONE = 24, 4096, 8
 _MIDDLE, _BINS = 1 << _BITS - 1, (1 << _BITS) - 1
 _ROUNDING = 1e-3  # how far outside 0 to 1 a probability may stray
@@ -38,7 +39,7 @@ class Bins(NamedTuple):
 
     @property
     def are_probabilities(self) -> bool:
-        return bool(((self.bin >= -_ONE * _UNIT) & (self.bin < _ONE * _UNIT)).all())
+        return bool(is_probability(self.bin).all())
 
     def mirrored(self) -> "Bins":
         """As the other of two classes sees them."""
@@ -114,6 +115,17 @@ class Histogram(Struct, frozen=True):
             cell = wider[cell]
         sums = np.array([np.bincount(cell, row) for row in sums])
         return Histogram(((keys, sums),), level, len(keys))
+
+
+def merged(parts: list[Bins]) -> Bins:
+    """As one line."""
+    if len(parts) == 1 and parts[0].bin[0] <= parts[0].bin[-1]:
+        return parts[0]
+    return Histogram.joined(part._replace(line=0 * part.line) for part in parts).bins(ALL_CELLS)
+
+
+def is_probability(bins: Ints) -> Bools:
+    return (bins >= -_ONE * _UNIT) & (bins < _ONE * _UNIT)
 
 
 def lowest_score(bins: Ints) -> Floats:

@@ -1,19 +1,17 @@
 """Every metric, derived from the counts. NaN stands for undefined."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 from statistics import NormalDist
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from prmonitor._events.columns import Floats, Ints
+from prmonitor._events.columns import Bools, Floats, Ints
 
 Z95 = NormalDist().inv_cdf(0.975)
 Numbers = Ints | Floats
-_Sums = TypeVar("_Sums", Ints, Floats)
+_Sums = TypeVar("_Sums", Ints, Floats, Bools)
 
 # The rows of an array of counts, whose columns are series. The first two are also the places of
 # the two METRICS, since they are their denominators.
@@ -82,19 +80,24 @@ class Worst(NamedTuple):
 class ClassMetrics:
     """The metrics of one segment, with an entry for each class."""
 
-    counts: Ints
+    counts: Numbers
     matches: Matches | None = None  # where an event has a set of classes
     weights: Floats | None = None  # `Weights.sums`
+
+    def widened(self, width: int) -> "ClassMetrics":
+        """With further classes, which have no events."""
+        weights = None if self.weights is None else widen(self.weights, width)
+        return ClassMetrics(widen(self.counts.astype(np.int64), width), self.matches, weights)
 
     @cached_property
     def sums(self) -> Numbers:
         """The counts, with each event at its weight."""
-        return self._powered(1)
+        return self.powered(1)
 
     @cached_property
     def evidence(self) -> tuple[Numbers, Numbers]:
         """The hits and trials of precision and recall, as unweighted events that say as much."""
-        return self._effective_size(self.sums[:HITS], self._powered(2)[:HITS])
+        return self._effective_size(self.sums[:HITS], self.powered(2)[:HITS])
 
     @cached_property
     def both(self) -> Floats:
@@ -178,16 +181,12 @@ class ClassMetrics:
             for name in (*METRICS, "f1")
         }
 
-    @cached_property
-    def order(self) -> Ints:
-        """The classes, worst first. Among equals, the one with more events behind it leads."""
-        return np.lexsort((-self.counts[:HITS].max(axis=0), self.min_metric))
-
     @property
     def worst(self) -> Worst | None:
+        """The plain minimum. Among equals, the class with more events behind it."""
         if not self.defined:
             return None
-        place = int(self.order[0])
+        place = int(np.lexsort((-self.counts[:HITS].max(axis=0), self.min_metric))[0])
         value = float(self.min_metric[place])
         return Worst(place, METRICS[int(self.recall[place] == value)], value)
 
@@ -201,11 +200,11 @@ class ClassMetrics:
 
     def intervals(self) -> dict[str, tuple[Floats, Floats]]:
         """The low and high ends of 95% intervals."""
-        (predicted, actual, hits), squares = self.sums, self._powered(2)
+        (predicted, actual, hits), squares = self.sums, self.powered(2)
         union = predicted + actual - hits
         low, high = wilson(*self._effective_size(union, squares[:HITS].sum(axis=0) - squares[HITS]))
         # The two counts share their hits, so only the errors add to the ratio's variance.
-        errors = squares[:HITS].sum(axis=0) - 2 * squares[HITS] + self._usual_weight**2
+        errors = squares[:HITS].sum(axis=0) - 2 * squares[HITS] + self.usual_weight**2
         spread = np.sqrt(ratio(errors, predicted.astype(np.float64) * actual))
         factor = np.exp(2 * np.arcsinh(Z95 / 2 * spread))
         lows, highs = wilson(*self.evidence)
@@ -216,28 +215,28 @@ class ClassMetrics:
             "drift_ratio": (self.drift_ratio / factor, self.drift_ratio * factor),
         }
 
-    def _powered(self, power: int) -> Numbers:
-        """An event with no weight has one of 1."""
+    def powered(self, power: int) -> Numbers:
+        """The sums of the weights to that power. An event with no weight has one of 1."""
         if self.weights is None:
             return self.counts
         sums: Floats = (self.counts - self.weights[0] + self.weights[power]).clip(min=0)
         return sums * (self.counts > 0)  # a correction leaves rounding behind
 
     @cached_property
-    def _usual_weight(self) -> float:
+    def usual_weight(self) -> float:
         """That of the event behind a random unit of weight."""
         total = self.sums[:HITS].sum()
-        return float(self._powered(2)[:HITS].sum() / total) if total else 1
+        return float(self.powered(2)[:HITS].sum() / total) if total else 1
 
     def _effective_size(self, trials: Numbers, squares: Numbers) -> tuple[Numbers, Numbers]:
         """Hits and errors each vary by their own weights. Kish's size would pool the two, and
         hide that a few audited misses carry most of the weight."""
-        hits, hit_squares = self.sums[HITS], self._powered(2)[HITS]
+        hits, hit_squares = self.sums[HITS], self.powered(2)[HITS]
         if self.weights is None:
             return hits, trials
         rate = np.nan_to_num(ratio(hits, trials)).clip(0, 1)
         of_hit, of_error = (
-            np.where(weight > 1e-9 * trials, ratio(squared, weight), self._usual_weight)
+            np.where(weight > 1e-9 * trials, ratio(squared, weight), self.usual_weight)
             for squared, weight in ((hit_squares, hits), (squares - hit_squares, trials - hits))
         )
         effective = np.nan_to_num(ratio(trials, (1 - rate) * of_hit + rate * of_error))
@@ -252,40 +251,6 @@ class ClassMetrics:
     def _true_negatives(self) -> Floats:
         rest: Floats = self._others(ACTUAL) - self.sums[PREDICTED] + self.sums[HITS]
         return rest.clip(min=0)
-
-
-class Headline(NamedTuple):
-    worst: Worst | None
-    events: int
-    accuracy: float | None
-    upper_bound: float | None  # of the worst metric
-
-
-def headlines(segments: Sequence[ClassMetrics]) -> Iterator[Headline]:
-    """Plain counts are taken side by side, which halves the cost of polling 100 models."""
-    plain = [each.weights is None and not each.matches and each.events > 0 for each in segments]
-    together = _side_by_side(list(compress(segments, plain)))
-    for each, is_plain in zip(segments, plain, strict=True):
-        if is_plain:
-            yield next(together)
-        else:
-            yield Headline(each.worst, each.events, each.accuracy, each.worst_upper_bound)
-
-
-def _side_by_side(segments: list[ClassMetrics]) -> Iterator[Headline]:
-    widths = [each.counts.shape[1] for each in segments]
-    starts = np.cumsum(widths) - widths
-    whole = ClassMetrics(np.concatenate([each.counts for each in segments], axis=1))
-    trials, owner = whole.counts[:HITS], np.repeat(np.arange(len(widths)), widths)
-    worst = whole.order[owner[whole.order].argsort(kind="stable")][starts]
-    values, sums = whole.min_metric[worst], np.add.reduceat(whole.counts, starts, axis=1)
-    streams = np.add.reduceat(np.count_nonzero(trials, axis=0), starts)
-    z = np.repeat([shared_z(number) for number in streams.tolist()], widths)
-    bounds = np.fmin.reduceat(np.fmin(*wilson(whole.counts[HITS], trials, z)[1]), starts)
-    columns = worst - starts, whole.recall[worst] == values, values, *sums[ACTUAL:], bounds
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    for place, is_recall, value, events, hits, bound in rows:
-        yield Headline(Worst(place, METRICS[is_recall], value), events, hits / events, bound)
 
 
 def recall_ceiling(predicted: Ints, occurs: Ints) -> tuple[Floats, Floats, Floats]:

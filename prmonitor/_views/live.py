@@ -15,14 +15,13 @@ from prmonitor._events.batch import Segment
 from prmonitor._events.time import rfc3339
 from prmonitor._join.join import ModelTotals
 from prmonitor._pipeline.snapshot import ModelSnapshot, Snapshot, WindowFigures
-from prmonitor._stats.metrics import PREDICTED, ClassMetrics, headlines, widen
+from prmonitor._stats.metrics import PREDICTED, widen
 from prmonitor._views.html import class_history
-from prmonitor._views.report import cell_rows, entries, worst_metric
-from prmonitor._views.schema import RATIOS, Cell, ClassRow, Json
+from prmonitor._views.report import cell_rows, entries, leading
+from prmonitor._views.schema import Cell, ClassRow, Json
 
-_DRAWN = {"class", "true_positives", "predicted", "actual", *RATIOS}
-_DRAWN |= {"floor", "roc_auc", "average_precision", "estimated"}
-_DRAWN_RATIOS = ("precision", "recall", "drift_ratio")
+_DRAWN = {"class", "true_positives", "predicted", "actual", "precision", "recall", "figures"}
+_DRAWN |= {"floor", "roc_auc", "average_precision", "estimated", "unweighted"}
 _CELLS, _CELLS_OF_CLASS = 400, 40
 
 
@@ -69,19 +68,20 @@ def detail(
     model = snapshot.models[segment.model]
     ids, longer = model.index.ids[segment], _reaching(model, spec, now, onset)
     past = None if onset is None or until is None else _between(longer, onset, until)
-    figures = WindowFigures(model, past) if past else model.figures(spec, now)
+    figures = WindowFigures(model, past, None, past=True) if past else model.figures(spec, now)
     chosen = next((name for name in ids if name.startswith(prefix)), None)
     [entry] = entries(figures, [segment], 0, snapshot.floor(model.name), drawn=chosen)
     chosen = chosen or entry["classes"][0]["class"]
-    entry["confusions"] = _confusions(figures, segment, ids[chosen])
+    series = ids.get(chosen, -1)  # a class of the reference alone has none
+    entry["confusions"] = _confusions(figures, segment, series)
     if span := entry["span"]:  # the model's, and this segment may have stopped sooner
         entry["span"] = {
             end: min(time, rfc3339(model.newest[segment])) for end, time in span.items()
         }
-    if segment in model.newest:
+    if segment in model.newest and series >= 0:
         [row] = (row for row in entry["classes"] if row["class"] == chosen)
-        row["history"] = class_history(longer, ids[chosen])
-    elif "estimated" not in entry:
+        row["history"] = class_history(longer, series)
+    elif not entry["summary"]:
         entry["classes"] = []
     return {
         **entry,
@@ -92,34 +92,32 @@ def detail(
     }
 
 
-def _lines(snapshot: Snapshot, spec: WindowSpec, now: int) -> Iterator[tuple[float, Json]]:
-    """Each with its worst metric."""
-    segments, metrics = list[Segment](), list[ClassMetrics]()
+def _lines(
+    snapshot: Snapshot, spec: WindowSpec, now: int
+) -> Iterator[tuple[tuple[float, float], Json]]:
+    """Each with its rank."""
     for model in snapshot.models.values():
         figures = model.figures(spec, now)
-        segments += model.index.ids
-        metrics += map(figures.metrics, model.index.ids)
-    for segment, own, headline in zip(segments, metrics, headlines(metrics), strict=True):
-        model = snapshot.models[segment.model]
-        line: Json = {
-            "key": _key(segment),
-            "model": segment.model,
-            "version": segment.version or None,
-            "groups": dict(segment.groups),
-            "events": headline.events,
-            "accuracy": headline.accuracy,
-            "worst": worst_metric(headline.worst, list(model.index.ids[segment])),
-        }
-        if segment in model.newest:
-            line |= {
-                "worst_upper_bound": headline.upper_bound,
-                "newest": rfc3339(model.newest[segment]),
+        for segment in model.index.ids:
+            decided = figures.decided(segment)
+            line: Json = {
+                "key": _key(segment),
+                "model": segment.model,
+                "version": segment.version or None,
+                "groups": dict(segment.groups),
+                "events": decided.plain.events,
+                "headline": leading(decided),
+                "overall": decided.overall._asdict(),
             }
-        if own.matches:
-            line["exact_match"] = own.exact_match
-        if model.predictions:
-            line["labels"] = _label_state(snapshot, model, segment)
-        yield headline.worst.value if headline.worst else 2, line
+            if segment.version:
+                line["version_order"] = model.versions.index(segment.version)
+            if segment in model.newest:
+                line["newest"] = rfc3339(model.newest[segment])
+            if decided.plain.matches:
+                line["exact_match"] = decided.plain.exact_match
+            if model.predictions:
+                line["labels"] = _label_state(snapshot, model, segment)
+            yield decided.rank, line
 
 
 def _coverage(model: ModelSnapshot, segment: Segment) -> list[Json]:
@@ -172,12 +170,10 @@ def _between(window: Window, start: int, end: int) -> Window | None:
 
 
 def _drawn(row: ClassRow) -> Mapping[str, object]:
-    """Only a charted class is whole: the rest, and the last digits, would be most of each poll."""
+    """Only a charted class is whole: the rest would be most of each poll."""
     if "history" in row or "distribution" in row:
         return row
-    ends = ((name, row["intervals"][name]) for name in _DRAWN_RATIOS)
-    intervals = {name: pair and [round(end, 6) for end in pair] for name, pair in ends}
-    return {name: value for name, value in row.items() if name in _DRAWN} | {"intervals": intervals}
+    return {name: value for name, value in row.items() if name in _DRAWN}
 
 
 def _confusions(figures: WindowFigures, segment: Segment, series: int) -> list[Cell]:

@@ -21,6 +21,7 @@ from prmonitor._events.time import SECOND
 from prmonitor._exports import Family, counters, gauges
 from prmonitor._join.join import JoinState
 from prmonitor._pipeline.snapshot import ModelSnapshot, Snapshot, WindowFigures
+from prmonitor._stats.figures import ESTIMATED, EXACT, KINDS
 from prmonitor._stats.metrics import ACTUAL, HITS, METRICS, PREDICTED, ratio, recall_ceiling, widen
 from prmonitor._views.exposition import Exposition, class_labels, label_text
 from prmonitor._views.schema import RATIOS
@@ -33,6 +34,8 @@ _FAMILIES = gauges(
     min_metric="The lower of the class's precision and recall.",
     worst_metric="The lowest precision or recall of any class.",
     worst_metric_upper_bound="Some class is below this, with 95% confidence.",
+    figure_upper_bound="The class's precision or recall is surely under this, which ranks it.",
+    estimated_figure="The precision or recall to believe, where that is not the plain one.",
     accuracy="Share of the events that were predicted right.",
     exact_match="Share of the multi-label events whose whole set was predicted right.",
     micro_precision="Precision over all classes of multi-label events.",
@@ -118,8 +121,11 @@ def exposition(snapshot: Snapshot, now: int, more: Mapping[str, Family] = {}) ->
             figures = model.figures(spec, now)
             if model.pairs.events:
                 _write_window(out, figures, snapshot.config)
-            for segment in (each for each in model.index.ids if each in estimated):
-                _write_estimate(out, figures, segment, snapshot.config.metrics.intervals)
+            for segment in model.index.ids:
+                if segment in estimated:
+                    _write_estimate(out, figures, segment, snapshot.config.metrics.intervals)
+                if segment in estimated or figures.inference.is_settled(segment):
+                    _write_decided(out, figures, segment)
         if model.pairs.events:
             _write_lifetime(out, model)
         if model.predictions:
@@ -172,6 +178,21 @@ def _write_window(out: Exposition, figures: WindowFigures, config: Config) -> No
         out.add_points(kind.export(figures.buckets, model.index, config), window)
 
 
+def _write_decided(out: Exposition, figures: WindowFigures, segment: Segment) -> None:
+    decided, (_, own, classes) = figures.decided(segment), _labelled(figures.model.index)[segment]
+    classes = classes + class_labels(decided.names[len(classes) :])
+    for at, metric in enumerate(METRICS):
+        for kind in np.unique(decided.kind[at]).tolist():
+            more = {"window": figures.window.spec.name, "metric": metric}
+            more |= {} if kind == EXACT else {"kind": KINDS[kind]}
+            labels, chosen = own + b"," + label_text(more), decided.kind[at] == kind
+            bounds = np.where(chosen, decided.bound[at], np.nan)
+            out.add_each("figure_upper_bound", labels, classes, bounds)
+            if kind == ESTIMATED:
+                values = np.where(chosen, decided.value[at], np.nan)
+                out.add_each("estimated_figure", labels, classes, values)
+
+
 def _write_bounds(
     out: Exposition, name: str, labels: bytes, classes: list[bytes], ends: tuple[Floats, Floats]
 ) -> None:
@@ -193,7 +214,9 @@ def _busiest(snapshot: Snapshot, now: int) -> set[Segment]:
 def _write_estimate(
     out: Exposition, figures: WindowFigures, segment: Segment, bounds: bool
 ) -> None:
-    if not (estimated := figures.estimate(segment)) or not (worst := estimated.estimate.worst):
+    if not (estimated := figures.inference.estimate(segment)) or not (
+        worst := estimated.estimate.worst
+    ):
         return
     estimate, classes = estimated.estimate, class_labels(estimated.estimate.names)
     labels = label_text(segment.labels() | {"window": figures.window.spec.name})

@@ -2,29 +2,30 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import product
 from typing import cast
 
 import numpy as np
 
 from prmonitor._aggregate.accumulators.confusion import ConfusedPair, largest
-from prmonitor._aggregate.estimates import Estimated
+from prmonitor._aggregate.inference import Estimated
 from prmonitor._alerts.explain import how_often, labels, listed, where_errors_go
 from prmonitor._alerts.rules.floor import Floor
 from prmonitor._config.units import WindowSpec
 from prmonitor._events.batch import Segment
-from prmonitor._events.columns import Floats
+from prmonitor._events.columns import Floats, Ints
 from prmonitor._events.time import rfc3339
 from prmonitor._pipeline.snapshot import ModelSnapshot, Snapshot, WindowFigures
-from prmonitor._stats.estimate import Estimate
-from prmonitor._stats.metrics import ACTUAL, HITS, METRICS, PREDICTED, ClassMetrics, Metric, Worst
+from prmonitor._stats.figures import EXACT, KINDS, UNKNOWN, Figure, Figures
+from prmonitor._stats.metrics import ACTUAL, HITS, METRICS, PREDICTED, Worst
 from prmonitor._views.schema import (
     RATIOS,
     Cell,
     ClassEstimate,
     ClassRow,
+    Headline,
     Interval,
     Json,
+    OverallShown,
     SegmentReport,
     WorstMetric,
     segment_of,
@@ -39,10 +40,10 @@ def models_report(
 ) -> list[SegmentReport]:
     """One entry for each model, version and group. Given `now`, silent models drain."""
     most = snapshot.config.metrics.confusions if confusions is None else confusions
-    models = snapshot.models.values()
-    return sorted(
-        (e for m in models for e in model_report(snapshot, m, spec, now, most)), key=lowest
+    found = (
+        e for m in snapshot.models.values() for e in model_report(snapshot, m, spec, now, most)
     )
+    return sorted(found, key=lambda entry: entry["rank"])
 
 
 def model_report(
@@ -52,13 +53,7 @@ def model_report(
     found = entries(
         model.figures(spec, now), model.index.ids, confusions, snapshot.floor(model.name)
     )
-    return (each for each in found if "estimated" in each or segment_of(each) in model.newest)
-
-
-def lowest(entry: SegmentReport) -> float:
-    """What entries are ranked by."""
-    worst = entry.get("headline") or entry["worst"]
-    return worst["value"] if worst else math.inf
+    return (each for each in found if each["summary"] or segment_of(each) in model.newest)
 
 
 def entries(
@@ -69,23 +64,39 @@ def entries(
     drawn: str | None = None,
 ) -> Iterator[SegmentReport]:
     """The class `drawn` gets its curves, or else the worst ones do."""
-    index, cells = figures.model.index, figures.cells
-    confused = largest(cells, index, confusions)
+    confused = largest(figures.cells, figures.model.index, confusions)
     for segment in segments:
-        metrics, names = figures.metrics(segment), list(index.ids[segment])
-        entry = _entry(segment, metrics, names, figures.thresholds(segment))
+        decided = figures.decided(segment)
+        entry, rows = _entry(segment, decided), _class_rows(decided, figures.thresholds(segment))
         entry["confusions"] = cell_rows(confused.get(segment, ()))
-        if figures.curves and segment in figures.model.newest:
-            add_scores(entry, figures.curves, segment, floor, figures.model.reference, drawn)
-        if figures.span and metrics.events:
+        entry["summary"] = _summary(figures, segment, decided)
+        # A class of the reference alone is listed if there is anything to say of it.
+        own, said = len(figures.model.index.ids[segment]), ~np.isnan(decided.high[ACTUAL])
+        entry["classes"] = [rows[at] for at in decided.order if at < own or said[at]]
+        if unweighted := figures.unweighted(segment):
+            for row, shown in zip(rows, _rows(_shown(unweighted)), strict=False):
+                cast(Json, row)["unweighted"] = shown
+        if figures.span and decided.plain.events:
             entry["span"] = {"from": rfc3339(figures.span[0]), "to": rfc3339(figures.span[1])}
-        if worst := metrics.worst:
-            own = cells.actual if worst.metric == "recall" else cells.predicted
-            errors = largest(cells.take(own == index.columns[segment][worst.place]), index, 3)
-            entry["summary"] = _summary(entry["classes"][0], worst.metric, errors.get(segment, []))
-        if estimated := figures.estimate(segment):
-            _add_estimate(entry, estimated)
+        if estimated := figures.inference.estimate(segment):
+            _add_estimate(entry, rows, estimated)
+        if segment in figures.model.newest:
+            add_scores(entry, figures, segment, decided, floor, drawn)
         yield entry
+
+
+def leading(decided: Figures) -> Headline | None:
+    if not (first := decided.headline):
+        return None
+    headline: Headline = {
+        "class": first.name,
+        "metric": first.metric,
+        "value": first.value,
+        "estimated": first.kind != "exact",
+    }
+    if first.value is None:
+        headline["at_most"] = first.high
+    return headline
 
 
 def cell_rows(pairs: Iterable[ConfusedPair]) -> list[Cell]:
@@ -98,41 +109,59 @@ def worst_metric(worst: Worst | None, names: list[str]) -> WorstMetric | None:
     return {"class": names[worst.place], "metric": worst.metric, "value": worst.value}
 
 
-def believed(row: ClassRow, metric: Metric) -> tuple[float | None, bool]:
-    """The figure to believe, and whether it is the estimate."""
-    if "estimated" in row and metric in row["estimated"]["believed"]:
-        return row["estimated"][metric], True
-    return row[metric], False
-
-
-def estimated_interval(estimate: ClassEstimate, metric: Metric) -> Interval:
-    return estimate["recall_interval" if metric == "recall" else "precision_interval"]
-
-
-def estimate_words(row: ClassRow, metric: Metric) -> str:
-    low, high = estimated_interval(row["estimated"], metric) or (0, 1)
-    plain = "" if row[metric] is None else f"; the labelled events alone show {row[metric]:.2f}"
-    return f"an estimated {row['estimated'][metric]:.2f} ({low:.2f} to {high:.2f}{plain})"
-
-
-def _entry(
-    segment: Segment, metrics: ClassMetrics, names: list[str], thresholds: dict[str, Floats]
-) -> SegmentReport:
+def _class_rows(decided: Figures, thresholds: dict[str, Floats]) -> list[ClassRow]:
+    metrics, width = decided.plain, len(decided.names)
     predicted, actual, hits = metrics.counts.tolist()
+    shown, intervals = _shown(decided), metrics.intervals()
+    for name in ("f1", "drift_ratio"):
+        plain = np.array([getattr(metrics, name), *intervals[name]])
+        shown[name] = _rows(_columns(*decided.combined(name, plain)))
     columns: dict[str, Sequence[object]] = {
-        "class": names,
+        "class": decided.names,
         "true_positives": hits,
         "predicted": predicted,
         "actual": actual,
         **{name: _numbers(getattr(metrics, name)) for name in (*RATIOS, *_OTHER_RATIOS)},
-        "intervals": _rows({name: _intervals(*ends) for name, ends in metrics.intervals().items()}),
+        "intervals": _rows({name: _intervals(*ends) for name, ends in intervals.items()}),
+        "figures": _rows(shown),
     }
-    for name, values in thresholds.items():
+    for name, own in thresholds.items():
+        values = np.full((*own.shape[:-1], width), np.nan)
+        values[..., : own.shape[-1]] = own
         if values.ndim == 1:
             columns[name] = _numbers(values)
         else:
             columns[name] = _rows(dict(zip(METRICS, map(_numbers, values), strict=True)))
-    rows = cast(list[ClassRow], _rows(columns))
+    return cast(list[ClassRow], _rows(columns))
+
+
+def _shown(decided: Figures) -> dict[str, Sequence[object]]:
+    """By metric, each class's `Shown`."""
+    ranks = decided.ranking.argsort().reshape(decided.kind.shape)
+    numbers = np.array([decided.value, decided.low, decided.high])
+    return {
+        metric: _rows(
+            {
+                **_columns(decided.kind[at], numbers[:, at]),
+                "reason": decided.reason[at].tolist(),
+                "rank": ranks[at].tolist(),
+                "biased": decided.biased[at].tolist(),
+            }
+        )
+        for at, metric in enumerate(METRICS)
+    }
+
+
+def _columns(kinds: Ints, numbers: Floats) -> dict[str, Sequence[object]]:
+    return {
+        "kind": [KINDS[kind] for kind in kinds.tolist()],
+        "value": _numbers(numbers[0]),
+        "interval": _intervals(numbers[1], numbers[2]),
+    }
+
+
+def _entry(segment: Segment, decided: Figures) -> SegmentReport:
+    metrics = decided.plain
     entry: SegmentReport = {
         "model": segment.model,
         "version": segment.version or None,
@@ -141,11 +170,14 @@ def _entry(
         "accuracy": metrics.accuracy,
         "macro_f1": metrics.macro_f1,
         "weighted_average": metrics.weighted_average,
-        "worst": worst_metric(metrics.worst, names),
+        "worst": worst_metric(metrics.worst, decided.names),
         "worst_upper_bound": metrics.worst_upper_bound,
+        "headline": leading(decided),
+        "rank": list(decided.rank),
+        "overall": cast(OverallShown, decided.overall._asdict()),
         "summary": None,
         "span": None,
-        "classes": [rows[at] for at in metrics.order.tolist()],
+        "classes": [],
         "confusions": [],
     }
     if metrics.weights is not None:
@@ -155,32 +187,52 @@ def _entry(
     return entry
 
 
-def _summary(worst: ClassRow, metric: Metric, errors: list[ConfusedPair]) -> str:
-    value, (low, high) = worst[metric] or 0, worst["intervals"][metric] or (0, 1)
-    if value == 1:
-        return "No class has an error."
-    index = METRICS.index(metric)
-    support = worst["actual" if index == ACTUAL else "predicted"]
-    wrong = support - worst["true_positives"]
-    partners = [(c.predicted if index == ACTUAL else c.actual, c.events / wrong) for c in errors]
-    out_of = labels(support) if index == ACTUAL else f"{support:,} predicted"
-    often = (worst["drift_ratio"] or 0, 1) if worst["actual"] else (worst["predicted"], 0)
-    return (
-        f"The worst is {metric} of {worst['class']}, at {_short(value)} ({_short(low)} to "
-        f"{_short(high)}, {out_of}). {how_often(*often)}"
-        f"{where_errors_go(index, partners, partners)}."
-    )
+def _summary(figures: WindowFigures, segment: Segment, decided: Figures) -> str | None:
+    """The headline, and the first figure that is unknown."""
+    first, sentences = decided.headline, []
+    if first and first.kind == "exact":
+        sentences.append(_of_exact(figures, segment, decided))
+    elif first:
+        at = "which is" if first.value is None else "at"
+        sentences.append(f"The worst is {_subject(decided, first)}, {at} {first}.")
+    if (decided.kind == UNKNOWN).any() and not (first and first.kind == "unknown"):
+        unknown = next(each for each in decided.ranked() if each.kind == "unknown")
+        others = int((decided.kind == UNKNOWN).sum()) - 1
+        more = f", and {others:,} more of the figures," if others else ""
+        subject = f"{unknown.metric.capitalize()} of {unknown.name}{more}"
+        sentences.append(f"{subject} cannot be known, since {unknown.reason}.")
+    return " ".join(sentences) or None
 
 
-def _add_estimate(entry: SegmentReport, estimated: Estimated) -> None:
-    estimate, named = estimated.estimate, {row["class"]: row for row in entry["classes"]}
-    rows = [named.get(name) for name in estimate.names]  # None for one of the reference alone
-    plain = np.array([[row and row[metric] for row in rows] for metric in METRICS], float)
-    overruled = estimate.overrules(plain).T.tolist()
+def _subject(decided: Figures, figure: Figure) -> str:
+    weighted = "" if decided.plain.weights is None else "weighted "
+    return f"{weighted}{figure.metric} of {figure.name}"
+
+
+def _of_exact(figures: WindowFigures, segment: Segment, decided: Figures) -> str:
+    side, place = divmod(int(decided.ranking[0]), len(decided.names))
+    first, index, cells = decided.at(side, place), figures.model.index, figures.cells
+    if first.value == 1:
+        return "No class has an error." if (decided.kind == EXACT).all() else "No error is known."
+    counts = decided.plain.counts[:, place].tolist()
+    value, low, high = (_short(each or 0) for each in (first.value, first.low, first.high))
+    out_of = labels(counts[side]) if side == ACTUAL else f"{counts[side]:,} predicted"
+    sentence = f"The worst is {_subject(decided, first)}, at {value} ({low} to {high}, {out_of})."
+    if (decided.kind[:, place] != EXACT).any():
+        return sentence
+    own = cells.actual if side == ACTUAL else cells.predicted
+    errors = largest(cells.take(own == index.columns[segment][place]), index, 3).get(segment, [])
+    wrong = counts[side] - counts[HITS]
+    partners = [(c.predicted if side == ACTUAL else c.actual, c.events / wrong) for c in errors]
+    often = (decided.plain.drift_ratio[place], 1) if counts[ACTUAL] else (counts[PREDICTED], 0)
+    return f"{sentence} {how_often(*often)}{where_errors_go(side, partners, partners)}."
+
+
+def _add_estimate(entry: SegmentReport, rows: list[ClassRow], estimated: Estimated) -> None:
+    estimate = estimated.estimate
     columns: dict[str, Sequence[object]] = {
-        "predictions": list(map(round, estimate.counts[PREDICTED].tolist())),
-        "labelled": list(map(round, estimate.in_hand[PREDICTED].tolist())),
-        "believed": [[m for m, so in zip(METRICS, own, strict=True) if so] for own in overruled],
+        "predictions": list(map(round, estimate.predictions.tolist())),
+        "labelled": list(map(round, estimate.labelled[PREDICTED].tolist())),
         "audits_needed": [None if n is None else int(n) for n in _numbers(estimate.audits_needed)],
     }
     for name, values in estimate.figures.items():
@@ -188,65 +240,47 @@ def _add_estimate(entry: SegmentReport, estimated: Estimated) -> None:
             name: _numbers(values),
             f"{name}_interval": _intervals(*estimate.intervals[name]),
         }
-    for row, own in zip(rows, cast(list[ClassEstimate], _rows(columns)), strict=True):
-        if row:
-            row["estimated"] = own
-            if own["believed"] or own["recall"] is None:
-                row.pop("advice", None)  # it was worked out from labels that mislead
+    for row, own in zip(rows, cast(list[ClassEstimate], _rows(columns)), strict=False):
+        row["estimated"] = own
     predictions, _, hits = estimate.counts.sum(axis=1).tolist()
     entry["estimated"] = {
-        "predictions": round(predictions),
-        "labelled": round(estimate.in_hand[PREDICTED].sum()),
+        "predictions": round(estimate.predictions.sum()),
+        "labelled": round(estimate.labelled[PREDICTED].sum()),
         "accuracy": None if np.isnan(estimate.both[ACTUAL]).all() else hits / predictions,
         "worst": worst_metric(estimate.worst, estimate.names),
         "rests_on": estimated.rests_on,
-        "note": _note(estimate, estimated.rests_on),
+        "note": _note(estimated),
     }
-    _add_headline(entry)
 
 
-def _add_headline(entry: SegmentReport) -> None:
-    figures = [
-        (value, estimated, row, metric)
-        for row, metric in product(entry["classes"], METRICS)
-        for value, estimated in [believed(row, metric)]
-        if value is not None
-    ]
-    if not any(estimated for _, estimated, _, _ in figures):
-        return
-    value, estimated, row, metric = min(figures, key=lambda figure: figure[0])
-    entry["headline"] = {
-        "class": row["class"],
-        "metric": metric,
-        "value": value,
-        "estimated": estimated,
-    }
-    if estimated:
-        words = estimate_words(row, metric)
-    elif entry["worst"] and value == entry["worst"]["value"]:
-        return
-    else:
-        words = "{:.2f} ({:.2f} to {:.2f})".format(value, *row["intervals"][metric] or ())
-    entry["summary"] = f"The worst is {metric} of {row['class']}, at {words}."
-
-
-def _note(estimate: Estimate, sources: list[str]) -> str:
-    labelled, unlabelled = round(estimate.in_hand[PREDICTED].sum()), estimate.unlabelled.sum()
-    if not unlabelled:
+def _note(estimated: Estimated) -> str:
+    estimate, sources = estimated.estimate, estimated.rests_on
+    labelled, predictions = (
+        round(estimate.labelled[PREDICTED].sum()),
+        round(estimate.predictions.sum()),
+    )
+    if labelled >= predictions:
         return "Every prediction has its label, so the estimate is exact."
+    scale = " The scores are on another scale than the reference's, so it is not used."
     if not sources:
-        return "No prediction has a label yet, and there is no reference to estimate from."
+        lack = (
+            "." + scale
+            if estimated.other_scale
+            else ", and there is no reference to estimate from."
+        )
+        return f"No prediction has a label yet{lack}"
     words = {"labels": labels(labelled), "scores": "the scores", "reference": "the reference"}
     grounds = listed([words.get(source, source) for source in sources])
-    note = f"The estimate for {round(labelled + unlabelled):,} predictions rests on {grounds}."
+    note = f"The estimate for {predictions:,} predictions rests on {grounds}."
     if not labelled:
         note += " With none of them labelled, it cannot see a model that is wrong and sure."
     elif not estimate.uses_earlier:
         alike = "class and score" if estimate.uses_scores else "class"
         note += f" It takes the labels for a random sample of each predicted {alike}."
-    if np.isnan(estimate.both[ACTUAL]).all() and estimate.unidentified.any():
-        unseen = estimate.names[int((estimate.unlabelled * estimate.unidentified).argmax())]
-        note += f" Recall cannot be known, since predictions of {unseen} are not audited."
+    if estimated.other_scale:
+        note += scale
+    elif np.isnan(estimate.both[ACTUAL]).all() and estimate.unidentified.any():
+        note += f" Recall cannot be known, since {estimated.lack}."
         if not np.isnan(needed := estimate.audits_needed).all():
             at = int(np.where(np.isnan(needed), -1, estimate.counts[HITS]).argmax())
             note += (

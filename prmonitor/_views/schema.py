@@ -3,6 +3,7 @@
 from typing import Literal, NotRequired, TypedDict
 
 from prmonitor._events.batch import Segment
+from prmonitor._stats.figures import Kind
 from prmonitor._stats.metrics import Metric
 
 Json = dict[str, object]  # what is only written out
@@ -24,13 +25,35 @@ class Ratios(TypedDict):
 class WorstMetric(_Named):
     metric: Metric
     value: float
-    estimated: NotRequired[bool]
+
+
+class Headline(_Named):
+    metric: Metric
+    value: float | None
+    estimated: bool
+    at_most: NotRequired[float | None]  # where the value is unknown
+
+
+class Shown(TypedDict):
+    """A figure to believe. The last three are those of a precision or a recall."""
+
+    kind: Kind
+    value: float | None
+    interval: Interval
+    reason: NotRequired[str]
+    rank: NotRequired[int]  # in its segment, from 0 for the most surely bad
+    biased: NotRequired[bool]  # whether the plain figure misleads
+
+
+class OverallShown(TypedDict):
+    kind: Kind
+    hit_rate: float | None
+    macro_f1: float | None
 
 
 class ClassEstimate(Ratios):
     predictions: int
     labelled: int
-    believed: list[Metric]  # where it overrules the labelled events
     audits_needed: int | None
     precision_interval: Interval
     recall_interval: Interval
@@ -48,6 +71,9 @@ class ClassRow(_Named, Ratios):
     specificity: float | None
     negative_predictive_value: float | None
     intervals: dict[str, Interval]
+    figures: dict[str, Shown]
+    unweighted: NotRequired[dict[str, Shown]]
+    thresholds: NotRequired[list[Json]]
     estimated: NotRequired[ClassEstimate]
     advice: NotRequired[list[Json]]
     baseline: NotRequired[dict[str, float | None]]
@@ -83,9 +109,11 @@ class SegmentReport(TypedDict):
     weight: NotRequired[float]
     exact_match: NotRequired[float | None]
     micro: NotRequired[dict[str, float | None]]
-    worst: WorstMetric | None
+    worst: WorstMetric | None  # the plain minimum
     worst_upper_bound: float | None
-    headline: NotRequired[WorstMetric]  # where an estimate overrules any figure
+    headline: Headline | None
+    rank: list[float]  # what entries are sorted by
+    overall: OverallShown
     summary: str | None
     span: dict[str, str] | None
     classes: list[ClassRow]

@@ -5,12 +5,13 @@ from typing import cast
 
 import numpy as np
 
-from prmonitor._aggregate.accumulators.scores import Curves
-from prmonitor._aggregate.reference import Reference
+from prmonitor._aggregate.tradeoffs import Tradeoff
 from prmonitor._alerts.explain import advice
 from prmonitor._alerts.rules.floor import Floor
 from prmonitor._events.batch import Segment
+from prmonitor._pipeline.snapshot import WindowFigures
 from prmonitor._stats.curves import FIGURES, Curve, Threshold
+from prmonitor._stats.figures import Figures
 from prmonitor._stats.histogram import EVENTS, POSITIVES, SCORES, lowest_score
 from prmonitor._stats.metrics import ACTUAL, HITS, METRICS
 from prmonitor._views.schema import ClassRow, Json, SegmentReport
@@ -26,36 +27,49 @@ _NAME_THE_CLASS = (
 )
 _MANY_TIES = 0.02
 _RANKS_ONLY = "The scores are not probabilities, so there is no calibration error or log loss."
+_UNEVEN = "The labelled events are no even sample, which skews these figures."
 
 
 def add_scores(
     entry: SegmentReport,
-    curves: Curves,
+    figures: WindowFigures,
     segment: Segment,
+    decided: Figures,
     floor: Floor | None,
-    reference: Reference,
     drawn: str | None,
 ) -> None:
     """To a segment's entry. A positive class gets curves, and so does `drawn` or else the worst."""
+    curves, tradeoffs = figures.curves, figures.tradeoffs
+    if not (curves and tradeoffs):
+        return
     own, positive = curves.of(segment), curves.positive(segment)
     rows = (row for row in entry["classes"] if row["class"] == positive and positive in own)
     decides = all(own[r["class"]].could_decide(r["recall"], r["specificity"]) for r in rows)
     unreadable = curves.unreadable(segment)
     if own or unreadable:
-        notes = _notes(own, len(entry["classes"]), None if decides else positive, unreadable)
+        notes = [*_notes(own, len(entry["classes"]), None if decides else positive, unreadable)]
+        if decided.biased.any():
+            notes.append(_UNEVEN)
         entry["scores"] = _overall(own, positive, unreadable) | {"note": " ".join(notes) or None}
     for place, row in enumerate(entry["classes"]):
-        if curve := own.get(name := row["class"]):
-            wanted = place < _DRAWN_CLASSES if drawn is None else name == drawn
-            cast(Json, row).update(_of_class(curve, drawn=wanted or name == positive))
-            if name == positive and decides:
-                given = reference.get(segment.groups, {}).get(name)
-                targets = _missed_targets(row, floor.of(name) if floor else 0, given)
-                row["advice"] = [_advice(curve, name, *target) for target in targets]
+        if not (curve := own.get(name := row["class"])):
+            continue
+        wanted = name == positive or (place < _DRAWN_CLASSES if drawn is None else name == drawn)
+        cast(Json, row).update(_of_class(curve, drawn=wanted))
+        if not wanted or curve.average_precision is None:
+            continue
+        if not (tradeoff := tradeoffs.of(segment, decided.names.index(name), curve, decided)):
+            continue
+        row["thresholds"] = _thresholds(tradeoff)
+        if name == positive and decides:
+            given = figures.model.reference.get(segment.groups, {}).get(name)
+            targets = _missed_targets(row, floor.of(name) if floor else 0, given)
+            row["advice"] = [_advice(tradeoff, name, *target) for target in targets]
 
 
-def _advice(curve: Curve, name: str, metric: int, target: float) -> Json:
-    found, message = advice(curve, name, metric, target)
+def _advice(tradeoff: Tradeoff, name: str, metric: int, target: float) -> Json:
+    found, message = advice(tradeoff.curve, name, metric, target)
+    message += " That is an estimate for all predictions." if tradeoff.estimated else ""
     figures = found._asdict() if found else dict.fromkeys(Threshold._fields)
     return {"metric": METRICS[metric], "target": target, **figures, "message": message}
 
@@ -67,7 +81,7 @@ def _missed_targets(
     for index, metric in enumerate(METRICS):
         usual = given[HITS] / given[index] if given and given[index] else 0
         usual = row.get("baseline", {}).get(metric) or usual
-        value, ends = row[metric], row["intervals"][metric]
+        value, ends = row["figures"][metric]["value"], row["figures"][metric]["interval"]
         if value is not None and value < floor:
             yield index, floor
         elif ends and ends[1] < usual:
@@ -120,8 +134,6 @@ def _of_class(curve: Curve, drawn: bool) -> Json:
         ]
     if drawn:
         figures["distribution"] = _distribution(curve)
-        if curve.average_precision is not None:
-            figures["thresholds"] = _thresholds(curve)
     return figures
 
 
@@ -142,9 +154,19 @@ def _distribution(curve: Curve) -> Json:
     }
 
 
-def _thresholds(curve: Curve) -> list[Json]:
+def _thresholds(tradeoff: Tradeoff) -> list[Json]:
     """Spread along the curve of precision against recall."""
+    curve, estimated, flagged, days = tradeoff
     length = np.abs(np.diff(curve.tradeoff, prepend=curve.tradeoff[:, :1])).sum(axis=0).cumsum()
     places = np.unique(length.searchsorted(np.linspace(0, length[-1], _THRESHOLDS)))
     places = places[curve.tradeoff[ACTUAL, places] > 0]
-    return [curve.threshold(at)._asdict() for at in places.tolist()]
+    counts = [None if np.isnan(each) else round(each) for each in flagged[places].tolist()]
+    return [
+        {
+            **curve.threshold(at)._asdict(),
+            "flagged": count,
+            "flagged_per_day": count / days if days and count is not None else None,
+            "estimated": estimated,
+        }
+        for at, count in zip(places.tolist(), counts, strict=True)
+    ]

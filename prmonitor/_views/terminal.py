@@ -16,18 +16,10 @@ from prmonitor._alerts.incidents import Incident, by_start
 from prmonitor._events.time import rfc3339
 from prmonitor._stats.metrics import METRICS
 from prmonitor._views.comparison import Comparison
-from prmonitor._views.report import estimated_interval
-from prmonitor._views.schema import (
-    ClassEstimate,
-    ClassRow,
-    Interval,
-    Reading,
-    SegmentReport,
-    segment_of,
-)
+from prmonitor._views.schema import ClassRow, Interval, Reading, SegmentReport, Shown, segment_of
 
 _LONGEST_NAME = 48
-_BAR = 10
+_BAR, _THRESHOLDS = 10, 8
 _PATIENCE = 0.5  # seconds before a progress bar shows
 _SCORE_COLUMNS = {
     "roc_auc": "ROC AUC",
@@ -80,11 +72,8 @@ def report_lines(
         if span := model["span"]:
             yield Text(f"From {_moment(span['from'])} to {_moment(span['to'])} UTC")
         yield Text()
-        if model["events"] or "estimated" not in model:
-            yield from _table(model["classes"], width, encoding)
-            yield Text()
+        yield from _class_lines(model, width, encoding)
         yield from _score_lines(model, encoding)
-        yield from _estimate_lines(model, encoding)
         if model["summary"]:
             yield Text(plain(model["summary"]), "bold")
             yield Text()
@@ -96,8 +85,9 @@ def backtest_lines(
     models: list[SegmentReport], incidents: list[Incident], span: tuple[int, int], reading: Reading
 ) -> Iterator[Text]:
     for model in models:
-        if estimated := list(_estimate_lines(model, "utf-8")):
-            yield from (Text(f"{segment_name(model)}, over the whole input", "bold"), *estimated)
+        if model["overall"]["kind"] != "exact":
+            yield Text(f"{segment_name(model)}, over the whole input", "bold")
+            yield from _class_lines(model, 100, "utf-8")
     alerts = sorted((alert for each in incidents for alert in each.alerts), key=by_start)
     for alert in alerts:
         until, style = "the end (still firing)", "bold red"
@@ -121,17 +111,19 @@ def backtest_lines(
 def comparison_lines(compared: Comparison) -> Iterator[Text]:
     sides = compared["baseline"], compared["candidate"]
     title = " -> ".join(f"version {s['version']} ({count(s['labels'], 'label')})" for s in sides)
-    yield Text(plain(title) + (", paired by id" if compared["paired"] else ""), "bold")
+    title += ", paired by id" if compared["paired"] else ""
+    yield Text(plain(title) + (", one after the other" if compared["sequential"] else ""), "bold")
     yield Text()
-    yield Text(f"{'verdict':11}{'precision':16}{'recall':16}{'labels':>9}  class", "bold")
+    yield Text(f"{'verdict':11}{'precision':18}{'recall':18}{'labels':>9}  class", "bold")
     for row in compared["classes"]:
         precision, recall = (
             " -> ".join(
-                _number(side[metric]).rjust(5) for side in (row["baseline"], row["candidate"])
+                _marked(side["figures"][metric]).rjust(6)
+                for side in (row["baseline"], row["candidate"])
             )
             for metric in METRICS
         )
-        numbers = f"{precision:16}{recall:16}{row['candidate']['actual']:>9,}"
+        numbers = f"{precision:18}{recall:18}{row['candidate']['actual']:>9,}"
         style = "red" if row["verdict"] == "worse" else ""
         yield Text(f"{row['verdict']:11}{numbers}  {plain(row['class'])}", style, no_wrap=True)
     yield Text()
@@ -156,20 +148,21 @@ def halves(unpaired: dict[str, int]) -> str:
 
 
 def _overall(model: SegmentReport) -> str:
-    words = [count(model["events"], "event")]
-    if not model["events"] and "estimated" in model:
-        words = [count(model["estimated"]["predictions"], "prediction"), "none labelled"]
-    elif model["events"] and "micro" in model:
-        words += (
-            f"exact match {_number(model['exact_match'])}",
-            f"micro F1 {_number(model['micro']['f1'])}",
-        )
-    elif model["events"]:
-        words.append(f"accuracy {_number(model['accuracy'])}")
-    if model["events"]:
-        words.append(f"macro F1 {_number(model['macro_f1'])}")
+    overall, words = model["overall"], [count(model["events"], "event")]
+    if overall["kind"] != "exact" and "estimated" in model:
+        labelled = model["estimated"]["labelled"]
+        words = [count(model["estimated"]["predictions"], "prediction")]
+        words.append(f"{labelled:,} labelled" if labelled else "none labelled")
+    if overall["hit_rate"] is not None:
+        mark = "" if overall["kind"] == "exact" else "estimated "
+        name = "exact match" if "micro" in model else "accuracy"
+        words.append(f"{mark}{name} {_number(overall['hit_rate'])}")
+        if "micro" in model:
+            words.append(f"{mark}micro F1 {_number(model['micro']['f1'])}")
+        words.append(f"{mark}macro F1 {_number(overall['macro_f1'])}")
     if "weight" in model:
-        words.append(f"weighted to stand for {model['weight']:,.0f}")
+        exact = overall["kind"] == "exact"
+        words.append(f"weighted to stand for {model['weight']:,.0f}" if exact else "weighted")
     return ", ".join(words)
 
 
@@ -179,28 +172,66 @@ def _score_lines(model: SegmentReport, encoding: str) -> Iterator[Text]:
         keys = [key for key in _SCORE_COLUMNS if any(row.get(key) is not None for row in rows)]
         figures = {row["class"]: [_number(row.get(key)) for key in keys] for row in rows}
         yield from _plain_table([_SCORE_COLUMNS[key] for key in keys], figures, encoding)
-        advice = (each["message"] for row in rows for each in row.get("advice", ()))
-        yield from (Text(plain(str(note))) for note in (model["scores"]["note"], *advice) if note)
+        if note := model["scores"]["note"]:
+            yield Text(plain(str(note)))
         yield Text()
+        for row in rows:
+            if row["class"] == model["scores"]["positive_class"] and row.get("thresholds"):
+                yield from _threshold_lines(row, encoding)
 
 
-def _estimate_lines(model: SegmentReport, encoding: str) -> Iterator[Text]:
-    def cells(own: ClassEstimate) -> Iterator[str]:
-        for metric in METRICS:
-            yield from (_number(own[metric]), _interval(estimated_interval(own, metric)))
-        yield from (f"{own['predictions']:,}", f"{own['labelled']:,}")
+def _threshold_lines(row: ClassRow, encoding: str) -> Iterator[Text]:
+    """Some rows of the table, and the advice."""
+    table = row["thresholds"][:: -(-len(row["thresholds"]) // _THRESHOLDS)]
+    mark = "~" if table[0]["estimated"] else ""
+    daily = table[0]["flagged_per_day"] is not None
+    key, title = ("flagged_per_day", "flagged a day") if daily else ("flagged", "flagged")
+    rows = {
+        str(each["threshold"]): [*(mark + _number(each[m]) for m in METRICS), _number(each[key], 0)]
+        for each in table
+    }
+    yield from _plain_table([*METRICS, title], rows, encoding, f"threshold for {row['class']}")
+    yield from (Text(plain(str(each["message"]))) for each in row.get("advice", ()))
+    yield Text()
 
-    overall = model.get("estimated")
-    if overall and overall["labelled"] < overall["predictions"]:
-        header = ["estimated precision", "95%", "recall", "95%", "predictions", "labelled"]
-        rows = {r["class"]: [*cells(r["estimated"])] for r in model["classes"] if "estimated" in r}
-        yield from _plain_table(header, rows, encoding)
-        yield Text(plain(overall["note"]))
-        yield Text()
+
+def _class_lines(model: SegmentReport, width: int, encoding: str) -> Iterator[Text]:
+    """The figures to believe; then those without weights, and the plain ones where they mislead."""
+    classes = model["classes"]
+    yield from _table(classes, width, encoding)
+    shown = [row["figures"][metric] for row in classes for metric in METRICS]
+    for kind, mark in (("estimated", "~"), ("unknown", "?")):
+        reasons = "; or ".join(
+            dict.fromkeys(s["reason"] for s in shown if s["kind"] == kind and s["interval"])
+        )
+        if reasons:
+            yield Text(plain(f"{mark} is {kind}: {reasons}."))
+    if "estimated" in model and model["overall"]["kind"] != "exact":
+        yield Text(plain(model["estimated"]["note"]))
+    yield Text()
+    if counted := {row["class"]: row["unweighted"] for row in classes if "unweighted" in row}:
+        header = [f"{way} {metric}" for metric in METRICS for way in ("weighted", "unweighted")]
+        cells = {
+            row["class"]: [
+                _marked(own[m]) for m in METRICS for own in (row["figures"], counted[row["class"]])
+            ]
+            for row in classes
+            if row["class"] in counted
+        }
+        yield from (*_plain_table(header, cells, encoding), Text())
+    if biased := [row for row in classes if any(row["figures"][m]["biased"] for m in METRICS)]:
+        cells = {row["class"]: [_number(row[metric]) for metric in METRICS] for row in biased}
+        yield from (
+            *_plain_table([*METRICS], cells, encoding, "labelled events alone (biased)"),
+            Text(),
+        )
 
 
-def _plain_table(header: list[str], rows: dict[str, list[str]], encoding: str) -> Iterator[Text]:
-    lines = [["class", *header], *([_encodable(plain(n), encoding), *rows[n]] for n in rows)]
+def _plain_table(
+    header: list[str], rows: dict[str, list[str]], encoding: str, corner: str = "class"
+) -> Iterator[Text]:
+    named = [(corner, header), *rows.items()]
+    lines = [[_encodable(plain(name), encoding), *cells] for name, cells in named]
     first, *widths = (max(map(cell_len, column)) for column in zip(*lines, strict=True))
     for at, (name, *cells) in enumerate(lines if header else ()):
         name += " " * (min(first, _LONGEST_NAME) - cell_len(name))
@@ -235,11 +266,20 @@ def _table(classes: list[ClassRow], width: int, encoding: str) -> Iterator[Text]
 
 
 def _row(row: ClassRow, encoding: str) -> list[_Cell]:
-    cells = [(_encodable(plain(row["class"]), encoding), ""), _bar(row["min_metric"], encoding)]
+    figures = row["figures"]
+    worse = min((figures[metric] for metric in METRICS), key=lambda each: each["rank"])
+    cells = [(_encodable(plain(row["class"]), encoding), ""), _bar(worse["value"], encoding)]
     for metric in METRICS:
-        cells += [(_number(row[metric]), ""), (_interval(row["intervals"][metric]), "dim")]
-    rest = _number(row["f1"]), _number(row["drift_ratio"], 2), f"{row['actual']:,}"
+        cells += [(_marked(figures[metric]), ""), (_interval(figures[metric]["interval"]), "dim")]
+    rest = _marked(figures["f1"]), _marked(figures["drift_ratio"], 2), f"{row['actual']:,}"
     return [*cells, *((text, "") for text in rest)]
+
+
+def _marked(figure: Shown, digits: int = 3) -> str:
+    if figure["kind"] == "unknown":
+        return "?"
+    mark = "~" if figure["kind"] == "estimated" and figure["value"] is not None else ""
+    return mark + _number(figure["value"], digits)
 
 
 def _bar(value: float | None, encoding: str) -> _Cell:
@@ -252,7 +292,7 @@ def _bar(value: float | None, encoding: str) -> _Cell:
 
 
 def _number(value: object, digits: int = 3) -> str:
-    return "-" if value is None else f"{value:.{digits}f}"
+    return "-" if value is None else f"{value:,.{digits}f}"
 
 
 def _interval(ends: Interval) -> str:

@@ -15,13 +15,12 @@ from prmonitor._events.class_sets import SET_CLASSES, SET_LABEL, SET_OF, SET_SCO
 from prmonitor._events.columns import Bools, Encoded, Floats, Ints, recoding, runs, values_of
 from prmonitor._exports import Point, gauges
 from prmonitor._stats.curves import FIGURES, Among, Curve
-from prmonitor._stats.histogram import EVENTS, Bins, Histogram
+from prmonitor._stats.histogram import ALL_CELLS, EVENTS, Bins, Histogram, merged
 
 _Names = tuple[str, ...]
 # Rows that share a segment and the classes that they have scores for; a row of scores for each;
 # and whether each of those classes was true.
 _Scored = tuple[Segment, _Names, Rows, Floats, Bools]
-_ALL = 2**40  # cells: a sum that is only read need not be kept small
 
 
 class Confidence(Accumulator, frozen=True):
@@ -38,6 +37,7 @@ class Confidence(Accumulator, frozen=True):
     )
 
     histogram: Histogram
+    unweighted: Histogram | None = None  # the same, where any event had a weight
 
     @classmethod
     def of(cls, rows: Rows) -> "Confidence | None":
@@ -46,14 +46,25 @@ class Confidence(Accumulator, frozen=True):
             return None
         usable = ~np.isnan(score) & (rows.predicted >= 0)
         kept = slice(None) if usable.all() else usable
-        line, right, events = rows.predicted[kept], rows.hit[kept], rows.weighted[kept]
-        return cls(Histogram.of(line, score[kept], right, events, rows.limits.score_cells))
+        line, score, right = rows.predicted[kept], score[kept], rows.hit[kept]
+        amounts = [rows.weighted]
+        if rows.numbers("weight") is not None:
+            amounts.append(rows.count.astype(np.float64))
+        most = rows.limits.score_cells
+        return cls(*(Histogram.of(line, score, right, each[kept], most) for each in amounts))
+
+    @property
+    def counted(self) -> Histogram:
+        return self.unweighted or self.histogram
 
     def plus(self, other: "Confidence", limits: Limits) -> "Confidence":
-        return Confidence(self.histogram.plus(other.histogram, limits.score_cells))
+        most, weighted = limits.score_cells, self.unweighted or other.unweighted
+        unweighted = self.counted.plus(other.counted, most) if weighted else None
+        return Confidence(self.histogram.plus(other.histogram, most), unweighted)
 
     def without(self, series: Ints) -> "Confidence":
-        return Confidence(self.histogram.without(series))
+        unweighted = self.unweighted and self.unweighted.without(series)
+        return Confidence(self.histogram.without(series), unweighted)
 
     @classmethod
     def export(
@@ -144,9 +155,13 @@ def _multi_label(rows: Rows) -> Iterator[_Scored]:
         yield segment, classes, rows.take(np.array(chosen)), scores, true
 
 
-def confidence_bins(aggregates: Iterable[Aggregate], limits: Limits, level: int = 0) -> Bins:
+def confidence_bins(
+    aggregates: Iterable[Aggregate], limits: Limits, level: int = 0, *, weighted: bool = True
+) -> Bins:
     """By predicted series, unreadable scores included."""
-    parts = (part.histogram for part in parts_of(Confidence, aggregates))
+    parts = (
+        part.histogram if weighted else part.counted for part in parts_of(Confidence, aggregates)
+    )
     return _added(parts).bins(limits.score_cells, level)
 
 
@@ -199,22 +214,16 @@ class Curves:
             else:
                 among = "predictions"
         probabilities = all(bins.are_probabilities for own in parts.values() for bins in own)
-        return {name: Curve(_one(own), among, probabilities) for name, own in parts.items()}
+        return {name: Curve(merged(own), among, probabilities) for name, own in parts.items()}
 
 
 def _added(parts: Iterable[Histogram]) -> Histogram:
     """A few at a time, since a window's cells in one array may take 100 MB."""
     total = Histogram.joined([])
     for part in parts:
-        total = total.plus(part, _ALL)
+        total = total.plus(part, ALL_CELLS)
     return total
 
 
 def _lines(bins: Bins) -> dict[int, Bins]:
     return {int(bins.line[run.start]): bins.take(run) for run in runs(bins.line)}
-
-
-def _one(parts: list[Bins]) -> Bins:
-    if len(parts) == 1 and parts[0].bin[0] <= parts[0].bin[-1]:
-        return parts[0]
-    return Histogram.joined(part._replace(line=0 * part.line) for part in parts).bins(_ALL)

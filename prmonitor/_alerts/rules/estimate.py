@@ -1,6 +1,7 @@
 """The estimate rule: by its scores this class is worse than it was, and no label shows it yet.
 
 The drop rule's detector is fed expected errors. They vary less than real ones, so its bound holds.
+Like that rule, it counts events without their weights.
 """
 
 import math
@@ -30,9 +31,10 @@ from prmonitor._config.units import Section, Share
 from prmonitor._events.batch import Segment
 from prmonitor._events.columns import Bools, Floats
 from prmonitor._events.time import HOUR, NEVER
-from prmonitor._stats.estimate import Strata, estimate
+from prmonitor._stats.estimate import estimate
 from prmonitor._stats.metrics import HITS, METRICS, PREDICTED, Z95, ratio, wilson
 from prmonitor._stats.outcomes import Outcomes
+from prmonitor._stats.strata import Strata
 
 _LOOK_AFTER = 1000  # predictions, or when an epoch opens
 _SHARE = 0.1  # of the model's false alarms
@@ -80,7 +82,7 @@ class EstimateRule(Rule[EstimateState]):
         read, own = config.extras, ESTIMATE.of(settings)
         wanted = read.mapped_scores or (read.scores and config.unlabelled == "keep")
         on = wanted if own is UNSET else own
-        return cls(settings, reference) if on and not read.weights else None
+        return cls(settings, reference) if on else None
 
     def refresh(self, state: EstimateState, estimator: Estimator, past: Blocks) -> None:
         index, labelling, now = (
@@ -101,7 +103,7 @@ class EstimateRule(Rule[EstimateState]):
         if wanting := [s for s in index.ids if not len(self._reference.strata(s).strata)]:
             then = [block.aggregate for block in past if block.start <= estimator.pairs.watermark]
             labels, made = (
-                Stratifier(each, index, estimator.config.limits)
+                Stratifier(each, index, estimator.config.limits, weighted=False)
                 for each in (estimator.mature_pairs(), then)
             )
             state.calibration = {s: (labels.of([s]), made.of([s])) for s in wanting}
@@ -157,7 +159,7 @@ class EstimateRule(Rule[EstimateState]):
         counts = np.zeros((3, len(steps.index)), np.int64)
         counts[PREDICTED] = state.unseen[PREDICTED]
         aggregate = Aggregate(counts, parts={Confidence: state.scores})
-        recent = Stratifier([aggregate], steps.index, steps.limits)
+        recent = Stratifier([aggregate], steps.index, steps.limits, weighted=False)
         trials, errors, healthy = np.zeros((3, *state.unseen.shape))
         for segment, labels, usual in self._calibrations(state, steps.index):
             sample, ids = recent.of([segment]), steps.index.ids[segment]

@@ -9,6 +9,7 @@ from msgspec import Meta, field
 from prmonitor._aggregate.accumulators.confusion import cells_of
 from prmonitor._aggregate.accumulators.weights import Weights, weights_of
 from prmonitor._aggregate.estimates import Estimator
+from prmonitor._aggregate.inference import Inference
 from prmonitor._aggregate.lookback import Blocks
 from prmonitor._aggregate.reference import Reference
 from prmonitor._aggregate.series import SeriesIndex
@@ -24,6 +25,7 @@ from prmonitor._config.units import Duration, Section, Share, WindowSpec
 from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._events.time import DAY
 from prmonitor._exports import gauges
+from prmonitor._stats.figures import ESTIMATED, UNKNOWN, estimated_bound
 from prmonitor._stats.metrics import HITS, METRICS, ClassMetrics, Numbers, shared_z, widen, wilson
 
 _ENOUGH_TO_RESOLVE = 10
@@ -56,9 +58,9 @@ class FloorState(RuleState):
     below_since: Floats = per_stream()
     streak: Floats = per_stream()  # of right answers
     fired_under: Floats = per_stream()  # the floor at the time
-    # Where an estimate overrules the labelled events, as of the last refresh:
-    believed: Floats = per_stream()
-    estimate: Floats = per_stream()
+    # Where the labelled events mislead, the figure to believe as of the last refresh:
+    believed: Floats = per_stream()  # its kind
+    estimate: Floats = per_stream()  # or if it is unknown, the most that it can be
     low: Floats = per_stream()
     high: Floats = per_stream()
     surely_below: Floats = per_stream()  # at the floor's own confidence
@@ -84,32 +86,32 @@ class FloorRule(Rule[FloorState]):
         return cls(own, config, reference) if (own := FLOOR.of(settings)) else None
 
     def refresh(self, state: FloorState, estimator: Estimator, past: Blocks) -> None:
+        """Where the labelled events do not mislead, it goes by those, which are never stale."""
         index, pairs, confidence = estimator.index, estimator.pairs, self._settings.confidence
         floors, fired = self._floors(index), state.believed * state.firing > 0
         state.believed[:] = 0
         if pairs.events in (0, estimator.predictions.events):
             return
-        estimate_of = estimator.over(self._window, None)
-        labelled = ClassMetrics(widen(pairs.windows[self._window.key].counts, len(index))).both
-        for segment, ids in index.ids.items():
-            if not (estimated := estimate_of(segment)):
+        window = pairs.windows[self._window.key]
+        inference, counts = Inference(estimator, window, None), widen(window.counts, len(index))
+        weights = weights_of(window.buckets.values(), len(index))
+        z = max(shared_z(2 * len(index), confidence), 0) if confidence else 0
+        for segment, columns in index.columns.items():
+            if inference.is_settled(segment):
                 continue
-            estimate = estimated.estimate
-            places = [at for at, name in enumerate(estimate.names) if name in ids]
-            columns, plain = index.columns[segment], np.full_like(estimate.both, np.nan)
-            plain[:, places] = labelled[:, columns]
+            own = None if weights is None else weights[..., columns]
+            figures = inference.figures(segment, ClassMetrics(counts[:, columns], None, own))
+            value = np.where(figures.kind == UNKNOWN, figures.high, figures.value)
+            bound = estimated_bound(figures.estimate, z) if figures.estimate else figures.bound
+            arrays = state.estimate, state.low, state.high, state.surely_below
+            for array, values in zip(
+                arrays, (value, figures.low, figures.high, bound), strict=True
+            ):
+                array[:, columns] = np.nan_to_num(values[:, : len(columns)], nan=1)
             # It goes on while it is under the floor, lest an interval that widens end an alert.
-            lasting = fired[:, columns] & (estimate.both[:, places] < floors[columns])
-            believed = (estimate.overrules(plain) & ~np.isnan(plain))[:, places] | lasting
-            if believed.any():
-                z = max(shared_z(2 * len(index), confidence), 0) if confidence else 0
-                # It is no surer than the same counts would be, were they all labelled.
-                by_count = wilson(estimate.counts[HITS:], estimate.counts[:HITS], z)[1]
-                figures = estimate.both, *estimate.ends(), np.fmax(estimate.ends(z)[1], by_count)
-                arrays = state.estimate, state.low, state.high, state.surely_below
-                for array, values in zip(arrays, figures, strict=True):
-                    array[:, columns] = np.nan_to_num(values[:, places])
-                state.believed[:, columns] = believed
+            lasting = fired[:, columns] & (state.estimate[:, columns] < floors[columns])
+            believed = figures.biased[:, : len(columns)] | lasting
+            state.believed[:, columns] = believed * figures.kind[:, : len(columns)]
 
     def scan(self, state: FloorState, steps: Steps) -> int:
         """Follows the window through the steps. In doubt, a stream counts as live and alone."""
@@ -225,7 +227,8 @@ class FloorRule(Rule[FloorState]):
         low, high = (float(end[stream]) for end in wilson(*metrics.evidence))
         kind, remark = "a weighted", f"This rests on {labels(support)}."
         if state.believed[stream]:
-            kind, remark = "an estimated", "It is of all predictions, labelled or not."
+            kind = "an estimated" if state.believed[stream] == ESTIMATED else "at most"
+            remark = "It is of all predictions, labelled or not."
             if support:
                 remark += f" The labelled events alone show {value:.2f}."
             value, low, high = (float(a[stream]) for a in (state.estimate, state.low, state.high))

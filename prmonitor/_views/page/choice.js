@@ -19,10 +19,10 @@ export function choose(view, models, incidents) {
     (!hasClass(alert) && pool.find(({ model }) => model === alert.model));
   const lead = leads.find(home);
   // Healthy models trade places by chance, which must not take one from under the reader.
-  const held = view.hash === location.hash && view.entry?.worst && view.entry;
+  const held = view.hash === location.hash && view.entry?.headline && view.entry;
   const segment = (lead ? home(lead) : held && byId.get(segmentId(held))) || pool[0];
   const blamed = lead && hasClass(lead) ? lead.class : null;
-  return { segment, name: name ?? blamed ?? (segment?.headline ?? segment?.worst)?.class ?? "" };
+  return { segment, name: name ?? blamed ?? segment?.headline?.class ?? "" };
 }
 
 export function gone({ entry, name: shown, windows, window: shownWindow, incidents }) {

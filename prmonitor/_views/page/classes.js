@@ -1,6 +1,7 @@
 // The two ranked charts: every precision and recall, and every drift ratio.
 
 import { heading, html, numberCell, panel, table } from "./dom.js";
+import { marked } from "./estimates.js";
 import { findBox, matching } from "./find.js";
 import { topOf } from "./lists.js";
 import { axis, barCell, key, keyLine, swatch, upright } from "./marks.js";
@@ -11,25 +12,23 @@ export function rankedScores(view) {
   const { classes } = view.entry;
   const streams = classes.flatMap((each) =>
     [["recall", each.actual], ["precision", each.predicted]].map(([metric, support]) =>
-      ({ class: each.class, each, metric, value: each[metric], support })));
-  streams.sort((one, other) =>
-    (one.value ?? 2) - (other.value ?? 2) || other.support - one.support);
+      ({ class: each.class, each, metric, figure: each.figures[metric], support })));
+  streams.sort((one, other) => one.figure.rank - other.figure.rank);
   const [shown, more] = topOf(view, "scores", matching(streams),
     ({ each, metric }) => isFiring(view, each.class, metric));
-  const row = ({ each, metric, value, support }) => {
-    const interval = each.intervals[metric];
+  const row = ({ each, metric, figure, support }) => {
+    const { value, interval } = figure;
     const floor = each.floor ? `; floor ${score(each.floor)}` : "";
-    const undefinedBecause = metric === "recall" ? "never occurs" : "never predicted";
     return classRow(view, each.class, isFiring(view, each.class, metric), metric,
       html("td", { class: "metric" }, metric),
-      numberCell(score(value), "value"),
+      numberCell(marked(figure), "value"),
       value == null
-        ? html("td", { class: "chart note" }, undefinedBecause)
+        ? html("td", { class: "chart note" }, figure.reason)
         : barCell({
           from: 0, to: value, interval, kind: metric, grid: [0, 0.25, 0.5, 0.75, 1],
           label: `95% interval ${range(interval)}${floor}`,
         }, each.floor && upright(each.floor, "floor")),
-      numberCell(outOf(metric, support), "support out-of"));
+      numberCell(outOf(figure.kind === "exact" ? metric : "recall", support), "support out-of"));
   };
   return panel("scores", "Precision and recall, worst first",
     [
@@ -38,6 +37,8 @@ export function rankedScores(view) {
       key([keyLine("whisker"), upright(0, "whisker", 2, 10), upright(1, "whisker", 2, 10)],
         "95% interval"),
       classes.some((each) => each.floor) && key(upright(0.5, "floor"), "floor"),
+      streams.some(({ figure }) => figure.kind === "estimated") &&
+        html("span", { class: "key" }, "\u2248 estimated"),
     ],
     findBox(classes),
     table([
@@ -50,28 +51,31 @@ export function rankedScores(view) {
 }
 
 // The factor by which a class's ratio is surely off. By the ratio itself, the rarest would lead.
-function sureDrift({ predicted, actual, intervals: { drift_ratio: interval } }) {
+function sureDrift({ predicted, actual, figures: { drift_ratio: { kind, interval } } }) {
+  if (kind === "unknown") return 0;
   // One count is 0, where by the rule of three it might as well have been 3.
   if (!interval) return (predicted + actual) / 3;
   return Math.max(interval[0], 1 / interval[1]);
 }
 
 export function driftRatios(view) {
-  const classes = view.entry.classes.filter((each) => each.predicted + each.actual);
+  const classes = view.entry.classes.filter((each) =>
+    each.predicted + each.actual || each.figures.drift_ratio.value != null);
   classes.sort((one, other) => sureDrift(other) - sureDrift(one));
   const [shown, more] = topOf(view, "drift", matching(classes),
     (each) => isFiring(view, each.class));
-  const far = shown.some(({ drift_ratio: ratio }) => ratio != null && (ratio < 0.5 || ratio > 2));
+  const far = shown.map((each) => each.figures.drift_ratio.value)
+    .some((ratio) => ratio != null && (ratio < 0.5 || ratio > 2));
   const place = (ratio) => Math.min(1, Math.max(0, 0.5 + Math.log2(ratio) / (far ? 6 : 2)));
   const ticks = far ? [[0, "1/8"], [0.5, "1"], [1, "8"]] : [[0, "1/2"], [0.5, "1"], [1, "2"]];
   const row = (each) => {
-    const interval = each.intervals.drift_ratio;
+    const { kind, value, interval } = each.figures.drift_ratio;
     return classRow(view, each.class, isFiring(view, each.class), "drift",
-      numberCell(fixed(each.drift_ratio), "value"),
-      each.drift_ratio == null
-        ? html("td", { class: "chart note" }, "never occurs")
+      numberCell(marked(each.figures.drift_ratio, fixed), "value"),
+      value == null
+        ? html("td", { class: "chart note" }, kind !== "unknown" && "never occurs")
         : barCell({
-          from: 0.5, to: place(each.drift_ratio), interval: interval?.map(place), kind: "drift",
+          from: 0.5, to: place(value), interval: interval?.map(place), kind: "drift",
           grid: far ? [0, 1, 2, 4, 5, 6].map((sixths) => sixths / 6) : [0, 1],
           label: interval ? `95% interval ${range(interval)}` : "never predicted",
         }, upright(0.5, "centre")),
@@ -80,7 +84,7 @@ export function driftRatios(view) {
   };
   return panel("drift", "Drift ratio, clearest first",
     "Predicted \u00f7 actual. Below 1 the model is shy of a class; " +
-      "above 1 it guesses it too often.",
+      "above 1 it guesses it too often. The counts are of labelled events.",
     table([
       heading("Class", "class"), heading("Ratio", "number value"),
       axis("Interval", ticks),

@@ -2,6 +2,7 @@
 
 import { classLink } from "./address.js";
 import { heading, html, panel, table } from "./dom.js";
+import { isBiased } from "./estimates.js";
 import { classRow, isFiring } from "./rows.js";
 import { count, named, percentage } from "./words.js";
 
@@ -70,7 +71,8 @@ export function heatMap(view) {
   const scope = names.length < seen.length
     ? `${names.length} of ${count(classes.length)} classes. ` : "";
   return panel("confusions", "Confusions",
-    `${scope}Percent of each true class (row) by what was predicted (column).`,
+    `${scope}Percent of each true class (row) by what was predicted (column).` +
+      (classes.some(isBiased) ? " Of the labelled events alone, which are no even sample." : ""),
     partners(view),
     table([
       html("td", { class: "class" }),

@@ -2,7 +2,6 @@
 
 import { chosen, chosenPeriod, endpoint } from "./address.js";
 import { choose } from "./choice.js";
-import { byEvidence } from "./models.js";
 import { versionPair } from "./versions.js";
 import { segmentId } from "./words.js";
 
@@ -11,7 +10,7 @@ const COMPARE_EVERY = 10e3;
 const LONGEST_NAME = 500; // characters of a class that surely fit in a request
 
 export function fromFile(view) {
-  const models = byEvidence(view.models);
+  const { models } = view;
   const { segment, name } = choose(view, models, view.incidents);
   const known = segment?.classes.some((each) => each.class === name);
   return { models, entry: segment, name: known ? name : segment?.classes[0]?.class };
@@ -48,7 +47,7 @@ export async function fromDaemon(view) {
     get("api/v1/rejects"),
   ]);
   const incidents = [...raised.incidents, ...raised.resolved_incidents];
-  const models = byEvidence(overview.models);
+  const { models } = overview;
   const { segment, name } = choose(view, models, incidents);
   const [onset] = raised.alerts
     .filter((alert) => segment && alert.class === name && segmentId(alert) === segmentId(segment))

@@ -1,49 +1,48 @@
-// What is inferred for all predictions, beside what the labelled ones show.
+// Figures that are not plain counts: how they are marked, and what stands beside them.
 
-import { fact, heading, html, numberCell, panel, table, wide } from "./dom.js";
+import { heading, html, numberCell, panel, table, wide } from "./dom.js";
 import { matching } from "./find.js";
 import { FIRST_ROWS, shortened } from "./lists.js";
 import { classRow, isFiring } from "./rows.js";
-import { count, METRICS, named, NONE, range, score } from "./words.js";
+import { count, METRICS, score } from "./words.js";
 
-// Where every prediction has its label there is nothing to add.
-const isEstimated = ({ estimated }) => estimated?.labelled < estimated?.predictions;
-
-const roughly = (value) =>
-  html("i", { class: "estimate" }, value == null ? NONE : `\u2248${score(value)}`);
-
-export function estimatedWorst({ entry }) {
-  const worst = isEstimated(entry) && entry.estimated.worst;
-  return worst && fact("Estimated worst", roughly(worst.value),
-    [named(worst.class), ` ${worst.metric}`]);
+export function marked({ kind, value, reason }, written = score) {
+  if (kind === "unknown") return html("i", { class: "estimate", title: reason }, "unknown");
+  if (kind === "exact" || value == null) return written(value);
+  return html("i", { class: "estimate", title: reason }, `\u2248${written(value)}`);
 }
 
-export function estimateTable(view) {
-  if (!isEstimated(view.entry)) return null;
-  const low = ({ estimated }) => Math.min(...METRICS.map((metric) => estimated[metric] ?? 2));
-  const classes = view.entry.classes.filter((each) => each.estimated)
-    .sort((one, other) => low(one) - low(other));
-  const [shown, more] = shortened(view, "estimates", matching(classes), FIRST_ROWS);
-  const row = ({ estimated, ...exact }) =>
-    classRow(view, exact.class, isFiring(view, exact.class), "estimates",
-      METRICS.map((metric) => {
-        const interval = estimated[`${metric}_interval`];
-        const believed = estimated.believed.includes(metric);
-        return [
-          numberCell(score(exact[metric]), believed ? "overruled" : ""),
-          numberCell([roughly(estimated[metric]), interval && html("small", {}, range(interval))]),
-        ];
-      }),
-      numberCell(`${count(estimated.labelled)} of ${count(estimated.predictions)}`, "support"));
-  const overruled = classes.some((each) => each.estimated.believed.length);
-  return panel("estimates", "Estimates, beside the exact figures",
-    ["Figures with \u2248 are inferred for all predictions, with 95% intervals; the others count ",
-      "labelled events alone", overruled && ", and are struck out where that misleads", ". ",
-      view.entry.estimated.note],
+export const headlineValue = ({ value, estimated, at_most: most }) => value == null
+  ? html("i", { class: "estimate" }, `\u2264${score(most)}`)
+  : marked({ kind: estimated ? "estimated" : "exact", value });
+
+export const hitRate = ({ overall }) => marked({ ...overall, value: overall.hit_rate });
+
+export const isBiased = ({ figures }) => METRICS.some((metric) => figures[metric].biased);
+
+// Each class's figures beside some others, of which `other` gives the cell.
+function sideBySide(view, id, classes, [own, others], other, ...captions) {
+  const [shown, more] = shortened(view, id, matching(classes), FIRST_ROWS);
+  const row = (each) => classRow(view, each.class, isFiring(view, each.class), id,
+    METRICS.map((metric) => [numberCell(marked(each.figures[metric])), other(each, metric)]),
+    numberCell(count(each.predicted), "support"));
+  return classes.length > 0 && panel(id, ...captions,
     wide(table([
       heading("Class"),
-      ["Precision", "Estimate", "Recall", "Estimate"].map((text) => heading(text, "number")),
+      ["Precision", "Recall"].map((metric) =>
+        [own, others].map((way) => heading([metric, html("br"), way], "number"))),
       heading("Labelled", "number support"),
     ], shown.map(row), { class: "listing" })),
     more);
 }
+
+export const biasTable = (view) =>
+  sideBySide(view, "estimates", view.entry.classes.filter(isBiased), ["of all", "of labelled"],
+    (each, metric) =>
+      numberCell(score(each[metric]), each.figures[metric].biased ? "overruled" : ""),
+    "Where the labelled events mislead", "Struck out: what the labelled events alone show.");
+
+export const weightTable = (view) =>
+  sideBySide(view, "weights", view.entry.classes.filter((each) => each.unweighted),
+    ["weighted", "unweighted"], (each, metric) => numberCell(marked(each.unweighted[metric])),
+    "With and without weights", "Unweighted, every event counts once.");

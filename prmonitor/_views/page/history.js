@@ -2,6 +2,7 @@
 
 import { setting } from "./address.js";
 import { heading, html, numberCell, panel, percent, svg, table } from "./dom.js";
+import { isBiased } from "./estimates.js";
 import { key, keyLine, traceKey, upright } from "./marks.js";
 import { alertsOn } from "./rows.js";
 import { count, DAY, HOUR, METRICS, MINUTE, moment, named, outOf, period, score } from "./words.js";
@@ -126,6 +127,9 @@ export function classHistory(view) {
     [
       ["recall", "precision"].map(traceKey),
       floor && key(keyLine("floor"), "floor"),
+      view.entry.classes.some(isBiased) &&
+        html("span", { class: "key" }, "labelled events alone, which are no even sample"),
+      "weight" in view.entry && html("span", { class: "key" }, "unweighted"),
       alerts.length > 0 &&
         key([
           svg("rect", { class: "episode", width: 20, height: 12 }),

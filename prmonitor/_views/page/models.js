@@ -2,22 +2,16 @@
 
 import { address, PRESENT } from "./address.js";
 import { heading, html, numberCell, panel, table } from "./dom.js";
+import { headlineValue, hitRate } from "./estimates.js";
 import { coverage } from "./labels.js";
 import { FIRST_ROWS, shortened } from "./lists.js";
 import { warning } from "./marks.js";
-import { count, named, NONE, score, segmentId, segmentName } from "./words.js";
+import { count, named, NONE, segmentId, segmentName } from "./words.js";
 
 const FEW_EVENTS = 30;
 
 // Where an event has a set of classes, accuracy and confusions have no meaning.
 export const multilabel = (model) => "exact_match" in model;
-
-// By the bound that some metric is surely below. Over a handful of events even that says little.
-export function byEvidence(models) {
-  const tier = ({ events }) => (events ? Number(events < FEW_EVENTS) : 2);
-  return models.toSorted((one, other) =>
-    tier(one) - tier(other) || one.worst_upper_bound - other.worst_upper_bound);
-}
 
 export function modelTable(view) {
   const firing = new Set(view.alerts
@@ -26,7 +20,7 @@ export function modelTable(view) {
     (model) => firing.has(segmentId(model)));
   const joined = view.models.some((model) => model.labels);
   const row = (model) => {
-    const { worst, labels } = model;
+    const { headline: worst, labels } = model;
     const [id, href] = [segmentId(model), address(model, null, PRESENT)];
     const current = id === segmentId(view.entry);
     return html("tr", { class: `${firing.has(id) ? "firing" : ""} ${current ? "chosen" : ""}` },
@@ -35,10 +29,11 @@ export function modelTable(view) {
           named(segmentName(model))))),
       html("td", {}, worst
         ? html("div", {}, named(worst.class), html("span", { class: "note" }, worst.metric,
-          model.events < FEW_EVENTS && ", few events"))
-        : html("span", { class: "note" }, labels?.labelled === 0 ? "no labels yet" : "silent")),
-      numberCell(score(worst?.value), "value"),
-      numberCell(score(model.accuracy ?? model.exact_match), "accuracy"),
+          !worst.estimated && model.events < FEW_EVENTS && ", few events"))
+        : html("span", { class: "note" }, labels?.labelled === 0 ? "no labels yet"
+          : model.overall.kind === "unknown" ? "unknown" : "silent")),
+      numberCell(worst ? headlineValue(worst) : NONE, "value"),
+      numberCell(hitRate(model), "accuracy"),
       numberCell(count(model.events), "support"),
       joined && numberCell(labels ? coverage(labels) : NONE, "support"));
   };

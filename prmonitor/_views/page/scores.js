@@ -1,8 +1,9 @@
 // The chosen class's scores: how they are spread, how true they are, and what a threshold trades.
 
-import { html, note, panel, percent, svg } from "./dom.js";
+import { heading, html, note, numberCell, panel, percent, svg, table } from "./dom.js";
+import { marked } from "./estimates.js";
 import { key, swatch, traceKey } from "./marks.js";
-import { count, DOT, METRICS, named, percentage, score } from "./words.js";
+import { count, DOT, METRICS, NONE, named, percentage, score } from "./words.js";
 
 const brief = (number) => `${Number(number.toPrecision(3))}`;
 
@@ -63,9 +64,23 @@ function tradeOff({ thresholds }) {
     (each.threshold - low) / (high - low || 1), each[metric],
     `from ${each.threshold}: precision ${score(each.precision)}, recall ${score(each.recall)}`,
   ]);
-  return figure("Threshold trade-off", METRICS.map(traceKey),
+  return figure("Threshold trade-off",
+    [METRICS.map(traceKey), thresholds[0].estimated && "estimated for all predictions"],
     [brief(low), "threshold", brief(high)], UNIT,
     METRICS.map((metric) => curve(metric, points(metric))));
+}
+
+function thresholdTable({ thresholds }) {
+  const daily = thresholds[0].flagged_per_day != null;
+  const flagged = (number) => (number == null ? NONE : count(Math.round(number)));
+  const row = (each) => html("tr", {}, html("th", { scope: "row" }, `${each.threshold}`),
+    METRICS.map((metric) =>
+      numberCell(marked({ kind: each.estimated ? "estimated" : "exact", value: each[metric] }))),
+    numberCell(flagged(daily ? each.flagged_per_day : each.flagged)));
+  const columns = ["Precision", "Recall", daily ? "Flagged a day" : "Flagged"];
+  return html("div", { class: "scroll", tabindex: 0 },
+    table([heading("Threshold"), columns.map((text) => heading(text, "number"))],
+      thresholds.map(row)));
 }
 
 export function scoreCharts(view) {
@@ -79,10 +94,11 @@ export function scoreCharts(view) {
   ].filter(([, value]) => value != null).map(([term, value]) => `${term} ${score(value)}`);
   const names = scores.among === "predictions" ? ["right", "wrong"] : ["of the class", "of others"];
   return panel("curves", ["Scores of ", named(name)],
-    ["Labelled events only. ", figures.length > 0 && `${figures.join(DOT)}. `, scores.note],
+    ["Distribution and calibration are of labelled events. ", figures.length > 0 && `${figures.join(DOT)}. `, scores.note],
     own.advice?.map(({ message }) => html("p", { class: "advice" }, message)),
     own.distribution
       ? html("div", { class: "figures" }, distribution(own.distribution, names),
         own.reliability && calibration(own), own.thresholds?.length > 0 && tradeOff(own))
-      : note("This class has no scores here, or is not among the worst, which alone are drawn."));
+      : note("This class has no scores here, or is not among the worst, which alone are drawn."),
+    own.thresholds?.length > 0 && thresholdTable(own));
 }

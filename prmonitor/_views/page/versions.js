@@ -2,18 +2,20 @@
 
 import { setting } from "./address.js";
 import { heading, html, numberCell, panel, table, wide } from "./dom.js";
+import { marked } from "./estimates.js";
 import { matching } from "./find.js";
 import { FIRST_ROWS, shortened } from "./lists.js";
 import { classRow } from "./rows.js";
-import { count, METRICS, named, naturally, plural, score } from "./words.js";
+import { count, METRICS, named, plural } from "./words.js";
 
 const VERDICTS = { worse: "worse", no_worse: "no worse", undecided: "undecided" };
 
+// Oldest first.
 const versionsOf = (models, { model: name }) =>
   [...new Set(models.filter((each) => each.model === name && each.version && each.newest)
-    .map((each) => each.version))].sort(naturally);
+    .sort((one, other) => one.version_order - other.version_order).map((each) => each.version))];
 
-// What the address names; failing that, the version on show against its neighbour.
+// What the address names; failing that, the version on show against its neighbour in age.
 export function versionPair(models, segment) {
   const versions = versionsOf(models, segment);
   if (versions.length < 2) return null;
@@ -37,16 +39,17 @@ function versionMenus(view) {
 export function versionTable(view) {
   const { comparison } = view;
   if (!comparison) return null;
-  const { baseline, candidate, verdict, classes, window, paired } = comparison;
+  const { baseline, candidate, verdict, classes, window, paired, sequential } = comparison;
   const [shown, more] = shortened(view, "versions", matching(classes), FIRST_ROWS);
   const row = (each) => classRow(view, each.class, each.verdict === "worse", "versions",
     METRICS.map((metric) =>
-      [each.baseline, each.candidate].map((side) => numberCell(score(side[metric])))),
+      [each.baseline, each.candidate].map((side) => numberCell(marked(side.figures[metric])))),
     numberCell(count(each.candidate.actual), "support"),
     numberCell(VERDICTS[each.verdict], each.verdict));
   return panel("versions",
     ["Version ", named(candidate.version), " against ", named(baseline.version)],
-    [paired ? "On the events that both predicted" : "While both were running",
+    [paired ? "On the events that both predicted"
+      : sequential ? "Each over its own period" : "While both were running",
       window && `, in the last ${window}`,
       `: ${plural(baseline.labels, "label")} and ${count(candidate.labels)}, of all groups.`],
     view.live && versionMenus(view),

@@ -5,7 +5,7 @@ import { driftRatios, rankedScores } from "./classes.js";
 import { heatMap, widthOf } from "./confusions.js";
 import { fact, html, note, svg } from "./dom.js";
 import { nothingYet, silence } from "./empty.js";
-import { estimatedWorst, estimateTable } from "./estimates.js";
+import { biasTable, headlineValue, hitRate, marked, weightTable } from "./estimates.js";
 import { classHistory } from "./history.js";
 import { incidentList } from "./incidents.js";
 import { provenance, rejectList } from "./input.js";
@@ -17,7 +17,7 @@ import { scoreCharts } from "./scores.js";
 import { classTable } from "./table.js";
 import { versionTable } from "./versions.js";
 import {
-  ago, count, DOT, named, naturally, period, plural, score, segmentId, segmentName,
+  ago, count, DOT, named, naturally, period, plural, segmentId, segmentName,
 } from "./words.js";
 
 function state(view) {
@@ -53,17 +53,19 @@ function header(view) {
 }
 
 function tiles(view) {
-  const { worst, accuracy, macro_f1: macroF1, events, classes, span: covered } = view.entry;
+  const { headline, overall, estimated, events, classes, span: covered } = view.entry;
   const scope = view.live ? "" : "All of the input, ";
   return html("div", { id: "tiles" },
     html("dl", { class: "facts" },
-      fact("Worst metric", score(worst.value), [named(worst.class), ` ${worst.metric}`]),
-      estimatedWorst(view),
+      headline && fact("Worst metric", headlineValue(headline),
+        [named(headline.class), ` ${headline.metric}`]),
       multilabel(view.entry)
-        ? fact("Exact match", score(view.entry.exact_match), "every class right")
-        : fact("Accuracy", score(accuracy), "of all events"),
-      fact("Macro F1", score(macroF1), plural(classes.length, "class", "classes")),
+        ? fact("Exact match", hitRate(view.entry), "every class right")
+        : fact("Accuracy", hitRate(view.entry), "of all events"),
+      fact("Macro F1", marked({ ...overall, value: overall.macro_f1 }),
+        plural(classes.length, "class", "classes")),
       fact("Labelled events", count(events))),
+    overall.kind !== "exact" && estimated && note(estimated.note),
     note(named(segmentName(view.entry)), DOT, covered
       ? [scope, period(covered.from, covered.to),
         view.live && `${DOT}newest ${ago(view, covered.to)}`]
@@ -77,7 +79,7 @@ function charts(view) {
     tiles(view),
     html("div", { class: `charts ${view.kind} ${wordy}` },
       rankedScores(view), view.kind !== "report" && classHistory(view),
-      driftRatios(view), !multilabel(view.entry) && heatMap(view)),
+      driftRatios(view), !multilabel(view.entry) && view.entry.events > 0 && heatMap(view)),
   ];
 }
 
@@ -89,15 +91,16 @@ const otherModels = (view) => view.models.filter((entry) => entry !== view.entry
 
 // A part that comes and goes keeps an empty place, so that `patch` finds the rest unmoved.
 export function page(view) {
-  const content = view.entry?.worst ? charts : view.entry ? silence : nothingYet;
+  const content = view.entry?.summary ? charts : view.entry ? silence : nothingYet;
   const places = [
     !view.live && versionTable(view),
     !view.live && provenance(view),
     (!view.live || view.now) && content(view),
-    view.entry && estimateTable(view),
+    view.entry && biasTable(view),
+    view.entry && weightTable(view),
     view.entry && scoreCharts(view),
     view.live && versionTable(view),
-    view.entry?.worst && classTable(view),
+    view.entry?.summary && classTable(view),
     view.entry && labelState(view),
     !view.live && alertLog(view),
     view.entry && modelTable(view),
