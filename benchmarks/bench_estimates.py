@@ -62,7 +62,7 @@ def main():
     )
 
 
-def regimes(runs=20, size=20_000):
+def regimes(runs=15, size=10_000):
     """The precision and recall to believe of a class that is 5% of the events."""
     for regime, weighted in itertools.product(REGIMES, (False, True)):
         errors, covered, plain, unknown = [], [], [], 0

@@ -163,8 +163,8 @@ class Figures:
         silent = np.isnan(self.value) & ~(self.bound < 1)
         bound = np.where(silent, 3 - (self.kind == UNKNOWN), self.bound)
         support = np.broadcast_to(self.plain.counts[:HITS].max(axis=0), bound.shape)
-        is_precision = np.indices(bound.shape)[0] == 0
-        keys = is_precision, -support, self.value, bound
+        metric, place = np.indices(bound.shape)
+        keys = -metric, place, -support, self.value, bound
         return np.lexsort([key.ravel() for key in keys])
 
     @property

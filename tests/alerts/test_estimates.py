@@ -58,7 +58,7 @@ def test_with_every_label_it_is_the_exact_figure(config):
     for row in core.classes().values():
         for name in ("precision", "recall", "f1", "drift_ratio"):
             assert row["estimated"][f"{name}_interval"] == [pytest.approx(row[name])] * 2
-    assert "headline" not in core.report()[0]
+    assert not core.report()[0]["headline"]["estimated"]
 
 
 def test_complaints_are_not_taken_for_an_audit():

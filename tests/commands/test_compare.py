@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from prmonitor._cli.main import main
-from tests.support.core import T0
+from prmonitor._views.comparison import compared_in
+from tests.support.core import T0, Core
+from tests.support.files import configured
 
 
 def events(version, size, wrong=0.1, start=0, seed=0, ids=None):
@@ -45,7 +47,9 @@ def test_a_worse_class_is_named_and_fails_the_command(compare):
     status, out, err = compare(events("1", 3000) + events("2", 900, 0.35, seed=1))
     assert status == 1
     assert [line[-1] for line in out.splitlines() if line.startswith("worse ")] == ["a", "b"]
-    assert "version 2 is worse than version 1 on a, b" in err
+    assert (
+        "version 2 is worse than version 1 on a (recall), b (precision), by more than 0.05" in err
+    )
 
 
 def test_an_undecided_verdict_says_roughly_how_many_labels_would_settle_it(compare):
@@ -60,6 +64,58 @@ def test_only_the_shared_period_counts_unless_there_are_no_times(compare):
     rows += events("2", 900, 0.4, seed=1)
     assert judged(compare, rows)["verdict"] == "undecided"
     assert judged(compare, rows, without=("timestamp", "id"))["verdict"] == "worse"
+
+
+@pytest.mark.parametrize("start", [2000, 990])
+def test_versions_that_ran_one_after_the_other_keep_their_own_periods(compare, start):
+    answer = judged(compare, events("1", 3000) + events("2", 900, 0.6, start, seed=1))
+    assert (answer["verdict"], answer["baseline"]["labels"]) == ("worse", 3000)
+    assert "time may also explain" in answer["message"]
+
+
+def in_daemon(rows, config=None):
+    core = Core(config).send(rows)
+    model = core.snapshot().models["default"]
+    return model, compared_in(model, core.config.longest_window, model.versions, 0.05)
+
+
+def test_the_older_version_comes_first_whatever_its_name():
+    model, answer = in_daemon(events("stable", 3000) + events("canary", 900, 0.6, 9000, seed=1))
+    assert model.versions == ["stable", "canary"]
+    assert (answer["verdict"], answer["sequential"]) == ("worse", True)
+
+
+@pytest.mark.parametrize(
+    ("window", "fits"), [("20m", False), ("2000 events", False), ("24h", True)]
+)
+def test_no_more_labels_are_promised_than_the_window_holds(window, fits):
+    rows = sorted(events("1", 900) + events("2", 900), key=lambda row: row["timestamp"])
+    _, answer = in_daemon(rows, {"windows": [window]})
+    assert (answer["labels_needed"] is not None) is fits
+    assert (f"the window of {window} will not hold" in answer["message"]) is not fits
+
+
+def reviewed(version, found, audit):
+    """Of 1,000 frauds in 100,000 payments. One in `audit` of those not flagged has a label."""
+    cells = [("fraud", "fraud", found), ("fraud", "ok", (1000 - found) // audit if audit else 0)]
+    cells.append(("ok", "ok", 99_000 // audit if audit else 0))
+    cells.append(("", "ok", 100_000 - sum(count for _, _, count in cells)))
+    return [
+        {"version": version, "label": label, "prediction": prediction, "count": count}
+        for label, prediction, count in cells
+        if count
+    ]
+
+
+def test_selective_labels_hide_no_fall_and_pass_no_gate(compare, tmp_path):
+    keep = configured(tmp_path, {"unlabelled": "keep"})
+    flags = *map(str, keep), "--margin", "0.2"
+    assert (
+        judged(compare, reviewed("1", 900, 10) + reviewed("2", 400, 10), *flags)["verdict"]
+        == "worse"
+    )
+    status, _, err = compare(reviewed("1", 900, 0) + reviewed("2", 400, 0), *flags)
+    assert status == 2 and "cannot be known" in err
 
 
 def test_pairing_by_id_decides_with_fewer_labels(compare):

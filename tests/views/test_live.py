@@ -28,11 +28,11 @@ def test_every_segment_agrees_with_the_report():
     assert len(lines(core)) == 3
     for line, expected in zip(lines(core), core.report(), strict=True):
         entry = opened(core, line["key"], "")
-        for name in ("model", "version", "groups", "events", "accuracy", "worst"):
+        for name in ("model", "version", "groups", "events", "overall", "headline"):
             assert line[name] == entry[name] == expected[name]
         assert entry["summary"] == expected["summary"]
         assert sorted(entry["confusions"], key=str) == sorted(expected["confusions"], key=str)
-        for name in ("class", "precision", "recall", "drift_ratio"):
+        for name in ("class", "precision", "recall", "figures"):
             assert [c[name] for c in entry["classes"]] == [c[name] for c in expected["classes"]]
 
 
@@ -40,7 +40,7 @@ def test_a_whole_name_wins_over_a_longer_one_and_an_unknown_one_gives_the_worst(
     core = Core().send(pairs("abc ab z z", "abc ab z ab"))
     [line] = lines(core)
     chosen = [with_history(opened(core, line["key"], name)) for name in ("ab", "abc", "gone")]
-    assert chosen == [["ab"], ["abc"], [line["worst"]["class"]]]
+    assert chosen == [["ab"], ["abc"], [line["headline"]["class"]]]
     assert opened(core, "no such key", "ab") is None
 
 
@@ -56,7 +56,7 @@ def test_a_silent_model_drains():
     core = Core().send(five_fruits())
     [line] = lines(core, NOW + DAY)
     entry = opened(core, line["key"], "apple", NOW + DAY)
-    assert (line["worst"], entry["events"], entry["confusions"]) == (None, 0, [])
+    assert (line["headline"], entry["events"], entry["confusions"]) == (None, 0, [])
 
 
 @pytest.mark.parametrize("events", [{}, {"fields": {"weight": "w"}}, {"multilabel": True}])
@@ -66,7 +66,7 @@ def test_each_line_has_the_reports_figures(events):
         names, size = "abcdef"[: random.randint(1, 6)], random.randint(1, 12)
         drawn = (random.choices(names, k=size) for _ in range(2))
         core.send(pairs(*drawn, model=f"m{model}", w=random.randint(1, 2)))
-    names = "model", "events", "accuracy", "worst", "worst_upper_bound"
+    names = "model", "events", "overall", "headline"
     found, expected = (
         [[e[n] for n in names] for e in side] for side in (lines(core), core.report())
     )
