@@ -71,7 +71,7 @@ class Inference:
             plain, fair = plain.widened(len(names)), widen(fair, len(names))
         counted = Figures.counted(names, plain, "counted on nearly all predictions")
         if estimated:
-            grounds = "inferred from the " + ", the ".join(estimated.rests_on)
+            grounds = f"inferred for all predictions ({', '.join(estimated.rests_on)})"
             decided = counted.inferred(estimated.estimate, grounds, estimated.lack)
             agrees = np.abs(decided.value - counted.value) <= np.fmax(
                 NEGLIGIBLE, (counted.high - counted.low) / 4

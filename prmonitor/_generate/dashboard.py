@@ -250,12 +250,21 @@ def _versions(view: View) -> list[Json]:
     by = "by (version)"
     worst = f"min by (version, kind) ({view.worst(by)})"
     events = f"sum {by} ({view.series('window_actual', WINDOW)}) > 0"
+
+    def beside(query: str) -> str:
+        """With the same `kind`, so that the two share a row."""
+        return f"({query}) * on (version) group_left (kind) {worst} ^ 0 or on (version) ({query})"
+
     return [
         table(
             "Versions side by side",
             f"The {view.hit_rate} is of labelled events. prmonitor's page has the verdict.",
             ["version", "kind"],
-            [("worst metric", worst), (view.hit_rate, view.accuracy(by)), ("events", events)],
+            [
+                ("worst metric", worst),
+                (view.hit_rate, beside(view.accuracy(by))),
+                ("events", beside(events)),
+            ],
             {"worst metric": BAR, view.hit_rate: BAR, "events": COUNT},
         ),
         lines(

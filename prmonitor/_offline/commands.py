@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from itertools import islice
 
 import numpy as np
 from msgspec.structs import replace
@@ -80,8 +79,9 @@ def report(request: ReportRequest) -> Output:
     if compared and compared["verdict"] == "undecided" and compared["unknown"]:
         unknown.append(plain(compared["message"]))
     if unknown and not breaches and not (compared and compared["verdict"] == "worse"):
-        notes = (each["estimated"]["note"] for each in models if "estimated" in each)
-        said = [*unknown[:_SHOWN], *map(plain, islice(dict.fromkeys(notes), 1))]
+        lacking = (each for each in models if each["overall"]["kind"] == "unknown")
+        notes = [each["estimated"]["note"] for each in lacking if "estimated" in each]
+        said = [*unknown[:_SHOWN], *map(plain, notes[:1])]
         raise InputError("\n".join(["the gate cannot be judged", *said]))
     left_out = _left_out(models, reading, inputs.reasons["no_prediction"])
     verdict = (breaches + unknown or excused)[:_SHOWN]

@@ -210,7 +210,6 @@ def estimate(
         due = (young_made * rates).sum(axis=1) - young_wrong.sum(axis=1)
         errors = np.where(effective > 0, due.clip(0, unlabelled), unlabelled * rate)
         labelled, trust, corrected = 0 * labelled, 0 * rate, rate
-    rates = rates * np.nan_to_num(ratio(errors, (left * rates).sum(axis=1)))[:, None]
 
     present = (predictions.counts + in_hand.counts).any(axis=0)
     absent = np.zeros(len(names))
@@ -218,6 +217,11 @@ def estimate(
         absent = _absent(predictions, in_hand, earlier) * ~present * [n in expected for n in names]
     says = [(in_hand, trust * corrected), (earlier, (1 - trust) * rate)]
     misses = missed(errors, says, present | (absent > 0) | (expected is None))
+    # A class that is no longer predicted still occurs, whatever the scores say of the others.
+    hidden = (absent * unlabelled.sum() - misses).clip(min=0)
+    hits = unlabelled - errors
+    errors = errors + hits * min(hidden.sum() / max(hits.sum(), 1e-300), 1)
+    rates = rates * np.nan_to_num(ratio(errors, (left * rates).sum(axis=1)))[:, None]
     units = predictions.units()
     unseen = (left * (labelled + known == 0)).sum(axis=1)
     return Estimate(
@@ -227,7 +231,7 @@ def estimate(
         in_hand=in_hand.metrics.sums.astype(np.float64),
         unlabelled=unlabelled,
         errors=errors,
-        misses=np.maximum(misses, absent * unlabelled.sum()),
+        misses=misses + hidden,
         variance=unlabelled**2 / effective.clip(min=0.5) + unlabelled * units,
         unit=float(made.sum() / max(predictions.counts[PREDICTED].sum(), 1)) or 1.0,
         strata=strata,

@@ -200,14 +200,14 @@ def _class_lines(model: SegmentReport, width: int, encoding: str) -> Iterator[Te
     classes = model["classes"]
     yield from _table(classes, width, encoding)
     shown = [row["figures"][metric] for row in classes for metric in METRICS]
-    for kind, mark in (("estimated", "~"), ("unknown", "?")):
-        reasons = "; or ".join(
-            dict.fromkeys(s["reason"] for s in shown if s["kind"] == kind and s["interval"])
-        )
-        if reasons:
-            yield Text(plain(f"{mark} is {kind}: {reasons}."))
-    if "estimated" in model and model["overall"]["kind"] != "exact":
-        yield Text(plain(model["estimated"]["note"]))
+    note = model["estimated"]["note"] if "estimated" in model else None
+    marked = {each["kind"]: each["reason"] for each in reversed(shown) if each["interval"]}
+    if "estimated" in marked:
+        yield Text(plain(f"~ is estimated. {note}" if note else f"~ is {marked['estimated']}."))
+    if "unknown" in marked:
+        yield Text(plain(f"? is unknown, since {marked['unknown']}."))
+        if note and "estimated" not in marked:
+            yield Text(plain(note))
     yield Text()
     if counted := {row["class"]: row["unweighted"] for row in classes if "unweighted" in row}:
         header = [f"{way} {metric}" for metric in METRICS for way in ("weighted", "unweighted")]

@@ -40,7 +40,7 @@ def cluster():
 
 def test_a_valid_config_is_confirmed_with_its_warnings(check):
     assert check({}) == (0, ["c.yaml is valid."], "")
-    status, [_, warning], _ = check({"join": {"wait": "7d"}})
+    status, [_, warning], _ = check({"join": {"wait": "7d"}, "windows": ["24h"]})
     assert status == 0
     assert warning.startswith("warning: join.wait (7d) outlasts the longest window")
 

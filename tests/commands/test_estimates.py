@@ -13,13 +13,13 @@ FLAGS = ["--score", "score", "--threshold", "0.5", "--class-names", "fine,fraud"
 
 def test_the_manuals_example_prints_what_it_says_and_fails_a_floor(tmp_path, monkeypatch, capsys):
     manual = (ROOT / "docs/scores.md").read_text()
-    script, console = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)
+    script, console, thresholds = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)
     monkeypatch.chdir(tmp_path)
     subprocess.run([sys.executable, "-c", script], check=True)
     (tmp_path / "fraud.yaml").write_text("unlabelled: keep")
     assert main(["report", "payments.csv", "-c", "fraud.yaml", *FLAGS, "--floor", "0.75"]) == 1
     printed = capsys.readouterr()
-    assert console.split("...\n")[1] in printed.out
+    assert console.split("...\n")[1] in printed.out and thresholds in printed.out
     assert "recall of fraud is an estimated 0.69" in printed.err
 
 

@@ -140,7 +140,7 @@ def test_variables_offer_what_the_model_has(server):
         "model": ["fruit", "late", "wide"],
         "version": ["1", "2"],
         "group_country": ["no", "se"],
-        "window": ["1h", "24h", "5m"],
+        "window": ["1h", "24h", "5m", "7d"],
         "class": sorted(FRUITS),
     }
 
@@ -165,6 +165,7 @@ def test_classes_come_worst_first_with_their_floors_drift_and_confusions(server)
     where = {"version": "1", "country": "se"}
     rows = grafana.rows("Precision and recall, worst first")
     assert len(rows) == 10
+    assert rows[0].pop("surely under") == approx(0.575, abs=0.001)
     assert rows[0] == {"class": "apple", "metric": "recall", **where, "value": 0.5, "out of": 180}
     assert (rows[1]["class"], rows[1]["value"], rows[1]["out of"]) == ("grape", 173 / 211, 211)
     worst = grafana.legends("Worst classes")
@@ -181,11 +182,11 @@ def test_versions_stand_side_by_side(server):
     grafana = Grafana(server)
     assert grafana.rows("Versions side by side") == [
         {"version": "1", "worst metric": 0.5, "accuracy": 771 / 900, "events": 900},
-        {"version": "2", "worst metric": 1, "accuracy": 1, "events": 100},
+        {"version": "2", "kind": "estimated", "worst metric": 1, "accuracy": 1, "events": 100},
     ]
     assert grafana.legends("Worst metric and accuracy") == {
         "worst metric 1": 0.5,
-        "worst metric 2": 1,
+        "worst metric 2 estimated": 1,
         "accuracy 1": 771 / 900,
         "accuracy 2": 1,
     }

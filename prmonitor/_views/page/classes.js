@@ -23,7 +23,8 @@ export function rankedScores(view) {
       html("td", { class: "metric" }, metric),
       numberCell(marked(figure), "value"),
       value == null
-        ? html("td", { class: "chart note" }, figure.reason)
+        ? html("td", { class: "chart note" }, figure.kind === "unknown" && "unknown: ",
+          figure.reason)
         : barCell({
           from: 0, to: value, interval, kind: metric, grid: [0, 0.25, 0.5, 0.75, 1],
           label: `95% interval ${range(interval)}${floor}`,
@@ -73,7 +74,7 @@ export function driftRatios(view) {
     return classRow(view, each.class, isFiring(view, each.class), "drift",
       numberCell(marked(each.figures.drift_ratio, fixed), "value"),
       value == null
-        ? html("td", { class: "chart note" }, kind !== "unknown" && "never occurs")
+        ? html("td", { class: "chart note" }, kind === "unknown" ? kind : "never occurs")
         : barCell({
           from: 0.5, to: place(value), interval: interval?.map(place), kind: "drift",
           grid: far ? [0, 1, 2, 4, 5, 6].map((sixths) => sixths / 6) : [0, 1],

@@ -7,7 +7,7 @@ import { classRow, isFiring } from "./rows.js";
 import { count, METRICS, score } from "./words.js";
 
 export function marked({ kind, value, reason }, written = score) {
-  if (kind === "unknown") return html("i", { class: "estimate", title: reason }, "unknown");
+  if (kind === "unknown") return html("i", { class: "estimate", title: reason }, "?");
   if (kind === "exact" || value == null) return written(value);
   return html("i", { class: "estimate", title: reason }, `\u2248${written(value)}`);
 }

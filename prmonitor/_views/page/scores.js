@@ -65,7 +65,7 @@ function tradeOff({ thresholds }) {
     `from ${each.threshold}: precision ${score(each.precision)}, recall ${score(each.recall)}`,
   ]);
   return figure("Threshold trade-off",
-    [METRICS.map(traceKey), thresholds[0].estimated && "estimated for all predictions"],
+    [METRICS.map(traceKey), thresholds[0].estimated && "\u2248 all predictions"],
     [brief(low), "threshold", brief(high)], UNIT,
     METRICS.map((metric) => curve(metric, points(metric))));
 }
@@ -94,7 +94,7 @@ export function scoreCharts(view) {
   ].filter(([, value]) => value != null).map(([term, value]) => `${term} ${score(value)}`);
   const names = scores.among === "predictions" ? ["right", "wrong"] : ["of the class", "of others"];
   return panel("curves", ["Scores of ", named(name)],
-    ["Distribution and calibration are of labelled events. ", figures.length > 0 && `${figures.join(DOT)}. `, scores.note],
+    ["Of the labelled events, unless marked \u2248. ", figures.length > 0 && `${figures.join(DOT)}. `, scores.note],
     own.advice?.map(({ message }) => html("p", { class: "advice" }, message)),
     own.distribution
       ? html("div", { class: "figures" }, distribution(own.distribution, names),

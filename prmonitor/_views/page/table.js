@@ -8,7 +8,11 @@ import { shortened } from "./lists.js";
 import { classRow, isFiring } from "./rows.js";
 import { count, fixed, METRICS, naturally, range, score } from "./words.js";
 
-const cellValue = (each, name) => (name in each.figures ? each.figures[name].value : each[name]);
+function cellValue(each, name) {
+  if (name in each.figures) return each.figures[name].value;
+  const inferred = METRICS.some((metric) => each.figures[metric].kind !== "exact");
+  return (name === "predicted" && inferred ? each.estimated?.predictions : null) ?? each[name];
+}
 
 function withInterval(each, metric) {
   const figure = each.figures[metric];
@@ -23,7 +27,7 @@ const COLUMNS = [
   ["roc_auc", "ROC AUC", (each) => score(each.roc_auc)],
   ["average_precision", "Avg. precision", (each) => score(each.average_precision)],
   ["drift_ratio", "Drift ratio", (each) => marked(each.figures.drift_ratio, fixed)],
-  ["predicted", "Predictions", (each) => count(each.predicted)],
+  ["predicted", "Predictions", (each) => count(cellValue(each, "predicted"))],
   ["actual", "Labels", (each) => count(each.actual)],
 ];
 
@@ -54,8 +58,7 @@ export function classTable(view, id = "classes", title = "Every class") {
       numberCell(cell(each), METRICS.includes(name) && cellValue(each, name) != null &&
         cellValue(each, name) < each.floor ? "below" : "")));
   const floors = classes.some((each) => each.floor) ? " \u25bc is below its floor." : "";
-  const counts = view.entry.overall.kind === "exact" ? "" : " The counts are of labelled events.";
-  return panel(id, title, `Small figures are 95% intervals.${counts}${floors}`,
+  return panel(id, title, `Small figures are 95% intervals.${floors}`,
     wide(table([["class", "Class"], ...columns].map(sorter), shown.map(row), { class: "listing" })),
     more);
 }
