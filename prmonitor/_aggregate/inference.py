@@ -46,7 +46,11 @@ class Estimated(NamedTuple):
         """Why a figure is unknown, if any is."""
         own = self.estimate
         unseen = own.names[int((own.unlabelled * own.unidentified).argmax())]
-        return _OTHER_SCALE if self.other_scale else f"predictions of {unseen} are not audited"
+        if self.other_scale:
+            return _OTHER_SCALE
+        if not (own.labelled.any() or own.uses_earlier):
+            return "no prediction has a label yet"
+        return f"predictions of {unseen} are not audited"
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from prmonitor._events.columns import Floats
 from prmonitor._events.time import NEVER
 from prmonitor._join.join import JoinState
 from prmonitor._stats.figures import Figures
-from prmonitor._stats.metrics import ACTUAL, ClassMetrics, widen
+from prmonitor._stats.metrics import ACTUAL, PREDICTED, ClassMetrics, widen
 
 _ENOUGH = 30  # labels for each class, on average
 
@@ -87,6 +87,17 @@ class ModelSnapshot:
                 events -= int(self.pairs.counters[ACTUAL, columns].sum())
             ages[segment.version] = at, events, arrival
         return sorted(ages, key=lambda version: ages[version])
+
+    def opening_window(self, segment: Segment, now: int) -> WindowSpec:
+        """The shortest that has enough of its labels, or else the most; or of its predictions."""
+        specs = sorted(
+            self.estimator.config.windows, key=lambda spec: (spec.by_events, spec.length)
+        )
+        side = self.pairs if segment in self.newest else self.estimator.predictions
+        counts = [widen(side.window(spec, now).counts, len(self.index)) for spec in specs]
+        labels = np.array(counts)[:, PREDICTED, self.index.columns[segment]]
+        enough = _ENOUGH * np.count_nonzero(labels.any(axis=0))
+        return specs[int(labels.sum(axis=1).clip(max=enough).argmax())]
 
     def usual_labels(self, groups: Groups) -> Counter[str]:
         """How often each class occurs: in the reference, or else so far in any version."""
@@ -184,15 +195,6 @@ class Snapshot:
     def open_incidents(self) -> list[Incident]:
         ids = {alert.incident for alert in self.firing}
         return incidents((*self.firing, *(a for a in self.resolved if a.incident in ids)))
-
-    def opening_window(self, now: int) -> WindowSpec:
-        """The shortest that has enough labels, or else the most."""
-        specs = sorted(self.config.windows, key=lambda spec: (spec.by_events, spec.length))
-        pairs = [model.pairs for model in self.models.values()]
-        labels = [[each.window(spec, now).counts[ACTUAL] for each in pairs] for spec in specs]
-        classes = max(sum(int((each > 0).sum()) for each in own) for own in labels)
-        held = [min(sum(int(each.sum()) for each in own), _ENOUGH * classes) for own in labels]
-        return specs[held.index(max(held))]
 
     def floor(self, model: str) -> Floor | None:
         return FLOOR.of(self.config.model(model).alerts)

@@ -297,8 +297,8 @@ def _sentence(result: Comparison, window: str | None) -> str:
         sentence = f"Worse: {new} is worse than {old} on {some}, by more than {margin}."
     elif result["verdict"] == "no_worse":
         sentence = (
-            f"No worse: on every class, the precision and recall of {new} are within {margin} of "
-            f"those of {old}, or better."
+            f"No worse: on every class, {new} is within {margin} of {old} in precision and recall, "
+            "or better."
         )
     else:
         lack = "there are too few labels to say how many more it will take"

@@ -87,6 +87,7 @@ def detail(
         **entry,
         "period_held": past is not None,
         "chosen": chosen,
+        "opens_on": model.opening_window(segment, now).name,
         "classes": list(map(_drawn, entry["classes"])),
         "coverage": _coverage(model, segment),
     }

@@ -283,4 +283,5 @@ def test_the_recent_delay_weighs_the_first_label_like_the_rest():
 @pytest.mark.parametrize(("gap", "window"), [(1, "5m"), (30, "1h"), (600, "24h")])
 def test_views_open_on_the_shortest_window_with_enough_labels(gap, window):
     core = Core().send([pairs("ab"[at % 2], "a", timestamp=T0 + at * gap)[0] for at in range(200)])
-    assert core.snapshot().opening_window(NOW).name == window
+    shown = core.snapshot(), core.config.middle_window, NOW
+    assert detail(*shown, overview(*shown)["models"][0]["key"], "")["opens_on"] == window

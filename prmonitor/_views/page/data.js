@@ -40,9 +40,10 @@ async function compared(view, pair, now) {
   return answer && { ...answer, asked, at: now };
 }
 
-export async function fromDaemon(view) {
+// Unless the reader has chosen a window, the model on show does. `suited` is its choice.
+export async function fromDaemon(view, suited) {
   const [overview, raised, rejects] = await Promise.all([
-    get("page/models", { window: chosen().window ?? "" }),
+    get("page/models", { window: chosen().window ?? suited ?? view.window ?? "" }),
     get("api/v1/alerts"),
     get("api/v1/rejects"),
   ]);
@@ -59,6 +60,9 @@ export async function fromDaemon(view) {
     // Unless the reader has chosen a window, the history goes back far enough to show the fall.
     ...(past ? { onset: past.from, until: past.to } : onset && !chosen().window && { onset }),
   });
+  if (detail && !chosen().window && !past && !suited && detail.opens_on !== overview.window) {
+    return fromDaemon(view, detail.opens_on);
+  }
   const entry = detail && { ...segment, ...detail };
   return {
     ...overview, entry, incidents, period: past,

@@ -91,7 +91,8 @@ const otherModels = (view) => view.models.filter((entry) => entry !== view.entry
 
 // A part that comes and goes keeps an empty place, so that `patch` finds the rest unmoved.
 export function page(view) {
-  const content = view.entry?.summary ? charts : view.entry ? silence : nothingYet;
+  const charted = view.entry?.summary && (view.entry.headline || view.entry.events > 0);
+  const content = charted ? charts : view.entry ? silence : nothingYet;
   const places = [
     !view.live && versionTable(view),
     !view.live && provenance(view),
@@ -100,7 +101,7 @@ export function page(view) {
     view.entry && weightTable(view),
     view.entry && scoreCharts(view),
     view.live && versionTable(view),
-    view.entry?.summary && classTable(view),
+    charted && classTable(view),
     view.entry && labelState(view),
     !view.live && alertLog(view),
     view.entry && modelTable(view),

@@ -191,6 +191,18 @@ def test_sets_of_classes_have_an_exact_match_and_no_confusions(page, written):
     assert "Accuracy" not in page.inner_text("main") and "Confusions" not in page.inner_text("main")
 
 
+def test_selective_labels_lead_with_the_estimate_and_strike_out_the_plain_figure(page, written):
+    events = pairs("a b", "a a", count=100, site="x") + pairs("a", "b", count=30, site="x")
+    events += pairs("b", "b", count=970, site="x") + [
+        {"prediction": "b", "count": 9000, "site": "x"}
+    ]
+    events += pairs("a a b", "a b b", count=900, site="y")
+    written("report", events, {"unlabelled": "keep"}, "--group-by", "site")
+    assert rows(page, "models")[0][:3] == ["default (site x)", "arecall", "≈0.25"]
+    assert rows(page, "scores")[0][:3] == ["a", "recall", "≈0.25"]
+    expect(page.locator("#estimates .overruled").first).to_have_text("0.77")
+
+
 def test_a_comparison_shows_its_verdict(page, written):
     events = pairs(FRUITS, FRUITS, model="fruit", version="a", count=900)
     written(

@@ -78,17 +78,16 @@ def test_two_versions_stand_side_by_side_with_the_verdict(page, daemon):
     expect(page.get_by_label("baseline")).to_have_value("10")
 
 
-def test_estimates_are_marked_beside_the_exact_figures_and_scores_are_drawn(page, daemon):
+def test_estimates_are_marked_and_scores_are_drawn(page, daemon):
     server = daemon(SORTER).start()
     server.post(sorter(time.time()))
     page.goto(f"{server.url}/#model=fruit&version=1&class=apple&window=5m")
     [entry] = [e for e in server.get("/api/v1/report?window=5m")["models"] if e["version"] == "1"]
     [apple] = [each for each in entry["classes"] if each["class"] == "apple"]
-    expect(page.locator("#estimates")).to_contain_text(entry["estimated"]["note"])
-    [row] = [row for row in rows(page, "estimates") if row[0] == "apple"]
-    assert row[3] == f"{apple['recall']:.2f}"
-    assert row[4].startswith(f"≈{apple['estimated']['recall']:.2f}")
-    expect(page.locator("#tiles")).to_contain_text("Estimated worst≈")
+    expect(page.locator("#tiles")).to_contain_text(entry["estimated"]["note"])
+    [row] = [row for row in rows(page, "classes") if row[0] == "apple"]
+    assert row[2].startswith(f"≈{apple['figures']['recall']['value']:.2f}")
+    expect(page.locator("#tiles")).to_contain_text("Worst metric≈")
     expect(page.locator("#curves")).to_contain_text(f"ROC AUC {apple['roc_auc']:.3f}")
     marks = [
         each.locator(".plot").locator("rect, circle").count()
