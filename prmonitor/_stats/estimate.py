@@ -19,6 +19,7 @@ from prmonitor._stats.strata import Strata, missed
 # How far an error rate is taken to have moved since it was learned, as a share of itself.
 _DRIFT_GIVEN_SCORE, _DRIFT = 0.25, 0.5
 _RUN = 5  # errors come in runs, so about this many predictions vary as one would
+_USUAL = 0.16  # of the drift's variance: most periods move far less than an interval allows for
 _PRIOR_WEEKS = 2  # of a model's own labels, which say as much of its drift as those figures do
 _TOO_MANY_TO_MISS = 5  # events that a class should have had, for its absence to be no chance
 _MOST_UNIDENTIFIED = 0.1  # the share of all predictions whose errors may be guessed
@@ -188,12 +189,13 @@ def estimate(
     drift = _drift(rate, prior, predictions.counts[PREDICTED])
     drift *= _unsteadiness(prior, earlier, [week.over(names, strata[:0]) for week in weeks])
     effective = _effective_size(mix, known)
+    usual = effective / (1 + effective * drift * _USUAL)
     effective /= 1 + effective * drift
     if unbiased:
         labelled = labelled * ~in_hand.complaints(predictions)[:, None]
         own_rates = (wrong + rates) / (labelled + 1)
         corrected, fresh = (mix * own_rates).sum(axis=1), _effective_size(mix, labelled)
-        trust = _trust(rate, effective, corrected, fresh)
+        trust = _trust(rate, usual, corrected, fresh)
         blend, rates = (
             rate + trust * (corrected - rate),
             rates + trust[:, None] * (own_rates - rates),
@@ -253,7 +255,7 @@ def _absent(predictions: Strata, in_hand: Strata, earlier: Strata) -> Floats:
 def _drift(rate: Floats, prior: float, predictions: Floats) -> Floats:
     """The variance of a period's error rate beyond chance, were p(1 - p) of that rate 1."""
     odds = np.minimum(rate, 1 - rate) / np.maximum(rate, 1 - rate)
-    drift: Floats = prior**2 * odds + (_RUN - 1) / predictions.clip(min=_RUN)
+    drift: Floats = prior**2 * odds + (_RUN - 1) / np.maximum(predictions, _RUN)
     return drift
 
 

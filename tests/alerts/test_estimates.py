@@ -108,6 +108,18 @@ def test_the_rule_fires_days_before_the_labels_and_not_without_cause(given):
     assert not backtest(drifting(1, 14, falls=99), config, reference()).alerts
 
 
+def test_the_rule_counts_events_without_their_weights():
+    events = drifting(0, 6, 4)
+    weights = np.random.default_rng(0).lognormal(3, 1, len(events))
+    weighted = dataclasses.replace(events, extra={**events.extra, "weight": weights})
+    config = "events: {fields: {score: s, weight: w}}\njoin: {}\nalerts: {drop: {reference: r}}"
+    found = [
+        backtest(each, parse_config(config), reference()).alerts for each in (events, weighted)
+    ]
+    said = [[alert.annotations.message for alert in each] for each in found]
+    assert said[0] and said[0] == said[1]
+
+
 def test_prompt_labels_leave_a_fall_to_the_drop_rule():
     config = parse_config(f"{SCORED}join: {{}}\nalerts: {{drop: {{reference: r}}}}")
     alerts = backtest(drifting(0, 6, 3, lag=1000), config, reference()).alerts

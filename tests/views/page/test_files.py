@@ -193,8 +193,9 @@ def test_sets_of_classes_have_an_exact_match_and_no_confusions(page, written):
 
 def test_selective_labels_lead_with_the_estimate_and_strike_out_the_plain_figure(page, written):
     events = pairs("a b", "a a", count=100, site="x") + pairs("a", "b", count=30, site="x")
-    events += pairs("b", "b", count=970, site="x") + [
-        {"prediction": "b", "count": 9000, "site": "x"}
+    events += [
+        *pairs("b", "b", count=970, site="x"),
+        {"prediction": "b", "count": 9000, "site": "x"},
     ]
     events += pairs("a a b", "a b b", count=900, site="y")
     written("report", events, {"unlabelled": "keep"}, "--group-by", "site")
