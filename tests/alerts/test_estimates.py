@@ -58,7 +58,7 @@ def test_with_every_label_it_is_the_exact_figure(config):
     for row in core.classes().values():
         for name in ("precision", "recall", "f1", "drift_ratio"):
             assert row["estimated"][f"{name}_interval"] == [pytest.approx(row[name])] * 2
-    assert "headline" not in core.report()[0]
+    assert not core.report()[0]["headline"]["estimated"]
 
 
 def test_complaints_are_not_taken_for_an_audit():
@@ -106,6 +106,18 @@ def test_the_rule_fires_days_before_the_labels_and_not_without_cause(given):
     assert 0 < alerts[0].started_at - labels.START - 12 * DAY < DAY
     assert np.mean([alert.annotations.value for alert in alerts]) == pytest.approx(0.75, abs=0.05)
     assert not backtest(drifting(1, 14, falls=99), config, reference()).alerts
+
+
+def test_the_rule_counts_events_without_their_weights():
+    events = drifting(0, 6, 4)
+    weights = np.random.default_rng(0).lognormal(3, 1, len(events))
+    weighted = dataclasses.replace(events, extra={**events.extra, "weight": weights})
+    config = "events: {fields: {score: s, weight: w}}\njoin: {}\nalerts: {drop: {reference: r}}"
+    found = [
+        backtest(each, parse_config(config), reference()).alerts for each in (events, weighted)
+    ]
+    said = [[alert.annotations.message for alert in each] for each in found]
+    assert said[0] and said[0] == said[1]
 
 
 def test_prompt_labels_leave_a_fall_to_the_drop_rule():

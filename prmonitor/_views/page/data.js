@@ -2,7 +2,6 @@
 
 import { chosen, chosenPeriod, endpoint } from "./address.js";
 import { choose } from "./choice.js";
-import { byEvidence } from "./models.js";
 import { versionPair } from "./versions.js";
 import { segmentId } from "./words.js";
 
@@ -11,7 +10,7 @@ const COMPARE_EVERY = 10e3;
 const LONGEST_NAME = 500; // characters of a class that surely fit in a request
 
 export function fromFile(view) {
-  const models = byEvidence(view.models);
+  const { models } = view;
   const { segment, name } = choose(view, models, view.incidents);
   const known = segment?.classes.some((each) => each.class === name);
   return { models, entry: segment, name: known ? name : segment?.classes[0]?.class };
@@ -41,14 +40,15 @@ async function compared(view, pair, now) {
   return answer && { ...answer, asked, at: now };
 }
 
-export async function fromDaemon(view) {
+// Unless the reader has chosen a window, the model on show does. `suited` is its choice.
+export async function fromDaemon(view, suited) {
   const [overview, raised, rejects] = await Promise.all([
-    get("page/models", { window: chosen().window ?? "" }),
+    get("page/models", { window: chosen().window ?? suited ?? view.window ?? "" }),
     get("api/v1/alerts"),
     get("api/v1/rejects"),
   ]);
   const incidents = [...raised.incidents, ...raised.resolved_incidents];
-  const models = byEvidence(overview.models);
+  const { models } = overview;
   const { segment, name } = choose(view, models, incidents);
   const [onset] = raised.alerts
     .filter((alert) => segment && alert.class === name && segmentId(alert) === segmentId(segment))
@@ -60,6 +60,9 @@ export async function fromDaemon(view) {
     // Unless the reader has chosen a window, the history goes back far enough to show the fall.
     ...(past ? { onset: past.from, until: past.to } : onset && !chosen().window && { onset }),
   });
+  if (detail && !chosen().window && !past && !suited && detail.opens_on !== overview.window) {
+    return fromDaemon(view, detail.opens_on);
+  }
   const entry = detail && { ...segment, ...detail };
   return {
     ...overview, entry, incidents, period: past,
