@@ -60,6 +60,13 @@ class Estimator:
     unbiased: bool  # whether young labels are like the rest
     mature: Blocks  # the pairs whose predictions are old enough for their labels to be
 
+    @property
+    def only_corrections(self) -> bool:
+        """Whether it looks as if only wrong predictions get a label."""
+        _, labels, hits = self.pairs.counters.sum(axis=1).tolist()
+        few = self.pairs.events < self.predictions.events / 2
+        return bool(labels and (not hits or (few and hits < 0.1 * labels)))
+
     def mature_pairs(self, before: int | None = None) -> list[Aggregate]:
         """Those whose labels are an unbiased sample, up to a time."""
         if self.mature:

@@ -18,12 +18,16 @@ from prmonitor._events.columns import Bools, Ints
 from prmonitor._events.time import DAY
 from prmonitor._stats.estimate import Estimate, estimate
 from prmonitor._stats.figures import NEGLIGIBLE, UNKNOWN, Figures
-from prmonitor._stats.metrics import ACTUAL, HITS, PREDICTED, ClassMetrics, widen
+from prmonitor._stats.metrics import ACTUAL, PREDICTED, ClassMetrics, widen
 from prmonitor._stats.strata import Strata
 
 _NEARLY_ALL = 0.95  # the share of predictions with a label, from which the rest are left out
 _UNEVEN = 1.3  # times as often as the other predictions, or as seldom, that a class gets labels
 _OTHER_SCALE = "the scores are on another scale than the reference's"
+ONLY_CORRECTIONS = (
+    "the labels look like corrections, being nearly all errors and on few of the predictions; "
+    "`join.assume_correct` scores the rest as right when their wait ends"
+)
 _SAMPLE = "counted on an even sample of the predictions"
 
 
@@ -76,7 +80,8 @@ class Inference:
         counted = Figures.counted(names, plain, "counted on nearly all predictions")
         if estimated:
             grounds = f"inferred for all predictions ({', '.join(estimated.rests_on)})"
-            decided = counted.inferred(estimated.estimate, grounds, estimated.lack)
+            lack = ONLY_CORRECTIONS if self.model.only_corrections else estimated.lack
+            decided = counted.inferred(estimated.estimate, grounds, lack)
             agrees = np.abs(decided.value - counted.value) <= np.fmax(
                 NEGLIGIBLE, (counted.high - counted.low) / 4
             )
@@ -163,7 +168,7 @@ class Inference:
             made,
             held,
             known,
-            unbiased=model.unbiased and not self._only_complaints,
+            unbiased=model.unbiased and not self.model.only_corrections,
             waiting=[each.of([segment]) for each in self._waiting],
             weeks=[week.of([segment]) for week in self._weeks] if known.counts.any() else (),
             expected=expected,
@@ -172,7 +177,7 @@ class Inference:
 
     def _earlier(self, segment: Segment) -> Strata:
         """The model's own labels, other than those in hand, that error rates are learned from."""
-        if self._only_complaints:
+        if self.model.only_corrections:
             return Strata.empty()
         scored = any(Confidence in each.parts for each in self.buckets[0])
         if not self.model.unbiased:
@@ -210,7 +215,7 @@ class Inference:
         # Placed by the label's time, a window holds labels of every age.
         any_age = model.unbiased or not self._is_aligned
         fair: Bools = np.array([~seldom, ~seldom & ~often])
-        return fair & (any_age and not self._only_complaints)
+        return fair & (any_age and not self.model.only_corrections)
 
     def _has_sampling_weights(self, segment: Segment) -> bool:
         """Whether each class's labels, at their weights, add up to its predictions."""
@@ -223,11 +228,6 @@ class Inference:
         chance = np.minimum(3 * np.sqrt(labels.powered(2)[PREDICTED]), predictions / 2)
         gaps = np.abs(labels.sums[PREDICTED] - predictions)
         return bool((gaps <= chance + (1 - _NEARLY_ALL) * predictions.sum() / len(gaps)).all())
-
-    @cached_property
-    def _only_complaints(self) -> bool:
-        counters = self.model.pairs.counters
-        return bool(counters.any() and not counters[HITS].any())
 
     @cached_property
     def _all_sets_labelled(self) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from prmonitor._aggregate.reference import Reference
 from prmonitor._aggregate.series import SeriesIndex
-from prmonitor._alerts.detector import DetectorState
+from prmonitor._alerts.detector import ENOUGH, SMALL_FALL, DetectorState, learn_level, upper_bound
 from prmonitor._alerts.state import per_stream
 from prmonitor._alerts.steps import Stream
 from prmonitor._events.columns import Bools, Floats, Ints
@@ -15,9 +15,6 @@ from prmonitor._stats.metrics import ACTUAL, HITS, PREDICTED
 from prmonitor._stats.outcomes import Outcomes
 
 _FROZEN_AT = 50_000  # trials, once it is no longer young: a slow decay must not drag it down
-_LEVEL_HALF_LIFE, _LEVEL_KEEPS = 3 * DAY, 200  # it forgets no further than so many trials
-ENOUGH = 30  # trials
-SMALL_FALL = 0.75  # what such a fall keeps of its baseline
 
 
 class BaselineState(DetectorState):
@@ -31,14 +28,7 @@ class BaselineState(DetectorState):
     busy: Floats = per_stream()  # healthy trials, halved at each epoch
     seeded: Floats = per_stream()  # whether the reference has been looked at
     accepted: Floats = per_stream()
-    # The recent counts, since the last fall if there was one. While a stream fires, they are the
-    # baseline for a further fall.
-    level_trials: Floats = per_stream()
-    level_errors: Floats = per_stream()
-    fell_at: Floats = per_stream()  # the onset of the fall that fires
-    fired_at: Floats = per_stream()
-    fell_from: Floats = per_stream()  # if that is a further fall: the value before it
-    settled_at: Floats = per_stream()
+    fell_from: Floats = per_stream()  # if it fires for a further fall: the value before that
     settled_from: Floats = per_stream()  # the value that it had before any fall settled
     known: Floats = per_stream()  # 0 for the recall of a class that is new to the model
     new_class: Floats = per_stream()  # it fires as that
@@ -47,21 +37,13 @@ class BaselineState(DetectorState):
     new_class_rate: float = 1
     versions: tuple[str, ...] = ()
     reference: str = ""  # the fingerprint of the one that seeded the streams
-    learned_at: int = 0
 
 
 def learn(state: BaselineState, now: int) -> None:
     """Adds the counts that were found healthy to the baselines, and to the recent levels."""
     state.own_trials, state.own_errors = _own(state)
     state.busy = state.busy / 2 + state.cleared_trials
-    kept = np.maximum(
-        0.5 ** (max(now - state.learned_at, 0) / _LEVEL_HALF_LIFE),
-        _LEVEL_KEEPS / np.maximum(state.level_trials, _LEVEL_KEEPS),
-    )
-    state.level_trials = kept * state.level_trials + state.cleared_trials
-    state.level_errors = kept * state.level_errors + state.cleared_errors
-    state.cleared_trials[:] = state.cleared_errors[:] = 0
-    state.learned_at = now
+    learn_level(state, now)
     if np.count_nonzero(state.settled_from):  # such a baseline follows its stream back up
         rate = state.own_errors / np.maximum(state.own_trials, 1)
         better = upper_bound(state.level_trials, state.level_errors) < rate
@@ -114,16 +96,6 @@ def worst_healthy_rate(
     bounds = upper_bound(trials / design_effect, errors / design_effect)
     rate: Floats = np.minimum(np.minimum(bounds[0], bounds[1]) + slack, 1)
     return np.where(is_new(state).take(streams), state.new_class_rate, rate)
-
-
-def worst_unchanged_rate(
-    state: BaselineState, streams: Ints, tolerance: float, design_effect: float
-) -> Floats:
-    """The error rate up to which each of these, which fire, has fallen no further."""
-    trials, errors = state.level_trials.take(streams), state.level_errors.take(streams)
-    bound = upper_bound(trials / design_effect, errors / design_effect)
-    rate: Floats = np.minimum(bound + np.maximum(tolerance, 0.1 * (1 - bound)), 1)
-    return rate
 
 
 def in_force(
@@ -204,10 +176,3 @@ def _own(state: BaselineState) -> tuple[Floats, Floats]:
         state.own_trials + state.cleared_trials * learning,
         state.own_errors + state.cleared_errors * learning,
     )
-
-
-def upper_bound(trials: Floats, errors: Floats) -> Floats:
-    """Wilson's at z = 3, written so that no trials give 1."""
-    spread = 3 * np.sqrt(errors * (trials - errors) / np.maximum(trials, 1e-9) + 2.25)
-    bounds: Floats = (errors + 4.5 + spread) / (trials + 9)
-    return bounds

@@ -19,6 +19,9 @@ from prmonitor._stats.outcomes import Outcomes
 _RHO = np.array([[1.5], [3], [8], [32]])
 _LOG_RHO = np.log(_RHO)
 _MOST_STATISTIC = np.log(1000)
+_LEVEL_HALF_LIFE, _LEVEL_KEEPS = 3 * DAY, 200  # it forgets no further than so many trials
+ENOUGH = 30  # trials
+SMALL_FALL = 0.75  # what such a fall keeps of its baseline
 
 
 class DetectorState(RuleState):
@@ -33,6 +36,14 @@ class DetectorState(RuleState):
     recovery: Floats = per_stream()  # while it fires: the errors spared, against the next
     recovered_below: Floats = per_stream()
     recovery_needed: Floats = per_stream()
+    # The recent counts, since the last fall if there was one. While a stream fires, they are the
+    # baseline for a further fall.
+    level_trials: Floats = per_stream()
+    level_errors: Floats = per_stream()
+    fell_at: Floats = per_stream()  # the onset of the fall that fires
+    fired_at: Floats = per_stream()
+    settled_at: Floats = per_stream()
+    learned_at: int = 0
     clock: float = 0  # the model's, but that no silence counts for over a day
 
 
@@ -41,7 +52,6 @@ class Terms(NamedTuple):
     budget: float  # the false alarms that a stream may have in each millisecond
     design_effect: float
     step: int
-    watches_on: bool = False  # whether a stream that fires is watched for a further fall
 
 
 class Course(NamedTuple):
@@ -67,7 +77,6 @@ def follow(state: DetectorState, seen: Outcomes, gaps: Ints, terms: Terms) -> Co
     )
     firing = seen.get(state.firing) > 0
     fires = (np.exp(np.minimum(log_statistic, 1)).sum(axis=0) >= 1) & (seen.errors > 0)
-    fires &= ~firing | terms.watches_on
     recovery, recovers = np.zeros_like(at), firing
     if np.count_nonzero(firing):
         spared = np.minimum(seen.trials * seen.get(state.recovered_below) - seen.errors, 2 * weight)
@@ -78,15 +87,21 @@ def follow(state: DetectorState, seen: Outcomes, gaps: Ints, terms: Terms) -> Co
 
 def advance(state: DetectorState, seen: Outcomes, ends: Ints, terms: Terms, course: Course) -> None:
     state.clock = float(course.clock[-1])
-    quiet = (seen.get(state.firing) == 0) | terms.watches_on
     seen.put(state.seen_at, course.clock[seen.step])
     seen.put(state.spent, course.spent)
     seen.put(state.recovery, course.recovery)
-    statistic = (
-        np.exp(np.minimum(course.log_statistic[:, seen.last], _MOST_STATISTIC)) * quiet[seen.last]
-    )
+    statistic = np.exp(np.minimum(course.log_statistic[:, seen.last], _MOST_STATISTIC))
     state.statistic.reshape(len(_RHO), -1)[:, seen.streams] = statistic
-    _clear(state, seen, ends, terms.healthy, quiet & ~course.fires)
+    _clear(state, seen, ends, terms.healthy, ~course.fires)
+
+
+def start_firing(
+    state: DetectorState, stream: tuple[int, int], counts: Floats, since: int, now: int
+) -> None:
+    """`counts` are the trials and errors since the onset."""
+    stop_firing(state, stream, now)
+    state.level_trials[stream], state.level_errors[stream] = counts
+    state.firing[stream], state.fell_at[stream], state.fired_at[stream] = 1, since, now
 
 
 def stop_firing(state: DetectorState, streams: tuple[int, int] | Bools, now: int) -> None:
@@ -94,6 +109,43 @@ def stop_firing(state: DetectorState, streams: tuple[int, int] | Bools, now: int
         array[streams] = 0
     state.pending_since[streams] = now
     state.statistic[:, *np.index_exp[streams]] = 0
+
+
+def learn_level(state: DetectorState, now: int) -> None:
+    """Takes in the counts that have been cleared."""
+    kept = np.maximum(
+        0.5 ** (max(now - state.learned_at, 0) / _LEVEL_HALF_LIFE),
+        _LEVEL_KEEPS / np.maximum(state.level_trials, _LEVEL_KEEPS),
+    )
+    state.level_trials = kept * state.level_trials + state.cleared_trials
+    state.level_errors = kept * state.level_errors + state.cleared_errors
+    state.cleared_trials[:] = state.cleared_errors[:] = 0
+    state.learned_at = now
+
+
+def settles(state: DetectorState, usual: Floats, fired_by: int) -> Bools:
+    """The streams that have fired since that time, for a small fall from their usual value."""
+    small = state.level_trials - state.level_errors >= SMALL_FALL * usual * state.level_trials
+    lasted = (state.fired_at <= fired_by) & (state.level_trials >= ENOUGH)
+    settled: Bools = (state.firing > 0) & small & lasted
+    return settled
+
+
+def worst_unchanged_rate(
+    state: DetectorState, streams: Ints, tolerance: float, design_effect: float
+) -> Floats:
+    """The error rate up to which each of these, which fire, has fallen no further."""
+    trials, errors = state.level_trials.take(streams), state.level_errors.take(streams)
+    bound = upper_bound(trials / design_effect, errors / design_effect)
+    rate: Floats = np.minimum(bound + np.maximum(tolerance, 0.1 * (1 - bound)), 1)
+    return rate
+
+
+def upper_bound(trials: Floats, errors: Floats) -> Floats:
+    """Wilson's at z = 3, written so that no trials give 1."""
+    spread = 3 * np.sqrt(errors * np.maximum(trials - errors, 0) / np.maximum(trials, 1e-9) + 2.25)
+    bounds: Floats = (errors + 4.5 + spread) / (trials + 9)
+    return bounds
 
 
 def firing_rate(healthy: Floats) -> Floats:

@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from prmonitor._alerts.baseline import ENOUGH, BaselineState, in_force
+from prmonitor._alerts.baseline import BaselineState, in_force
+from prmonitor._alerts.detector import ENOUGH
 from prmonitor._alerts.state import per_stream
 from prmonitor._events.columns import Floats
 from prmonitor._events.time import DAY, HOUR

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from prmonitor._alerts.alert import Alert, Annotations, Outcome
-from prmonitor._alerts.baseline import SMALL_FALL
+from prmonitor._alerts.detector import SMALL_FALL
 from prmonitor._alerts.explain import moment
 from prmonitor._alerts.incidents import incident_id
 from prmonitor._alerts.rhythm import SHORTEST, Rhythm

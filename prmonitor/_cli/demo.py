@@ -99,7 +99,7 @@ async def _narrate(engine: Engine, url: str) -> None:
         snapshot = engine.snapshot
         window = snapshot.config.windows[0]
         for model in models_report(snapshot, window, wall_time()):
-            if model["version"] == "1" and model["worst"]:
+            if model["version"] == "1" and model["headline"]:
                 alerts = f"{len(snapshot.firing)} firing" if snapshot.firing else "no alert"
                 print(f"last {window.name}:  {_figures(model)}  {alerts}", flush=True)
         for incident in snapshot.open_incidents:
@@ -113,12 +113,8 @@ async def _narrate(engine: Engine, url: str) -> None:
 
 
 def _figures(model: SegmentReport) -> str:
-    worst = {
-        "worst": model["worst"],
-        "estimated": "estimated" in model and model["estimated"]["worst"],
-    }
-    return f"accuracy {model['accuracy']:.2f}" + "".join(
-        "  {} {value:.2f} ({class} {metric})".format(name, **each)
-        for name, each in worst.items()
-        if each
-    )
+    overall, first = model["overall"], model["headline"]
+    assert first
+    mark, value = "~" if first["estimated"] else "", first["value"] or first.get("at_most") or 0
+    accuracy = "" if overall["hit_rate"] is None else f"accuracy {overall['hit_rate']:.2f}  "
+    return f"{accuracy}worst {mark}{value:.2f} ({first['class']} {first['metric']})"

@@ -177,11 +177,7 @@ class Extras(NamedTuple):
 class Config(Extensible, frozen=True):
     events: Events = Events()
     classes: tuple[Text, ...] = ()
-    windows: Annotated[tuple[WindowSpec, ...], Meta(min_length=1, max_length=16)] = (
-        WindowSpec("5m"),
-        WindowSpec("1h"),
-        WindowSpec("24h"),
-    )
+    windows: Annotated[tuple[WindowSpec, ...], Meta(min_length=1, max_length=16)] = ()
     alerts: Alerts = Alerts()
     join: JoinSettings | None = None
     dedupe: Dedupe | None = None
@@ -194,6 +190,11 @@ class Config(Extensible, frozen=True):
     log: Log = Log()
 
     def __post_init__(self) -> None:
+        if not self.windows:
+            windows = [WindowSpec("5m"), WindowSpec("1h"), WindowSpec("24h")]
+            if self.join and self.join.wait > DAY:
+                windows.append(WindowSpec(str(self.join.wait), for_wait=True))
+            structs.force_setattr(self, "windows", tuple(windows))
         if len(set(self.windows)) < len(self.windows):
             raise ValueError("two of the `windows` have the same length")
 
@@ -243,7 +244,8 @@ class Config(Extensible, frozen=True):
 
     @property
     def middle_window(self) -> WindowSpec:
-        ordered = sorted(self.windows, key=lambda window: (window.by_events, window.length))
+        own = (window for window in self.windows if not window.for_wait)
+        ordered = sorted(own, key=lambda window: (window.by_events, window.length))
         return ordered[len(ordered) // 2]
 
     @property

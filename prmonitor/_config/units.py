@@ -79,7 +79,8 @@ class Instant(int):
 class WindowSpec:
     """A window's name, as the user spelled it, and its length in milliseconds or events."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, for_wait: bool = False) -> None:
+        self.for_wait = for_wait  # whether it is there only because of `join.wait`
         events = re.fullmatch(r"([0-9][0-9_,]{0,14}) ?events?", text)
         self.name = text
         self.by_events = bool(events)

@@ -19,13 +19,13 @@ from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.engine import NotDurable
 from prmonitor._pipeline.erase import erased
 from prmonitor._pipeline.snapshot import Snapshot
-from prmonitor._views.comparison import MARGIN, comparison, shared_period
+from prmonitor._views.comparison import MARGIN, compared_in
 from prmonitor._views.exposition import CONTENT_TYPE
 from prmonitor._views.html import content_security_policy, live_page, runbook_page
 from prmonitor._views.incidents import alerts_json, recent_examples
 from prmonitor._views.live import detail, overview
 from prmonitor._views.metrics import exposition
-from prmonitor._views.report import lowest, model_report
+from prmonitor._views.report import model_report
 from prmonitor._views.rules import rule_statuses
 
 COMPARE = "/api/v1/compare"
@@ -145,7 +145,7 @@ class Routes:
             each for model in models for each in model_report(snapshot, model, spec, now, most)
         )
         # As text at once, since as objects they are bulky.
-        texts = [(lowest(entry), msgspec.json.encode(entry)) for entry in entries]
+        texts = [(entry["rank"], msgspec.json.encode(entry)) for entry in entries]
         head = {
             "accepted": sum(model.pairs.events for model in models),
             "rejected": sum(self._engine.health.rejected.values()),
@@ -184,8 +184,10 @@ class Routes:
         baseline, candidate = meant[asked.baseline], meant.get(asked.candidate, asked.candidate)
 
         def compared() -> object:
-            versions = shared_period(model, spec, baseline, candidate)
-            return {**comparison(versions, asked.margin), "window": spec.name}
+            return {
+                **compared_in(model, spec, (baseline, candidate), asked.margin),
+                "window": spec.name,
+            }
 
         return await _json(compared)
 

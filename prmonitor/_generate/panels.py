@@ -169,7 +169,9 @@ class View(NamedTuple):
     def worst(self, by: str = "") -> str:
         """The most surely bad. One that is unknown leads only by the most that it can be."""
         figures, bounds = self.figures(), self.bounds()
-        ranked = f"({bounds} < 1) or ({bounds} and {figures})"
+        # Of perfect figures, an exact one leads, so that every query picks the same kind.
+        plain = self.per_metric("min", "precision", "recall")
+        ranked = f"({bounds} < 1) or ({bounds} and {plain}) or ({bounds} + 1 and {figures})"
         return f"({figures} or {bounds}) and bottomk {by} (1, {ranked})"
 
     def accuracy(self, by: str) -> str:

@@ -18,6 +18,7 @@ from prmonitor._pipeline.snapshot import ModelSnapshot, Snapshot, WindowFigures
 from prmonitor._stats.metrics import PREDICTED, widen
 from prmonitor._views.html import class_history
 from prmonitor._views.report import cell_rows, entries, leading
+from prmonitor._views.rules import rule_statuses
 from prmonitor._views.schema import Cell, ClassRow, Json
 
 _DRAWN = {"class", "true_positives", "predicted", "actual", "precision", "recall", "figures"}
@@ -90,6 +91,7 @@ def detail(
         "opens_on": model.opening_window(segment, now).name,
         "classes": list(map(_drawn, entry["classes"])),
         "coverage": _coverage(model, segment),
+        "rules": rule_statuses(model),
     }
 
 

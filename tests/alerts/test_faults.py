@@ -11,6 +11,7 @@ from prmonitor._alerts.incidents import incidents
 from prmonitor._errors import InputError
 from prmonitor._events.batch import concatenate
 from prmonitor._events.time import DAY, HOUR
+from prmonitor._views.rules import rule_statuses
 from tests.support.core import T0, Core
 
 QUICK = [f for f in bench_faults.FAULTS if f is not bench_faults.five_points]
@@ -129,3 +130,30 @@ def test_corrections_of_a_tables_rows_count_with_no_join():
     both = concatenate([first, replace(first, actual=traffic.label).take(wrong)])
     core.add(both.take(np.append(traffic.time, traffic.time[wrong] + 2 * HOUR).argsort()))
     assert ("drop", "0", "recall") in core.firing()
+
+
+@pytest.mark.parametrize("right", [0, 0.003])
+def test_labels_that_are_only_corrections_give_no_accuracy_and_name_the_key(right):
+    traffic = sparse(6)
+    labelled = (traffic.label != traffic.prediction) | traffic.some(0, right)
+    delay = np.where(labelled, 60_000, np.inf)
+    core = Core({"join": {}}).add(
+        labels.halves(traffic.time, traffic.label, traffic.prediction, delay)
+    )
+    [entry] = core.report("7d")
+    assert "join.assume_correct" in entry["summary"]
+    assert entry["figure"]["kind"] == "unknown"
+
+
+def test_each_rule_says_whether_it_is_watching():
+    def states(days):
+        core = Core({"alerts": {"floor": 0.5}}).add(sparse(days).events())
+        return {each["rule"]: each for each in rule_statuses(core.snapshot().models["m"])}
+
+    young, grown = states(0.6), states(2)
+    assert (young["drop"]["state"], young["drop"]["until"][:10]) == ("learning", "2026-01-06")
+    assert [grown[rule]["state"] for rule in ("drop", "floor", "estimate")] == [
+        "watching",
+        "watching",
+        "off",
+    ]

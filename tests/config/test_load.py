@@ -88,7 +88,10 @@ def test_a_model_overrides_only_what_it_names():
 
 
 def test_a_wait_longer_than_every_window_is_warned_of():
-    assert "outlasts the longest window" in parse_config("join: {wait: 7d}").warnings()[0]
+    assert "outlasts the longest window" in parse_config("join: {}\nwindows: [1h]").warnings()[0]
+    config = parse_config("join: {}")
+    assert [window.name for window in config.windows] == ["5m", "1h", "24h", "7d"]
+    assert (config.warnings(), config.middle_window.name) == ([], "1h")
     assert not parse_config("join: {wait: 1h}").warnings()
 
 

@@ -182,11 +182,11 @@ def test_versions_stand_side_by_side(server):
     grafana = Grafana(server)
     assert grafana.rows("Versions side by side") == [
         {"version": "1", "worst metric": 0.5, "accuracy": 771 / 900, "events": 900},
-        {"version": "2", "kind": "estimated", "worst metric": 1, "accuracy": 1, "events": 100},
+        {"version": "2", "worst metric": 1, "accuracy": 1, "events": 100},
     ]
     assert grafana.legends("Worst metric and accuracy") == {
         "worst metric 1": 0.5,
-        "worst metric 2 estimated": 1,
+        "worst metric 2": 1,
         "accuracy 1": 771 / 900,
         "accuracy 2": 1,
     }
@@ -199,6 +199,14 @@ def test_label_panels_show_what_is_still_unlabelled(server):
     lowest = grafana.rows("Recall ceiling")[0]
     assert (lowest["class"], lowest["ceiling"]) == ("apple", approx(100 / 180))
     assert grafana.legends("Waiting for the other half") == {"predictions": 60, "labels": 1}
+
+
+def test_a_figure_that_is_not_exact_says_so(server):
+    grafana = Grafana(server, version="2", class_="apple")
+    rows = {row["metric"]: row for row in grafana.rows("Precision and recall, worst first")}
+    assert (rows["precision"]["kind"], rows["precision"]["out of"]) == ("estimated", 20)
+    [name] = grafana.legends("Worst metric")
+    assert name.endswith(" estimated")
 
 
 def test_estimates_and_scores_stand_beside_the_exact_figures(server):

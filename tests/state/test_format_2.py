@@ -24,7 +24,7 @@ def test_a_file_of_format_2_opens_whole(daemon):
     (monitor.state_dir / "prmonitor.db").write_bytes(database)
     seen = monitor.start(python=("-c", STILL)).scrape()
     for name, labels, value, *_ in Scrape((FIXTURE / "metrics.txt").read_text()).samples:
-        if "message" not in labels:
+        if "message" not in labels and "estimated" not in name:  # which are worked out anew
             assert seen.value(name.removeprefix("prmonitor_"), **labels) == pytest.approx(value)
     [incident] = monitor.get("/api/v1/alerts")["incidents"]
     [stored] = json.loads((FIXTURE / "incidents.json").read_text())

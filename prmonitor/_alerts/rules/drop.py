@@ -17,7 +17,7 @@ from prmonitor._aggregate.reference import NO_REFERENCE, Reference
 from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._alerts import baseline, detector
 from prmonitor._alerts.alert import Alert, Annotations, Outcome
-from prmonitor._alerts.baseline import ENOUGH, SMALL_FALL
+from prmonitor._alerts.detector import ENOUGH
 from prmonitor._alerts.fall import describe_fall, onset, usual_value
 from prmonitor._alerts.mix_adjusted import (
     LONGEST_BATCH,
@@ -216,9 +216,9 @@ class DropRule(Rule[DropState]):
         budget = steps.labels.share / (self._settings.false_alarm_every * state.streams)
         healthy, effect = self._healthy(state, seen.stream), state.design_effect
         if np.count_nonzero(firing := seen.get(state.firing)):
-            unchanged = baseline.worst_unchanged_rate(state, seen.stream, self._widest, effect)
+            unchanged = detector.worst_unchanged_rate(state, seen.stream, self._widest, effect)
             healthy = np.where(firing, unchanged, healthy)
-        return detector.Terms(healthy, budget, effect, self._step, watches_on=True)
+        return detector.Terms(healthy, budget, effect, self._step)
 
     def _healthy(self, state: DropState, streams: Ints) -> Floats:
         narrowed = state.narrowed_by.take(streams) if self._settings.tolerance == AUTO else 0
@@ -247,13 +247,9 @@ class DropRule(Rule[DropState]):
 
     def _settle(self, state: DropState, now: int) -> None:
         """A small fall that has lasted ends, and its level becomes the baseline."""
-        due = (state.firing > 0) & (state.fired_at <= now - self._settings.settle_after)
-        if not np.count_nonzero(due):
-            return
         trials, errors, _ = baseline.in_force(state)
         usual = 1 - errors / np.maximum(trials, 1)
-        kept = state.level_trials - state.level_errors >= SMALL_FALL * usual * state.level_trials
-        due &= kept & (state.level_trials >= ENOUGH)
+        due = detector.settles(state, usual, now - self._settings.settle_after)
         baseline.adopt_level(state, due)
         state.settled_from[due] = np.maximum(state.settled_from, usual)[due]
         state.settled_at[due] = now
@@ -316,9 +312,8 @@ class DropRule(Rule[DropState]):
         state.fell_from[stream] = level * state.firing[stream]
         counts = self._since(state, steps, stream, since)
         baseline.keep_cleared(state, stream)
-        _stop_firing(state, stream, steps.end)
-        state.level_trials[stream], state.level_errors[stream] = counts
-        state.firing[stream], state.fell_at[stream], state.fired_at[stream] = 1, since, steps.end
+        detector.start_firing(state, stream, counts, since, steps.end)
+        state.by_mix[stream] = state.new_class[stream] = 0
         self._set_recovery(state, stream)
 
     def _since(self, state: DropState, steps: Steps, stream: Stream, since: int) -> Floats:

@@ -19,17 +19,17 @@ from prmonitor._aggregate.lookback import Blocks
 from prmonitor._aggregate.reference import Reference, Stratifier
 from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._alerts import detector
-from prmonitor._alerts.alert import SPREAD, Annotations, Cause
+from prmonitor._alerts.alert import SPREAD, Alert, Annotations, Cause, Outcome
 from prmonitor._alerts.detector import DetectorState
 from prmonitor._alerts.explain import digits_apart, moment
-from prmonitor._alerts.rule import Acceptance, Rule, Subject, stream_of
+from prmonitor._alerts.rule import Acceptance, Learning, Rule, Subject, stream_of
 from prmonitor._alerts.rules.drop import DROP, Drop
 from prmonitor._alerts.state import per_stream
 from prmonitor._alerts.steps import Steps
 from prmonitor._config.schema import Alerts, Config, Setting
 from prmonitor._config.units import Section, Share
 from prmonitor._events.batch import Segment
-from prmonitor._events.columns import Bools, Floats
+from prmonitor._events.columns import Floats
 from prmonitor._events.time import HOUR, NEVER
 from prmonitor._stats.estimate import estimate
 from prmonitor._stats.metrics import HITS, METRICS, PREDICTED, Z95, ratio, wilson
@@ -68,13 +68,15 @@ class EstimateState(DetectorState):
 class EstimateRule(Rule[EstimateState]):
     name = "estimate"
     summary = "By its scores, a class is worse than it was."
+    learns = "It needs a reference with scores, or some labels."
     setting = ESTIMATE
     state = EstimateState
     unlabelled = uses_estimates = acceptable = True
 
     def __init__(self, settings: Alerts, reference: Reference) -> None:
         self._tolerance = (ESTIMATE.of(settings) or Estimates()).tolerance
-        self._every = (DROP.of(settings) or Drop()).false_alarm_every
+        drop = DROP.of(settings) or Drop()
+        self._every, self._settle_after = drop.false_alarm_every, drop.settle_after
         self._reference = reference
 
     @classmethod
@@ -127,12 +129,12 @@ class EstimateRule(Rule[EstimateState]):
         self, state: EstimateState, steps: Steps, subject: Subject, last: Annotations | None
     ) -> Annotations:
         stream = stream_of(subject, steps.index)
-        trials, expected = state.pending_trials[stream], float(1 - state.usual[stream])
-        value = float(1 - state.pending_errors[stream] / trials)
+        trials, expected = state.level_trials[stream], float(1 - state.usual[stream])
+        value = float(1 - state.level_errors[stream] / trials)
         if last and (state.recovery[stream] > 0 or value >= expected):
             return last
         segment, name = steps.index.key(stream[1])
-        since, digits = int(state.pending_since[stream]), digits_apart(value, expected)
+        since, digits = int(state.fell_at[stream]), digits_apart(value, expected)
         width = math.hypot(state.margin[stream], Z95 * math.sqrt(abs(value * (1 - value)) / trials))
         low, high = max(value - width, 0), min(value + width, 1)
         source = (
@@ -148,10 +150,24 @@ class EstimateRule(Rule[EstimateState]):
         )
         return replace(said, cause=Cause(((SPREAD, "", ""),)))
 
+    def has_worsened(self, state: EstimateState, steps: Steps, subject: Subject) -> bool:
+        return bool(state.fired_at[stream_of(subject, steps.index)] == steps.end)
+
+    def learning(self, state: EstimateState, now: int) -> Learning | None:
+        learned = self._reference or any(len(each.strata) for each, _ in state.calibration.values())
+        return None if learned else Learning("It has no reference, and no labels with scores yet.")
+
+    def outcome(self, state: EstimateState, steps: Steps, alert: Alert) -> Outcome:
+        settled = state.settled_at[stream_of(alert.subject, steps.index)] == steps.end
+        return "settled" if settled else super().outcome(state, steps, alert)
+
     def accept(self, state: EstimateState, accepted: Acceptance, past: Blocks, until: int) -> None:
-        rates = np.nan_to_num(ratio(state.pending_errors, state.pending_trials))
+        trials = state.pending_trials + state.level_trials * state.firing
+        rates = np.nan_to_num(
+            ratio(state.pending_errors + state.level_errors * state.firing, trials)
+        )
         state.accepted = np.where(accepted.streams, rates, state.accepted)
-        _stop_firing(state, accepted.streams, accepted.until)
+        detector.stop_firing(state, accepted.streams, accepted.until)
 
     def _expect(self, state: EstimateState, steps: Steps) -> tuple[Floats, Floats, Floats]:
         """For each stream: the trials and errors to expect, and the worst healthy error rate."""
@@ -210,21 +226,21 @@ class EstimateRule(Rule[EstimateState]):
         began = steps.end - steps.length if state.looked_at == NEVER else state.looked_at
         state.pending_since[state.pending_trials == 0] = began
         budget = _SHARE / (self._every * max(int(np.count_nonzero(steps.live)), 1))
-        terms = detector.Terms(seen.get(healthy), budget, 1, steps.length)
+        unchanged = detector.worst_unchanged_rate(state, streams, self._tolerance, 1)
+        rates = np.where(seen.get(state.firing), unchanged, seen.get(healthy))
+        terms = detector.Terms(rates, budget, 1, steps.length)
         course = detector.follow(state, seen, np.array([max(steps.end - began, 1)]), terms)
         detector.advance(state, seen, steps.ends[-1:], terms, course)
-        _stop_firing(
-            state,
-            np.isin(np.arange(trials.size), streams[course.recovers]).reshape(2, -1),
-            steps.end,
-        )
-        if not state.labels_show:
-            firing = streams[course.fires]
-            state.firing.put(firing, 1)
-            state.recovered_below.put(firing, healthy.take(firing))
-            state.recovery_needed.put(firing, 20)
-
-
-def _stop_firing(state: EstimateState, streams: Bools, time: int) -> None:
-    detector.stop_firing(state, streams, time)
-    state.statistic[:, streams] = 0
+        detector.learn_level(state, steps.end)
+        settled = detector.settles(state, 1 - state.usual, steps.end - self._settle_after)
+        state.accepted[settled] = state.level_errors[settled] / state.level_trials[settled]
+        state.settled_at[settled] = steps.end
+        settled.put(streams[course.recovers], True)
+        detector.stop_firing(state, settled, steps.end)
+        for at in () if state.labels_show else streams[course.fires].tolist():
+            stream = divmod(at, len(steps.index))
+            counts = np.array([state.pending_trials[stream], state.pending_errors[stream]])
+            detector.start_firing(
+                state, stream, counts, int(state.pending_since[stream]), steps.end
+            )
+            state.recovered_below[stream], state.recovery_needed[stream] = healthy[stream], 20

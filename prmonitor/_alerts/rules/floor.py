@@ -25,6 +25,7 @@ from prmonitor._config.units import Duration, Section, Share, WindowSpec
 from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._events.time import DAY
 from prmonitor._exports import gauges
+from prmonitor._stats.arcsine import divergence
 from prmonitor._stats.figures import ESTIMATED, UNKNOWN, estimated_bound
 from prmonitor._stats.metrics import HITS, METRICS, ClassMetrics, Numbers, shared_z, widen, wilson
 
@@ -211,7 +212,7 @@ class FloorRule(Rule[FloorState]):
         if confidence and np.count_nonzero(under):
             k, n, floor = (each[under] for each in np.broadcast_arrays(hits, trials, floors))
             needed = math.log(streams / (1 - confidence)) * steps.design_effect.learned
-            below[under] = n * _divergence(k / np.maximum(n, 1e-9), floor) > needed
+            below[under] = n * divergence(k / np.maximum(n, 1e-9), floor) > needed
         if np.count_nonzero(state.believed):
             believed = state.believed[:, series]
             under = np.where(believed, state.estimate[:, series] < floors, under)
@@ -279,10 +280,3 @@ def _is_enough(trials: Numbers, streak: Floats) -> Bools:
     """Whether a window says enough to resolve an alert."""
     enough: Bools = (np.maximum(trials, streak) >= _ENOUGH_TO_RESOLVE) & (trials > 0)
     return enough
-
-
-def _divergence(rate: Floats, floor: Floats) -> Floats:
-    """Kullback-Leibler, between two coins."""
-    p, q = rate.clip(1e-15, 1 - 1e-15), floor.clip(1e-15, 1 - 1e-15)
-    divergence: Floats = p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))
-    return divergence

@@ -22,8 +22,8 @@ from prmonitor._aggregate.lookback import Blocks
 from prmonitor._aggregate.reference import Reference
 from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._alerts.alert import Alert, Annotations, Cause, Outcome, Where
-from prmonitor._alerts.baseline import ENOUGH, SMALL_FALL
 from prmonitor._alerts.causes import Fall, Periods
+from prmonitor._alerts.detector import ENOUGH, SMALL_FALL
 from prmonitor._alerts.explain import digits_apart, labels, moment, which_predictions
 from prmonitor._alerts.rule import Acceptance, Rule, RuleState, Subject
 from prmonitor._alerts.rules.drop import DROP, Drop

@@ -139,7 +139,7 @@ class ReadPlan:
     def fields(self) -> list[str]:
         """The fields to read. Times are left out unless something uses them."""
         timed = self.timed or matches_ids(self.config) or self.events.examples
-        timed = timed or "timestamp" in self.events.attributes
+        timed = timed or "timestamp" in (*self.events.attributes, *self.options.columns)
         return [f for f in fields_read(self.config, self.events) if timed or f != "timestamp"]
 
     @cached_property

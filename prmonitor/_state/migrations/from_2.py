@@ -192,7 +192,7 @@ class _Model:
     def _state(self, rule: str, old: _Parts) -> _Parts:
         state = {_RENAMED.get(name, name): self._moved(value) for name, value in old.items()}
         if (
-            rule == "drop" and "firing" in state
+            rule in ("drop", "estimate") and "firing" in state
         ):  # while it fired, the pending counts were its level
             firing = state["firing"]
             state.setdefault("design_effect", 1)  # which format 1 did not learn

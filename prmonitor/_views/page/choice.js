@@ -1,7 +1,7 @@
 // Which model and class to show, and what the address asks for that is not there.
 
 import { chosen } from "./address.js";
-import { gravestFirst, hasClass, leading } from "./alerts.js";
+import { gravestFirst, hasClass, isAsked, leading } from "./alerts.js";
 import { labelsOf, named, segmentId, segmentName } from "./words.js";
 
 // What the address names; failing that, the gravest alert's class; failing that, the worst.
@@ -36,7 +36,7 @@ export function gone({ entry, name: shown, windows, window: shownWindow, inciden
   } else if (entry && name != null && name !== shown) {
     found.push([named(segmentName(entry)), " has no class ", named(name), ".", instead(shown)]);
   }
-  if (incident != null && !incidents.some(({ id }) => id === incident)) {
+  if (incident != null && !incidents.some(isAsked)) {
     found.push(["There is no incident ", named(incident), " here. It may be too old to be kept."]);
   }
   if (windows && window != null && window !== shownWindow) {

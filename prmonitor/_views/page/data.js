@@ -1,6 +1,7 @@
 // Gets what the page shows, from the file itself or from the daemon.
 
 import { chosen, chosenPeriod, endpoint } from "./address.js";
+import { isAsked } from "./alerts.js";
 import { choose } from "./choice.js";
 import { versionPair } from "./versions.js";
 import { segmentId } from "./words.js";
@@ -53,7 +54,7 @@ export async function fromDaemon(view, suited) {
   const [onset] = raised.alerts
     .filter((alert) => segment && alert.class === name && segmentId(alert) === segmentId(segment))
     .map((alert) => alert.since).sort();
-  const ended = raised.resolved_incidents.find(({ id }) => id === chosen().incident);
+  const ended = !raised.incidents.some(isAsked) && raised.resolved_incidents.find(isAsked);
   const past = chosenPeriod() ?? (ended && { from: ended.since, to: ended.resolved_at });
   const detail = segment && await get("page/model", {
     key: segment.key, window: overview.window, class: [...name].slice(0, LONGEST_NAME).join(""),

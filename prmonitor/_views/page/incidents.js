@@ -43,7 +43,7 @@ function exampleList(view, { id, examples }) {
 }
 
 function acceptance(view, incident) {
-  if (!view.live || incident.resolved_at) return null;
+  if (!view.live || incident.resolved_at || incident.alerts[0].metric === "source") return null;
   const url = endpoint("").href.replace(/\/$/, "");
   const quoted = /^[\w.:/-]+$/.test(url) ? url : `'${url.replaceAll("'", "%27")}'`;
   const learned = current(incident).some((alert) => !BOUNDED.includes(alert.rule));
@@ -60,7 +60,7 @@ function opened(view, incident) {
   const [shown, more] = shortened(view, `alerts.${incident.id}`, alerts, 2);
   return html("article", { class: "gravest" },
     html("div", { class: "what" }, headline(incident),
-      note(named(segmentName(alerts[0])), DOT, incident.severity, DOT,
+      note(incident.model && [named(segmentName(alerts[0])), DOT], incident.severity, DOT,
         incidentLink(incident, `incident ${incident.id}`))),
     facts(view, incident),
     html("div", { class: "sentences" },

@@ -13,6 +13,7 @@ import { labelState } from "./labels.js";
 import { alertLog } from "./log.js";
 import { modelTable, multilabel } from "./models.js";
 import { isOld, notices, outage } from "./notices.js";
+import { ruleList } from "./rules.js";
 import { scoreCharts } from "./scores.js";
 import { classTable } from "./table.js";
 import { versionTable } from "./versions.js";
@@ -103,6 +104,7 @@ export function page(view) {
     view.live && versionTable(view),
     charted && classTable(view),
     view.entry && labelState(view),
+    view.entry && ruleList(view),
     !view.live && alertLog(view),
     view.entry && modelTable(view),
     view.live ? alertLog(view) : view.printing && otherModels(view),
