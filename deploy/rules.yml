@@ -4,9 +4,9 @@ groups:
   rules:
   - alert: PrmonitorFloor
     expr: |-
-      max by (job, namespace, model, version, class, rule, metric) (
+      max by (job, namespace, model, version, class, rule, metric, further_fall) (
         prmonitor_alert{rule="floor"}
-        or ALERTS{alertname="PrmonitorFloor", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric) (
+        or ALERTS{alertname="PrmonitorFloor", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric, further_fall) (
           last_over_time(prmonitor_alert{rule="floor"}[5m])
           unless on (job, namespace, instance) prmonitor_backlog == 0
         )
@@ -20,16 +20,16 @@ groups:
     annotations:
       summary: A class is below its floor.
       description: |-
-        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
-          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
         {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
         {{ . | first | label "message" }}
         {{- else -}}
-        {{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when prmonitor last reported on it.
+        {{ $labels.model }} {{ $labels.class }}: this fired when prmonitor last reported.
         {{- end }}
       diagnosis: |-
-        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
-          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
         {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
         {{ . | first | label "diagnosis" }}
         {{- else -}}
@@ -38,9 +38,9 @@ groups:
       runbook: docs/runbook.md#prmonitorfloor
   - alert: PrmonitorDrop
     expr: |-
-      max by (job, namespace, model, version, class, rule, metric) (
+      max by (job, namespace, model, version, class, rule, metric, further_fall) (
         prmonitor_alert{rule="drop"}
-        or ALERTS{alertname="PrmonitorDrop", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric) (
+        or ALERTS{alertname="PrmonitorDrop", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric, further_fall) (
           last_over_time(prmonitor_alert{rule="drop"}[5m])
           unless on (job, namespace, instance) prmonitor_backlog == 0
         )
@@ -54,16 +54,16 @@ groups:
     annotations:
       summary: A class is worse than it was.
       description: |-
-        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
-          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
         {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
         {{ . | first | label "message" }}
         {{- else -}}
-        {{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when prmonitor last reported on it.
+        {{ $labels.model }} {{ $labels.class }}: this fired when prmonitor last reported.
         {{- end }}
       diagnosis: |-
-        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
-          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
         {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
         {{ . | first | label "diagnosis" }}
         {{- else -}}
@@ -72,9 +72,9 @@ groups:
       runbook: docs/runbook.md#prmonitordrop
   - alert: PrmonitorMix
     expr: |-
-      max by (job, namespace, model, version, class, rule, metric) (
+      max by (job, namespace, model, version, class, rule, metric, further_fall) (
         prmonitor_alert{rule="mix"}
-        or ALERTS{alertname="PrmonitorMix", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric) (
+        or ALERTS{alertname="PrmonitorMix", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric, further_fall) (
           last_over_time(prmonitor_alert{rule="mix"}[5m])
           unless on (job, namespace, instance) prmonitor_backlog == 0
         )
@@ -88,27 +88,61 @@ groups:
     annotations:
       summary: A class is worse than it was, since the class mix has changed.
       description: |-
-        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
-          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
         {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
         {{ . | first | label "message" }}
         {{- else -}}
-        {{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when prmonitor last reported on it.
+        {{ $labels.model }} {{ $labels.class }}: this fired when prmonitor last reported.
         {{- end }}
       diagnosis: |-
-        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
-          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
         {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
         {{ . | first | label "diagnosis" }}
         {{- else -}}
         unclear
         {{- end }}
       runbook: docs/runbook.md#prmonitormix
+  - alert: PrmonitorWeighted
+    expr: |-
+      max by (job, namespace, model, version, class, rule, metric, further_fall) (
+        prmonitor_alert{rule="weighted"}
+        or ALERTS{alertname="PrmonitorWeighted", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric, further_fall) (
+          last_over_time(prmonitor_alert{rule="weighted"}[5m])
+          unless on (job, namespace, instance) prmonitor_backlog == 0
+        )
+        or ALERTS{alertname="PrmonitorWeighted", alertstate="firing"} and on (job, namespace) (
+          last_over_time(prmonitor_build_info[1d])
+          unless on (job, namespace) prmonitor_backlog == 0
+        )
+      )
+    labels:
+      severity: warning
+    annotations:
+      summary: By weight, a class is worse than it was.
+      description: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "message" }}
+        {{- else -}}
+        {{ $labels.model }} {{ $labels.class }}: this fired when prmonitor last reported.
+        {{- end }}
+      diagnosis: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "diagnosis" }}
+        {{- else -}}
+        unclear
+        {{- end }}
+      runbook: docs/runbook.md#prmonitorweighted
   - alert: PrmonitorSegment
     expr: |-
-      max by (job, namespace, model, version, class, rule, metric) (
+      max by (job, namespace, model, version, class, rule, metric, further_fall) (
         prmonitor_alert{rule="segment"}
-        or ALERTS{alertname="PrmonitorSegment", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric) (
+        or ALERTS{alertname="PrmonitorSegment", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric, further_fall) (
           last_over_time(prmonitor_alert{rule="segment"}[5m])
           unless on (job, namespace, instance) prmonitor_backlog == 0
         )
@@ -122,16 +156,16 @@ groups:
     annotations:
       summary: Accuracy has fallen for one value of an attribute, or for the whole model.
       description: |-
-        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
-          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
         {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
         {{ . | first | label "message" }}
         {{- else -}}
-        {{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when prmonitor last reported on it.
+        {{ $labels.model }} {{ $labels.class }}: this fired when prmonitor last reported.
         {{- end }}
       diagnosis: |-
-        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
-          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
         {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
         {{ . | first | label "diagnosis" }}
         {{- else -}}
@@ -140,9 +174,9 @@ groups:
       runbook: docs/runbook.md#prmonitorsegment
   - alert: PrmonitorEstimate
     expr: |-
-      max by (job, namespace, model, version, class, rule, metric) (
+      max by (job, namespace, model, version, class, rule, metric, further_fall) (
         prmonitor_alert{rule="estimate"}
-        or ALERTS{alertname="PrmonitorEstimate", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric) (
+        or ALERTS{alertname="PrmonitorEstimate", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric, further_fall) (
           last_over_time(prmonitor_alert{rule="estimate"}[5m])
           unless on (job, namespace, instance) prmonitor_backlog == 0
         )
@@ -156,22 +190,124 @@ groups:
     annotations:
       summary: By its scores, a class is worse than it was.
       description: |-
-        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
-          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
         {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
         {{ . | first | label "message" }}
         {{- else -}}
-        {{ $labels.model }}: {{ $labels.metric }} of {{ $labels.class }} was low when prmonitor last reported on it.
+        {{ $labels.model }} {{ $labels.class }}: this fired when prmonitor last reported.
         {{- end }}
       diagnosis: |-
-        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q}"
-          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric -}}
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
         {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
         {{ . | first | label "diagnosis" }}
         {{- else -}}
         unclear
         {{- end }}
       runbook: docs/runbook.md#prmonitorestimate
+  - alert: PrmonitorPredictionRate
+    expr: |-
+      max by (job, namespace, model, version, class, rule, metric, further_fall) (
+        prmonitor_alert{rule="prediction_rate"}
+        or ALERTS{alertname="PrmonitorPredictionRate", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric, further_fall) (
+          last_over_time(prmonitor_alert{rule="prediction_rate"}[5m])
+          unless on (job, namespace, instance) prmonitor_backlog == 0
+        )
+        or ALERTS{alertname="PrmonitorPredictionRate", alertstate="firing"} and on (job, namespace) (
+          last_over_time(prmonitor_build_info[1d])
+          unless on (job, namespace) prmonitor_backlog == 0
+        )
+      )
+    labels:
+      severity: warning
+    annotations:
+      summary: A class is predicted far less often than it was.
+      description: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "message" }}
+        {{- else -}}
+        {{ $labels.model }} {{ $labels.class }}: this fired when prmonitor last reported.
+        {{- end }}
+      diagnosis: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "diagnosis" }}
+        {{- else -}}
+        unclear
+        {{- end }}
+      runbook: docs/runbook.md#prmonitorpredictionrate
+  - alert: PrmonitorNoData
+    expr: |-
+      max by (job, namespace, model, version, class, rule, metric, further_fall) (
+        prmonitor_alert{rule="no_data"}
+        or ALERTS{alertname="PrmonitorNoData", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric, further_fall) (
+          last_over_time(prmonitor_alert{rule="no_data"}[5m])
+          unless on (job, namespace, instance) prmonitor_backlog == 0
+        )
+        or ALERTS{alertname="PrmonitorNoData", alertstate="firing"} and on (job, namespace) (
+          last_over_time(prmonitor_build_info[1d])
+          unless on (job, namespace) prmonitor_backlog == 0
+        )
+      )
+    labels:
+      severity: warning
+    annotations:
+      summary: Events have stopped arriving, so a broken class would go unseen.
+      description: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "message" }}
+        {{- else -}}
+        {{ $labels.model }} {{ $labels.class }}: this fired when prmonitor last reported.
+        {{- end }}
+      diagnosis: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "diagnosis" }}
+        {{- else -}}
+        unclear
+        {{- end }}
+      runbook: docs/runbook.md#prmonitornodata
+  - alert: PrmonitorInput
+    expr: |-
+      max by (job, namespace, model, version, class, rule, metric, further_fall) (
+        prmonitor_alert{rule="input"}
+        or ALERTS{alertname="PrmonitorInput", alertstate="firing"} and on (job, namespace, model, version, class, rule, metric, further_fall) (
+          last_over_time(prmonitor_alert{rule="input"}[5m])
+          unless on (job, namespace, instance) prmonitor_backlog == 0
+        )
+        or ALERTS{alertname="PrmonitorInput", alertstate="firing"} and on (job, namespace) (
+          last_over_time(prmonitor_build_info[1d])
+          unless on (job, namespace) prmonitor_backlog == 0
+        )
+      )
+    labels:
+      severity: warning
+    annotations:
+      summary: Many more messages than before cannot be counted.
+      description: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "message" }}
+        {{- else -}}
+        {{ $labels.model }} {{ $labels.class }}: this fired when prmonitor last reported.
+        {{- end }}
+      diagnosis: |-
+        {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
+          $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
+        {{ with or (query $info) (query (printf "last_over_time(%s[5m])" $info)) -}}
+        {{ . | first | label "diagnosis" }}
+        {{- else -}}
+        unclear
+        {{- end }}
+      runbook: docs/runbook.md#prmonitorinput
 - name: prmonitor-self
   rules:
   - alert: PrmonitorDown
@@ -195,48 +331,6 @@ groups:
       summary: A prmonitor replica is not answering.
       description: Scrapes of {{ $labels.instance }} have failed for 15 minutes.
       runbook: docs/runbook.md#prmonitorreplicadown
-  - alert: PrmonitorNoEvents
-    expr: |-
-      max by (job, namespace, model) (changes(prmonitor_events_total[5m]) or changes(prmonitor_predictions_total[5m])) == 0
-      unless (
-        max by (job, namespace, model) (sum by (job, namespace, model, instance) (prmonitor_events_total or prmonitor_predictions_total))
-        == max by (job, namespace, model) (sum by (job, namespace, model, instance) (prmonitor_events_total offset 7d or prmonitor_predictions_total offset 7d))
-      )
-      or group by (job, namespace) (last_over_time(prmonitor_build_info[5m]))
-      unless on (job, namespace) (last_over_time(prmonitor_events_total[5m]) or last_over_time(prmonitor_predictions_total[5m]))
-    for: 1h
-    labels:
-      severity: warning
-    annotations:
-      summary: Events have stopped arriving.
-      description: '{{ with $labels.model }}{{ . }}{{ else }}prmonitor{{ end }} has had no event for 1h,
-        so a broken class would go unseen.'
-      runbook: docs/runbook.md#prmonitornoevents
-  - alert: PrmonitorNoLabels
-    expr: |-
-      max by (job, namespace, model) (changes(prmonitor_label_delay_seconds_count[5m])) == 0
-      and on (job, namespace, model) last_over_time(prmonitor_join_predictions_waiting[5m]) > 0
-      and on (job, namespace, model) (
-        last_over_time(prmonitor_label_delay_seconds_count[5m]) > 0
-        or last_over_time(prmonitor_join_predictions_expired_total[5m]) > 0
-        or last_over_time(prmonitor_join_predictions_defaulted_total[5m]) > 0
-      )
-    for: 26h
-    labels:
-      severity: warning
-    annotations:
-      summary: Labels have stopped arriving.
-      description: '{{ $labels.model }} has predictions waiting, and none has got a label for 26h.'
-      runbook: docs/runbook.md#prmonitornolabels
-  - alert: PrmonitorKafkaUnreachable
-    expr: min by (job, namespace) (last_over_time(prmonitor_kafka_up[5m])) == 0
-    for: 5m
-    labels:
-      severity: warning
-    annotations:
-      summary: prmonitor cannot reach Kafka.
-      description: A replica has had no answer from Kafka for 5 minutes.
-      runbook: docs/runbook.md#prmonitorkafkaunreachable
   - alert: PrmonitorTopicMissing
     expr: min by (job, namespace, topic) (last_over_time(prmonitor_kafka_partitions[5m])) == 0
     for: 15m
@@ -270,32 +364,6 @@ groups:
       description: A replica has been reading a backlog for 30 minutes. It raises and resolves no alert
         until it is done.
       runbook: docs/runbook.md#prmonitorstuckinbacklog
-  - alert: PrmonitorSqlUnreadable
-    expr: min by (job, namespace, source) (last_over_time(prmonitor_sql_up[5m])) == 0
-    for: 5m
-    labels:
-      severity: warning
-    annotations:
-      summary: prmonitor cannot read a SQL source.
-      description: A replica has failed to read {{ $labels.source }} for 5 minutes.
-      runbook: docs/runbook.md#prmonitorsqlunreadable
-  - alert: PrmonitorManyRejects
-    expr: |-
-      max by (job, namespace, reason) (
-        (sum by (job, namespace, instance, reason) (increase(prmonitor_events_rejected_total[10m])) >= 10)
-        / ignoring (reason) group_left sum by (job, namespace, instance) (
-          increase(prmonitor_events_rejected_total[10m])
-          or increase(prmonitor_events_total[10m])
-          or increase(prmonitor_predictions_total[10m])
-        )
-      ) > 0.05
-    for: 15m
-    labels:
-      severity: warning
-    annotations:
-      summary: Many messages cannot be counted.
-      description: '{{ humanizePercentage $value }} of the input is rejected as {{ $labels.reason }}.'
-      runbook: docs/runbook.md#prmonitormanyrejects
   - alert: PrmonitorInputMisread
     expr: max by (job, namespace, kind) (last_over_time(prmonitor_input_warnings{kind!="limit"}[5m]))
       > 0

@@ -142,7 +142,7 @@ def test_labels_that_are_only_corrections_give_no_accuracy_and_name_the_key(righ
     )
     [entry] = core.report("7d")
     assert "join.assume_correct" in entry["summary"]
-    assert entry["figure"]["kind"] == "unknown"
+    assert entry["overall"]["kind"] == "unknown"
 
 
 def test_each_rule_says_whether_it_is_watching():

@@ -28,7 +28,9 @@ export function silence(view) {
   if (!view.live && !view.entry.estimated) return nothingYet(view);
   const [{ newest }, note] = [view.entry, view.entry.estimated?.note];
   const name = named(segmentName(view.entry));
-  if (!newest) return panel("empty", "No labels yet", [name, " has only predictions so far. ", note]);
+  if (!newest) {
+    return panel("empty", "No labels yet", [name, " has only predictions so far. ", note]);
+  }
   return panel("empty", `No labelled events in the last ${view.window}`,
     [name, ` has none newer than ${moment(newest)} UTC, ${ago(view, newest)}. `,
       "Try a longer window, or check what sends its events."]);

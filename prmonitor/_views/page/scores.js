@@ -94,7 +94,8 @@ export function scoreCharts(view) {
   ].filter(([, value]) => value != null).map(([term, value]) => `${term} ${score(value)}`);
   const names = scores.among === "predictions" ? ["right", "wrong"] : ["of the class", "of others"];
   return panel("curves", ["Scores of ", named(name)],
-    ["Of the labelled events, unless marked \u2248. ", figures.length > 0 && `${figures.join(DOT)}. `, scores.note],
+    ["Of the labelled events, unless marked \u2248. ",
+      figures.length > 0 && `${figures.join(DOT)}. `, scores.note],
     own.advice?.map(({ message }) => html("p", { class: "advice" }, message)),
     own.distribution
       ? html("div", { class: "figures" }, distribution(own.distribution, names),
