@@ -67,6 +67,16 @@ class Estimator:
         few = self.pairs.events < self.predictions.events / 2
         return bool(labels and (not hits or (few and hits < 0.1 * labels)))
 
+    @property
+    def totals(self) -> tuple[int, int]:
+        """The predictions so far, and those of them that have had a real label."""
+        return int(self.predictions.counters[PREDICTED].sum()), int(self.labelling.counts[0].sum())
+
+    def delay_since(self, totals: tuple[int, int]) -> float | None:
+        """Of recent labels, if since those `totals` they have come for most predictions."""
+        predictions, labelled = np.subtract(self.totals, totals).tolist()
+        return (self.labelling.recent_delay or 0) if labelled > predictions / 2 else None
+
     def mature_pairs(self, before: int | None = None) -> list[Aggregate]:
         """Those whose labels are an unbiased sample, up to a time."""
         if self.mature:

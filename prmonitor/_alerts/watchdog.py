@@ -155,6 +155,8 @@ class Watchdog:
                     break
                 overdue = silence > settings.after if settings.after else rhythm.is_overdue(now)
                 watched = now - self._reading_since >= min(settings.after or SHORTEST, SHORTEST)
+                # One that has been heard since does not come from the sources that are down.
+                watched |= rhythm.last > max(self._down_since.values(), default=now) + MINUTE
                 if overdue and watched and not rhythm.accepted:
                     message = (
                         f"{name or 'prmonitor'} has had no {what} since {moment(rhythm.last)}."

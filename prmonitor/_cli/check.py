@@ -93,7 +93,6 @@ def run(arguments: argparse.Namespace) -> int:
         decoder = Decoder(config, events)  # which raises if it needs an extra that is missing
         _guard(config, _Totals(), decoder.seen)
     show([_line(f"{arguments.config} is valid.", "bold")], sys.stdout)
-    show(map(_line, configured_rules(config)), sys.stdout)
     show(map(_warning, config.warnings()), sys.stdout)
     if arguments.sample:
         _check_file(config, arguments.sample)
@@ -101,6 +100,7 @@ def run(arguments: argparse.Namespace) -> int:
     for kind in SOURCES if arguments.topic is None else [KafkaSource]:
         for source in kind.configured(config):
             _check_source(config, source)
+    show(map(_line, configured_rules(config)), sys.stdout)
     return 0
 
 

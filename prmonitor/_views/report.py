@@ -274,7 +274,7 @@ def _note(estimated: Estimated) -> str:
     note = f"The estimate for {predictions:,} predictions rests on {grounds}."
     if not labelled:
         note += " With none of them labelled, it cannot see a model that is wrong and sure."
-    elif not estimate.uses_earlier:
+    elif not (estimate.uses_earlier or estimate.unknown.all()):
         alike = "class and score" if estimate.uses_scores else "class"
         note += f" It takes the labels for a random sample of each predicted {alike}."
     if estimated.other_scale:

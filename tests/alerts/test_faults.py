@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from benchmarks import bench_faults, labels
 from benchmarks.bench_faults import Traffic, alerts
-from prmonitor._alerts.incidents import incidents
+from prmonitor._alerts.alert import Cause
+from prmonitor._alerts.incidents import incidents, merged
 from prmonitor._errors import InputError
 from prmonitor._events.batch import concatenate
 from prmonitor._events.time import DAY, HOUR
@@ -157,3 +159,23 @@ def test_each_rule_says_whether_it_is_watching():
         "watching",
         "off",
     ]
+
+
+def test_incidents_merge_only_if_they_began_together_and_the_old_id_still_accepts():
+    core = Core().add(sparse(5).take_for(4, 0.6, 0, 4).events())
+    alert = core.firing()["drop", "0", "recall"]
+
+    def placed(id_, days):
+        since, cause = alert.annotations.since + days * DAY, Cause(where=("language", "pt"))
+        said = structs.replace(alert.annotations, since=since, cause=cause)
+        start = alert.started_at + days * DAY
+        return structs.replace(
+            alert, class_name=id_, incident=id_, started_at=start, annotations=said
+        )
+
+    together, later = incidents(merged([placed("a", 0), placed("b", 0), placed("c", 9)], []))
+    assert (together.id, together.merged_ids, later.id) == ("a", ["b"], "c")
+    stored = core.pipeline.checkpoint().alerts
+    stored.published = (structs.replace(alert, merged_from=("b",)),)
+    core.pipeline.accept("b", 0)
+    assert {each.outcome for each in core.alerts()} == {"accepted"}

@@ -17,7 +17,7 @@ GOOD = {"prediction": "a", "label": "b"}
 
 @pytest.fixture
 def check(tmp_path, capsys, monkeypatch):
-    """Gives the exit status, the lines of standard output, and standard error."""
+    """Gives the exit status, the lines of standard output up to the rules, and standard error."""
     monkeypatch.chdir(tmp_path)
 
     def run(config, sample=None, *flags, name="sample.jsonl"):
@@ -27,7 +27,8 @@ def check(tmp_path, capsys, monkeypatch):
             (tmp_path / name).write_text("\n".join(lines) + "\n", "utf-8")
         status = main(["check", "-c", "c.yaml", *[name] * (sample is not None), *flags])
         out, err = capsys.readouterr()
-        return status, out.splitlines(), err
+        run.rules = out.partition("Rules for ")[2]
+        return status, out.partition("Rules for ")[0].splitlines(), err
 
     return run
 
@@ -43,6 +44,14 @@ def test_a_valid_config_is_confirmed_with_its_warnings(check):
     status, [_, warning], _ = check({"join": {"wait": "7d"}, "windows": ["24h"]})
     assert status == 0
     assert warning.startswith("warning: join.wait (7d) outlasts the longest window")
+
+
+def test_it_says_which_rules_watch_each_model(check):
+    check({"models": {"fruit": {"alerts": {"floor": 0.7, "no_data": False}}}})
+    fruit, others, *notes = check.rules.splitlines()
+    assert fruit.startswith("fruit: floor, drop, mix, input. Off: ")
+    assert others.startswith("Rules for other models: drop, mix, no_data, input. Off: floor")
+    assert notes[0].startswith("  drop: It learns")
 
 
 @pytest.mark.parametrize(

@@ -107,3 +107,13 @@ def test_false_turns_them_off():
     for _ in range(3):
         core.wait(3 * 86_400)
     assert not firing(core)
+
+
+def test_an_outage_stands_for_the_models_that_it_silenced_and_for_no_other():
+    core = Driven({"alerts": {"no_data": {"after": "5m"}}}, sources=(), down={"t": "gone"})
+    for model in "mn":
+        core.post([EVENT | {"model": model}])
+        core.wait(1)
+        core.wait(200)
+    core.wait(600)
+    assert firing(core) == {("no_data", "t", "source"), ("no_data", "n", "events")}

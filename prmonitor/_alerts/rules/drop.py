@@ -156,7 +156,7 @@ class DropRule(Rule[DropState]):
 
     def learning(self, state: DropState, now: int) -> Learning | None:
         if not np.count_nonzero(np.maximum(state.own_trials, state.given_trials) >= ENOUGH):
-            return Learning(f"No class has had {ENOUGH} labels yet.")
+            return Learning(f"It has no baseline yet, which takes {ENOUGH} labels and a few steps.")
         until = int(state.young_until[state.born > 0].min(initial=-NEVER))
         return Learning("It names only large falls.", until) if now < until < -NEVER else None
 

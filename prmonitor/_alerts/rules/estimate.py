@@ -87,19 +87,10 @@ class EstimateRule(Rule[EstimateState]):
         return cls(settings, reference) if on else None
 
     def refresh(self, state: EstimateState, estimator: Estimator, past: Blocks) -> None:
-        index, labelling, now = (
-            estimator.index,
-            estimator.labelling,
-            estimator.predictions.watermark,
-        )
-        totals = (
-            int(estimator.predictions.counters[PREDICTED].sum()),
-            int(labelling.counts[0].sum()),
-        )
-        predictions, labelled = np.subtract(totals, state.totals).tolist()
-        if predictions:
-            state.totals = totals
-            state.labels_show = labelled > predictions / 2 and (labelling.recent_delay or 0) < HOUR
+        index, now = estimator.index, estimator.predictions.watermark
+        if estimator.totals[0] != state.totals[0]:
+            delay, state.totals = estimator.delay_since(state.totals), estimator.totals
+            state.labels_show = delay is not None and delay < HOUR
         if now <= state.calibrated_at + HOUR or state.firing.any():
             return
         if wanting := [s for s in index.ids if not len(self._reference.strata(s).strata)]:

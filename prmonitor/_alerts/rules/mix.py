@@ -5,7 +5,7 @@ from typing import Literal, Self
 from prmonitor._aggregate.reference import Reference
 from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._alerts.alert import Alert, Annotations, Outcome
-from prmonitor._alerts.rule import Rule, Subject, stream_of, subjects
+from prmonitor._alerts.rule import Learning, Rule, Subject, stream_of, subjects
 from prmonitor._alerts.rules.drop import DropRule, DropState
 from prmonitor._alerts.steps import Steps
 from prmonitor._config.schema import Alerts, Config, Setting
@@ -53,6 +53,9 @@ class MixRule(Rule[DropState]):
 
     def has_worsened(self, state: DropState, steps: Steps, subject: Subject) -> bool:
         return self._drop.has_worsened(state, steps, subject)
+
+    def learning(self, state: DropState, now: int) -> Learning | None:
+        return self._drop.learning(state, now)
 
     def outcome(self, state: DropState, steps: Steps, alert: Alert) -> Outcome:
         if state.firing[stream_of(alert.subject, steps.index)]:

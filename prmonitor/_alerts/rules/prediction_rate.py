@@ -107,15 +107,8 @@ class PredictionRateRule(Rule[RateState]):
         return cls(settings, config) if on else None
 
     def refresh(self, state: RateState, estimator: Estimator, past: Blocks) -> None:
-        labelling = estimator.labelling
-        totals = (
-            int(estimator.predictions.counters[PREDICTED].sum()),
-            int(labelling.counts[0].sum()),
-        )
-        predictions, labelled = np.subtract(totals, state.totals).tolist()
-        if predictions:
-            state.totals = totals
-            state.delay = (labelling.recent_delay or 0) if labelled > predictions / 2 else None
+        if estimator.totals[0] != state.totals[0]:
+            state.delay, state.totals = estimator.delay_since(state.totals), estimator.totals
 
     def scan(self, state: RateState, steps: Steps) -> int:
         return len(steps.ends)

@@ -102,6 +102,8 @@ class _Model:
             _, labelled, settled = counts["counters"]
             record["labelling"]["counts"] = np.array([labelled, settled - labelled])
             counts["counters"][1:] = 0
+        times = (record.get(side, {}).get("moved_at", 0) for side in ("predictions", "pairs"))
+        record["heard"] = [{"first": time, "last": time} for time in times]
         return record
 
     def _moved(self, array: Any, fill: int = 0) -> Any:

@@ -64,7 +64,8 @@ function opened(view, incident) {
         incidentLink(incident, `incident ${incident.id}`))),
     facts(view, incident),
     html("div", { class: "sentences" },
-      html("p", {}, incident.message), shown.map(({ message }) => html("p", {}, message)), more),
+      [...new Set([incident, ...shown].map(({ message }) => message))]
+        .map((message) => html("p", {}, message)), more),
     exampleList(view, incident),
     acceptance(view, incident));
 }

@@ -104,3 +104,16 @@ def test_a_report_draws_a_positive_class_and_says_which_threshold_meets_the_floo
     expect(page.locator("#curves h2")).to_have_text("Scores of fraud")
     expect(page.locator(".advice")).to_contain_text("would bring recall of fraud to 0.70")
     expect(page.locator("#estimates")).to_have_count(0)
+
+
+def test_blindness_leads_the_page_and_the_rules_say_what_they_lack(page, daemon):
+    server = daemon({"alerts": {"no_data": {"after": "1s"}}}).start()
+    server.post(five_fruits())
+    page.goto(server.url)
+    expect(page.locator(".gravest h2")).to_contain_text("No events")
+    expect(page.locator(".gravest")).to_contain_text("fruit has had no events since")
+    expect(page.locator("#rules")).to_contain_text(re.compile("drop is learning.*Off: floor"))
+    states = {
+        each["rule"]: each["state"] for each in server.get("/api/v1/rules")["models"]["fruit"]
+    }
+    assert (states["no_data"], states["floor"]) == ("watching", "off")
