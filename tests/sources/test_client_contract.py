@@ -9,8 +9,7 @@ from confluent_kafka import TopicPartition
 from kafka import errors
 
 from prmonitor._errors import InputError
-from prmonitor._sources.kafka import KAFKA
-from prmonitor._sources.kafka.client import EARLIEST, LATEST, KafkaTrouble, OutOfRange
+from prmonitor._sources.kafka import EARLIEST, KAFKA, LATEST, KafkaTrouble, OutOfRange
 from prmonitor._sources.kafka.source import connect, last_messages
 from tests.support.broker import PASSWORD, USER
 from tests.support.core import make_config

@@ -20,13 +20,13 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 
 from prmonitor._decode.messages import Messages
 from prmonitor._errors import InputError
-from prmonitor._sources.kafka import Kafka
-from prmonitor._sources.kafka.client import (
+from prmonitor._sources.kafka import (
     BATCH,
     EARLIEST,
     LATEST,
     TIMEOUT,
     GroupRefused,
+    Kafka,
     KafkaTrouble,
     OutOfRange,
     Partition,

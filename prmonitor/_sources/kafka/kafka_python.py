@@ -16,11 +16,11 @@ from kafka.structs import OffsetAndMetadata
 
 from prmonitor._decode.messages import Messages
 from prmonitor._errors import InputError
-from prmonitor._sources.kafka import Kafka
-from prmonitor._sources.kafka.client import (
+from prmonitor._sources.kafka import (
     BATCH,
     TIMEOUT,
     GroupRefused,
+    Kafka,
     KafkaTrouble,
     OutOfRange,
     Partition,
@@ -37,7 +37,7 @@ _TIMEOUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
 _REFUSED_LOGINS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
 
 
-class _Causes(logging.Handler):
+class _ConnectionFailures(logging.Handler):
     """Collects why connections failed. kafka-python only logs that, and raises a bare timeout."""
 
     def __init__(self) -> None:
@@ -57,8 +57,8 @@ class _Causes(logging.Handler):
         return KafkaTrouble("; ".join(sorted(set(map(str, self.seen or [timeout])))))
 
 
-_CAUSES = _Causes()
-logging.getLogger("kafka").addHandler(_CAUSES)
+_FAILURES = _ConnectionFailures()
+logging.getLogger("kafka").addHandler(_FAILURES)
 logging.getLogger("kafka").propagate = False
 
 
@@ -159,11 +159,11 @@ class KafkaPythonClient:
 
 @contextmanager
 def _explained() -> Iterator[None]:
-    _CAUSES.seen = []
+    _FAILURES.seen = []
     try:
         yield
     except errors.KafkaTimeoutError as timeout:
-        raise _CAUSES.explain(timeout) from None
+        raise _FAILURES.explain(timeout) from None
     except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
         raise OutOfRange(str(error)) from None
     except errors.GroupAuthorizationFailedError:

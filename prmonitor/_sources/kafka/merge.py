@@ -14,7 +14,7 @@ import numpy as np
 from prmonitor._events.batch import Batch, Reject, concatenate
 from prmonitor._events.columns import Ints
 from prmonitor._events.time import NEVER
-from prmonitor._sources.kafka.client import Partition
+from prmonitor._sources.kafka import Partition
 
 
 class PartitionOffset(NamedTuple):

@@ -3,36 +3,35 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 from prmonitor._clock import Throttle, wall_time
-from prmonitor._config.events import Topic
 from prmonitor._config.schema import Config, Setting
 from prmonitor._decode.build import Decoded, matches_ids
 from prmonitor._decode.decoder import Decoder, cuts_by_size, decode_in_pieces
 from prmonitor._decode.messages import Unavailable
-from prmonitor._errors import InputError
 from prmonitor._events.batch import Batch
 from prmonitor._events.columns import Ints
 from prmonitor._exports import Family, Point, counters, gauges
-from prmonitor._sources.kafka import KAFKA, Kafka
-from prmonitor._sources.kafka.client import (
+from prmonitor._sources.kafka import (
     BATCH,
     EARLIEST,
+    KAFKA,
     LATEST,
     TIMEOUT,
     GroupRefused,
+    Kafka,
     KafkaClient,
     KafkaTrouble,
+    Offsets,
     OutOfRange,
     Partition,
     Records,
     TopicInfo,
-    partitions_of,
 )
 from prmonitor._sources.kafka.merge import Fetch, PartitionMerger, PartitionOffset, Released
 from prmonitor._sources.source import Delivery, SampledMessages, Sink, SourceSample, Status
@@ -46,6 +45,10 @@ _CHECK_EVERY, _CHECK_IDLE_EVERY = 2.0, 4.0  # for changes to the topics and thei
 _COMPLAIN_EVERY = 60.0
 
 _SAMPLED = 5  # messages from each partition
+
+
+class NoSuchTopic(KafkaTrouble):
+    pass
 
 
 def connect(settings: Kafka, *, commits: bool = False) -> KafkaClient:
@@ -87,9 +90,9 @@ class KafkaSource:
         self._up = False
         self._down: str | None = None  # why nothing is being read
         self._sizes: dict[str, int] = {}  # the number of partitions of each topic
-        self._lag: dict[Partition, int] = {}
+        self._lag: Offsets = {}
         self._merger = PartitionMerger(settings.merge_wait / 1000)
-        self._backlog: dict[Partition, int] = {}  # its end, in each partition that still has one
+        self._backlog: Offsets = {}  # its end, in each partition that still has one
         self._paused: set[Partition] = set()
         self._interrupted: set[Partition] = set()  # paused since the last poll
         self._skipped: dict[str, int] = {}  # by topic, offsets that were deleted unread
@@ -112,13 +115,26 @@ class KafkaSource:
         return Status(self._up, points, notices | {"missing_topics": missing}, seen, self._down)
 
     def samples(self) -> Iterator[SourceSample]:
-        try:
-            with closing(connect(self._settings)) as client:
-                client.topics([self._settings.topics[0].name])
-        except KafkaTrouble as trouble:
-            yield SourceSample(warnings=[f"no messages were read from Kafka: {trouble}"])
-        else:
-            yield from map(self._sample, self._settings.topics)
+        for topic in self._settings.topics:
+            title, decoder = f"The last messages of {topic.name}:", self._decoders[topic.name]
+            try:
+                messages = [
+                    SampledMessages(
+                        unit=f"partition {records.partition[1]}, offset",
+                        numbers=records.offsets,
+                        decoded=decoder.decode(records.messages, wall_time()),
+                    )
+                    for records in last_messages(self._settings, topic.name, _SAMPLED)
+                ]
+            except (NoSuchTopic, Unavailable) as error:
+                yield SourceSample(title, [str(error)])
+            except KafkaTrouble as trouble:
+                if topic is self._settings.topics[0]:  # so the others would fare no better
+                    yield SourceSample(warnings=[f"no messages were read from Kafka: {trouble}"])
+                    return
+                yield SourceSample(title, [f"cannot read {topic.name} from Kafka: {trouble}"])
+            else:
+                yield SourceSample(title, messages=messages, mapping=topic, seen=decoder.seen)
 
     def run(self, cursor: Any, sink: Sink) -> None:
         cursor = cursor or {"offsets": [], "skipped": {}}
@@ -149,27 +165,12 @@ class KafkaSource:
                     brokers = ",".join(self._settings.brokers)
                     log.warning("waiting for Kafka at %s: %s", brokers, trouble)
 
-    def _sample(self, topic: Topic) -> SourceSample:
-        title, decoder = f"The last messages of {topic.name}:", self._decoders[topic.name]
-        try:
-            messages = [
-                SampledMessages(
-                    unit=f"partition {records.partition[1]}, offset",
-                    numbers=records.offsets,
-                    decoded=decoder.decode(records.messages, wall_time()),
-                )
-                for records in last_messages(self._settings, topic.name, _SAMPLED)
-            ]
-        except (InputError, Unavailable) as error:
-            return SourceSample(title, warnings=[str(error)])
-        return SourceSample(title, messages=messages, mapping=topic, seen=decoder.seen)
-
     def _follow(self, client: KafkaClient) -> None:
         """Reads until told to stop, or until the topics change and a new client is needed."""
         topics = client.topics(self._decoders)
         ends = self._start(client, topics)
         checked_at = time.monotonic()
-        committed: dict[Partition, int] = {}
+        committed: Offsets = {}
         self._release(client, ends, force=True)
         while not self._sink.wait(0):
             fetched = client.poll(_POLL) if len(self._paused) < len(ends) else self._rest()
@@ -193,17 +194,13 @@ class KafkaSource:
                 self._decode(client, records, topics[records.partition[0]].id, ends)
             self._release(client, ends)
 
-    def _start(self, client: KafkaClient, topics: dict[str, TopicInfo]) -> dict[Partition, int]:
+    def _start(self, client: KafkaClient, topics: dict[str, TopicInfo]) -> Offsets:
         """Starts reading each partition at its place, and returns their end offsets."""
-        new_from = first_time(self._config, wall_time()) if self._new_topics else EARLIEST
-        starts, ends, skipped = place(
-            client, topics, self._read, self._new_topics, new_from, out_of_range=self._out_of_range
-        )
+        starts, ends = self._place(client, topics)
         self._new_topics, self._out_of_range, self._paused = set(), False, set()
-        self._skipped = {name: n + skipped[name] for name, n in self._skipped.items()}
         for partition, offset in starts.items():
-            start = PartitionOffset(topics[partition[0]].id, offset)
-            self._advance(partition, Decoded(Batch.empty(), []), start)
+            self._read[partition] = start = PartitionOffset(topics[partition[0]].id, offset)
+            self._merger.add(partition, Fetch(Batch.empty(), [], start))
         self._backlog = dict(ends)
         if starts:
             client.read_from(starts)
@@ -218,9 +215,38 @@ class KafkaSource:
         self._complaints.reset()
         return ends
 
-    def _decode(
-        self, client: KafkaClient, records: Records, topic_id: str, ends: dict[Partition, int]
-    ) -> None:
+    def _place(self, client: KafkaClient, topics: dict[str, TopicInfo]) -> tuple[Offsets, Offsets]:
+        """Returns where to read each partition from, and its end.
+
+        A new topic starts where `kafka.start` says. A recreated topic, and a partition that is
+        added to a known one, are read from their start.
+        """
+        firsts, ends = _ranges(client, topics)
+        new = [partition for partition in ends if partition[0] in self._new_topics]
+        starts = firsts | client.offsets(new, first_time(self._config, self._settings))
+        # Where even time 0 finds nothing, records carry no times and none can be called too old.
+        for partition, offset in client.offsets([p for p in new if starts[p] < 0], 0).items():
+            starts[partition] = ends[partition] if offset >= 0 else firsts[partition]
+        for partition in filter(self._read.__contains__, ends):
+            (topic, number), first, end = partition, firsts[partition], ends[partition]
+            (old_id, offset), new_id = self._read[partition], topics[topic].id
+            where, comparable = f"{topic}[{number}]", bool(old_id and new_id)
+            # An end offset can lag just after an election, so only a refused fetch proves it.
+            past_end = self._out_of_range and offset > end
+            if old_id != new_id if comparable else past_end:
+                log.warning("%s was recreated; reading it from its start", where)
+            elif past_end:
+                starts[partition] = end
+                log.warning("%s was cut back from offset %d to %d", where, offset, end)
+            elif offset < first:
+                self._skipped[topic] += first - offset
+                words = "%s no longer holds offset %d: going on from %d, a gap of %d"
+                log.warning(words, where, offset, first, first - offset)
+            else:
+                starts[partition] = offset
+        return starts, ends
+
+    def _decode(self, client: KafkaClient, records: Records, topic_id: str, ends: Offsets) -> None:
         """Decodes records into the merger, and releases early if that fills up.
 
         If the partition is paused meanwhile, the rest of its records are dropped, to be read again.
@@ -233,7 +259,8 @@ class KafkaSource:
             if partition in self._interrupted:
                 return
             after = int(offsets[done]) if done < len(offsets) else position
-            self._advance(partition, decoded, PartitionOffset(topic_id, after))
+            self._read[partition] = PartitionOffset(topic_id, after)
+            self._merger.add(partition, Fetch(*decoded, self._read[partition]))
             if self._merger.rows > self._most_held:
                 self._release(client, ends, force=True)
 
@@ -244,13 +271,7 @@ class KafkaSource:
         if self._sink.wait(1):
             raise outage
 
-    def _advance(self, partition: Partition, decoded: Decoded, after: PartitionOffset) -> None:
-        self._merger.add(partition, Fetch(decoded.batch, decoded.rejects, after))
-        self._read[partition] = after
-
-    def _release(
-        self, client: KafkaClient, ends: dict[Partition, int], force: bool = False
-    ) -> None:
+    def _release(self, client: KafkaClient, ends: Offsets, force: bool = False) -> None:
         """Delivers what the merger can release, and pauses the partitions that are far ahead."""
         self._lag = {p: max(end - self._read[p].offset, 0) for p, end in ends.items()}
         if not force and self._gathering(sum(self._lag.values())):
@@ -281,17 +302,9 @@ class KafkaSource:
             if min(self._read[p].offset, self._delivered[p].offset) < end
         }
         offsets = [[*partition, *after] for partition, after in self._delivered.items()]
-        cursor = {"offsets": offsets, "skipped": self._skipped}
-        self._sink.deliver(
-            Delivery(
-                released.batch,
-                released.rejects,
-                released.where,
-                cursor,
-                backlog=bool(self._backlog),
-                save_now=new,
-            )
-        )
+        cursor = {"offsets": offsets, "skipped": dict(self._skipped)}
+        batch, rejects, backlog = released.batch, released.rejects, bool(self._backlog)
+        self._sink.deliver(Delivery(batch, rejects, released.where, cursor, backlog, save_now=new))
 
     def _gathering(self, lag: int) -> bool:
         """Whether to poll again before delivering, since each delivery has a fixed cost."""
@@ -318,102 +331,36 @@ def _recreated(client: KafkaClient, fetched: list[Records], topics: dict[str, To
     return any(topic.id != topics[name].id for name, topic in found.items())
 
 
-class Placement(NamedTuple):
-    starts: dict[Partition, int]
-    ends: dict[Partition, int]
-    skipped: Counter[str]  # by topic, offsets that were deleted unread
-
-
-def first_time(config: Config, now: int) -> int:
+def first_time(config: Config, kafka: Kafka) -> int:
     """Returns EARLIEST, LATEST or the time from which to read a topic that has no cursor."""
-    kafka = KAFKA.of(config)
-    assert kafka
     if kafka.start == "latest":
         return LATEST
     if kafka.start == "earliest" or config.longest_span is None:
         return EARLIEST
-    return max(now - config.longest_span - (config.join.wait if config.join else 0), 0)
-
-
-def place(
-    client: KafkaClient,
-    topics: Mapping[str, TopicInfo],
-    saved: Mapping[Partition, PartitionOffset],
-    new_topics: Collection[str],
-    new_from: int,
-    *,
-    out_of_range: bool,
-) -> Placement:
-    """Works out where to read each partition from, given the cursor and what Kafka now holds.
-
-    A new topic starts at `new_from`. A recreated topic, and a partition that is added to a known
-    one, are read from their start.
-    """
-    partitions = partitions_of(topics)
-    firsts, ends = client.offsets(partitions, EARLIEST), client.offsets(partitions, LATEST)
-    new = [partition for partition in partitions if partition[0] in new_topics]
-    starts = firsts | _at_time(client, new, new_from, firsts, ends)
-    skipped: Counter[str] = Counter()
-    for partition in filter(saved.__contains__, partitions):
-        topic, number = partition
-        (old_id, offset), new_id = saved[partition], topics[topic].id
-        where, comparable = f"{topic}[{number}]", bool(old_id and new_id)
-        # An end offset can lag just after an election, so only a refused fetch proves it.
-        past_end = out_of_range and offset > ends[partition]
-        if old_id != new_id if comparable else past_end:
-            log.warning("%s was recreated; reading it from its start", where)
-        elif past_end:
-            starts[partition] = ends[partition]
-            log.warning("%s was cut back from offset %d to %d", where, offset, ends[partition])
-        elif offset < firsts[partition]:
-            gap = firsts[partition] - offset
-            skipped[topic] += gap
-            log.warning(
-                "%s no longer holds offset %d: going on from %d, a gap of %d",
-                where,
-                offset,
-                firsts[partition],
-                gap,
-            )
-        else:
-            starts[partition] = offset
-    return Placement(starts, ends, skipped)
-
-
-def _at_time(
-    client: KafkaClient,
-    partitions: list[Partition],
-    time: int,
-    firsts: dict[Partition, int],
-    ends: dict[Partition, int],
-) -> dict[Partition, int]:
-    if time in (EARLIEST, LATEST):
-        return {p: (firsts if time == EARLIEST else ends)[p] for p in partitions}
-    found = client.offsets(partitions, time)
-    # Where even time 0 finds nothing, records carry no times and none can be called too old.
-    dated = client.offsets([p for p in partitions if found[p] < 0], 0)
-    return found | {p: (ends if offset >= 0 else firsts)[p] for p, offset in dated.items()}
+    return max(wall_time() - config.longest_span - (config.join.wait if config.join else 0), 0)
 
 
 def last_messages(settings: Kafka, topic: str, count: int) -> list[Records]:
-    """Returns about `count` from each partition. Raises InputError if they cannot be read."""
-    try:
-        with closing(connect(settings)) as client:
-            partitions = partitions_of(client.topics([topic]))
-            if not partitions:
-                raise InputError(f"the topic {topic} does not exist")
-            firsts, ends = client.offsets(partitions, EARLIEST), client.offsets(partitions, LATEST)
-            unread = {p: max(firsts[p], ends[p] - count) for p in partitions if ends[p] > firsts[p]}
-            found: list[Records] = []
-            deadline = time.monotonic() + TIMEOUT
-            if unread:
-                client.read_from(unread)
-            while unread and time.monotonic() < deadline:
-                for records in client.poll(0.1):
-                    if records.partition in unread and len(records.offsets):
-                        found.append(records)
-                    if records.position >= ends[records.partition]:
-                        unread.pop(records.partition, None)
-            return found
-    except KafkaTrouble as trouble:
-        raise InputError(f"cannot read {topic} from Kafka: {trouble}") from None
+    """Returns about `count` from each partition."""
+    with closing(connect(settings)) as client:
+        firsts, ends = _ranges(client, client.topics([topic]))
+        if not ends:
+            raise NoSuchTopic(f"the topic {topic} does not exist")
+        unread = {p: max(firsts[p], end - count) for p, end in ends.items() if end > firsts[p]}
+        found: list[Records] = []
+        deadline = time.monotonic() + TIMEOUT
+        if unread:
+            client.read_from(unread)
+        while unread and time.monotonic() < deadline:
+            for records in client.poll(0.1):
+                if records.partition in unread and len(records.offsets):
+                    found.append(records)
+                if records.position >= ends[records.partition]:
+                    unread.pop(records.partition, None)
+        return found
+
+
+def _ranges(client: KafkaClient, topics: dict[str, TopicInfo]) -> tuple[Offsets, Offsets]:
+    """Returns the first offset and the end of each partition."""
+    partitions = [(name, n) for name, topic in topics.items() for n in sorted(topic.partitions)]
+    return client.offsets(partitions, EARLIEST), client.offsets(partitions, LATEST)
