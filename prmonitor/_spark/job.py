@@ -1,6 +1,7 @@
 """The streaming query, from Kafka's records to the counts that each micro-batch writes."""
 
 import logging
+from argparse import Namespace
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial, reduce
@@ -15,15 +16,13 @@ from pyspark.sql import functions as sql
 from pyspark.sql.streaming.listener import QueryProgressEvent, StreamingQueryListener
 from pyspark.sql.streaming.query import StreamingQuery
 
-from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config, Http, JoinSettings
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Reject
 from prmonitor._events.time import SECOND
 from prmonitor._sources.kafka import KAFKA, Kafka
 from prmonitor._spark import tables
-from prmonitor._spark.downstream import messages
-from prmonitor._spark.options import JobOptions, client_options, source_options
+from prmonitor._spark.options import client_options, source_options
 
 log = logging.getLogger("prmonitor")
 
@@ -43,13 +42,13 @@ _MESSAGES_PER_TASK = 20_000
 _PAIR = ["segment", "predicted", "actual", "count", "time"]
 _PREDICTION_KEY, _LABEL_KEY = ["id", "scope"], ["id"]
 
-_Rejects = dict[tuple[str, str], tuple[int, str]]  # by topic and reason: how many, and an example
+_Rejected = dict[tuple[str, str], tuple[int, str]]  # by topic and reason: how many, and an example
 
 
-def run(config: Config, kafka: Kafka, options: JobOptions) -> int:
+def run(config: Config, kafka: Kafka, flags: Namespace) -> int:
     spark = session()
     try:
-        start(spark, config, kafka, options).awaitTermination()
+        start(spark, config, kafka, flags).awaitTermination()
     except StreamingQueryException as error:
         log.error("the job stopped: %s", str(error).partition("\n")[0])
         return 1
@@ -67,10 +66,10 @@ def session() -> SparkSession:
     return spark
 
 
-def start(spark: SparkSession, config: Config, kafka: Kafka, options: JobOptions) -> StreamingQuery:
-    source = source_options(config, kafka, options, wall_time())
-    sink = client_options(kafka, options.kafka) | {"topic": options.output}
-    rejected = spark.sparkContext.accumulator(_Rejects(), _AddRejects())
+def start(spark: SparkSession, config: Config, kafka: Kafka, flags: Namespace) -> StreamingQuery:
+    source = source_options(config, kafka, flags)
+    sink = client_options(kafka, flags) | {"topic": flags.output}
+    rejected = spark.sparkContext.accumulator(_Rejected(), _AddRejects())
     job: Future[str] = Future()  # Spark makes this id for a new checkpoint, and keeps it there
 
     def reject(topic: str, rejects: list[Reject]) -> None:
@@ -80,7 +79,7 @@ def start(spark: SparkSession, config: Config, kafka: Kafka, options: JobOptions
     def write(counts: DataFrame, batch: int) -> None:
         sums = sql.sum("count").alias("count"), sql.max("time").alias("time")
         cells = counts.groupBy(*tables.CELL).agg(*sums).toArrow().to_pylist()
-        waiting = messages(cells, job.result(), batch, config)
+        waiting = tables.messages(cells, job.result(), batch, config)
         while values := list(islice(waiting, _MESSAGES_PER_TASK)):
             # One task and one key, and so one partition, keep them in order.
             frame = spark.createDataFrame(pa.table({"value": values})).coalesce(1)
@@ -94,26 +93,26 @@ def start(spark: SparkSession, config: Config, kafka: Kafka, options: JobOptions
     # The executors get no password that decoding does not need.
     shipped = replace(config, declared={KAFKA.key: Kafka(topics=kafka.topics)}, http=Http())
     try:
-        counts = _partial_counts(spark, shipped, source, options.lateness, reject)
+        counts = _partial_counts(spark, shipped, source, flags.lateness, reject)
     except AnalysisException as error:
         if error.getCondition() != "KAFKA_DATA_SOURCE_NOT_ENABLED":
             raise
         package = f"org.apache.spark:spark-sql-kafka-0-10_2.13:{__version__}"
         raise InputError(f"Spark lacks its Kafka connector; add --packages {package}") from None
-    writer = counts.writeStream.foreachBatch(write).option("checkpointLocation", options.checkpoint)
-    if options.once:
+    writer = counts.writeStream.foreachBatch(write).option("checkpointLocation", flags.checkpoint)
+    if flags.once:
         query = writer.trigger(availableNow=True).start()
     else:
-        query = writer.trigger(processingTime=f"{options.every:d} milliseconds").start()
+        query = writer.trigger(processingTime=f"{flags.every:d} milliseconds").start()
     job.set_result(str(query.id))
     return query
 
 
-class _AddRejects(AccumulatorParam[_Rejects]):
-    def zero(self, value: _Rejects) -> _Rejects:
+class _AddRejects(AccumulatorParam[_Rejected]):
+    def zero(self, value: _Rejected) -> _Rejected:
         return {}
 
-    def addInPlace(self, value1: _Rejects, value2: _Rejects) -> _Rejects:
+    def addInPlace(self, value1: _Rejected, value2: _Rejected) -> _Rejected:
         for key, (number, example) in value2.items():
             value1[key] = value1.get(key, (0,))[0] + number, example
         return value1
@@ -140,7 +139,7 @@ def _partial_counts(
 ) -> DataFrame:
     # Sorted, because a checkpoint knows its sources only by their order.
     topics = sorted(topic.name for topic in config.topics)
-    decode, tally = partial(tables.decode, config, reject), partial(tables.tally, config)
+    decode, aggregate = partial(tables.decode, config, reject), partial(tables.aggregate, config)
 
     def records(*names: str) -> DataFrame:
         stream = spark.readStream.format("kafka").options(subscribe=",".join(names), **source)
@@ -167,8 +166,8 @@ def _partial_counts(
         events = events.withWatermark("at", f"{config.dedupe.within + SECOND} milliseconds")
         pairs = _first(events.repartition("id"), _PREDICTION_KEY, "predicted", _PAIR)
     else:
-        return records(*topics).mapInArrow(lambda chunks: tally(decode(chunks)), tables.COUNTS)
-    return pairs.select(*_PAIR).mapInArrow(tally, tables.COUNTS)
+        return records(*topics).mapInArrow(lambda chunks: aggregate(decode(chunks)), tables.COUNTS)
+    return pairs.select(*_PAIR).mapInArrow(aggregate, tables.COUNTS)
 
 
 def _joined(streams: list[DataFrame], join: JoinSettings, lateness: int) -> DataFrame:

@@ -1,120 +1,91 @@
-"""The job's flags, the configs that it can honour, and its options for Spark's Kafka connector."""
+"""The job's flags, and its options for Spark's Kafka connector."""
 
-from dataclasses import dataclass, field
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from prmonitor._alerts.rules.estimate import ESTIMATE
-from prmonitor._config.events import label_name
-from prmonitor._config.schema import Config, JoinSettings
+from prmonitor._config.schema import Config
 from prmonitor._config.units import Duration
 from prmonitor._errors import InputError
-from prmonitor._events.fields import PLAIN_FIELDS
-from prmonitor._events.time import SECOND
-from prmonitor._sources.kafka import KAFKA, Kafka
+from prmonitor._events.time import DAY
+from prmonitor._sources.kafka import Kafka
 from prmonitor._sources.kafka.source import first_time
-from prmonitor._sources.sql import SQL
+
+REMEMBER = Duration(DAY)  # how long the daemon behind the job knows an id
 
 
-@dataclass(frozen=True)
-class JobOptions:
-    output: str
-    checkpoint: str
-    every: int = 5 * SECOND
-    once: bool = False
-    max_records: int = 10_000_000
-    lateness: int | None = None
-    kafka: dict[str, str] = field(default_factory=dict)
+def parse_flags(argv: Sequence[str] | None) -> Namespace:
+    parser = ArgumentParser(
+        prog="python -m prmonitor.spark",
+        description="Adds up events on Spark, for a daemon to read. Start it with spark-submit.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add_span = partial(add, type=_duration, metavar="SPAN")
+    add("-c", "--config", type=Path, metavar="FILE", help="the config of a single daemon")
+    add("--output", type=_topic, metavar="TOPIC", help="where the counts go")
+    add("--checkpoint", metavar="DIR", help="Spark's state, where every machine can reach it")
+    add_span("--every", default="5s", help="how often a micro-batch starts (default: 5s)")
+    add("--once", action="store_true", help="stop after what the topics hold now")
+    add(
+        "--max-records",
+        type=_positive,
+        default=10_000_000,
+        metavar="N",
+        help="the most in a micro-batch; with a join, from each topic (default: %(default)s)",
+    )
+    add_span("--lateness", help="how far out of order a join's input may come (default: join.wait)")
+    add(
+        "--kafka-option",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a setting for Kafka's Java client; may be repeated",
+    )
+    add(
+        "--write-daemon-config",
+        type=Path,
+        metavar="FILE",
+        help="write the config of the daemon that reads the counts, and exit",
+    )
+    add("--path", action="store_true", help="print the file to give to spark-submit, and exit")
+    flags = parser.parse_args(argv)
+    needed = ["config", "output"] + ([] if flags.write_daemon_config else ["checkpoint"])
+    if not flags.path and (missing := [f"--{name}" for name in needed if not getattr(flags, name)]):
+        parser.error(f"the following arguments are required: {', '.join(missing)}")
+    return flags
 
 
-def check(config: Config, output: str) -> Kafka:
-    """Returns the `kafka` section, or raises an error that names every key it cannot honour."""
-    kafka = KAFKA.of(config)
-    if kafka is None:
-        raise InputError("the Spark job reads Kafka, and the config has no `kafka` section")
-    if output in (topic.name for topic in kafka.topics):
-        raise InputError(f"--output {output} is also one of kafka.topics; name a new topic")
-    refusals = [
-        f"windows: {window.name}: adding events up loses their order; use a span of time"
-        for window in config.windows
-        if window.by_events
-    ]
-    if config.join and config.join.assume_correct:
-        refusals.append("join.assume_correct: the job can give only one `default_label`")
-    if config.join and config.join.idle_after != JoinSettings().idle_after:
-        refusals.append("join.idle_after: Spark's watermark waits for a silent topic")
-    refusals += [
-        f"fields.deleted of {topic.name}: a count cannot be taken back; "
-        "set it to null to keep first labels"
-        for topic in kafka.topics
-        if "deleted" in topic.fields
-    ]
-    if SQL.of(config):
-        refusals.append("sql: the job reads only Kafka")
-    refusals += [
-        f"{key} of {topic.name}: its counts have one class on each side; let the daemon read it"
-        for topic in kafka.topics
-        for key, on in (
-            ("multilabel", topic.multilabel),
-            ("no_prediction", topic.no_prediction == "miss"),
-        )
-        if on
-    ]
-    refusals += [
-        f"fields.{field.name} of {topic.name}: the counts do not carry it; let the daemon read it"
-        for topic in kafka.topics
-        for field in topic.extra_fields()
-    ]
-    sections = {"": config.alerts} | {f"models.{n}.": m.alerts for n, m in config.models.items()}
-    refusals += [
-        f"{path}alerts.estimate: the daemon is sent no prediction that lacks a label"
-        for path, alerts in sections.items()
-        if ESTIMATE.of(alerts) and not (path and ESTIMATE.of(config.alerts))
-    ]
-    if config.unlabelled == "keep":
-        refusals.append("unlabelled: the daemon is sent no prediction that lacks a label")
-    if kafka.options:
-        refusals.append("kafka.options: Spark uses the Java client; give that --kafka-option")
-    refusals += [
-        f"group_by: {label}: the counts have a field of that name; group by another"
-        for label in group_labels(kafka)
-        if label in PLAIN_FIELDS
-    ]
-    if refusals:
-        raise InputError("\n  ".join(["the Spark job cannot honour", *refusals]))
-    return kafka
+def _duration(text: str) -> Duration:
+    try:
+        return Duration.parse(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
-def not_carried(config: Config) -> list[str]:
-    """Describes what a single daemon would give for this config, and the job's counts cannot."""
-    lost = []
-    if config.extras.scores:
-        lost.append("the counts carry no scores, so the daemon has no metrics of them")
-    if config.join:
-        lost.append(
-            "join: the counts carry neither unlabelled predictions nor the ages of labels, so the "
-            "daemon makes no estimates, and judges late labels as they come"
-        )
-    return lost
+def _positive(text: str) -> int:
+    if not re.fullmatch("[1-9][0-9]{0,17}", text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
 
 
-def warnings(config: Config, lateness: int | None) -> list[str]:
-    join, span = config.join, config.longest_span or 0
-    if join and join.default_label is not None:
-        lateness = join.wait if lateness is None else lateness
-        behind = lateness + (join.wait if join.place_at == "prediction" else 0)
-        if behind > span:
-            return [
-                f"pairs with join.default_label come {Duration(behind)} behind the others, and "
-                "miss every window. Add a longer window, or lower --lateness."
-            ]
-    return config.warnings()
+def _topic(text: str) -> str:
+    if not re.fullmatch("[a-zA-Z0-9._-]{1,249}", text):
+        raise ArgumentTypeError(f"{text!r} cannot be the name of a Kafka topic")
+    return text
 
 
-def group_labels(kafka: Kafka) -> list[str]:
-    return sorted({label_name(name) for topic in kafka.topics for name in topic.group_by})
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ArgumentTypeError("expected KEY=VALUE")  # the text may be a secret
+    return name, value
 
 
-def client_options(kafka: Kafka, extra: dict[str, str]) -> dict[str, str]:
+def client_options(kafka: Kafka, flags: Namespace) -> dict[str, str]:
     """Returns the `kafka` section as options of the Java client, which the connector runs."""
     options = {
         "bootstrap.servers": ",".join(kafka.brokers),
@@ -135,23 +106,24 @@ def client_options(kafka: Kafka, extra: dict[str, str]) -> dict[str, str]:
         options["ssl.keystore.type"] = "PEM"
         options["ssl.keystore.certificate.chain"] = _pem(kafka.tls.cert_file)
         options["ssl.keystore.key"] = _pem(kafka.tls.key_file or kafka.tls.cert_file)
-    return {f"kafka.{name}": value for name, value in (options | extra).items()}
+    options.update(flags.kafka_option)
+    return {f"kafka.{name}": value for name, value in options.items()}
 
 
-def source_options(config: Config, kafka: Kafka, options: JobOptions, now: int) -> dict[str, str]:
+def source_options(config: Config, kafka: Kafka, flags: Namespace) -> dict[str, str]:
     """Returns the options for reading. Where to start matters only to a new checkpoint."""
     start: dict[str, str] = {"startingOffsets": kafka.start}
     if kafka.start == "window":
-        since = str(first_time(config, now))
+        since = str(first_time(config, kafka))
         start = {"startingTimestamp": since, "startingOffsetsByTimestampStrategy": "latest"}
     return {
         **start,
         "groupIdPrefix": kafka.group,
         "includeHeaders": "true",
-        "maxOffsetsPerTrigger": str(options.max_records),
+        "maxOffsetsPerTrigger": str(flags.max_records),
         "failOnDataLoss": "false",  # like the daemon, it logs a gap and goes on
         "kafka.isolation.level": "read_committed",
-        **client_options(kafka, options.kafka),
+        **client_options(kafka, flags),
     }
 
 

@@ -1,22 +1,27 @@
-"""What the executors do in Python, from Arrow table to Arrow table.
+"""What the job does in Python: records become Arrow tables of events, counts, and messages again.
 
-They run the daemon's own decoder, so a message means one thing wherever it is read. Every result
-depends only on the micro-batch's set of records, because a replay must give the same counts.
+The executors run the daemon's own decoder, so a message means one thing wherever it is read. Every
+result depends only on the micro-batch's set of records, because a replay must give the same counts.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from hashlib import blake2b
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
 from prmonitor._aggregate.windows import BUCKETS
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Config, Limits
 from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Headers, Messages
 from prmonitor._events.batch import NO_CLASS, Batch, Reject
 from prmonitor._events.columns import Ints, runs
+from prmonitor._events.encoded_sets import EMPTY_SET
+from prmonitor._events.time import rfc3339
+from prmonitor._spark.options import REMEMBER
 
 CELL = ["segment", "predicted", "actual", "grain"]
 COUNTS = "segment string, predicted string, actual string, grain long, count long, time long"
@@ -63,7 +68,7 @@ def firsts(
         ).to_batches()
 
 
-def tally(config: Config, chunks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def aggregate(config: Config, chunks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Pairs as COUNTS. A cell keeps its newest time, so the daemon's clock is what it would be."""
     steps = {model.alerts.step for model in config.models.values()} | {config.alerts.step}
     lengths = [window.length for window in config.windows] + [BUCKETS * step for step in steps]
@@ -78,6 +83,31 @@ def grains(times: Ints, lengths: Sequence[int]) -> Ints:
     """For each time, the latest start of a bucket in any window of these lengths."""
     starts: Ints = np.max([-(-(times * BUCKETS // n) * n // BUCKETS) for n in lengths], axis=0)
     return starts
+
+
+def messages(cells: list[dict[str, Any]], job: str, batch: int, config: Config) -> Iterator[bytes]:
+    """Yields one micro-batch's counts as events.
+
+    Each id stands for one cell of one micro-batch of one checkpoint, whatever the order of the
+    cells, so that the daemon can drop a replay.
+    """
+    most = max(config.limits.count, Limits().count)
+    # In time order, for the drop rule. But the daemon forgets an id as its clock moves on, so very
+    # old cells go last: it must still know them all if this micro-batch comes again.
+    horizon = max((cell["time"] for cell in cells), default=0) - REMEMBER
+    for cell in sorted(cells, key=lambda cell: (cell["time"] < horizon, cell["time"])):
+        what = cell["segment"], cell["predicted"], cell["actual"], cell["grain"]
+        event = {
+            "timestamp": rfc3339(cell["time"]),
+            **msgspec.json.decode(cell["segment"]),
+            "prediction": None if cell["predicted"] == EMPTY_SET else cell["predicted"],
+            "label": cell["actual"],
+        }
+        for done in range(0, cell["count"], most):
+            id_ = blake2b(msgspec.json.encode([job, batch, what, done]), digest_size=16).hexdigest()
+            yield msgspec.json.encode(
+                {"id": id_, **event, "count": min(cell["count"] - done, most)}
+            )
 
 
 def _messages(records: pa.RecordBatch) -> Messages:

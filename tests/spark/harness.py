@@ -16,8 +16,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from prmonitor._settings import load_config
-from prmonitor._spark.command import main
-from prmonitor._spark.options import JobOptions, check
+from prmonitor._spark.command import check, main
+from prmonitor._spark.options import parse_flags
 from tests.support.broker import QUIET, maven_jars
 from tests.support.core import T0, Core
 from tests.support.programs import ROOT, lacking, program
@@ -104,7 +104,8 @@ class Job:
         from prmonitor._spark.job import start
 
         config = load_config(self.config_file)
-        settings = JobOptions(self.output, str(self.checkpoint), once=True, **options)
+        settings = parse_flags([*self.flags, "--checkpoint", str(self.checkpoint), "--once"])
+        vars(settings).update(options)
         assert start(spark, config, check(config, self.output), settings).awaitTermination(900)
 
     def submit(self, spark_flags, *flags):

@@ -8,8 +8,7 @@ import pytest
 from prmonitor._events.time import DAY
 from prmonitor._settings import load_config, parse_config
 from prmonitor._sources.kafka import KAFKA
-from prmonitor._spark.command import main
-from prmonitor._spark.options import warnings
+from prmonitor._spark.command import main, warnings
 
 
 @pytest.fixture

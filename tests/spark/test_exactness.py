@@ -8,11 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prmonitor._events.time import DAY, MINUTE
-from prmonitor._spark.downstream import messages
+from prmonitor._spark.command import check
+from tests.spark.harness import TOTALS, series
 from tests.support.core import T0, Core, make_config
 
 pa = pytest.importorskip("pyarrow")
 tables = pytest.importorskip("prmonitor._spark.tables")
+messages = tables.messages
 
 
 def cell(time, predicted="a", count=1):
@@ -60,3 +62,18 @@ def test_a_micro_batch_that_spans_days_is_still_known_when_it_comes_again():
     for message in [*messages(cells, "job", 0, core.config)] * 2:
         core.send([message])
     assert core.scrape().total("events_total") == len(cells)
+
+
+@pytest.mark.parametrize("choice", ["auto", "miss", "reject"])
+def test_an_empty_prediction_counts_as_it_does_in_a_daemon(choice):
+    settings = {"kafka": {"topics": ["t"]}, "events": {"no_prediction": choice}}
+    given = [{"prediction": "a"}, {"prediction": None}, {"prediction": ""}, {}]
+    events = [each | {"label": "a", "timestamp": T0} for each in given]
+    record = {"key": None, "topic": "t", "recorded": T0 * 1000, "now": T0 * 1000}
+    chunk = pa.RecordBatch.from_pylist([record | {"value": json.dumps(e).encode()} for e in events])
+    config = make_config(settings)
+    check(config, "counts")
+    [counts] = tables.aggregate(config, tables.decode(config, lambda *_: None, [chunk]))
+    behind = Core().send(list(messages(counts.to_pylist(), "job", 0, config))).scrape()
+    assert series(behind, TOTALS) == series(Core(settings).send(events).scrape(), TOTALS)
+    assert behind.by_class("actual_total") == {"a": {"auto": 3, "miss": 4, "reject": 1}[choice]}

@@ -39,6 +39,7 @@ def test_odd_messages_count_as_they_do_in_a_daemon(kafka, spark, tmp_path, caplo
         {"prediction": ["c0", "c1"], "label": ["c0", '"<{{\n'], "timestamp": "2026-01-01T01:09+01"},
         *[{"prediction": "big", "label": "big", "count": 10**9, **late}] * 3,
         {"prediction": "c0", "label": "c0", "timestamp": 0},
+        {"prediction": None, "label": "c1", "count": 3, **late},
         {"prediction": ["c0"], "label": ["c0", "c1"], **late},
         {"prediction": "c0", "label": float("nan"), **late},
         {"prediction": "c0", "label": "\ud800", **late},
