@@ -8,14 +8,7 @@ from typing import Any, TypeVar
 
 from prmonitor._offline import commands
 from prmonitor._offline.commands import Output
-from prmonitor._offline.request import (
-    CLASSES,
-    COLUMNS,
-    READING,
-    BacktestRequest,
-    ReportRequest,
-    Request,
-)
+from prmonitor._offline.request import COLUMNS, BacktestRequest, ReportRequest, Request
 from prmonitor._views.terminal import reading_lines, show
 
 _R = TypeVar("_R", bound=Request)
@@ -28,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     kinds = "JSON Lines, JSON, CSV, TSV, Parquet or xlsx, plain or gzipped; - is standard input"
     parser.add_argument("files", nargs="*", metavar="FILE", help=kinds)
     parser.add_argument("--format", choices=("table", "json", "html"), default="table")
-    titles = (COLUMNS, CLASSES, READING)
+    titles = dict.fromkeys(option.group for option in kind.options().values() if option.group)
     groups = {title: parser.add_argument_group(title, _GROUPS.get(title)) for title in titles}
     for name, option in kind.options().items():
         how: dict[str, Any] = {"metavar": option.metavar, "choices": option.choices}

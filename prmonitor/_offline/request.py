@@ -5,9 +5,10 @@ import difflib
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -32,7 +33,7 @@ class Option(NamedTuple):
     shape: Literal["one", "switch", "repeated", "listed", "pair", "table", "config"] = "one"
     group: str = ""
     parse: Callable[[str], object] = str  # raises ValueError
-    choices: tuple[str, ...] | None = None
+    choices: Sequence[str] | None = None
 
 
 def _option(*arguments: Any, default: object = None, **keywords: Any) -> Any:
@@ -48,12 +49,41 @@ def _share(text: str) -> float:
     raise ValueError(f"{text!r} is not a number from 0 to 1, such as 0.8")
 
 
+_of_classes = partial(Option, group=CLASSES)
+# Each of these stands for the key of its name under `events`.
+_EVENTS_KEYS = {
+    "threshold": _of_classes("the prediction is a score, and positive from X up", "X", parse=float),
+    "positive_class": _of_classes("the class that scores are of", "CLASS"),
+    "argmax": _of_classes(
+        "this holds a score for each class, or is one-hot; may be repeated",
+        shape="repeated",
+        choices=CLASS_FIELDS,
+    ),
+    "softmax": _of_classes(
+        "whether a vector's scores are logits (default: auto, if outside 0 to 1)",
+        choices=("auto", "always", "never"),
+    ),
+    "class_names": _of_classes("the names of indexes, or of a vector's places", "A,B", "listed"),
+    "multilabel": _of_classes("each event has a set of classes, such as tags", shape="switch"),
+    "separator": _of_classes("what stands between a set's classes (default: any of , ; |)", "TEXT"),
+    "no_prediction": _of_classes(
+        "what a label with no prediction is (default: auto, a miss unless the key is missing)",
+        choices=("auto", "miss", "reject"),
+    ),
+    "ignore_label": _of_classes("skip events with this label", "CLASS", "repeated"),
+    "preset": Option("a model server's or a database's log", group=READING, choices=presets()),
+}
+# The field that each of these names the column of.
+_COLUMN_FIELDS = {flag[2:].replace("-", "_"): name for name, flag in flags().items()}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """Wherever it takes a path, a `Frame` will do."""
 
     files: tuple[str, ...] = ()
     columns: Mapping[str, str] = field(default_factory=dict)  # by field; "" for none
+    events: Mapping[str, Any] = field(default_factory=dict)  # the _EVENTS_KEYS that are given
     predictions: str | None = _option("a file of predictions alone", "FILE", "table")
     labels: str | None = _option(
         "and their labels, paired by id, or else by position", "FILE", "table"
@@ -73,46 +103,11 @@ class Request:
         "repeated",
         COLUMNS,
     )
-    threshold: float | None = _option(
-        "the prediction is a score, and positive from X up", "X", group=CLASSES, parse=float
-    )
-    positive_class: str | None = _option("the class that scores are of", "CLASS", group=CLASSES)
-    argmax: tuple[str, ...] = _option(
-        "this holds a score for each class, or is one-hot; may be repeated",
-        shape="repeated",
-        group=CLASSES,
-        choices=CLASS_FIELDS,
-    )
-    softmax: str | None = _option(
-        "whether a vector's scores are logits (default: auto, if outside 0 to 1)",
-        group=CLASSES,
-        choices=("auto", "always", "never"),
-    )
-    class_names: tuple[str, ...] = _option(
-        "the names of indexes, or of a vector's places", "A,B", "listed", CLASSES
-    )
-    multilabel: bool = _option(
-        "each event has a set of classes, such as tags", None, "switch", CLASSES
-    )
-    separator: str | None = _option(
-        "what stands between a set's classes (default: any of , ; |)", "TEXT", group=CLASSES
-    )
-    no_prediction: str | None = _option(
-        "what a label with no prediction is (default: auto, a miss unless the key is missing)",
-        group=CLASSES,
-        choices=("auto", "miss", "reject"),
-    )
     classes: tuple[str, ...] = _option(
         "list these even if unseen, and trust them as they are", "A,B", "listed", CLASSES
     )
-    ignore_label: tuple[str, ...] = _option(
-        "skip events with this label", "CLASS", "repeated", CLASSES
-    )
     reference: str | None = _option(
         "labelled events that show what is normal", "FILE", "table", CLASSES
-    )
-    preset: str | None = _option(
-        "a model server's or a database's log", group=READING, choices=tuple(presets())
     )
     no_header: bool = _option(
         "the first row is an event; columns are 1, 2, ...", None, "switch", READING
@@ -136,8 +131,9 @@ class Request:
 
     @classmethod
     def options(cls) -> dict[str, Option]:
-        columns = {name: Option("", "COLUMN", group=COLUMNS) for name in _column_options()}
-        return columns | {f.name: f.metadata["option"] for f in fields(cls) if f.metadata}
+        columns = dict.fromkeys(_COLUMN_FIELDS, Option("", "COLUMN", group=COLUMNS))
+        own = {f.name: f.metadata["option"] for f in fields(cls) if f.metadata}
+        return columns | _EVENTS_KEYS | own
 
     @classmethod
     def of(cls, tables: object, given: Mapping[str, object]) -> Self:
@@ -152,12 +148,12 @@ class Request:
                 raise TypeError(f"unknown option {name!r}; did you mean {nearest!r}?")
             if value is not None:
                 values[names[name]] = _value(known[names[name]], name, value)
-        columns = {
-            own: values.pop(name) for name, own in _column_options().items() if name in values
-        }
+        columns = {own: values.pop(name) for name, own in _COLUMN_FIELDS.items() if name in values}
+        events = {name: values.pop(name) for name in _EVENTS_KEYS if name in values}
         listed = tables if isinstance(tables, list | tuple) else [] if tables is None else [tables]
         titles = (f"table {at}" if listed[1:] else "table" for at in range(1, len(listed) + 1))
-        return cls(files=tuple(map(_path, listed, titles)), columns=columns, **values)
+        files = tuple(map(_path, listed, titles))
+        return cls(files=files, columns=columns, events=events, **values)
 
     @classmethod
     def in_keywords(cls, message: str) -> str:
@@ -171,7 +167,7 @@ class Request:
 
     def read_options(self) -> ReadOptions:
         columns = dict(self.columns)
-        if self.threshold is not None and columns.get("score"):
+        if "threshold" in self.events and columns.get("score"):
             columns.setdefault("prediction", columns["score"])
         return ReadOptions(
             columns=columns,
@@ -191,29 +187,21 @@ class Request:
         mapped |= {
             f.name: self.columns[f.name] for f in FIELDS if f.extra and f.name in self.columns
         }
-        vectors = () if self.multilabel else patterns_by_field(self.class_columns)
+        vectors = () if self.events.get("multilabel") else patterns_by_field(self.class_columns)
         events = {
-            "fields": {
-                name: json.dumps(column) if column else None for name, column in mapped.items()
-            },
+            **self.events,
+            "fields": {name: json.dumps(at) if at else None for name, at in mapped.items()},
             "attributes": self.attribute,
             "examples": examples,
-            "threshold": self.threshold is not None and str(self.threshold),
-            "positive_class": self.positive_class,
-            "argmax": tuple(dict.fromkeys([*self.argmax, *vectors])),
-            "softmax": self.softmax,
-            "separator": self.separator,
-            "preset": self.preset,
-            "multilabel": self.multilabel,
-            "no_prediction": self.no_prediction,
-            "ignore_labels": self.ignore_label,
-            "class_names": self.class_names,
+            "threshold": str(self.events.get("threshold", "")),
+            "argmax": tuple(dict.fromkeys([*self.events.get("argmax", ()), *vectors])),
         }
+        events["ignore_labels"] = events.pop("ignore_label", ())
         sections = {
             "events": {key: value for key, value in events.items() if value},
             "classes": self.classes,
             # These presets' messages hold only half of a pair.
-            "join": self.preset not in (None, "cloudevents") and {"wait": "3650d"},
+            "join": self.events.get("preset") not in (None, "cloudevents") and {"wait": "3650d"},
             "alerts": self.reference and {"drop": {"reference": self.reference}},
         }
         return load_config(self.config, {key: value for key, value in sections.items() if value})
@@ -240,11 +228,6 @@ class ReportRequest(Request):
 @dataclass(frozen=True, kw_only=True)
 class BacktestRequest(Request):
     examples: bool = _option("give each incident the ids of some of its errors", shape="switch")
-
-
-def _column_options() -> dict[str, str]:
-    """The field that each names the column of."""
-    return {flag[2:].replace("-", "_"): name for name, flag in flags().items()}
 
 
 def _value(option: Option, name: str, value: Any) -> object:
