@@ -23,8 +23,8 @@ from prmonitor._decode.messages import Messages
 from prmonitor._errors import InputError
 from prmonitor._events.batch import NO_CLASS, Batch
 from prmonitor._events.class_sets import members
-from prmonitor._events.columns import Encoded
-from prmonitor._events.fields import ATTRIBUTE
+from prmonitor._events.columns import Encoded, values_of
+from prmonitor._events.fields import ATTRIBUTE, EXAMPLE_ID
 from prmonitor._events.time import rfc3339
 from prmonitor._offline.references import load_references
 from prmonitor._settings import load_config
@@ -164,9 +164,8 @@ def _file_messages(path: str, plan: ReadPlan) -> Iterator[SampledMessages]:
             decoder = Decoder(config, plan.events)
             for bodies, lines in content.chunks:
                 advance(position())
-                yield SampledMessages(
-                    content.unit, lines, decoder.decode(Messages(bodies), wall_time())
-                )
+                decoded = decoder.decode(Messages(bodies), wall_time())
+                yield SampledMessages(content.unit, lines, decoded)
             plan.taken.seen += decoder.seen
             return
         timed = bool(find_columns(content.names, ["timestamp"], plan.chosen))
@@ -213,53 +212,42 @@ def _warning(text: str) -> Text:
 
 def _outcomes(batch: Batch, origin: int, faults: list[str]) -> list[tuple[str, str]]:
     rows = np.flatnonzero(batch.origin == origin)
-    shown = [(_describe(batch, row), "") for row in rows[:_LINES_A_MESSAGE]]
+    shown = [(", ".join(_describe(batch, row)), "") for row in rows[:_LINES_A_MESSAGE]]
     shown += [(fault, "red") for fault in faults[:_LINES_A_MESSAGE]]
     if more := len(rows) + len(faults) - len(shown):
         shown.append((f"and {more:,} more", "dim"))
     return shown or [("skipped: filtered out by `where`, or empty", "dim")]
 
 
-def _describe(batch: Batch, row: int) -> str:
+def _describe(batch: Batch, row: int) -> Iterator[str]:
     predicted, actual = batch.predicted[row], batch.actual[row]
-    deleted = batch.deleted is not None and batch.deleted[row]
-    words = [f"prediction {_shown(batch.classes[predicted])}"] if predicted != NO_CLASS else []
-    if deleted or actual != NO_CLASS:
-        words.append("label retracted" if deleted else f"label {_shown(batch.classes[actual])}")
-    if batch.id is not None and batch.id[row]:
-        words.append(f"id {batch.id[row]!r}")
-    elif own := _extra_value(batch, "example_id", row):
-        words.append(f"id {own!r}")
-    words += _extra_words(batch, row)
+    extra = {name: values_of(each)[0] for name, each in batch.take(np.array([row])).extra.items()}
+    example_id, score_of = extra.pop(EXAMPLE_ID, None), extra.pop("score_of", None)
     if predicted != NO_CLASS:
-        words.append(f"model {batch.segments[batch.segment[row]]}")
+        yield f"prediction {_shown(batch.classes[predicted])}"
+    if batch.deleted is not None and batch.deleted[row]:
+        yield "label retracted"
+    elif actual != NO_CLASS:
+        yield f"label {_shown(batch.classes[actual])}"
+    if id_ := (batch.id is not None and batch.id[row]) or example_id:
+        yield f"id {id_!r}"
+    for name, value in extra.items():
+        if isinstance(value, float) and not math.isnan(value):
+            number = "unreadable" if math.isinf(value) else f"{value:.6g}"
+            whose = f" for {score_of!r}" if name == "score" and score_of else ""
+            yield f"{name} {number}{whose}"
+        elif isinstance(value, str):
+            yield f"{name.removeprefix(ATTRIBUTE)} {value!r}"
+    if predicted != NO_CLASS:
+        yield f"model {batch.segments[batch.segment[row]]}"
     if batch.count[row] != 1:
-        words.append(f"count {batch.count[row]:,}")
+        yield f"count {batch.count[row]:,}"
     if batch.timed[row]:
-        words.append(f"at {rfc3339(int(batch.time[row]))}")
-    return ", ".join(words)
+        yield f"at {rfc3339(int(batch.time[row]))}"
 
 
 def _shown(name: str) -> str:
     return repr(name if members(name) == [name] else members(name))
-
-
-def _extra_words(batch: Batch, row: int) -> Iterator[str]:
-    for name in batch.extra:
-        value = _extra_value(batch, name, row)
-        if isinstance(value, float):
-            whose = name == "score" and _extra_value(batch, "score_of", row)
-            number = "unreadable" if math.isinf(value) else f"{value:.6g}"
-            yield f"{name} {number}" + (f" for {whose!r}" if whose else "")
-        elif isinstance(value, str) and name not in ("example_id", "score_of"):
-            yield f"{name.removeprefix(ATTRIBUTE)} {value!r}"
-
-
-def _extra_value(batch: Batch, name: str, row: int) -> object:
-    column = batch.extra.get(name)
-    if isinstance(column, Encoded):
-        return column.values[column.codes[row]]
-    return None if column is None or math.isnan(column[row]) else float(column[row])
 
 
 def _fields_found(batch: Batch) -> set[str]:
