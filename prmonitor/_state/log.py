@@ -30,7 +30,7 @@ class Command(Struct, frozen=True):
     at: int
 
 
-class _Post(Struct):
+class _StoredPost(Struct):
     segments: list[Segment]
     classes: list[str]
     columns: dict[str, Any]
@@ -49,16 +49,15 @@ def encode_entry(entry: Posted | Command) -> bytes:
         if column.dtype == np.int64:
             bases[name] = base = int(column.min())
             columns[name] = (column - base).astype(np.min_scalar_type(int(column.max()) - base))
-    return encode(
-        _Post(batch.segments, list(batch.classes), columns, {**batch.extra}, rejected, at, bases)
-    )
+    classes, extra = list(batch.classes), dict(batch.extra)
+    return encode(_StoredPost(batch.segments, classes, columns, extra, rejected, at, bases))
 
 
 def decode_entry(value: bytes) -> Posted | Command:
     stored = decode(value)
     if "command" in stored:
         return typed(stored, Command)
-    post = typed(stored, _Post)
+    post = typed(stored, _StoredPost)
     for name, base in post.bases.items():
         post.columns[name] = post.columns[name].astype(np.int64) + base
     extra = {name: _column(column) for name, column in post.carried.items()}

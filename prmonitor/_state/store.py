@@ -1,17 +1,19 @@
-"""Checkpoints: counts, alerts, the join and the sources' cursors, all in one transaction."""
+"""The state file. A checkpoint saves counts, alerts, the join and cursors in one transaction."""
 
+import fcntl
 import logging
 import os
 import sqlite3
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from prmonitor._aggregate.accumulators.sets import Sets
 from prmonitor._aggregate.aggregate import Aggregate
@@ -20,7 +22,7 @@ from prmonitor._alerts.store import StoredAlerts
 from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
 from prmonitor._events.fields import EXAMPLE_ID
-from prmonitor._join.store import JoinStore
+from prmonitor._join.store import JOIN_SCHEMA, JoinStore, unsealed
 from prmonitor._pipeline.erase import erased
 from prmonitor._pipeline.model import ModelState
 from prmonitor._pipeline.pipeline import Checkpoint, SharedState, reference_of
@@ -32,22 +34,28 @@ from prmonitor._state.codec import (
     encode_aggregate,
     typed,
 )
-from prmonitor._state.database import (
-    FILE_NAME,
-    FILES_BY_KIND,
-    fingerprint,
-    lock,
-    open_database,
-    temporary_database,
-)
 from prmonitor._state.log import Command, Posted, decode_entry, fit_log
-from prmonitor._state.migrations import migrate
+from prmonitor._state.migrations import FORMAT, migrate
 
 log = logging.getLogger(__name__)
 
 KEPT_ANSWERS = 200_000
 _RECORD, _MODEL = "record", "model/"
 _NOT_DAMAGE = tuple(f"SQLITE_{e}" for e in ("CANTOPEN", "FULL", "IOERR", "READONLY", "BUSY"))
+FILE_NAME = "prmonitor.db"
+FILES_BY_KIND = {False: "prmonitor.db-single-label", True: "prmonitor.db-multilabel"}
+_OURS = (FILE_NAME, "prmonitor.new", "set-aside.jsonl")
+_ELSEWHERE = "name another directory with --state-dir, or give --no-state"
+_APPLICATION_ID = int.from_bytes(b"PRMO")
+_CHECKED_WHOLE_BELOW = 128 * 2**20  # beyond that, checking every id would hold up a restart
+_SCHEMA = f"""
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE parts (owner TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (owner, name));
+CREATE TABLE journal (number INTEGER PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE answers (number INTEGER PRIMARY KEY, key BLOB UNIQUE, value BLOB NOT NULL);
+{JOIN_SCHEMA}
+"""
 
 
 class DaemonState(Struct):
@@ -89,18 +97,17 @@ class Store:
         """With no folder, it lasts as long as the process: a point to go back to after a fault."""
         self.folder, self.durable = folder, folder is not None
         self.path = folder / FILE_NAME if folder else "the temporary state file"
-        self._lock = lock(folder) if folder else None
         self._written: dict[str, _Written] = {}
         self._loaded, self._contents = False, _Contents(multilabel=False, examples=True)
-        try:
-            with self._refusing_damage():
-                self._database = (
-                    open_database(folder / FILE_NAME) if folder else temporary_database()
-                )
-                self.ids = JoinStore(self._database)
-        except InputError:
-            self._unlock()
-            raise
+        with ExitStack() as held, self._refusing_damage():
+            if folder:
+                held.callback(os.close, _lock(folder))
+                self._database = open_database(folder / FILE_NAME)
+            else:  # a file that SQLite deletes when the process ends
+                self._database = sqlite3.connect("", check_same_thread=False)
+                self._database.executescript(_SCHEMA)
+            self.ids = JoinStore(self._database)
+            self._unlock = held.pop_all().close
 
     def load(self, config: Config, references: References) -> _Saved | None:
         """The last checkpoint, if there is one. `ids` goes back to it as well.
@@ -174,10 +181,6 @@ class Store:
         self._database.close()
         self._unlock()
 
-    def _unlock(self) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
-
     def _open(self, path: Path) -> None:
         self._database.close()
         self.path = path
@@ -203,7 +206,7 @@ class Store:
         checkpoint = Checkpoint(typed(shared, SharedState), typed(alerts, StoredAlerts), models)
         daemon = typed(records["daemon"], DaemonState)
         held = typed(records["contents"], _Contents) if "contents" in records else self._inferred()
-        if held.fingerprint not in (None, fingerprint(self._database)):
+        if held.fingerprint not in (None, _fingerprint(self._database)):
             raise Damaged("a checksum does not match")
         logged = self._database.execute("SELECT 1 FROM journal LIMIT 1").fetchall()
         if models or logged or checkpoint.shared.join.labels:
@@ -247,7 +250,7 @@ class Store:
 
     def _write_all(self, checkpoint: Checkpoint, daemon: DaemonState) -> dict[str, _Written]:
         self.ids.write()
-        self._contents.fingerprint = fingerprint(self._database)
+        self._contents.fingerprint = _fingerprint(self._database)
         revision = checkpoint.revisions.get
         records: dict[str, tuple[object, int | None]] = {
             "contents": (self._contents, None),
@@ -276,14 +279,8 @@ class Store:
         run(put, [(owner, _RECORD, encode(record, number_of))])
         gone = [(owner, str(old[key][0])) for key in old.keys() - held.keys()]
         run("DELETE FROM parts WHERE owner = ? AND name = ?", gone)
-        run(
-            put,
-            (
-                (owner, str(n), encode_aggregate(a))
-                for key, (n, a) in held.items()
-                if key not in old
-            ),
-        )
+        new = (held[key] for key in held if key not in old)
+        run(put, ((owner, str(number), encode_aggregate(each)) for number, each in new))
         return _Written(revision, held)
 
     @contextmanager
@@ -300,3 +297,80 @@ class Store:
                 f"{self.path} is damaged ({error}) and was left as it is. Restore it from a "
                 "backup, or move it away to start afresh."
             ) from None
+
+
+def _lock(folder: Path) -> int:
+    """Returns a descriptor that holds the folder for as long as it is open.
+
+    Our files are their owner's alone, and so is the folder unless it holds others too.
+    """
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        present = list(folder.iterdir())
+        ours = [path for path in present if path.name.startswith(_OURS)]
+        if not all(os.access(path, os.W_OK) for path in (folder, *ours) if path.exists()):
+            raise InputError(f"cannot keep state in {folder}: it cannot be written; {_ELSEWHERE}")
+        for path in (folder, *ours) if ours == present else ours:
+            with suppress(PermissionError, FileNotFoundError):  # a volume's root is seldom ours
+                path.chmod(path.stat().st_mode & 0o700)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(f"cannot keep state in {folder}: {error.strerror}; {_ELSEWHERE}") from None
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise InputError(f"{folder} is in use by another prmonitor process; {_ELSEWHERE}") from None
+    return descriptor
+
+
+def open_database(path: Path) -> sqlite3.Connection:
+    """Opens the state file, or refuses it and leaves it as it was."""
+    if not path.exists():
+        # Made aside and then moved, so that a file without its tables is always damage.
+        draft = path.with_suffix(".new")
+        draft.unlink(missing_ok=True)
+        draft.touch(0o600)  # SQLite gives its journal the same mode
+        with closing(sqlite3.connect(draft)) as database:
+            database.executescript(_SCHEMA)
+        draft.rename(path)
+    database = sqlite3.connect(path, check_same_thread=False)
+    try:
+        _check(database, path)
+    except BaseException:
+        database.close()
+        raise
+    # EXTRA also syncs the folder once the journal is deleted, which is the moment of commit.
+    database.execute("PRAGMA synchronous = EXTRA")
+    database.execute("PRAGMA secure_delete = ON")  # or a deleted id would stay in a free page
+    return database
+
+
+def _fingerprint(database: sqlite3.Connection) -> int:
+    """A checksum of what has none of its own: the schema, and the names that the join uses."""
+    schema = database.execute("SELECT sql FROM sqlite_master ORDER BY name").fetchall()
+    names = database.execute("SELECT * FROM ledger_names ORDER BY number").fetchall()
+    return zlib.crc32(msgpack.encode([schema, names]))
+
+
+def _check(database: sqlite3.Connection, path: Path) -> None:
+    def ask(pragma: str) -> int | str:
+        answer: int | str = database.execute(f"PRAGMA {pragma}").fetchone()[0]
+        return answer
+
+    version = int(ask("user_version"))
+    if version > FORMAT:
+        raise InputError(
+            f"{path} has format {version}, from a newer prmonitor; this one reads up to {FORMAT}. "
+            "Upgrade, or use another state directory."
+        )
+    if ask("application_id") != _APPLICATION_ID:
+        raise Damaged("it is not a prmonitor state file")
+    whole = path.stat().st_size < _CHECKED_WHOLE_BELOW
+    if (fault := ask("integrity_check(1)" if whole else "integrity_check(parts)")) != "ok":
+        raise Damaged(str(fault).splitlines()[-1])
+    if whole and version == FORMAT:  # in a larger file, each is checked when it is read
+        for place, key, entry in database.execute("SELECT place, key, entry FROM ledger"):
+            unsealed(place, key, entry)
+        for (answer,) in database.execute("SELECT value FROM answers"):
+            decode(answer)

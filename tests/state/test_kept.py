@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 
 from prmonitor._errors import InputError
-from prmonitor._state import database
-from prmonitor._state.store import Store
+from prmonitor._state.store import Store, open_database
 from prmonitor._views.incidents import alerts_json, recent_examples
 from tests.support.core import T0, Core
 from tests.support.daemon import Daemon
@@ -146,7 +145,7 @@ def test_sets_and_single_classes_are_kept_apart(tmp_path, caplog):
 @pytest.mark.parametrize("checked_whole", [True, False])
 def test_a_changed_byte_is_refused_or_changes_nothing(tmp_path, monkeypatch, checked_whole):
     if not checked_whole:
-        monkeypatch.setattr(database, "_CHECKED_WHOLE_BELOW", 0)
+        monkeypatch.setattr("prmonitor._state.store._CHECKED_WHOLE_BELOW", 0)
     config, ids = {"join": {}, "windows": ["1h"]}, range(20)
     with Driven(config, tmp_path) as core:
         core.send({"id": n, "prediction": "ab"[n % 2], "timestamp": T0} for n in ids)
@@ -165,7 +164,7 @@ def test_a_changed_byte_is_refused_or_changes_nothing(tmp_path, monkeypatch, che
     if checked_whole:
         places = random.Random(1).sample([at for at, byte in enumerate(sound) if byte], 200)
     else:  # every byte of one id's record
-        [(stored,)] = database.open_database(path).execute("SELECT entry FROM ledger LIMIT 1")
+        [(stored,)] = open_database(path).execute("SELECT entry FROM ledger LIMIT 1")
         places = range(sound.index(stored), sound.index(stored) + len(stored))
     for at in places:
         try:
