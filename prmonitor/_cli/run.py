@@ -1,17 +1,22 @@
-"""prmonitor run"""
+"""`prmonitor run`: the daemon's flags, and the form of its log."""
 
 import argparse
 import asyncio
+import json
 import logging
+import re
+import sys
 
-from prmonitor._config.schema import Http, StateSettings
+from prmonitor._config.schema import Http, Log, StateSettings
 from prmonitor._config.units import Address
 from prmonitor._daemon.daemon import Daemon
-from prmonitor._daemon.logs import set_up_logging
 from prmonitor._daemon.server import serve
+from prmonitor._events.time import rfc3339
 from prmonitor._settings import load_config
 
 log = logging.getLogger(__name__)
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,3 +49,29 @@ def run(arguments: argparse.Namespace) -> int:
     daemon = Daemon(config, arguments.config, None if arguments.no_state else folder)
     asyncio.run(serve(daemon, address))
     return 0
+
+
+def set_up_logging(settings: Log) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter(settings.format == "json"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("prmonitor").setLevel(settings.level.upper())
+    logging.raiseExceptions = False  # the log may share a full disk with the state
+
+
+class _Formatter(logging.Formatter):
+    """Text or JSON: one line a record, whatever the data in it holds."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        time, level = rfc3339(int(record.created) * 1000), record.levelname.lower()
+        message = record.getMessage()
+        trace = self.formatException(record.exc_info) if record.exc_info else None
+        if self._as_json:
+            extra = {"alert": getattr(record, "alert", None), "traceback": trace}
+            line = {"time": time, "level": level, "message": message}
+            return json.dumps(line | {name: value for name, value in extra.items() if value})
+        message = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], message)
+        return f"{time} {level:<7} {message}" + (f"\n{trace}" if trace else "")

@@ -64,7 +64,7 @@ class Daemon:
         )
         self.decoder, self.refusals = Decoder(config, config.events), Refusals()  # of posts
         self._stopping, self._reloaded = threading.Event(), True
-        self._sinks = [_Sink(source, self.engine, self._stopping) for source in self.sources]
+        self._sinks = [_EngineSink(source, self.engine, self._stopping) for source in self.sources]
         self._warnings: list[Sign] = []
         self._looking, self._rest_until = threading.Lock(), 0.0
 
@@ -184,7 +184,7 @@ class Daemon:
                 log.warning("changes to %s take effect only after a restart", ", ".join(keys))
 
 
-class _Sink:
+class _EngineSink:
     """Hands one source's deliveries to the engine."""
 
     def __init__(self, source: Source, engine: Engine, stopping: threading.Event) -> None:

@@ -1,6 +1,7 @@
 """POST /api/v1/events. Posts wait in a bounded queue, and are committed in groups."""
 
 import asyncio
+import re
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,20 +12,21 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from prmonitor._clock import wall_time
-from prmonitor._daemon.bodies import HEAD, plainly_not_events
 from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.engine import NotDurable
 from prmonitor._daemon.posts import Group, Post
 from prmonitor._decode.decoder import PIECE
 from prmonitor._decode.messages import Unavailable
 
+_HEAD = 2**16  # bytes, in which some line must begin as an event does
+_EVENT = re.compile(rb'^(\xef\xbb\xbf)?[ \t]*(\{\s*("|\}|$)|\[|"\{)', re.MULTILINE)
 _READ_WITHIN = 60  # seconds
 _QUEUE_BYTES = 96 * 2**20
 _BYTES_EACH = 2**16  # charged for a post's connection, beside its body
 _LINGER = 0.002  # seconds, for those who were in the last group to come again
 
 
-class _Refused(Exception):
+class _Refusal(Exception):
     """With a status, a reason to count it under, and a sentence."""
 
 
@@ -48,7 +50,7 @@ class Ingest:
         try:
             await self._read(request, post)
             return web.json_response(await (answer := self._enqueue(post)))
-        except _Refused as refusal:
+        except _Refusal as refusal:
             status, reason, why = refusal.args
             self._daemon.refusals.add(reason, why)
             headers = {"Retry-After": "1" if reason == "busy" else "5"} if status == 503 else None
@@ -68,27 +70,27 @@ class Ingest:
                     self._admit(post.size + len(chunk), len(chunk))
                     post.body += chunk
                     post.size, self._room = len(post.body), self._room - len(chunk)
-                    if post.size - len(chunk) < HEAD <= post.size:
-                        self._look_at(post.body[:HEAD])
+                    if post.size - len(chunk) < _HEAD <= post.size:
+                        self._look_at(post.body[:_HEAD])
         except TimeoutError:
-            raise _Refused(408, "timeout", f"the body took over {_READ_WITHIN} s") from None
+            raise _Refusal(408, "timeout", f"the body took over {_READ_WITHIN} s") from None
         except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
-            raise _Refused(400, "broken", "the body is cut short or wrongly encoded") from None
+            raise _Refusal(400, "broken", "the body is cut short or wrongly encoded") from None
         if key := request.headers.get("Idempotency-Key"):
             post.key = blake2b(key.encode(errors="surrogateescape"), digest_size=16).digest()
 
     def _admit(self, size: int, more: int) -> None:
         if size > self._limit:
             why = f"the body is over limits.request_bytes ({self._limit:,}); send it in parts"
-            raise _Refused(413, "too_large", why)
+            raise _Refusal(413, "too_large", why)
         if more > self._room:
             why = "nothing was counted, so send it again later: too many posts are waiting"
-            raise _Refused(503, "busy", why)
+            raise _Refusal(503, "busy", why)
 
     def _look_at(self, head: bytes | bytearray) -> None:
-        if not self._framed and plainly_not_events(head):
+        if not self._framed and not head.isspace() and not _EVENT.search(head):
             why = "the body is not JSON events; to read a CSV file, use `prmonitor report`"
-            raise _Refused(400, "not_events", why)
+            raise _Refusal(400, "not_events", why)
 
     def _enqueue(self, post: Post) -> "asyncio.Future[Any]":
         answer = asyncio.get_running_loop().create_future()
@@ -111,7 +113,7 @@ class Ingest:
                 answers = await asyncio.wrap_future(self._worker.submit(self._commit, posts))
             except (NotDurable, Unavailable) as error:
                 why = f"nothing was counted, so send it again later: {error}"
-                answers = [_Refused(503, "unavailable", why) for _ in posts]
+                answers = [_Refusal(503, "unavailable", why) for _ in posts]
             except Exception as error:
                 answers = [error] * len(posts)
             self._expected = len(posts) + len(self._queue)
@@ -155,4 +157,4 @@ class Ingest:
 
 def _repeated(post: Post, digest: bytes, answer: Any) -> Any:
     why = "nothing was counted: this Idempotency-Key has been used with another body"
-    return answer if digest == post.digest else _Refused(422, "key_reused", why)
+    return answer if digest == post.digest else _Refusal(422, "key_reused", why)

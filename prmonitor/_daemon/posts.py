@@ -1,26 +1,36 @@
-"""Posts that are decoded, saved and counted together, and the answer to each."""
+"""Posts that are split into messages, decoded and counted together, and the answer to each."""
 
+import codecs
+import json
+import re
 import zlib
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
-from prmonitor._daemon.bodies import Bodies, split_in_pieces
 from prmonitor._daemon.rejects import KEPT, shortened
 from prmonitor._decode.build import Decoded
-from prmonitor._decode.decoder import Decoder, cuts_by_size, decode_in_pieces
-from prmonitor._decode.messages import Messages
+from prmonitor._decode.decoder import PIECE, Decoder, cuts_by_size, decode_in_pieces
+from prmonitor._decode.messages import Lines, Messages
 from prmonitor._events.batch import Reject
 from prmonitor._state.log import Posted, decode_entry, encode_entry
 
 _ERRORS_SHOWN = 20
+_MANY_LINES = 2**16  # bytes, from which lines are not made into objects
 _ROWS_AT_ONCE = 50_000
 _UNPACKED_ROWS = 100_000  # past that, what waits to be counted is kept compressed
+_TEXT, _LINE_END, _NO_ESCAPE = re.compile(rb"\S"), re.compile(rb"\n|\r\n?"), re.compile(rb"[^\\]")
+_DEPTH_CHANGE = np.zeros(256, np.int8)
+_DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
+
+Bodies = Sequence[bytes | None]
 
 
 @dataclass
@@ -145,3 +155,75 @@ class Group:
 
 def _where(starts: list[int], origin: int) -> str:
     return f"HTTP message {origin - starts[bisect_right(starts, origin) - 1] + 1}"
+
+
+def split_in_pieces(body: bytes | bytearray) -> Iterator[Bodies]:
+    """What `split_body` gives, a bounded number of messages at a time."""
+    view = memoryview(body)
+    start = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
+    first = _TEXT.search(body, start)
+    if len(body) <= PIECE or not first:
+        yield split_body(bytes(body)) if first else []
+    elif (cuts := _cuts(body, first.start())) is None:
+        while start < len(body):
+            end = _LINE_END.search(body, start + PIECE)
+            stop = end.end() if end else len(body)
+            yield _lines(bytes(view[start:stop]))
+            start = stop
+    elif first[0] == b"[":
+        for start, stop in zip([first.start(), *cuts], cuts, strict=False):
+            piece = b"".join((b"[", view[start + 1 : stop], b"]"))
+            yield _items(piece) or ([] if piece[1:-1].isspace() else [piece])
+    else:
+        yield [bytes(view[first.start() :])]
+
+
+def split_body(body: bytes) -> Bodies:
+    """An array's items, one object, or JSON Lines, where None keeps a blank line's place."""
+    body = body.removeprefix(codecs.BOM_UTF8)
+    first, _, rest = body.strip().partition(b"\n")
+    if first[:1] == b"{" and first.rstrip()[-1:] == b"}" and rest.lstrip()[:1] in (b"", b"{"):
+        return _lines(body)  # told without parsing, which the decoder would only do again
+    items = _items(body)
+    return _lines(body) if items is None else items
+
+
+def _items(body: bytes) -> Bodies | None:
+    """If it is one JSON value."""
+    with suppress(ValueError, RecursionError):
+        if body.lstrip()[:1] == b"[":
+            return [bytes(item) for item in msgspec.json.decode(body, type=list[msgspec.Raw])]
+        msgspec.json.decode(body, type=msgspec.Raw)
+        return [body]
+    if len(body) <= 2 * PIECE:  # or else an item is too large to be built twice
+        with suppress(ValueError, RecursionError):
+            # Unlike msgspec, this gets past NaN and lone surrogates, which cost only one event.
+            whole = json.loads(body)
+            return [json.dumps(each).encode() for each in whole] if type(whole) is list else [body]
+    return None
+
+
+def _lines(body: bytes) -> Bodies:
+    if len(body) > _MANY_LINES and (whole := Lines.of(body)):
+        return whole
+    return [line if line.strip() else None for line in body.splitlines()]
+
+
+def _cuts(body: bytes | bytearray, start: int) -> list[int] | None:
+    """If it is one array or object: commas between its items, a piece apart, and then its end."""
+    cuts: list[int] = []
+    depth, quoted = 0, False
+    while start < len(body):
+        end = _NO_ESCAPE.search(body, start + PIECE)
+        stop = end.end() if end else len(body)
+        text = np.frombuffer(body[start:stop].replace(b"\\\\", b"__").replace(b'\\"', b"__"), "B")
+        outside = np.logical_xor.accumulate(text == ord('"')) == quoted
+        depths = (_DEPTH_CHANGE[text] * outside).cumsum(dtype=np.int32) + depth
+        if depths.min() <= 0:
+            last = start + int((depths <= 0).argmax())
+            return None if _TEXT.search(body, last + 1) else [*cuts, last]
+        commas = np.flatnonzero((text == ord(",")) & outside & (depths == 1))
+        # The first too, so that a huge item gets a piece to itself.
+        cuts += sorted({start + int(at) for at in (*commas[:1], *commas[-1:])})
+        start, depth, quoted = stop, int(depths[-1]), not outside[-1]
+    return None

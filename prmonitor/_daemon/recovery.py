@@ -31,7 +31,7 @@ _MOST_UNSAVED_BYTES = 48 * 2**20
 _MOST_TRIES = 200  # each costs a load of the state, and finding one event takes up to 20
 
 
-class _Events(NamedTuple):
+class _Unsaved(NamedTuple):
     batch: Batch  # whose origins are places in `origins`
     at: int
     origins: Ints
@@ -47,7 +47,7 @@ class _Events(NamedTuple):
         return 4000 + 60 * texts + sum(c.nbytes for c in (*batch.columns().values(), *extra))
 
 
-_Change = _Events | Command
+_Change = _Unsaved | Command
 
 
 class Guard:
@@ -84,7 +84,7 @@ class Guard:
         if not len(batch):
             return []
         numbered = replace(batch, origin=np.arange(len(batch)))
-        events = _Events(numbered, at, batch.origin, where, unread, at_once)
+        events = _Unsaved(numbered, at, batch.origin, where, unread, at_once)
         refused = self.apply(events)
         counts = [int(batch.count[reject.origin]) for reject in refused]
         return list(zip(self._reject(events, refused), counts, strict=True))
@@ -164,7 +164,7 @@ class Guard:
             first, tries = part[0], tries + 1
             if len(part) > 1:
                 waiting += [part[len(part) // 2 :], part[: len(part) // 2]]
-            elif isinstance(first, _Events) and len(first.batch) > 1 and tries < _MOST_TRIES:
+            elif isinstance(first, _Unsaved) and len(first.batch) > 1 and tries < _MOST_TRIES:
                 half = len(first.batch) // 2
                 for rows in (slice(half, None), slice(half)):
                     waiting.append([first._replace(batch=first.batch.take(rows))])
@@ -203,7 +203,7 @@ class Guard:
         ids = self._store.ids
         return Pipeline(self._config, self._references, ids, saved, most_resolved=_MOST_RESOLVED)
 
-    def _reject(self, events: _Events, rejects: list[Reject]) -> list[Reject]:
+    def _reject(self, events: _Unsaved, rejects: list[Reject]) -> list[Reject]:
         traced = [each._replace(origin=int(events.origins[each.origin])) for each in rejects]
         self._rejects.add(traced, events.where, events.at)
         return traced
@@ -221,7 +221,7 @@ def _apply(pipeline: Pipeline, change: _Change) -> list[Reject]:
 
 def _is_part(part: _Change, whole: _Change | None) -> bool:
     return (
-        isinstance(part, _Events) and isinstance(whole, _Events) and part.origins is whole.origins
+        isinstance(part, _Unsaved) and isinstance(whole, _Unsaved) and part.origins is whole.origins
     )
 
 

@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import subprocess
 import sys
 
@@ -14,12 +13,11 @@ from tests.decode.test_registry import PAIR
 from tests.support.programs import free_port
 
 GOOD = {"prediction": "a", "label": "b"}
-ON_RULES = re.compile(r"Rules for |  \w+: ")
 
 
 @pytest.fixture
 def check(tmp_path, capsys, monkeypatch):
-    """Gives the exit status, the lines of standard output but those on rules, and standard error."""
+    """Gives the exit status, the lines of standard output, and standard error."""
     monkeypatch.chdir(tmp_path)
 
     def run(config, sample=None, *flags, name="sample.jsonl"):
@@ -29,7 +27,7 @@ def check(tmp_path, capsys, monkeypatch):
             (tmp_path / name).write_text("\n".join(lines) + "\n", "utf-8")
         status = main(["check", "-c", "c.yaml", *[name] * (sample is not None), *flags])
         out, err = capsys.readouterr()
-        return status, [line for line in out.splitlines() if not ON_RULES.match(line)], err
+        return status, out.splitlines(), err
 
     return run
 
@@ -169,10 +167,3 @@ def test_absent_brokers_are_a_warning_that_shows_no_secret(check):
     assert (status, err) == (0, "")
     assert out[1].startswith("warning: no messages were read from Kafka")
     assert "hunter2" not in repr(out)
-
-
-def test_the_rules_that_are_on_are_listed(tmp_path, capsys):
-    (tmp_path / "c.yaml").write_text("alerts: {floor: 0.7, drop: false}")
-    assert main(["check", "-c", str(tmp_path / "c.yaml")]) == 0
-    on, off = capsys.readouterr().out.splitlines()[1].split(" Off: ")
-    assert ("floor" in on, "drop" in on, "drop" in off) == (True, False, True)

@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from prmonitor._daemon import server
-from prmonitor._daemon.bodies import split_body
+from prmonitor._daemon.posts import split_body
 from prmonitor._events.batch import REASONS
 from tests.support.core import decode
 from tests.support.daemon import Daemon

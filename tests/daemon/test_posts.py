@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prmonitor._daemon import bodies
+from prmonitor._daemon import posts
 from prmonitor._state.store import Store
 from tests.support.daemon import Daemon, Scrape
 
@@ -40,8 +40,8 @@ def test_a_body_in_pieces_gives_the_same_messages(values, form):
         text, values = json.dumps({"all": values}, indent=1), [{"all": values}]
     else:
         text = form.join(map(json.dumps, values))
-    with patch.object(bodies, "PIECE", 5):
-        pieces = list(bodies.split_in_pieces(f"\ufeff{text}\n".encode()))
+    with patch.object(posts, "PIECE", 5):
+        pieces = list(posts.split_in_pieces(f"\ufeff{text}\n".encode()))
     assert [json.loads(message) for piece in pieces for message in piece] == values
 
 
