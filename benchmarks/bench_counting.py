@@ -18,7 +18,7 @@ from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 from prmonitor._pipeline.pipeline import Pipeline
 from prmonitor._settings import parse_config
-from prmonitor._sources.kafka.client import BATCH
+from prmonitor._sources.kafka import BATCH
 from prmonitor._state.store import DaemonState, Store
 from prmonitor._views.metrics import exposition
 

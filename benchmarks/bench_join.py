@@ -15,7 +15,7 @@ from prmonitor._decode.decoder import Decoder
 from prmonitor._decode.messages import Messages
 from prmonitor._pipeline.pipeline import Pipeline
 from prmonitor._settings import parse_config
-from prmonitor._sources.kafka.client import BATCH
+from prmonitor._sources.kafka import BATCH
 from prmonitor._state.store import DaemonState, Store
 
 T0, NOW, MILLION = 1_767_225_600, 2 * 10**12, 10**6

@@ -10,12 +10,11 @@ from functools import partial
 
 from confluent_kafka import Producer
 
-from prmonitor._cli.run import add_listen
+from prmonitor._cli.run import add_listen, set_up_logging
 from prmonitor._clock import wall_time
 from prmonitor._config.units import Address
 from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.engine import Engine
-from prmonitor._daemon.logs import set_up_logging
 from prmonitor._daemon.server import serve
 from prmonitor._settings import parse_config
 from prmonitor._sources.fruit import BREAKS_AT, LABEL_DELAY, fruit_stream
