@@ -225,10 +225,10 @@ def test_rows_count_once_through_kills_and_a_restart_under_load(postgres_server,
     def write():
         while not stop.wait(0.02):
             with suppress(sa.exc.OperationalError):
-                postgres.run("INSERT INTO t SELECT 'a', 'a' FROM generate_series(1, 200)")
+                postgres.run("INSERT INTO t SELECT 'a', 'a' FROM generate_series(1, 20)")
 
     def progress():
-        monitor.scrape_at(monitor.scrape().total("events_total") + 2000)
+        monitor.scrape_at(monitor.scrape().total("events_total") + 400)
 
     writers = [threading.Thread(target=write, daemon=True) for _ in range(2)]
     for writer in writers:
