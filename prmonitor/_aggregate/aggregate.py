@@ -95,6 +95,7 @@ class Accumulator(Struct, frozen=True):
     name: ClassVar[str]
     families: ClassVar[Mapping[str, Family]] = {}  # what `export` gives
     of_predictions: ClassVar[bool] = False  # whether it also counts predictions with no label
+    in_history: ClassVar[bool] = True  # False if it is too bulky or too private to keep for long
 
     @classmethod
     def of(cls, rows: Rows) -> Self | None:
@@ -111,8 +112,15 @@ class Accumulator(Struct, frozen=True):
         """
         raise NotImplementedError
 
-    def without(self, series: Ints) -> Self:
-        """With nothing left of these series, whose ids will be given to others."""
+    def moved(self, to: Ints) -> Self:
+        """With each series under the id that `to` has in its place; see `new_ids`.
+
+        Those that get one id are added up, and nothing is left of those that get -1.
+        """
+        return self
+
+    def packed(self, limits: Limits) -> Self:
+        """As small as it can be made for the history. It must keep any negative sums."""
         return self
 
     @classmethod
@@ -165,9 +173,14 @@ class Aggregate:
         first, last = min(self.first, other.first), max(self.last, other.last)
         return Aggregate(add(self.counts, other.counts), first, last, parts)
 
+    def moved(self, to: Ints) -> "Aggregate":
+        parts = {kind: part.moved(to) for kind, part in self.parts.items()}
+        return Aggregate(moved_sums(self.counts, to), self.first, self.last, parts)
+
     def without(self, series: Ints) -> "Aggregate":
-        parts = {kind: part.without(series) for kind, part in self.parts.items()}
-        return Aggregate(cleared(self.counts, series), self.first, self.last, parts)
+        to = np.arange(series.max(initial=-1) + 1)
+        to[series] = -1
+        return self.moved(to)
 
 
 EMPTY = Aggregate(NO_COUNTS)
@@ -192,3 +205,19 @@ def cleared(counts: _Sums, series: Ints) -> _Sums:
     counts = counts.copy()
     counts[..., series[series < counts.shape[-1]]] = 0
     return counts
+
+
+def new_ids(series: Ints, to: Ints) -> Ints:
+    """The id -1, and any past the end of `to`, stay as they are."""
+    listed = (series >= 0) & (series < len(to))
+    ids = series.copy()
+    ids[listed] = to[series[listed]]
+    return ids
+
+
+def moved_sums(sums: _Sums, to: Ints) -> _Sums:
+    """An array over series, as `Accumulator.moved` leaves it."""
+    ids = new_ids(np.arange(sums.shape[-1]), to)
+    moved = np.zeros((*sums.shape[:-1], ids.max(initial=-1) + 2), sums.dtype)
+    np.add.at(moved.T, ids, sums.T)
+    return moved[..., :-1]

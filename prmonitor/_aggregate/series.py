@@ -176,6 +176,20 @@ class ModelSeries:
         self._table.size -= len(freed)
         return np.array(freed, np.int64)
 
+    def id_of(self, key: Key) -> int:
+        """A new one gets an id, or -1 if there is no room for its segment."""
+        limits = self._table.limits
+        full = len(self.ids) >= limits.groups or self._table.size >= limits.series
+        return NO_CLASS if full and key[0] not in self.ids else self._admit(*key)
+
+    def rename(self, series: int, name: str) -> None:
+        segment, old = self.index.key(series)
+        del self.ids[segment][old]
+        self._uses -= Counter([old])
+        self._keys[series], self._index = (segment, name), None
+        self._table.size -= 1
+        self._register((segment, name), series)
+
     def _admit(self, segment: Segment, name: str) -> int:
         if segment not in self.ids:
             self.ids[segment] = {}

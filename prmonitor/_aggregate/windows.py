@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from prmonitor._aggregate.accumulators.sets import Sets
-from prmonitor._aggregate.aggregate import EMPTY, Aggregate, Rows, cleared
+from prmonitor._aggregate.aggregate import EMPTY, Aggregate, Rows, cleared, moved_sums, total_counts
 from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._config.schema import Limits
 from prmonitor._config.units import WindowSpec
@@ -119,6 +119,17 @@ class Window(Struct):
             for bucket in [bucket for bucket in self.buckets if bucket < first]:
                 self.counts = add(self.counts, -self.buckets.pop(bucket).counts)
 
+    def fill(self, aggregates: Iterable[Aggregate], limits: Limits) -> None:
+        """With those that lie wholly within it, each in the bucket of its first event."""
+        for each in aggregates:
+            if each.first <= each.last:
+                counts = _possible(each.counts)
+                self._put(
+                    self.bucket(each.first),
+                    Aggregate(counts, each.first, each.last, each.parts),
+                    limits,
+                )
+
     def evict(self, series: Ints) -> None:
         if self.counts[:, series[series < self.counts.shape[1]]].any():
             self.buckets = {at: each.without(series) for at, each in self.buckets.items()}
@@ -197,8 +208,6 @@ class Counts(Struct):
         """
         old, self.windows, notes = self.windows, {}, []
         for spec in specs:
-            if spec.key not in old:
-                notes.append(f"the window {spec.name} is new, and starts afresh")
             window = replace(old.pop(spec.key, Window(spec, self.events)), spec=spec, left_at=None)
             window.slide(self._place(spec))
             self.windows[spec.key] = window
@@ -254,6 +263,23 @@ class Counts(Struct):
                 tags = whole.counts[ACTUAL, columns[segment]].sum() if segment in columns else 0
                 surplus[segment] += matches.events - int(tags)
             self.surplus = dict(surplus)
+
+    def merge(self, to: Ints) -> None:
+        """After the series in its windows' buckets were added up; see `Accumulator.moved`."""
+        self._grow(len(to))
+        self.counters = moved_sums(self.counters, to)
+        for times in (self.newest, self.seen):
+            np.maximum.at(times, to, times.copy())
+        for window in self.windows.values():
+            window.counts = total_counts(window.buckets.values(), len(to))
+
+    def note_held(self, window: Window, width: int) -> None:
+        """Dates the series of a window that was filled."""
+        self._grow(width)
+        for each in window.buckets.values():
+            series = np.flatnonzero(each.counts.any(axis=0))
+            self.newest[series] = np.maximum(self.newest[series], each.last)
+            self.seen[series] = np.maximum(self.seen[series], each.last)
 
     def last_seen(self, width: int) -> Ints:
         self._grow(width)

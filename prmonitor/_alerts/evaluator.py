@@ -13,7 +13,7 @@ from prmonitor._aggregate.estimates import Estimator
 from prmonitor._aggregate.lookback import Blocks
 from prmonitor._aggregate.panes import OpenStep, Panes
 from prmonitor._aggregate.reference import Reference
-from prmonitor._aggregate.series import ModelSeries, SeriesIndex
+from prmonitor._aggregate.series import Key, ModelSeries, SeriesIndex
 from prmonitor._aggregate.windows import Counts
 from prmonitor._alerts.alert import VALUE, VERSION, Alert, Identity, Outcome
 from prmonitor._alerts.horizon import Context, Evaluation, Horizon
@@ -208,6 +208,18 @@ class Evaluator:
             horizon.evict(series)
         if maturity := self.state.maturity or self.state.unused_maturity:
             maturity.evict(series)
+
+    def renamed(self, old: Collection[Key], merged: Collection[Key], confused: Ints) -> None:
+        """Ends the alerts that name an `old` class, or one that was `merged` with another.
+
+        Where two names were one class, what the rules made of that is unlearned: in the `confused`
+        series, and in any merged one that had an alert.
+        """
+        ids, named = self._series.ids, {(a.segment, a.class_name) for a in self.firing.values()}
+        alerted = [ids[segment][name] for segment, name in named.intersection(merged)]
+        names = {name for _, name in (*old, *merged)}
+        self._end(lambda _, alert: alert.class_name in names, self.state.open.end, "reconfigured")
+        self.evict(np.union1d(confused, np.array(alerted, np.int64)))
 
     def thresholds(self) -> Thresholds:
         """Of the oldest horizon that each rule has."""

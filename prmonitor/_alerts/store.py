@@ -41,6 +41,7 @@ class AlertStore:
     def __init__(self, stored: StoredAlerts, most_resolved: int = sys.maxsize) -> None:
         self.stored, self._most_resolved = stored, most_resolved
         self._early: dict[Scope, Firing] = {}
+        self.aged_out: list[Alert] = []  # of `resolved`, until the history takes them
         self.revision, self._published_revision = 1, 0
 
     def at(self, scope: Scope, horizon: int) -> Firing:
@@ -112,6 +113,24 @@ class AlertStore:
             by_scope.pop((model, False), None)
         self.revision += 1
 
+    def delete(self, model: str) -> None:
+        """Every alert of that model goes, as if it had never been."""
+
+        def others(alerts: Iterable[Alert]) -> list[Alert]:
+            return [alert for alert in alerts if alert.segment.model != model]
+
+        self.forget(model)
+        stored = self.stored
+        for horizons in stored.firing.values():
+            horizons |= {
+                at: {a.identity: a for a in others(own.values())} for at, own in horizons.items()
+            }
+        stored.published, stored.resolved = (
+            (*others(stored.published),),
+            (*others(stored.resolved),),
+        )
+        stored.ended, self.aged_out = others(stored.ended), others(self.aged_out)
+
     def rewrite(self, change: Callable[[Any], Any]) -> None:
         """Passes all that holds alerts through a function that leaves their identities alone."""
         self.stored, self._early = change(self.stored), change(self._early)
@@ -126,6 +145,7 @@ class AlertStore:
         resolved = {_episode(alert): alert for alert in stored.resolved}
         transitions = list(_settle(stored.published, firing, stored.ended, resolved))
         stored.published, stored.ended = tuple(firing), []
+        self.aged_out += list(resolved.values())[: -self._most_resolved]
         stored.resolved = tuple(resolved.values())[-self._most_resolved :]
         self._published_revision = self.revision = self.revision + 1
         return transitions

@@ -146,7 +146,7 @@ class Watchdog:
         for name, heard in (models or {"": Heard(Rhythm(), Rhythm())}).items():
             if not (settings := NO_DATA.of(config.model(name).alerts)):
                 continue
-            for what, rhythm in self._sides(config, heard):
+            for what, rhythm in self._sides(config, name, heard):
                 silence, alert = now - rhythm.last, open_.get((name, what))
                 if silence > config.limits.forget_after and not _awaited(heard, rhythm, now):
                     break
@@ -166,15 +166,15 @@ class Watchdog:
                     )
                     break
 
-    def _sides(self, config: Config, heard: Heard) -> list[tuple[str, Rhythm]]:
+    def _sides(self, config: Config, model: str, heard: Heard) -> list[tuple[str, Rhythm]]:
         """Labels that have never come are missed from the end of the first wait."""
         predictions, labels = heard
         if not (predictions.first or labels.first):
             return [("events", Rhythm(self._started, self._started))]
         if not config.counts_unlabelled or not predictions.first:
             return [("events", labels if labels.first else predictions)]
-        if config.join and not labels.first:
-            due = predictions.first + config.join.wait
+        if (join := config.join_of(model)) and not labels.first:
+            due = predictions.first + join.wait
             labels = Rhythm(due, due, accepted=labels.accepted)
         return [("predictions", predictions)] + ([("labels", labels)] if labels.first else [])
 

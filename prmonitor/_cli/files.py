@@ -6,9 +6,12 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any, TypeVar
 
+from prmonitor._cli import remote
+from prmonitor._config.units import origin
+from prmonitor._errors import InputError
 from prmonitor._offline import commands
 from prmonitor._offline.commands import Output
-from prmonitor._offline.request import COLUMNS, BacktestRequest, ReportRequest, Request
+from prmonitor._offline.request import COLUMNS, BacktestRequest, ReportRequest, Request, flag_of
 from prmonitor._views.terminal import reading_lines, show
 
 _R = TypeVar("_R", bound=Request)
@@ -21,6 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     kinds = "JSON Lines, JSON, CSV, TSV, Parquet or xlsx, plain or gzipped; - is standard input"
     parser.add_argument("files", nargs="*", metavar="FILE", help=kinds)
     parser.add_argument("--format", choices=("table", "json", "html"), default="table")
+    if kind is ReportRequest:
+        remote.add_arguments(parser)
     titles = dict.fromkeys(option.group for option in kind.options().values() if option.group)
     groups = {title: parser.add_argument_group(title, _GROUPS.get(title)) for title in titles}
     for name, option in kind.options().items():
@@ -31,16 +36,31 @@ def add_arguments(parser: ArgumentParser) -> None:
             how["action"] = "append"
         elif option.shape == "pair":
             how |= {"nargs": 2, "metavar": tuple(str(option.metavar).split())}
-        flags = f"--{name.replace('_', '-')}", *_ALIASES.get(name, ())
+        flags = flag_of(name), *_ALIASES.get(name, ())
         groups.get(option.group, parser).add_argument(
-            *flags, help=option.help.replace("%", "%%"), **how
+            *flags, dest=name, help=option.help.replace("%", "%%"), **how
         )
 
 
 def run(given: Namespace) -> int:
+    if given.command == "report" and given.url:
+        return _print(_from_daemon(given), given.format)
     if given.command == "report":
         return _print(commands.report(_request(ReportRequest, given)), given.format)
     return _print(commands.backtest(_request(BacktestRequest, given)), given.format)
+
+
+def _from_daemon(given: Namespace) -> Output:
+    """Here --model names a model, and not a column."""
+    asked = {"model": given.model, "from": given.from_ or "0001-01-01", "to": given.to}
+    others = ReportRequest.options().keys() - {"model", "from_", "to"}
+    unused = [flag_of(name) for name in sorted(others) if getattr(given, name)]
+    if unused or given.files:
+        raise InputError(f"--url takes --model, --from and --to, and no {(unused or ['FILE'])[0]}")
+    query = {name: value for name, value in asked.items() if value is not None}
+    query |= {"confusions": "2000"} if given.format == "html" else {}
+    answer = json.loads(remote.ask(given, "GET", "/api/v1/report", query))
+    return commands.daemon_report(answer, origin(given.url))
 
 
 def _request(kind: type[_R], given: Namespace) -> _R:

@@ -17,6 +17,7 @@ _COMMANDS = {
     "report": "show the metrics of whole files, worst class first",
     "backtest": "show the alerts that files of events would have raised",
     "accept": "make an incident's levels the new normal",
+    "delete": "remove a model, or what is stored of some ids",
     "check": "validate a config, and show how sample messages are read",
     "generate": "write Prometheus rules or a Grafana dashboard",
 }

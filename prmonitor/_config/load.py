@@ -163,7 +163,7 @@ def _refuse_unknown(keys: Collection[str], known: Collection[str], path: str) ->
 
 
 def _inherit(document: Any, flags: dict[str, Any]) -> Any:
-    """Lays each topic and table over `events`, and each model over `classes` and `alerts`."""
+    """Lays each topic and table over `events`, and each model over the shared sections."""
     events = document.get("events", {})
 
     def laid(value: Any) -> Any:
@@ -177,7 +177,22 @@ def _inherit(document: Any, flags: dict[str, Any]) -> Any:
     if isinstance(models := document.get("models"), dict):
         shared = {key: document[key] for key in ("classes", "alerts") if key in document}
         document["models"] = {name: _overlay(shared, model) for name, model in models.items()}
+        for name, model in document["models"].items():
+            if isinstance(model, dict) and "join" in model:
+                model["join"] = _own_join(document.setdefault("join", {}), model["join"], name)
     return document
+
+
+def _own_join(shared: Any, own: Any, model: str) -> Any:
+    if shared is None or own is None:
+        raise InputError(f"models.{model}.join: the join is on for all models, or for none")
+    if not isinstance(shared, dict) or not isinstance(own, dict):
+        return own
+    if "idle_after" in own:
+        raise InputError(f"models.{model}.join: idle_after is shared, so set it under `join`")
+    endings = {"default_label", "assume_correct"}  # either of a model's replaces both
+    replaced = endings if endings & own.keys() else set()
+    return {key: value for key, value in shared.items() if key not in replaced} | own
 
 
 def _mapping(shared: Any, own: Any) -> Any:

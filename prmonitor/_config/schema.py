@@ -120,6 +120,14 @@ class StateSettings(Section, frozen=True):
     checkpoint_every: Duration = Duration(5 * SECOND)
 
 
+class HistorySettings(Section, frozen=True):
+    keep: Duration = Duration(400 * DAY)
+
+    def __post_init__(self) -> None:
+        if self.keep < DAY:
+            raise ValueError("keep must be at least 1d")
+
+
 class Log(Section, frozen=True):
     format: Literal["text", "json"] = "text"
     level: Literal["debug", "info", "warning", "error"] = "info"
@@ -162,6 +170,8 @@ class Dedupe(Section, frozen=True):
 class ModelSettings(Section, frozen=True):
     classes: tuple[Text, ...] = ()
     alerts: Alerts = Alerts()
+    aliases: dict[str, Text] = {}
+    join: JoinSettings | None = None  # already laid over the shared one
 
 
 class Extras(NamedTuple):
@@ -187,13 +197,14 @@ class Config(Extensible, frozen=True):
     http: Http = Http()
     metrics: Metrics = Metrics()
     state: StateSettings | None = StateSettings()
+    history: HistorySettings | None = HistorySettings()
     log: Log = Log()
 
     def __post_init__(self) -> None:
         if not self.windows:
             windows = [WindowSpec("5m"), WindowSpec("1h"), WindowSpec("24h")]
-            if self.join and self.join.wait > DAY:
-                windows.append(WindowSpec(str(self.join.wait), for_wait=True))
+            if self.longest_wait > DAY:
+                windows.append(WindowSpec(str(self.longest_wait), for_wait=True))
             structs.force_setattr(self, "windows", tuple(windows))
         if len(set(self.windows)) < len(self.windows):
             raise ValueError("two of the `windows` have the same length")
@@ -210,6 +221,20 @@ class Config(Extensible, frozen=True):
 
     def model(self, name: str) -> ModelSettings:
         return self.models.get(name) or ModelSettings(self.classes, self.alerts)
+
+    def join_of(self, model: str) -> JoinSettings | None:
+        own = self.models.get(model)
+        return self.join and ((own and own.join) or self.join)
+
+    @property
+    def joins(self) -> list[JoinSettings]:
+        """The shared one, and each model's own."""
+        own = (model.join for model in self.models.values() if model.join)
+        return [self.join, *own] if self.join else []
+
+    @property
+    def longest_wait(self) -> Duration:
+        return max((join.wait for join in self.joins), default=Duration(0))
 
     @property
     def mappings(self) -> tuple[Events, ...]:
@@ -259,8 +284,9 @@ class Config(Extensible, frozen=True):
         return max((w.length for w in self.windows if not w.by_events), default=None)
 
     def warnings(self) -> list[str]:
-        join, span = self.join, self.longest_span
-        if join and span and join.wait > span and join.place_at == "prediction":
+        placed = (join for join in self.joins if join.place_at == "prediction")
+        join, span = max(placed, key=lambda each: each.wait, default=None), self.longest_span
+        if join and span and join.wait > span:
             return [
                 f"join.wait ({join.wait}) outlasts the longest window ({Duration(span)}): a label "
                 "that trails the fastest ones by more than that misses every window. Add a longer "

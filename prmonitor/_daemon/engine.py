@@ -26,6 +26,7 @@ from prmonitor._daemon.rejects import Rejects
 from prmonitor._events.batch import NO_CLASS, Batch, Reject
 from prmonitor._events.time import NEVER, SECOND
 from prmonitor._join.join import ALL_READ
+from prmonitor._pipeline.periods import Period
 from prmonitor._pipeline.pipeline import Pipeline
 from prmonitor._pipeline.snapshot import Snapshot
 from prmonitor._sources.source import Delivery
@@ -183,6 +184,34 @@ class Engine:
         self._unsaved = True
         self._publish()
 
+    def delete_model(self, name: str) -> bool:
+        """Says whether there was one."""
+        if name not in self._guard.do(Pipeline.open_hours).keys() | self.store.history.models():
+            return False
+        self._command_saved("delete_model", name)
+        return True
+
+    def erase(self, ids: list[str]) -> None:
+        """Leaves nothing of these ids in the state directory."""
+        try:
+            self._rejects.erase(ids)
+            self.store.erase(ids)
+            self._command_saved("erase", ids)
+            self.store.vacuum()
+        except (OSError, sqlite3.OperationalError) as error:
+            raise NotDurable(str(error)) from None
+
+    def period(
+        self, start: int | None, end: int | None, model: str | None = None, every: int | None = None
+    ) -> Period:
+        """What the history holds of that model, or of all."""
+        hours, history = self._guard.do(Pipeline.open_hours), self.store.history
+        names = [model] if model is not None else hours.keys() | history.models()
+        self._publish()
+        return history.period(
+            self.snapshot, {n: hours.get(n, []) for n in names}, start, end, every
+        )
+
     def configure(self, config: Config, references: References) -> None:
         self._guard.configure(config, references, self._wall())
         self._publish()
@@ -215,6 +244,12 @@ class Engine:
             self._saved_at, self._save_at = self._wall(), self._turn() + every
         self._stale = True
         return self._saving
+
+    def _command_saved(self, name: str, arguments: object) -> None:
+        """For one that must leave nothing behind, not even itself in the log."""
+        self.command(name, arguments)
+        if not self.save():
+            raise NotDurable("the state cannot be saved")
 
     @property
     def _backlog(self) -> bool:

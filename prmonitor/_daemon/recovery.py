@@ -25,7 +25,11 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 # By their stored names. Each takes its arguments and its time, and is run again after a crash.
-COMMANDS: dict[str, Callable[[Pipeline, Any, int], None]] = {"accept": Pipeline.accept}
+COMMANDS: dict[str, Callable[[Pipeline, Any, int], None]] = {
+    "accept": Pipeline.accept,
+    "delete_model": Pipeline.delete_model,
+    "erase": Pipeline.erase,
+}
 _MOST_RESOLVED = 500
 _MOST_UNSAVED_BYTES = 48 * 2**20
 _MOST_TRIES = 200  # each costs a load of the state, and finding one event takes up to 20
@@ -200,8 +204,15 @@ class Guard:
             _apply(self.pipeline, change)
 
     def _pipeline(self, saved: Checkpoint | None) -> Pipeline:
-        ids = self._store.ids
-        return Pipeline(self._config, self._references, ids, saved, most_resolved=_MOST_RESOLVED)
+        ids, history = self._store.ids, self._store.history
+        return Pipeline(
+            self._config,
+            self._references,
+            ids,
+            saved,
+            most_resolved=_MOST_RESOLVED,
+            history=history,
+        )
 
     def _reject(self, events: _Unsaved, rejects: list[Reject]) -> list[Reject]:
         traced = [each._replace(origin=int(events.origins[each.origin])) for each in rejects]

@@ -56,6 +56,20 @@ class Rejects:
                 log.warning("rejected %s as %s: %s%s", source(origin), reason, detail, more)
         self.last.extend(_entry(reject, source, now) for reject in rejects[-KEPT:])
 
+    def erase(self, ids: Sequence[str]) -> None:
+        """Drops the last rejects and the dead letters that hold any of these, even as a part."""
+        spellings = {spelled for id_ in ids for spelled in (id_, json.dumps(id_)[1:-1])}
+
+        def is_clean(entry: Mapping[str, str]) -> bool:
+            return not any(each in entry["detail"] for each in spellings)
+
+        self.last = deque(filter(is_clean, self.last), maxlen=KEPT)
+        for path in self._folder.glob(f"{_DEAD_LETTERS}*") if self._folder else ():
+            lines = path.read_text().splitlines(keepends=True)
+            kept = [line for line in lines if line.endswith("}\n") and is_clean(json.loads(line))]
+            if len(kept) < len(lines):
+                path.write_text("".join(kept))
+
     def _write_dead_letters(self, entries: list[dict[str, str]]) -> None:
         """Whole, and on disk before a checkpoint drops them. Failing that, in the log."""
         lines = [json.dumps(entry) for entry in entries]

@@ -1,12 +1,10 @@
 """Every route but the one for posting events. Those under /page/ are the page's own."""
 
 import asyncio
-import re
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -14,27 +12,29 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 
 from prmonitor._clock import wall_time
 from prmonitor._config.schema import Config
-from prmonitor._config.units import Instant, Share, WindowSpec
+from prmonitor._config.units import Duration, Share, Text, WindowSpec
 from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.engine import NotDurable
+from prmonitor._daemon.responses import instant, json_response, streamed, taking
 from prmonitor._pipeline.erase import erased
+from prmonitor._pipeline.periods import Period
 from prmonitor._pipeline.snapshot import Snapshot
 from prmonitor._views.comparison import MARGIN, compared_in
 from prmonitor._views.exposition import CONTENT_TYPE
+from prmonitor._views.history import history_json, period_json
 from prmonitor._views.html import content_security_policy, live_page, runbook_page
 from prmonitor._views.incidents import alerts_json, recent_examples
 from prmonitor._views.live import detail, overview
 from prmonitor._views.metrics import exposition
-from prmonitor._views.report import model_report
+from prmonitor._views.report import report_parts
 from prmonitor._views.rules import rule_statuses
+from prmonitor._views.schema import Json
 
 COMPARE = "/api/v1/compare"
 TRUSTED = web.RequestKey("trusted", bool)  # whether the sender may see anything of single events
 _WITHHELD = "on a non-loopback address, ids and raw values need http.token or http.basic_auth"
-_PLAIN = {"X-Content-Type-Options": "nosniff"}
-_CHUNK = 2**19
-_SEND_WITHIN = 10  # seconds for each chunk, so that a stalled reader gives up its turn
-_GZIP = re.compile(r"\bgzip\b(?!\s*;\s*q=0(\.0*)?\s*(,|$))", re.IGNORECASE)
+_PERIOD = "model", "from", "to"
+_T = TypeVar("_T")
 _PROCESS = CollectorRegistry()
 ProcessCollector(registry=_PROCESS)
 
@@ -45,6 +45,10 @@ class _Question(msgspec.Struct):
     model: str = "default"
     margin: Share = MARGIN
     window: str | None = None
+
+
+class _Erasure(msgspec.Struct):
+    ids: Annotated[list[Text | int], msgspec.Meta(min_length=1, max_length=10_000)]
 
 
 class Routes:
@@ -63,14 +67,19 @@ class Routes:
             web.get("/metrics", self._metrics),
             web.get("/-/healthy", self._healthy),
             web.get("/-/ready", self._ready),
-            web.get("/api/v1/report", self._report),
-            web.get(COMPARE, self._compare),
-            web.post(COMPARE, self._compare),
-            web.get("/api/v1/alerts", self._alerts),
-            web.get("/api/v1/rules", self._rules),
-            web.get("/api/v1/examples", self._examples),
-            web.get("/api/v1/rejects", self._rejects),
-            web.post("/api/v1/incidents/{id}/accept", self._accept),
+            web.get("/api/v1/report", taking(self._report, "window", "confusions", *_PERIOD)),
+            web.get(
+                "/api/v1/history", taking(self._history, "class", "version", "every", *_PERIOD)
+            ),
+            web.get(COMPARE, taking(self._compare, *_Question.__struct_fields__)),
+            web.post(COMPARE, taking(self._compare)),
+            web.get("/api/v1/alerts", taking(self._alerts)),
+            web.get("/api/v1/rules", taking(self._rules)),
+            web.get("/api/v1/examples", taking(self._examples, "model", "class")),
+            web.get("/api/v1/rejects", taking(self._rejects)),
+            web.post("/api/v1/incidents/{id}/accept", taking(self._accept)),
+            web.delete("/api/v1/models/{model:.+}", taking(self._delete_model)),
+            web.post("/api/v1/erase", taking(self._erase)),
         ]
 
     async def _page(self, request: web.Request) -> web.Response:
@@ -88,7 +97,7 @@ class Routes:
 
     async def _page_model(self, request: web.Request) -> web.Response:
         key, prefix = request.query.get("key", ""), request.query.get("class", "")
-        onset, until = _instant(request, "onset"), _instant(request, "until")
+        onset, until = instant(request, "onset"), instant(request, "until")
         return await self._poll(
             request, partial(detail, key=key, prefix=prefix, onset=onset, until=until)
         )
@@ -100,7 +109,7 @@ class Routes:
         snapshot = self._engine.snapshot
         named = {spec.name: spec for spec in snapshot.config.windows}
         spec = named.get(request.query.get("window", ""), snapshot.config.middle_window)
-        response = await _json(lambda: view(snapshot, spec, wall_time()))
+        response = await json_response(lambda: view(snapshot, spec, wall_time()))
         response.headers["Cache-Control"] = "no-store"
         response.enable_compression()
         return response
@@ -118,7 +127,7 @@ class Routes:
             yield generate_latest(_PROCESS)
 
         async with self._scrapes:
-            return await _stream(request, parts(), CONTENT_TYPE)
+            return await streamed(request, parts(), CONTENT_TYPE)
 
     async def _healthy(self, request: web.Request) -> web.Response:
         return _probe(self._daemon.is_turning(), "healthy", "the ingest loop has stalled")
@@ -129,33 +138,74 @@ class Routes:
         )
 
     async def _report(self, request: web.Request) -> web.StreamResponse:
-        config = self._engine.snapshot.config
-        spec = _window(request.query.get("window"), config, config.middle_window)
-        most = request.query.get("confusions", str(config.metrics.confusions))
+        live, wanted = self._engine.snapshot, request.query.get("model")
+        spec = _window(request.query.get("window"), live.config, live.config.middle_window)
+        most = request.query.get("confusions", str(live.config.metrics.confusions))
         if not (most.isascii() and most.isdigit() and len(most) < 10):
             raise web.HTTPBadRequest(text="confusions must be a whole number\n")
+        past = not request.query.keys().isdisjoint(("from", "to"))
+        if past and "window" in request.query:
+            raise web.HTTPBadRequest(text="give either window, or from and to\n")
+        rejected, windows = sum(self._engine.health.rejected.values()), live.config.windows
+        head: Json = {"rejected": rejected, "windows": [each.name for each in windows]}
         async with self._reports:
-            parts = self._report_parts(spec, request.query.get("model"), int(most))
-            return await _stream(request, parts, "application/json")
+            if not past:
+                parts = report_parts(live, spec, wall_time(), wanted, int(most), head)
+                return await streamed(request, parts, "application/json")
+            period = await self._period(request, wanted)
+            snapshot = await asyncio.to_thread(period.snapshot)
+            head |= period_json(period, _visible(snapshot, request))
+            parts = report_parts(
+                snapshot, snapshot.config.windows[0], None, wanted, int(most), head
+            )
+            return await streamed(request, parts, "application/json")
 
-    def _report_parts(self, spec: WindowSpec, wanted: str | None, most: int) -> Iterator[bytes]:
-        snapshot, now = self._engine.snapshot, wall_time()
-        models = [model for name, model in snapshot.models.items() if wanted in (None, name)]
-        entries = (
-            each for model in models for each in model_report(snapshot, model, spec, now, most)
-        )
-        # As text at once, since as objects they are bulky.
-        texts = [(entry["rank"], msgspec.json.encode(entry)) for entry in entries]
-        head = {
-            "accepted": sum(model.pairs.events for model in models),
-            "rejected": sum(self._engine.health.rejected.values()),
-            "window": spec.name,
-            "windows": [each.name for each in snapshot.config.windows],
-        }
-        yield msgspec.json.encode(head)[:-1] + b',"models":['
-        for place, (_, text) in enumerate(sorted(texts, key=lambda pair: pair[0])):
-            yield b"," + text if place else text
-        yield b"]}"
+    async def _history(self, request: web.Request) -> web.Response:
+        query, models = request.query, self._engine.snapshot.models
+        if (model := query.get("model", next(iter(models)) if len(models) == 1 else None)) is None:
+            raise web.HTTPBadRequest(text="name a model\n")
+        try:
+            every = max(Duration.parse(query["every"]), 1) if "every" in query else 0
+        except ValueError as error:
+            raise web.HTTPBadRequest(text=f"every: {error}\n") from None
+        async with self._reports:
+            period = await self._period(request, model, every)
+            period = replace(period, live=_visible(period.live, request))
+            chosen = query.get("class"), query.get("version")
+            return await json_response(lambda: history_json(period, model, *chosen))
+
+    async def _period(
+        self, request: web.Request, model: str | None, every: int | None = None
+    ) -> Period:
+        if not self._engine.snapshot.config.history:
+            raise web.HTTPNotFound(text="there is no history, since the config turns it off\n")
+        start, end = instant(request, "from"), instant(request, "to")
+        if start is not None and end is not None and start >= end:
+            raise web.HTTPBadRequest(text="from must be before to\n")
+        return await self._ask(self._engine.period, start, end, model, every)
+
+    async def _delete_model(self, request: web.Request) -> web.Response:
+        name = request.match_info["model"]
+        if not await self._ask(self._engine.delete_model, name):
+            raise web.HTTPNotFound(text="no such model\n")
+        return await json_response(lambda: {"model": name})
+
+    async def _erase(self, request: web.Request) -> web.Response:
+        try:
+            asked = msgspec.json.decode(await request.read(), type=_Erasure)
+        except ValueError as error:
+            raise web.HTTPBadRequest(text=f'the body must be {{"ids": [...]}}: {error}\n') from None
+        ids = sorted(set(map(str, asked.ids)))
+        await self._ask(self._engine.erase, ids)
+        return await json_response(lambda: {"ids": len(ids)})
+
+    async def _ask(self, job: Callable[..., _T], *arguments: object) -> _T:
+        """Of the engine's thread."""
+        try:
+            return await asyncio.wrap_future(self._engine.submit(job, *arguments))
+        except NotDurable as error:
+            text = f"ask again later: {error}\n"
+            raise web.HTTPServiceUnavailable(text=text, headers={"Retry-After": "5"}) from None
 
     async def _compare(self, request: web.Request) -> web.Response:
         """A candidate that is unknown is `undecided`: a rollout asks before its first label.
@@ -189,27 +239,24 @@ class Routes:
                 "window": spec.name,
             }
 
-        return await _json(compared)
+        return await json_response(compared)
 
     async def _alerts(self, request: web.Request) -> web.Response:
-        def listed() -> object:
-            snapshot = self._engine.snapshot
-            if not request[TRUSTED]:
-                firing, resolved = erased((snapshot.firing, snapshot.resolved), None)
-                snapshot = replace(snapshot, firing=firing, resolved=resolved)
-            return alerts_json(snapshot)
-
-        return await _json(listed)
+        return await json_response(lambda: alerts_json(_visible(self._engine.snapshot, request)))
 
     async def _rules(self, request: web.Request) -> web.Response:
         models = self._engine.snapshot.models
-        return await _json(lambda: {"models": {n: rule_statuses(m) for n, m in models.items()}})
+        return await json_response(
+            lambda: {"models": {n: rule_statuses(m) for n, m in models.items()}}
+        )
 
     async def _examples(self, request: web.Request) -> web.Response:
         if not request[TRUSTED]:
             raise web.HTTPForbidden(text=f"{_WITHHELD}\n")
         wanted = request.query.get("model"), request.query.get("class")
-        return await _json(lambda: {"examples": recent_examples(self._engine.snapshot, *wanted)})
+        return await json_response(
+            lambda: {"examples": recent_examples(self._engine.snapshot, *wanted)}
+        )
 
     async def _rejects(self, request: web.Request) -> web.Response:
         def listed() -> object:
@@ -221,7 +268,7 @@ class Routes:
                 "warnings": [{"kind": sign.kind, "message": sign.message} for sign in found],
             }
 
-        return await _json(listed)
+        return await json_response(listed)
 
     async def _accept(self, request: web.Request) -> web.Response:
         wanted, engine = request.match_info["id"], self._engine
@@ -242,7 +289,15 @@ class Routes:
         snapshot = engine.snapshot
         accepted = sum(a.incident == wanted and a.outcome == "accepted" for a in snapshot.resolved)
         firing = [alert.to_json() for alert in snapshot.firing if alert.incident == wanted]
-        return await _json(lambda: {"id": wanted, "accepted": accepted, "firing": firing})
+        return await json_response(lambda: {"id": wanted, "accepted": accepted, "firing": firing})
+
+
+def _visible(snapshot: Snapshot, request: web.Request) -> Snapshot:
+    """Without its alerts' examples, unless the sender may see those."""
+    if request[TRUSTED]:
+        return snapshot
+    firing, resolved = erased((snapshot.firing, snapshot.resolved), None)
+    return replace(snapshot, firing=firing, resolved=resolved)
 
 
 def _window(name: str | None, config: Config, default: WindowSpec) -> WindowSpec:
@@ -252,54 +307,5 @@ def _window(name: str | None, config: Config, default: WindowSpec) -> WindowSpec
     return spec
 
 
-def _instant(request: web.Request, name: str) -> int | None:
-    try:
-        return Instant.parse(request.query[name]) if name in request.query else None
-    except ValueError as error:
-        raise web.HTTPBadRequest(text=f"{name}: {error}\n") from None
-
-
 def _probe(good: bool, yes: str, no: str) -> web.Response:
     return web.Response(status=200 if good else 503, text=f"{yes if good else no}\n")
-
-
-async def _json(make: Callable[[], object]) -> web.Response:
-    body = await asyncio.to_thread(lambda: msgspec.json.encode(make()))
-    return web.Response(body=body, content_type="application/json", headers=_PLAIN)
-
-
-async def _stream(request: web.Request, parts: Iterator[bytes], kind: str) -> web.StreamResponse:
-    """Sends a large answer as it is made on another thread, gzipped if the client asks for that."""
-    headers = {"Content-Type": kind, "Vary": "Accept-Encoding"} | _PLAIN
-    chunks = _gathered(parts)
-    if _GZIP.search(request.headers.get("Accept-Encoding", "")):
-        headers["Content-Encoding"], chunks = "gzip", _gzipped(chunks)
-    response = web.StreamResponse(headers=headers)
-    try:
-        while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
-            await response.prepare(request)
-            if request.method == "HEAD":
-                break
-            async with asyncio.timeout(_SEND_WITHIN):
-                await response.write(chunk)
-    except (TimeoutError, ConnectionError):
-        if request.transport:
-            request.transport.abort()  # a clean end would pass for the whole answer
-    return response
-
-
-def _gathered(parts: Iterator[bytes]) -> Iterator[bytes]:
-    held = bytearray()
-    for part in parts:
-        for start in range(0, len(part), _CHUNK):
-            held += part[start : start + _CHUNK]
-            if len(held) >= _CHUNK:
-                yield bytes(held)
-                held.clear()
-    yield bytes(held)
-
-
-def _gzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    packer = zlib.compressobj(1, wbits=31)
-    yield from map(packer.compress, chunks)
-    yield packer.flush()

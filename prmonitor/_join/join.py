@@ -1,13 +1,16 @@
 """The stage between the input and the counts, which matches ids if the config asks for that."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 
+import msgspec
 import numpy as np
 from msgspec import Struct, field, structs
 
 from prmonitor._config.schema import Config
-from prmonitor._events.batch import NO_CLASS, PAIR, PREDICTION, Batch
+from prmonitor._events.batch import NO_CLASS, PAIR, PREDICTION, Batch, Segment
+from prmonitor._events.fields import ATTRIBUTE, EXAMPLE_ID
 from prmonitor._events.time import NEVER, SECOND
 from prmonitor._join.store import Entry, Held, JoinStore, Name, keys_of
 from prmonitor._join.watermark import Watermarks
@@ -52,9 +55,14 @@ class Join:
     def __init__(self, config: Config, state: JoinState, store: JoinStore, in_order: bool) -> None:
         """Unless the events come roughly `in_order` of time, no wait ends before `finish`."""
         self.state, self.store = state, store
-        self._config, self._in_order = config, in_order
+        self._in_order = in_order
         self._shown: dict[str, ModelTotals] = {}
         self._changed = set(state.models)
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        """Takes new settings for models."""
+        self._config = config
 
     def process(self, batch: Batch, unread: int = ALL_READ) -> Iterator[Batch]:
         """Other sources have yet to give their events from the time `unread` on.
@@ -76,6 +84,41 @@ class Join:
             if name not in models:
                 del self.state.models[name]
                 self._shown.pop(name, None)
+
+    def delete_model(self, name: str) -> None:
+        """With its predictions that still wait, since their labels would bring it back."""
+        text = self.store.text
+
+        @cache
+        def is_other(segment: Name) -> bool:
+            return msgspec.json.decode(text(segment), type=Segment).model != name
+
+        def without_model(entry: Entry) -> Entry | None:
+            others = [made for made in entry.predictions if is_other(made.segment)]
+            if (entry.predictions and not others) or (
+                entry.row and not is_other(entry.row.segment)
+            ):
+                return None
+            return structs.replace(entry, predictions=others)
+
+        self.store.rewrite(without_model)
+        self.state.models.pop(name, None)
+        self._shown.pop(name, None)
+
+    def erase(self, ids: list[str], segments: Iterable[Segment]) -> set[tuple[str, str, str]]:
+        """Takes ids and attributes out of their entries. Returns each id, column and value.
+
+        An entry stays under its hash until it expires, so that its event is still counted once.
+        """
+        store, found = self.store, set()
+        for scope in {"", *map(scope_of, segments)}:
+            keys = keys_of([id_ and scope + id_ for id_ in ids])
+            store.fetch(filter(None, keys))
+            for id_, held in zip(ids, map(store.changes.get, keys), strict=True):
+                if held and held.entry:
+                    taken = store.drop_columns(held.entry, (EXAMPLE_ID, ATTRIBUTE))
+                    found |= {(id_, column, value) for column, value in taken}
+        return found
 
     def snapshot(self) -> JoinState:
         """A copy of the totals that any thread may read. Only changed models are copied anew."""
@@ -110,9 +153,9 @@ class Deduplicator(Join):
         """Each row's key and the second to remember it from. Old ids expire as the rows go by."""
         assert batch.id is not None
         store, every = self.store, np.ones(len(batch), bool)
-        scopes = [repr(segment[:2]) for segment in batch.segments]
+        scopes = list(map(scope_of, batch.segments))
         rows = zip(batch.segment.tolist(), batch.id.tolist(), strict=True)
-        keys = keys_of([id_ and f"\0{scopes[segment]}{id_}" for segment, id_ in rows])
+        keys = keys_of([id_ and scopes[segment] + id_ for segment, id_ in rows])
         store.fetch(filter(None, keys))
         # Remembered from the newest time so far: an old event's repeat may follow just as late.
         newest, _ = self.state.watermarks.predictions.follow(every, batch.time, batch.time)
@@ -125,3 +168,8 @@ class Deduplicator(Join):
                     else:
                         over.entry = None
             yield key, second
+
+
+def scope_of(segment: Segment) -> str:
+    """What stands before an id in its key, where repeats count only within a model's version."""
+    return f"\0{segment[:2]!r}"

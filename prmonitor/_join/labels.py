@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Config, JoinSettings
 from prmonitor._events.batch import (
     BACKFILLED,
     CORRECTION,
@@ -47,14 +47,20 @@ class LabelJoin(Join):
     """It takes one row at a time, since each depends on what those before it left for its id."""
 
     def __init__(self, config: Config, state: JoinState, store: JoinStore, in_order: bool) -> None:
-        assert config.join
         super().__init__(config, state, store, in_order)
-        self._settings, self._wait = config.join, -(-config.join.wait // SECOND)
-        self._at_label = config.join.place_at == "label"
         self._rows: list[_Row] = []
         self._totals: dict[Name, ModelTotals] = {}  # by segment, of those in `_rows`
         self._segment = lru_cache(100_000)(
             lambda name: msgspec.json.decode(store.text(name), type=Segment)
+        )
+
+    def configure(self, config: Config) -> None:
+        assert config.join
+        self._config, self._settings, self._wait = config, config.join, _seconds(config.join)
+        waits = list(map(_seconds, config.joins))
+        self._shortest, self._longest = min(waits), max(waits)
+        self._own = lru_cache(100_000)(
+            lambda segment: config.join_of(self._segment(segment).model) or self._settings
         )
 
     def process(self, batch: Batch, unread: int = ALL_READ) -> Iterator[Batch]:
@@ -63,7 +69,7 @@ class LabelJoin(Join):
         self.state.labels += int(labelled.sum())
         progress = self.state.watermarks.follow(batch, labelled, self._settings.idle_after, unread)
         # What comes late, as in a backfill, has its whole wait still before it.
-        starts = np.maximum(batch.time, progress.newest - min(MINUTE, self._settings.wait // 2))
+        starts = np.maximum(batch.time, progress.newest - min(MINUTE, self._shortest * SECOND // 2))
         if not self._in_order:
             starts, progress = batch.time, progress._replace(labels=np.full(len(batch), NEVER))
         keys = keys_of(batch.id.tolist())
@@ -81,10 +87,13 @@ class LabelJoin(Join):
             if prediction is not None:
                 if kept and entry.label and not entry.predictions and not new:
                     store.start(key, store.changes[key], start)  # it now runs from the prediction
-                new |= self._predict(entry, prediction, timed)
+                if self._predict(entry, prediction, timed):
+                    new = True
+                    if kept and self._shortest < self._longest:
+                        self._fit_wait(key, entry, start)
             if entry.label and entry.label.name is None:  # a later label brings the id again
                 entry.label.extra = None
-                store.drop_column(entry, EXAMPLE_ID)
+                store.drop_columns(entry, (EXAMPLE_ID,))
             if not new:
                 self.state.duplicates += 1
             if not kept:
@@ -157,7 +166,7 @@ class LabelJoin(Join):
         if held and (entry := held.entry):
             first = entry.predictions[0] if entry.predictions else entry.label
             apart = second - first.time // SECOND if first and timed and entry.timed else 0
-            if -self._wait <= apart <= self._wait:
+            if -self._longest <= apart <= self._wait_of(entry):
                 return entry, True
             if apart < 0:
                 return Entry(timed), False
@@ -166,6 +175,18 @@ class LabelJoin(Join):
         if key:
             self.store.start(key, Held(0, entry, held.place if held else None), start)
         return entry, bool(key)
+
+    def _wait_of(self, entry: Entry) -> int:
+        """In seconds. Models that share an id wait as long as the most patient of them."""
+        if self._shortest == self._longest or not entry.predictions:
+            return self._longest
+        return max(_seconds(self._own(made.segment)) for made in entry.predictions)
+
+    def _fit_wait(self, key: bytes, entry: Entry, start: int) -> None:
+        """All waits end a shared time after their start, so a model's own one moves the start."""
+        held, wait = self.store.changes[key], _seconds(self._own(entry.predictions[-1].segment))
+        if len(entry.predictions) == 1 or start + wait - self._wait > held.start:
+            self.store.start(key, held, start + wait - self._wait)
 
     def _predict(self, entry: Entry, made: Prediction, timed: bool) -> bool:
         """Says whether it is new."""
@@ -211,8 +232,10 @@ class LabelJoin(Join):
         changed = not old or label.name != old.name
         if not entry.predictions:
             self.state.labels_waiting += _stands(label) - _stands(old)
-        elif changed or (self._at_label and old and label.time != old.time):
+        elif changed or (old and label.time != old.time):
             for made in entry.predictions:
+                if not changed and self._own(made.segment).place_at != "label":
+                    continue
                 if made.sequence >= 0:
                     self._totals_of(made.segment).corrections += made.count * changed
                     if old and old.name is not None:
@@ -228,11 +251,11 @@ class LabelJoin(Join):
             return
         for made in entry.predictions:
             totals = self._totals.get(made.segment) or self._totals_of(made.segment)
-            default = self._settings.default_label
-            if default is not None or self._settings.assume_correct:
+            own = self._own(made.segment)
+            if (default := own.default_label) is not None or own.assume_correct:
                 name = made.name if default is None else self.store.number(default)
                 totals.defaulted += made.count
-                time = (entry.predictions[0].time // SECOND + self._wait) * SECOND
+                time = (entry.predictions[0].time // SECOND + _seconds(own)) * SECOND
                 self._pair(made, Label(name, time, 0, 0), PAIR | DEFAULTED)
             elif made.sequence < 0:
                 totals.waiting -= made.count
@@ -252,7 +275,7 @@ class LabelJoin(Join):
             totals.waiting -= count
         kind |= BACKFILLED * made.backfilled
         extra = label.extra | (made.extra or {}) if label.extra else made.extra
-        time = label.time if self._at_label else made.time
+        time = label.time if self._own(segment).place_at == "label" else made.time
         sign, labelled_at = (1, label.time) if withdrawn_at is None else (-1, withdrawn_at)
         labelled_at = max(labelled_at, made.time)
         what = segment, made.name, label.name, extra, sign * count, time, kind, made.sequence
@@ -289,6 +312,10 @@ class LabelJoin(Join):
             delay=delay,
             extra=columns_of(extras, self.store) | {STANDS_FOR: stands_for.astype(np.float64)},
         )
+
+
+def _seconds(join: JoinSettings) -> int:
+    return -(-join.wait // SECOND)
 
 
 def _stands(label: Label | None) -> bool:

@@ -6,7 +6,7 @@ and leaves nothing to undo when that transaction fails.
 
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from heapq import heappop, heappush
 from operator import itemgetter
@@ -17,6 +17,7 @@ import numpy as np
 
 from prmonitor._events.batch import Batch
 from prmonitor._events.columns import Column, encoded, values_of
+from prmonitor._events.fields import EXAMPLE_ID
 
 JOIN_SCHEMA = """
 CREATE TABLE ledger (place INTEGER PRIMARY KEY, key BLOB NOT NULL, entry BLOB NOT NULL);
@@ -84,6 +85,7 @@ class JoinStore:
     def __init__(self, database: sqlite3.Connection, most_unsaved: int | None = None) -> None:
         self.changes: dict[bytes, Held] = {}
         self._database, self._most_unsaved = database, most_unsaved
+        self._rewrites: list[Callable[[Entry], Entry | None]] = []
         database.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         rows = database.execute("SELECT name FROM ledger_names ORDER BY number")
         self._names: list[str] = [name for (name,) in rows]
@@ -112,23 +114,29 @@ class JoinStore:
     def text(self, name: Name) -> str:
         return name if isinstance(name, str) else self._names[name]
 
-    def drop_column(self, entry: Entry, column: str) -> None:
-        name = self._numbers.get(column, column)
+    def drop_columns(self, entry: Entry, prefixes: tuple[str, ...]) -> list[tuple[str, Any]]:
+        """Those whose names begin so. Returns what they held."""
+        dropped = []
         for side in (*entry.predictions, entry.label, entry.row):
             if side and side.extra:  # replaced, since rows that were made from it share it
-                side.extra = {other: value for other, value in side.extra.items() if other != name}
+                gone = {name for name in side.extra if self.text(name).startswith(prefixes)}
+                dropped += [(self.text(name), side.extra[name]) for name in gone]
+                side.extra = {name: v for name, v in side.extra.items() if name not in gone}
+        return dropped
 
-    def drop_column_on_disk(self, column: str) -> None:
-        """From every entry, within the caller's transaction."""
+    def drop_examples(self) -> None:
+        def without_id(entry: Entry) -> Entry:
+            self.drop_columns(entry, (EXAMPLE_ID,))
+            return entry
 
-        def without(place: int, key: bytes, stored: bytes) -> bytes:
-            entry = self._decode(unsealed(place, key, stored))
-            self.drop_column(entry, column)
-            return sealed(place, key, self._encode(entry))
+        if EXAMPLE_ID in self._numbers:
+            self.rewrite(without_id)
 
-        if column in self._numbers:
-            self._database.create_function("without_column", 3, without)
-            self._database.execute("UPDATE ledger SET entry = without_column(place, key, entry)")
+    def rewrite(self, change: Callable[[Entry], Entry | None]) -> None:
+        """Passes every entry through a function, which may end it. On disk, at the next write."""
+        self._rewrites.append(change)
+        for held in self.changes.values():
+            held.entry = held.entry and change(held.entry)
 
     def fetch(self, keys: Iterable[bytes]) -> None:
         """Brings whichever of these are on disk into `changes`. Each batch begins with this."""
@@ -176,6 +184,9 @@ class JoinStore:
 
     def write(self) -> None:
         """Writes the changes within the caller's transaction; `written` follows its commit."""
+        if self._rewrites:
+            self._database.create_function("rewritten", 3, self._rewritten)
+            self._database.execute("UPDATE ledger SET entry = rewritten(place, key, entry)")
         gone, changed, added = [], [], []
         places: dict[int, int] = {}  # the last one taken in each second
         [(last,)] = self._database.execute("SELECT max(place) FROM ledger")
@@ -205,12 +216,14 @@ class JoinStore:
         run("DELETE FROM ledger WHERE place = ?", gone)
         run("UPDATE ledger SET entry = ? WHERE place = ?", changed)
         run("INSERT INTO ledger VALUES (?, ?, ?)", added)
+        if self._rewrites:  # last, since an id that has come again may have its old row
+            self._database.execute("DELETE FROM ledger WHERE entry = x''")
         new_names = enumerate(self._names[self._names_on_disk :], self._names_on_disk)
         run("INSERT INTO ledger_names VALUES (?, ?)", new_names)
 
     def written(self) -> None:
         self.changes, self._started, self._seconds, self._gone_to = {}, {}, [], -(2**63)
-        self._names_on_disk = len(self._names)
+        self._names_on_disk, self._rewrites = len(self._names), []
         self.oldest = self._oldest_on_disk = self._first_second()
 
     def _last(self, second: int) -> int:
@@ -227,7 +240,17 @@ class JoinStore:
     def _read(self, source: str, values: list[Any]) -> Iterator[tuple[bytes, Held]]:
         rows = self._database.execute(f"SELECT place, key, entry FROM {source}", values)
         for place, key, entry in rows:
-            yield key, Held(place >> _SERIAL_BITS, self._decode(unsealed(place, key, entry)), place)
+            yield key, Held(place >> _SERIAL_BITS, self._entry(place, key, entry), place)
+
+    def _entry(self, place: int, key: bytes, stored: bytes) -> Entry | None:
+        entry: Entry | None = self._decode(unsealed(place, key, stored))
+        for change in self._rewrites:
+            entry = entry and change(entry)
+        return entry
+
+    def _rewritten(self, place: int, key: bytes, stored: bytes) -> bytes:
+        entry = self._entry(place, key, stored)
+        return sealed(place, key, self._encode(entry)) if entry else b""
 
 
 def sealed(place: int, key: bytes, entry: bytes) -> bytes:

@@ -4,16 +4,18 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from typing import cast
 
 import numpy as np
 from msgspec.structs import replace
 from rich.text import Text
 
+from prmonitor._aggregate.reference import References
 from prmonitor._alerts.rules.floor import FLOOR, Floor
 from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Batch, concatenate
-from prmonitor._events.time import rfc3339
+from prmonitor._events.time import NEVER, rfc3339
 from prmonitor._join.join import Join
 from prmonitor._offline import replay
 from prmonitor._offline.comparison import compare_versions
@@ -65,13 +67,18 @@ class Output:
 def report(request: ReportRequest) -> Output:
     floor, compare = request.floor, request.compare
     # Examples have the ids and the times read, which a comparison needs.
-    with _opened(request, timed=False, examples=bool(compare)) as inputs:
+    narrowed = request.from_ is not None or request.to is not None
+    with _opened(request, timed=narrowed, examples=bool(compare)) as inputs:
         config = _with_floor(inputs.config, floor)
         wanted = request.reference or config.unlabelled == "keep" or config.extras.mapped_scores
         references = load_references(config, inputs.options) if wanted else None
         with progress("Reading", inputs.size) as advance:
-            counted = totals(inputs.batches(advance), config, references, keep=bool(compare))
+            batches = inputs.batches(advance)
+            counted = totals(batches, config, references, keep=bool(compare) or narrowed)
         reading = _reading(inputs, counted)
+    if narrowed:
+        counted = _narrowed(counted, request, config, references)
+        reading["notes"].append(f"Only the {count(_events(counted), 'event')} in the period count.")
     with progress("Summing"):
         models = models_report(counted.snapshot, EVERYTHING)
         compared = compare and compare_versions(counted, compare, request.margin)
@@ -157,6 +164,38 @@ def backtest(request: BacktestRequest) -> Output:
     return Output(found, reading, lambda width, encoding: lines(), page, models)
 
 
+def daemon_report(answer: Json, name: str) -> Output:
+    """From what a daemon's /api/v1/report gave for a period."""
+    models, incidents = (
+        cast(list[SegmentReport], answer["models"]),
+        cast(list[Json], answer["incidents"]),
+    )
+    if not models:
+        raise InputError(f"the history has no such events from {answer['from']} to {answer['to']}")
+    notes = [f"From {answer['from']} to {answer['to']}. {answer['rounding']}"]
+    notes += (
+        f"Incident {each['id']}, {each['started_at']} to {each['resolved_at'] or 'now'}: "
+        f"{each['message']}"
+        for each in incidents
+    )
+    reading = Reading(
+        accepted=cast(int, answer["accepted"]),
+        rejected=0,
+        unpaired=None,
+        rejects=[],
+        columns={},
+        notes=notes,
+        warnings=[],
+    )
+    return Output(
+        json=answer,
+        reading=reading,
+        lines=lambda width, encoding: report_lines(models, reading, width, encoding),
+        page=lambda: report_page(models, {**reading, "files": [name], "gate": None}),
+        models=lambda: models,
+    )
+
+
 @contextmanager
 def _opened(request: Request, *, timed: bool, examples: bool) -> Iterator[Inputs]:
     try:
@@ -207,6 +246,25 @@ def _reading(inputs: Inputs, replayed: Replayed) -> Reading:
         "notes": notes,
         "warnings": warnings,
     }
+
+
+def _narrowed(
+    counted: Replayed, request: ReportRequest, config: Config, references: References | None
+) -> Replayed:
+    """After the join, so that a prediction in the period keeps a label that came after it."""
+    start = NEVER if request.from_ is None else request.from_
+    end = -NEVER if request.to is None else request.to
+    inside = (rows.take((rows.time >= start) & (rows.time < end)) for rows in counted.joined)
+    narrowed = totals(inside, config, references, keep=True, join=Join)
+    if not narrowed.snapshot.models:
+        times = np.concatenate([rows.time for rows in counted.joined])
+        span = f"{rfc3339(int(times.min()))} to {rfc3339(int(times.max()))}"
+        raise InputError(f"no event lies between --from and --to; they run from {span}")
+    return narrowed
+
+
+def _events(counted: Replayed) -> int:
+    return sum((m.predictions or m.pairs).events for m in counted.snapshot.models.values())
 
 
 def _for_page(snapshot: Snapshot) -> list[SegmentReport]:

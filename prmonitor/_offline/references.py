@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from prmonitor._aggregate.reference import Reference, References
 from prmonitor._alerts.rules.drop import reference_path
 from prmonitor._config.events import Events
-from prmonitor._config.schema import Alerts, Config, ModelSettings
+from prmonitor._config.schema import Alerts, Config
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Batch
 from prmonitor._events.fields import CLASS_FIELDS
@@ -77,7 +77,7 @@ def read_reference(
     extras = {*extra, *config.extras.attributes, *flags.columns} - {*CLASS_FIELDS}
     common = ReadOptions(group_by=flags.group_by, encoding=flags.encoding, missing=flags.missing)
     common = dataclasses.replace(common, optional=frozenset(extras))
-    models = {name: ModelSettings(own.classes) for name, own in config.models.items()}
+    models = {name: replace(own, alerts=Alerts()) for name, own in config.models.items()}
     mapped = replace(
         config, alerts=Alerts(), models=models, join=None, dedupe=None, unlabelled="reject"
     )

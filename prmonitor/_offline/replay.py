@@ -57,7 +57,7 @@ def totals(
         score_cells=max(config.limits.score_cells, 2**19),
     )
     # A window of time tells the predictions whose wait has ended from those that still wait.
-    span = min(max(2 * config.join.wait, SECOND), 3650 * DAY) if config.join else 0
+    span = min(max(2 * config.longest_wait, SECOND), 3650 * DAY) if config.join else 0
     recent = [WindowSpec(str(Duration(span)))] if span else []
     config = replace(config, windows=(EVERYTHING, *recent), limits=limits)
     pipeline = Pipeline(config, references, rules=False, in_order=False, join=join)

@@ -15,6 +15,7 @@ import numpy as np
 
 from prmonitor._config.load import presets
 from prmonitor._config.schema import Config
+from prmonitor._config.units import Instant
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, PLAIN_FIELDS, flags
 from prmonitor._settings import load_config
@@ -158,7 +159,7 @@ class Request:
     @classmethod
     def in_keywords(cls, message: str) -> str:
         """A message that offers flags, with their names in Python."""
-        flags = {f"--{name.replace('_', '-')}": f"`{name}`" for name in cls.options()}
+        flags = {flag_of(name): f"`{name}`" for name in cls.options()}
         return re.sub(r"(?<![\w-])--[a-z-]+", lambda flag: flags.get(flag[0], flag[0]), message)
 
     @property
@@ -223,11 +224,17 @@ class ReportRequest(Request):
         parse=_share,
         default=MARGIN,
     )
+    from_: int | None = _option("only events from this time on", "TIME", parse=Instant.parse)
+    to: int | None = _option("only events before this time", "TIME", parse=Instant.parse)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BacktestRequest(Request):
     examples: bool = _option("give each incident the ids of some of its errors", shape="switch")
+
+
+def flag_of(option: str) -> str:
+    return f"--{option.rstrip('_').replace('_', '-')}"
 
 
 def _value(option: Option, name: str, value: Any) -> object:
@@ -262,7 +269,7 @@ def _checked(option: Option, name: str, value: object) -> object:
     try:
         return option.parse(_text(value))
     except ValueError as error:
-        raise InputError(f"--{name.replace('_', '-')}: {error}") from None
+        raise InputError(f"{flag_of(name)}: {error}") from None
 
 
 def _path(table: object, name: str) -> str:

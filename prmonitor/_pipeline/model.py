@@ -1,6 +1,7 @@
 """One model: its series, its counts of pairs and of predictions, and the rules on each."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,23 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from prmonitor._aggregate.accumulators import ACCUMULATORS
-from prmonitor._aggregate.aggregate import Aggregate, Rows, cleared
+from prmonitor._aggregate.accumulators.confusion import cells_of
+from prmonitor._aggregate.aggregate import Aggregate, Rows, cleared, moved_sums
+from prmonitor._aggregate.aliases import Aliases, former_names, merged, renamed_slice
 from prmonitor._aggregate.estimates import Estimator, Labelling
+from prmonitor._aggregate.history import (
+    PAIRS,
+    PREDICTIONS,
+    Archive,
+    OpenHours,
+    Slice,
+    added,
+    grouped,
+)
+from prmonitor._aggregate.lookback import Lookback
 from prmonitor._aggregate.panes import split_dense
 from prmonitor._aggregate.reference import Reference
-from prmonitor._aggregate.series import Key, SeriesTable
+from prmonitor._aggregate.series import Key, SeriesIndex, SeriesTable
 from prmonitor._aggregate.windows import Counts
 from prmonitor._alerts.evaluator import Evaluator, EvaluatorState
 from prmonitor._alerts.rhythm import Rhythm
@@ -20,11 +33,14 @@ from prmonitor._alerts.rule import Learning
 from prmonitor._alerts.store import AlertStore
 from prmonitor._alerts.watchdog import INPUT, NO_DATA, Heard
 from prmonitor._config.schema import Config, Limits
+from prmonitor._config.units import WindowSpec
 from prmonitor._events.batch import DEFAULTED, NO_CLASS, PAIR, PREDICTION, Batch
 from prmonitor._events.columns import Bools
-from prmonitor._events.time import MINUTE, NEVER
-from prmonitor._pipeline.erase import erased
+from prmonitor._events.time import DAY, HOUR, MINUTE, NEVER
+from prmonitor._pipeline.erase import Trace, erase_values, erased
+from prmonitor._pipeline.rewrite import found_in, rewritten
 from prmonitor._pipeline.snapshot import ModelSnapshot
+from prmonitor._stats.metrics import ACTUAL, widen
 
 
 class ModelState(Struct):
@@ -39,9 +55,11 @@ class ModelState(Struct):
     heard: Heard = field(default_factory=lambda: Heard(Rhythm(), Rhythm()))
     refreshed_at: int = NEVER  # when the rules were last given the estimates, and the rows since
     rows_since: int = 0
+    hours: OpenHours | None = None  # once there has been a history
 
 
 class _Side(NamedTuple):
+    place: int  # in a slice of the history
     counts: Counts
     evaluator: Evaluator
 
@@ -50,26 +68,36 @@ class Model:
     """Counts and evaluates one model's rows. `revision` rises whenever anything in it changes."""
 
     def __init__(
-        self, name: str, state: ModelState, table: SeriesTable, alerts: AlertStore
+        self,
+        name: str,
+        state: ModelState,
+        table: SeriesTable,
+        alerts: AlertStore,
+        archive: Archive | None,
     ) -> None:
-        self.name, self.revision, self._state = name, 0, state
+        self.name, self.revision, self._state, self._archive = name, 0, state, archive
         self._series = series = table.add_model(name, state.series)
         on_pairs = Evaluator((name, True), state.on_pairs, state.pairs, series, alerts)
         on_all = Evaluator((name, False), state.on_predictions, state.predictions, series, alerts)
-        self._pairs, self._predictions = (
-            _Side(state.pairs, on_pairs),
-            _Side(state.predictions, on_all),
-        )
+        self._pairs = _Side(PAIRS, state.pairs, on_pairs)
+        self._predictions = _Side(PREDICTIONS, state.predictions, on_all)
         self.evaluators, self.heard = (on_pairs, on_all), state.heard
 
     def configure(self, config: Config, reference: Reference, rules: bool) -> list[str]:
         """Returns what the config has changed of what was there, in words."""
-        self._config, self._reference = config, reference
-        self._series.declare(config.model(self.name).classes)
-        self._state.predictions.configure(config.windows)
-        notes = self._state.pairs.configure(config.windows)
+        if (join := config.join_of(self.name)) != config.join:
+            config = replace(config, join=join)  # so that its rules and estimates read its own
+        self._config, self._reference, state = config, reference, self._state
+        new = [spec for spec in config.windows if spec.key not in state.pairs.windows]
+        state.predictions.configure(config.windows)
+        notes = state.pairs.configure(config.windows)
         notes += self._pairs.evaluator.configure(config, reference, rules)
         self._predictions.evaluator.configure(config, reference, rules and config.counts_unlabelled)
+        notes += self._rename(aliases := former_names(config, self.name))
+        self._series.declare([aliases.get(n, n) for n in config.model(self.name).classes])
+        if self._archive and config.history and not state.hours:
+            state.hours = OpenHours.seeded(state.pairs, state.predictions, config.limits)
+        notes += [self._fill(spec, aliases) for spec in new]
         wanting = (rule for each in self.evaluators for rule in each.rules if rule.uses_estimates)
         self._refresh_after = min((rule.refresh_after for rule in wanting), default=None)
         return notes
@@ -111,7 +139,7 @@ class Model:
         """Evicts the segments that are idle by that time, at which a new one needs room."""
         index = self._series.index
         idle = np.ones(len(index), bool)
-        for counts, _ in (self._pairs, self._predictions):
+        for _, counts, _ in (self._pairs, self._predictions):
             before = time - self._config.limits.forget_after
             idle &= counts.idle(before, time, len(index), by_events=False)
         for columns in index.columns.values():
@@ -128,6 +156,27 @@ class Model:
         """Takes out the examples that have these ids."""
         erased(self._state.pairs, ids)
         erased(self._state.on_pairs, ids)
+
+    def erase_values(self, found: Collection[Trace]) -> None:
+        state, versions = self._state, len({segment.version for segment in self._series.ids})
+        holders = len(state.pairs.windows) + len(state.on_pairs.horizons)
+        erase_values(state, found, copies=holders * versions)
+
+    @property
+    def open_hours(self) -> list[Slice]:
+        return list(self._state.hours.slices(self._series.index)) if self._state.hours else []
+
+    @property
+    def filing_is_due(self) -> bool:
+        """Once an hour. In between, a checkpoint writes only the hours that have changed."""
+        hours = self._state.hours
+        return bool(hours and (hours.filed_in != self.watermark // HOUR or hours.is_full))
+
+    def file_hours(self, index: SeriesIndex | None = None) -> None:
+        """Hands the open hours to the archive, under the series that they were counted by."""
+        if self._archive and (hours := self._state.hours):
+            self._archive.file(self.name, hours.slices(index or self._series.index))
+            self._state.hours = OpenHours(({}, {}), self.watermark // HOUR)
 
     def state(self) -> ModelState:
         self._state.series = self._series.index.keys
@@ -183,6 +232,53 @@ class Model:
             whole = Aggregate.of(part)
             side.evaluator.evaluate(part, whole, reached, now)
             side.counts.add(part, whole, int(reached[-1]))
+            if self._state.hours and self._config.history:
+                self._state.hours.add(side.place, part, whole)
+
+    def _fill(self, spec: WindowSpec, aliases: Aliases) -> str:
+        """Fills a new window from the history. Says what became of it."""
+        if spec.by_events or not self._archive or not self._state.hours or self.watermark == NEVER:
+            return f"the window {spec.name} is new, and starts afresh"
+        start, limits = self.watermark - spec.length, self._config.limits
+        held = [*self._archive.since(self.name, start), *self.open_hours]
+        for at, own in sorted(grouped(held, HOUR).items()):
+            if at + DAY > start:
+                whole = added(at, [renamed_slice(each, aliases, limits) for each in own], limits)
+                sides = whole.moved({key: self._series.id_of(key) for key in whole.keys if key})
+                for place, counts, _ in (self._pairs, self._predictions):
+                    counts.windows[spec.key].fill([sides[place]], limits)
+        for _, counts, _ in (self._pairs, self._predictions):
+            counts.note_held(counts.windows[spec.key], len(self._series.index))
+        return f"the window {spec.name} is new, and was filled from the history"
+
+    def _rename(self, aliases: Aliases) -> list[str]:
+        """Where both names have a series, the one with more labels takes in the other."""
+        index, state = self._series.index, self._state
+        old = {at: key for at, key in enumerate(index.keys) if key and key[1] in aliases}
+        if not old:
+            return []
+        keys = [key and (key[0], aliases.get(key[1], key[1])) for key in index.keys]
+        labels = widen(state.pairs.counters, len(index))[ACTUAL]
+        heirs = {keys[at]: at for at in labels.argsort(kind="stable").tolist()}
+        to = np.array([heirs[key] if key else at for at, key in enumerate(keys)])
+        gone = to != np.arange(len(to))
+        cells = cells_of(found_in(state.on_pairs, Aggregate))
+        crossed = (to[cells.actual] == to[cells.predicted]) & (cells.actual != cells.predicted)
+        rewritten(
+            state, Aggregate, partial(merged, to=to, aliases=aliases, limits=self._config.limits)
+        )
+        for lookback in found_in(state, Lookback):
+            lookback.totals = moved_sums(lookback.totals, to)
+        state.labelling = replace(state.labelling, counts=moved_sums(state.labelling.counts, to))
+        both = [index.key(at) for at in np.flatnonzero(np.isin(to, to[gone])).tolist()]
+        for _, counts, evaluator in (self._pairs, self._predictions):
+            counts.merge(to)
+            evaluator.renamed(old.values(), both, to[cells.actual[crossed]])
+        self._series.declare(())
+        self._evict(gone)
+        for at in old.keys() & heirs.values():
+            self._series.rename(at, aliases[old[at][1]])
+        return [f"what was stored of {n} now counts as {aliases[n]}" for _, n in old.values()]
 
     def _estimator(self, predictions: Counts, pairs: Counts) -> Estimator:
         unbiased, mature = self._pairs.evaluator.mature_labels()
@@ -246,7 +342,7 @@ class Model:
         """Spares the series that any window holds, and those that an alert is about."""
         index, limits = self._series.index, self._config.limits
         idle, period = np.ones(len(index), bool), eviction_period(limits)
-        for counts, evaluator in (self._pairs, self._predictions):
+        for _, counts, evaluator in (self._pairs, self._predictions):
             # Measured from the watermark before it moves, so that a long silence evicts nothing.
             before = max((counts.watermark - limits.forget_after) // period * period, NEVER + 1)
             idle &= counts.idle(before, counts.watermark, len(index), by_events=True)
@@ -256,9 +352,10 @@ class Model:
     def _evict(self, idle: Bools) -> None:
         index = self._series.index
         if len(freed := self._series.release(idle.nonzero()[0].tolist())):
+            self.file_hours(index)
             labelling = self._state.labelling
             self._state.labelling = replace(labelling, counts=cleared(labelling.counts, freed))
-            for counts, evaluator in (self._pairs, self._predictions):
+            for _, counts, evaluator in (self._pairs, self._predictions):
                 counts.evict(freed, index, self._series.index)
                 evaluator.evict(freed)
 

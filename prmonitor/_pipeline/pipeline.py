@@ -2,11 +2,14 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
 
+from prmonitor._aggregate.aliases import former_names, renamed_rows
+from prmonitor._aggregate.history import Slice
 from prmonitor._aggregate.reference import NO_REFERENCE, Reference, References
 from prmonitor._aggregate.series import SeriesTable
 from prmonitor._alerts.evaluator import Evaluator
@@ -22,9 +25,10 @@ from prmonitor._join.join import ALL_READ, Deduplicator, Join, JoinState, ModelT
 from prmonitor._join.labels import LabelJoin
 from prmonitor._join.revisions import Reviser
 from prmonitor._join.store import JoinStore
-from prmonitor._pipeline.erase import erased
+from prmonitor._pipeline.erase import erased, traces
 from prmonitor._pipeline.limits import lacking_room, new_segments, predictions_of, refusals
 from prmonitor._pipeline.model import Model, ModelState, eviction_period
+from prmonitor._pipeline.periods import History
 from prmonitor._pipeline.snapshot import ModelSnapshot, Snapshot
 
 # Each model costs about as much for each batch as counting a thousand rows does. So rows wait until
@@ -58,7 +62,8 @@ class Processed(NamedTuple):
 class Pipeline:
     """All models, their counts and their alerts. One thread at a time may use it.
 
-    It does no I/O but for reading the join's ids, and reads no clock: `now` is the wall time, which
+    It does no I/O but for reading the join's ids and the history, and reads no clock:
+    `now` is the wall time, which
     decides only when a silent model's windows drain and when an open step is evaluated early. All
     else depends on the order of the events alone, so a backtest shows what a daemon would do.
 
@@ -76,6 +81,7 @@ class Pipeline:
         in_order: bool = True,
         join: type[Join] | None = None,
         most_resolved: int = sys.maxsize,
+        history: History | None = None,
     ) -> None:
         """Unless the events come roughly `in_order` of time, no wait ends before `finish`."""
         saved = saved or Checkpoint(SharedState(), StoredAlerts(), {})
@@ -85,7 +91,8 @@ class Pipeline:
         self._series.exceeded.update(saved.shared.exceeded)
         self._alerts = AlertStore(saved.alerts, most_resolved)
         self._watchdog = Watchdog(saved.shared.reject_shares, self._alerts)
-        self._models = {n: Model(n, s, self._series, self._alerts) for n, s in saved.models.items()}
+        self._history = history
+        self._models = {name: self._model(name, state) for name, state in saved.models.items()}
         numbers_pairs = issubclass(join, LabelJoin | Reviser)
         for name, model in self._models.items() if numbers_pairs else ():  # it may have been off
             totals = saved.shared.join.models.setdefault(name, ModelTotals())
@@ -103,6 +110,11 @@ class Pipeline:
         self.flush()
         self.config, self._references = config, references
         self._multilabel = config.multilabel
+        self._join.configure(config)
+        # A prediction may have waited in the join since before its class was renamed.
+        self._aliases = lru_cache(config.limits.models)(
+            lambda model: {**former_names(config, model), **config.model(model).aliases}
+        )
         notes = (note for model in self._models.values() for note in self._configure(model))
         return list(dict.fromkeys(notes))
 
@@ -123,10 +135,11 @@ class Pipeline:
         batch, self._buffer, self._buffered = concatenate(self._buffer), [], 0
         if not len(batch):
             return
+        batch = renamed_rows(batch, self._aliases)
         batch = expanded(batch) if self._multilabel else without_empty_predictions(batch)
         for name, rows in _by_model(batch):
             if name not in self._models:
-                self._models[name] = Model(name, ModelState(), self._series, self._alerts)
+                self._models[name] = self._model(name, ModelState())
                 self._configure(self._models[name])
             self._touch(name).process(rows, self._now)
             self._waiting.add(name)
@@ -170,6 +183,32 @@ class Pipeline:
             evaluator.accept(incident, now)
         self._watchdog.accept(incident, self._heard(), now)
 
+    def delete_model(self, name: str, now: int) -> None:
+        """With its history and its alerts. Later events of it begin a new one."""
+        self.flush()
+        if name in self._models:
+            self._drop(name)
+        self._alerts.delete(name)
+        self._join.delete_model(name)
+        if self._history:
+            self._history.delete(name)
+
+    def erase(self, ids: list[str], now: int) -> None:
+        """Takes out these ids and their attributes. The counts stay."""
+        self.flush()
+        segments = [each for model in self._series.models.values() for each in model.ids]
+        states = [self._alerts.stored, *(model.state() for model in self._models.values())]
+        found = self._join.erase(ids, segments) | set(traces(states, set(ids)))
+        self._deleted.update(ids)
+        self._erase(self._models)
+        for model in self._models.values():
+            model.erase_values(found)
+
+    def open_hours(self) -> dict[str, list[Slice]]:
+        """By model, the part of the history that has not been filed yet."""
+        self.flush()
+        return {name: model.open_hours for name, model in self._models.items()}
+
     def publish_alerts(self) -> list[Transition]:
         """Snapshots show the alerts as they stood at the last call of this."""
         self.flush()
@@ -206,6 +245,11 @@ class Pipeline:
         self.flush()
         self._erase(self._models)  # a label that is deleted after its wait names no model
         self._deleted = set()
+        for name in [name for name, model in self._models.items() if model.filing_is_due]:
+            self._touch(name).file_hours()
+        if self._history and self.config.history:
+            self._history.file_alerts(self._alerts.aged_out)
+        self._alerts.aged_out = []
         revisions = {name: model.revision for name, model in self._models.items()}
         return Checkpoint(
             SharedState(self._join.state, dict(self._series.exceeded), self._watchdog.shares),
@@ -280,11 +324,18 @@ class Pipeline:
         for evaluator in model.evaluators:
             evaluator.close_step(time)
         if not any(evaluator.firing for evaluator in model.evaluators):
-            del self._models[model.name]
-            self._series.remove_model(model.name)
-            self._alerts.forget(model.name)
-            self._changed.discard(model.name)
-            self._shown = {name: each for name, each in self._shown.items() if name != model.name}
+            model.file_hours()
+            self._drop(model.name)
+
+    def _drop(self, name: str) -> None:
+        del self._models[name]
+        self._series.remove_model(name)
+        self._alerts.forget(name)
+        self._changed.discard(name)
+        self._shown = {other: each for other, each in self._shown.items() if other != name}
+
+    def _model(self, name: str, state: ModelState) -> Model:
+        return Model(name, state, self._series, self._alerts, self._history)
 
     def _configure(self, model: Model) -> list[str]:
         reference = reference_of(self.config, self._references, model.name)

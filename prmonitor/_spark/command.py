@@ -77,6 +77,8 @@ def _refusals(config: Config, kafka: Kafka) -> Iterator[str]:
         yield "join.assume_correct: the job can give only one `default_label`"
     if config.join and config.join.idle_after != JoinSettings().idle_after:
         yield "join.idle_after: Spark's watermark waits for a silent topic"
+    if config.joins[1:]:
+        yield "models: the job has one `join` for all models"
     if SQL.of(config):
         yield "sql: the job reads only Kafka"
     for topic in kafka.topics:

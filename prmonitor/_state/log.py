@@ -1,6 +1,7 @@
 """The entries of the write-ahead log: what a request changes, saved before it takes effect."""
 
 import sqlite3
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from msgspec import Struct
 
 from prmonitor._config.schema import Config
 from prmonitor._events.batch import NO_CLASS, Batch, Segment
-from prmonitor._events.columns import Column, Encoded
+from prmonitor._events.columns import Column, Encoded, encoded, values_of
 from prmonitor._events.fields import EXAMPLE_ID
 from prmonitor._state.codec import decode, encode, typed
 
@@ -89,6 +90,19 @@ def fit_log(database: sqlite3.Connection, config: Config, deferred: list[bytes])
         if batch is not entry.batch:
             database.execute(_PUT, [number, encode_entry(entry._replace(batch=batch))])
     return deferred
+
+
+def without_ids(value: bytes, ids: Container[str]) -> bytes:
+    """A post, less its rows that have these ids."""
+    entry = decode_entry(value)
+    if isinstance(entry, Command) or entry.batch.id is None:
+        return value
+    batch = entry.batch.take(np.array([each not in ids for each in entry.batch.id], bool))
+    # A column's values outlast its rows.
+    extra = {
+        n: encoded(values_of(c)) if isinstance(c, Encoded) else c for n, c in batch.extra.items()
+    }
+    return encode_entry(entry._replace(batch=replace(batch, extra=extra)))
 
 
 def _column(stored: Any) -> Column:

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import count
@@ -21,7 +21,6 @@ from prmonitor._aggregate.reference import References
 from prmonitor._alerts.store import StoredAlerts
 from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
-from prmonitor._events.fields import EXAMPLE_ID
 from prmonitor._join.store import JOIN_SCHEMA, JoinStore, unsealed
 from prmonitor._pipeline.erase import erased
 from prmonitor._pipeline.model import ModelState
@@ -34,7 +33,8 @@ from prmonitor._state.codec import (
     encode_aggregate,
     typed,
 )
-from prmonitor._state.log import Command, Posted, decode_entry, fit_log
+from prmonitor._state.history import HISTORY_SCHEMA, HistoryStore, check_history
+from prmonitor._state.log import Command, Posted, decode_entry, fit_log, without_ids
 from prmonitor._state.migrations import FORMAT, migrate
 
 log = logging.getLogger(__name__)
@@ -55,6 +55,7 @@ CREATE TABLE parts (owner TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (own
 CREATE TABLE journal (number INTEGER PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE answers (number INTEGER PRIMARY KEY, key BLOB UNIQUE, value BLOB NOT NULL);
 {JOIN_SCHEMA}
+{HISTORY_SCHEMA}
 """
 
 
@@ -106,7 +107,10 @@ class Store:
             else:  # a file that SQLite deletes when the process ends
                 self._database = sqlite3.connect("", check_same_thread=False)
                 self._database.executescript(_SCHEMA)
-            self.ids = JoinStore(self._database)
+            self.ids, self.history = (
+                JoinStore(self._database),
+                HistoryStore(self._database, Config()),
+            )
             self._unlock = held.pop_all().close
 
     def load(self, config: Config, references: References) -> _Saved | None:
@@ -140,6 +144,7 @@ class Store:
             )
         self._written = written
         self.ids.written()
+        self.history.written()
 
     def dry_run(self, checkpoint: Checkpoint) -> None:
         """Raises whatever `save` would, and keeps nothing."""
@@ -177,6 +182,23 @@ class Store:
         query = "SELECT value FROM answers WHERE key = ?"
         return {k: decode(value) for k in keys for (value,) in self._database.execute(query, [k])}
 
+    def erase(self, ids: Collection[str]) -> None:
+        """Takes ids out of the answers to posts, and of the posts that wait for another config."""
+        self._contents.deferred = [without_ids(each, set(ids)) for each in self._contents.deferred]
+        query = "SELECT number, value FROM answers WHERE instr(value, CAST('detail' AS BLOB))"
+        with self._database as database:
+            for number, value in database.execute(query).fetchall():
+                if any(id_.encode() in value for id_ in ids):
+                    digest, answer = decode(value)
+                    value = encode([digest, answer | {"errors": []}])
+                    database.execute(
+                        "UPDATE answers SET value = ? WHERE number = ?", [value, number]
+                    )
+
+    def vacuum(self) -> None:
+        """Writes the file anew, so that no deleted value stays in the slack of a page."""
+        self._database.execute("VACUUM")
+
     def close(self) -> None:
         self._database.close()
         self._unlock()
@@ -193,7 +215,7 @@ class Store:
 
     def _read(self, config: Config, references: References) -> _Saved | None:
         migrate(self._database, config, partial(reference_of, config, references))
-        self.ids = JoinStore(self._database)
+        self.ids, self.history = JoinStore(self._database), HistoryStore(self._database, config)
         self._contents = _Contents(config.multilabel, config.extras.examples)
         if not (records := self._records()):
             return None
@@ -239,17 +261,19 @@ class Store:
         """Sets aside what the config cannot count yet, and removes examples if they are off."""
         erasing = held.examples and not config.extras.examples
         if erasing:
-            self._database.execute("VACUUM")  # earlier releases left deleted values in free pages
+            self.vacuum()  # earlier releases left deleted values in free pages
         with self._database:
             self._contents.deferred = fit_log(self._database, config, held.deferred)
             if erasing:
-                self.ids.drop_column_on_disk(EXAMPLE_ID)
+                self.ids.drop_examples()
                 erased(saved[0], None)
             if erasing or held.deferred or self._contents.deferred:
                 self._written = self._write_all(*saved)
+        self.ids.written()
 
     def _write_all(self, checkpoint: Checkpoint, daemon: DaemonState) -> dict[str, _Written]:
         self.ids.write()
+        self.history.write()
         self._contents.fingerprint = _fingerprint(self._database)
         revision = checkpoint.revisions.get
         records: dict[str, tuple[object, int | None]] = {
@@ -374,3 +398,4 @@ def _check(database: sqlite3.Connection, path: Path) -> None:
             unsealed(place, key, entry)
         for (answer,) in database.execute("SELECT value FROM answers"):
             decode(answer)
+        check_history(database)

@@ -1,6 +1,6 @@
 """Sparse histograms of scores, many to a table, whose bins widen to keep the table small."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -77,10 +77,19 @@ class Histogram(Struct, frozen=True):
         untidy = size > 1.25 * len(both.chunks[0][0]) + _UNTIDY or len(both.chunks) > _MOST_CHUNKS
         return both._merged(most) if untidy else both
 
-    def without(self, lines: Ints) -> "Histogram":
-        kept = [(keys, sums, ~np.isin(keys >> _BITS, lines)) for keys, sums in self.chunks]
-        chunks = tuple((keys[cells], sums[:, cells]) for keys, sums, cells in kept)
+    def moved(self, new_lines: Callable[[Ints], Ints]) -> "Histogram":
+        """A line that becomes -1 is dropped."""
+        moved = [(new_lines(k >> _BITS) << _BITS | k & _BINS, sums) for k, sums in self.chunks]
+        chunks = tuple((keys[keys >= 0], sums[:, keys >= 0]) for keys, sums in moved)
         return Histogram(chunks, self.level, sum(len(keys) for keys, _ in chunks))
+
+    def coarsened(self, most: int) -> "Histogram":
+        """Merged into that many cells, or as few as the widest bins allow."""
+        whole = self._merged(ALL_CELLS)
+        keys, level = whole.chunks[0][0], whole.level
+        while level < WIDEST and _count(keys >> level) > most:
+            level += 1
+        return Histogram(whole.chunks, level, whole.size)._merged(ALL_CELLS)
 
     def bins(self, most: int, level: int = 0) -> Bins:
         merged = Histogram(self.chunks, max(self.level, level), self.size)._merged(most)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import cast
 
+import msgspec
 import numpy as np
 
 from prmonitor._aggregate.accumulators.confusion import ConfusedPair, largest
@@ -46,6 +47,21 @@ def models_report(
     return sorted(found, key=lambda entry: entry["rank"])
 
 
+def report_parts(
+    snapshot: Snapshot, spec: WindowSpec, now: int | None, wanted: str | None, most: int, head: Json
+) -> Iterator[bytes]:
+    """The report of one model or of all as JSON text, after the keys in `head`."""
+    models = [model for name, model in snapshot.models.items() if wanted in (None, name)]
+    found = (each for model in models for each in model_report(snapshot, model, spec, now, most))
+    # As text at once, since as objects they are bulky.
+    texts = [(entry["rank"], msgspec.json.encode(entry)) for entry in found]
+    head = {"accepted": sum(model.pairs.events for model in models), "window": spec.name, **head}
+    yield msgspec.json.encode(head)[:-1] + b',"models":['
+    for place, (_, text) in enumerate(sorted(texts, key=lambda pair: pair[0])):
+        yield b"," + text if place else text
+    yield b"]}"
+
+
 def model_report(
     snapshot: Snapshot, model: ModelSnapshot, spec: WindowSpec, now: int | None, confusions: int
 ) -> Iterator[SegmentReport]:
@@ -67,7 +83,7 @@ def entries(
     confused = largest(figures.cells, figures.model.index, confusions)
     for segment in segments:
         decided = figures.decided(segment)
-        entry, rows = _entry(segment, decided), _class_rows(decided, figures.thresholds(segment))
+        entry, rows = _entry(segment, decided), class_rows(decided, figures.thresholds(segment))
         entry["confusions"] = cell_rows(confused.get(segment, ()))
         entry["summary"] = _summary(figures, segment, decided)
         # A class of the reference alone is listed if there is anything to say of it.
@@ -109,7 +125,7 @@ def worst_metric(worst: Worst | None, names: list[str]) -> WorstMetric | None:
     return {"class": names[worst.place], "metric": worst.metric, "value": worst.value}
 
 
-def _class_rows(decided: Figures, thresholds: dict[str, Floats]) -> list[ClassRow]:
+def class_rows(decided: Figures, thresholds: dict[str, Floats]) -> list[ClassRow]:
     metrics, width = decided.plain, len(decided.names)
     predicted, actual, hits = metrics.counts.tolist()
     shown, intervals = _shown(decided), metrics.intervals()

@@ -59,7 +59,8 @@ def test_parts_add_up_to_the_whole_and_stay_as_they_were(kind, cut):
     one, other = kind.of(rows().take(slice(cut))), kind.of(rows().take(slice(cut, None)))
     before = encode([one, other])
     assert plain(one.plus(other, CONFIG.limits)) == plain(kind.of(rows()))
-    one.without(np.array([0]))
+    one.moved(np.array([-1, 0]))
+    one.packed(CONFIG.limits)
     assert encode([one, other]) == before
 
 
@@ -80,10 +81,20 @@ def test_it_is_restored_as_it_was_stored(kind):
 def test_an_evicted_series_leaves_nothing_for_the_next_owner_of_its_id(kind):
     everything = rows()
     gone = everything.take((everything.predicted >= 2) & (everything.actual >= 2))
-    left = kind.of(gone).without(np.array([2, 3]))
+    left = kind.of(gone).moved(np.array([0, 1, -1, -1]))
     kept = kind.of(rows(used=2))
-    by_name = kind.without is ACCUMULATORS[0].__base__.without  # so it holds no id at all
+    by_name = kind.moved is ACCUMULATORS[0].__base__.moved  # so it holds no id at all
     assert by_name or plain(kept.plus(left, CONFIG.limits)) == plain(kept)
+
+
+@KINDS
+def test_renumbered_series_are_as_if_they_had_been_counted_so(kind):
+    old, to = rows(), np.array([2, 0, 3, 1])
+    index = SeriesIndex(old.index.keys[at] for at in to.argsort())
+    new = msgspec.structs.replace(
+        old, predicted=to[old.predicted], actual=to[old.actual], index=index
+    )
+    assert plain(kind.of(old).moved(to)) == plain(kind.of(new))
 
 
 @KINDS

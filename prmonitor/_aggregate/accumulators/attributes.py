@@ -1,11 +1,12 @@
 """Each class's trials and errors for each value of each attribute, which no series shows."""
 
 import zlib
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
-from prmonitor._aggregate.aggregate import Accumulator, Rows
+from prmonitor._aggregate.aggregate import Accumulator, Rows, new_ids
 from prmonitor._config.schema import Limits
 from prmonitor._events.columns import Bools, Encoded, Floats, Ints, distinct
 from prmonitor._events.fields import ATTRIBUTE
@@ -29,6 +30,15 @@ class Split(NamedTuple):
         errors = self.events * (outcome == metric)
         return self.keys >> _LOW_BITS, series, errors + self.events * (outcome == _HIT), errors
 
+    def events_of(self, value: str) -> int:
+        checksums, _, trials, _ = self.cells(ACTUAL)
+        return int(trials[checksums == _checksum(value)].sum())
+
+    def without_values(self, values: Collection[str]) -> "Split":
+        names = {key: value for key, value in self.names.items() if value not in values}
+        kept = np.isin(self.keys >> _LOW_BITS, [*names])
+        return Split(names, self.keys[kept], self.events[kept])
+
     def by_value(self, values: Ints, metric: int, chosen: Bools) -> Floats:
         """The trials and errors of the chosen series, for each value. `values` are checksums,
         in order, and include all of its own.
@@ -45,6 +55,7 @@ NO_SPLIT = Split({}, np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 class Attributes(Accumulator, frozen=True):
     name = "attributes"
+    in_history = False
 
     # None past a limit. Dropping only some values would make the rest depend on batching.
     splits: dict[str, Split | None]
@@ -82,15 +93,21 @@ class Attributes(Accumulator, frozen=True):
                 both[name] = _merged(own.names | theirs.names, keys, events)
         return Attributes(both)
 
-    def without(self, series: Ints) -> "Attributes":
-        def rest(split: Split) -> Split:
-            kept = ~np.isin(split.cells(ACTUAL)[1], series)
-            return Split(split.names, split.keys[kept], split.events[kept])
+    def moved(self, to: Ints) -> "Attributes":
+        def moved(split: Split) -> Split | None:
+            old = split.cells(ACTUAL)[1]
+            new = new_ids(old, to)
+            keys = split.keys + 4 * (new - old)
+            return _merged(split.names, keys[new >= 0], split.events[new >= 0])
 
-        return Attributes({name: split and rest(split) for name, split in self.splits.items()})
+        return Attributes({name: split and moved(split) for name, split in self.splits.items()})
 
 
 NO_ATTRIBUTES = Attributes({})
+
+
+def _checksum(value: str) -> int:
+    return zlib.crc32(value.encode(errors="surrogatepass"))
 
 
 def _split(column: Encoded, low: Ints, events: Floats, width: int) -> Split | None:
@@ -99,7 +116,7 @@ def _split(column: Encoded, low: Ints, events: Floats, width: int) -> Split | No
     values = [column.values[code] for code in used.tolist()]
     if len(set(values) - {None}) > MOST_VALUES:
         return None
-    sums = [-1 if v is None else zlib.crc32(v.encode(errors="surrogatepass")) for v in values]
+    sums = [-1 if value is None else _checksum(value) for value in values]
     keys = np.array(sums, np.int64)[codes] << _LOW_BITS | cells % width
     totals = np.bincount(cell, events).astype(np.int64)
     names = {key: value for key, value in zip(sums, values, strict=True) if key >= 0}

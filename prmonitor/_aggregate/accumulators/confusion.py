@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from prmonitor._aggregate.aggregate import Accumulator, Aggregate, Rows, parts_of
+from prmonitor._aggregate.aggregate import Accumulator, Aggregate, Rows, new_ids, parts_of
 from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._config.schema import Config, Limits
 from prmonitor._events.batch import Segment
@@ -50,22 +50,21 @@ class Confusions(Accumulator, frozen=True):
         return cls((chunk,), chunk.shape[1])
 
     def plus(self, other: "Confusions", limits: Limits) -> "Confusions":
-        most, chunks, size = (
-            limits.confusion_cells,
-            self.chunks + other.chunks,
-            self.size + other.size,
-        )
-        if size <= 2 * most and len(chunks) <= _MOST_CHUNKS:
-            return Confusions(chunks, size)
-        chunk = _merge(chunks)
+        both = Confusions(self.chunks + other.chunks, self.size + other.size)
+        tidy = both.size <= 2 * limits.confusion_cells and len(both.chunks) <= _MOST_CHUNKS
+        return both if tidy else both.packed(limits)
+
+    def packed(self, limits: Limits) -> "Confusions":
+        chunk, most = _merge(self.chunks), limits.confusion_cells
         if chunk.shape[1] > most:
-            chunk = chunk[:, np.argpartition(-chunk[1], most)[:most]]
+            chunk = chunk[:, np.argpartition(-np.abs(chunk[1]), most)[:most]]
         return Confusions((chunk,), chunk.shape[1])
 
-    def without(self, series: Ints) -> "Confusions":
-        chunk = _merge(self.chunks)
-        gone = np.isin(chunk[0] >> 32, series) | np.isin(chunk[0] & 0xFFFFFFFF, series)
-        return Confusions((chunk[:, ~gone],), int((~gone).sum()))
+    def moved(self, to: Ints) -> "Confusions":
+        keys, events = np.concatenate(self.chunks, axis=1)
+        actual, predicted = new_ids(keys >> 32, to), new_ids(keys & 0xFFFFFFFF, to)
+        chunk = np.array([actual << 32 | predicted, events])[:, (actual >= 0) & (predicted >= 0)]
+        return Confusions((chunk,), chunk.shape[1])
 
     @classmethod
     def export(
@@ -78,9 +77,10 @@ class Confusions(Accumulator, frozen=True):
                 yield Point("window_confusions", labels | cell, events)
 
 
-def cells_of(aggregates: Iterable[Aggregate]) -> Cells:
+def cells_of(aggregates: Iterable[Aggregate], *, signed: bool = False) -> Cells:
+    """If `signed`, also those from which corrections have taken more than these aggregates hold."""
     keys, events = _merge(c for part in parts_of(Confusions, aggregates) for c in part.chunks)
-    return Cells(keys >> 32, keys & 0xFFFFFFFF, events)
+    return Cells(keys >> 32, keys & 0xFFFFFFFF, events).take((events > 0) | signed)
 
 
 def largest(cells: Cells, index: SeriesIndex, most: int) -> dict[Segment, list[ConfusedPair]]:
@@ -110,4 +110,4 @@ def _merge(chunks: Iterable[Ints]) -> Ints:
     keys = keys[order]
     starts = np.concatenate([[0], (keys[1:] != keys[:-1]).nonzero()[0] + 1])
     merged = np.array([keys[starts], np.add.reduceat(sizes[order], starts)])
-    return merged.compress(merged[1] > 0, axis=1)
+    return merged.compress(merged[1] != 0, axis=1)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from prmonitor._aggregate.aggregate import Accumulator, Aggregate, Rows, cleared, parts_of
+from prmonitor._aggregate.aggregate import Accumulator, Aggregate, Rows, moved_sums, parts_of
 from prmonitor._config.schema import Limits
 from prmonitor._events.batch import STANDS_FOR
 from prmonitor._events.columns import Floats, Ints
@@ -27,8 +27,8 @@ class Coverage(Accumulator, frozen=True):
     def plus(self, other: "Coverage", limits: Limits) -> "Coverage":
         return Coverage(add(self.predictions, other.predictions))
 
-    def without(self, series: Ints) -> "Coverage":
-        return Coverage(cleared(self.predictions, series))
+    def moved(self, to: Ints) -> "Coverage":
+        return Coverage(moved_sums(self.predictions, to))
 
 
 def predictions_behind(aggregates: Iterable[Aggregate], width: int) -> Floats:

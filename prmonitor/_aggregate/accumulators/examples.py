@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from prmonitor._aggregate.aggregate import Accumulator, Rows
+from prmonitor._aggregate.aggregate import Accumulator, Rows, new_ids
 from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._config.schema import Limits
 from prmonitor._events.columns import Bools, Ints, take, values_of
@@ -28,6 +28,7 @@ class Example(NamedTuple):
 
 class Examples(Accumulator, frozen=True):
     name = "examples"
+    in_history = False
 
     errors: Ints  # the rows are time, actual series and predicted series; in order of arrival
     details: dict[str, list[Any]]  # by extra column
@@ -65,8 +66,11 @@ class Examples(Accumulator, frozen=True):
         both = Examples(np.concatenate([own.errors, other.errors], axis=1), details)
         return both._take(_newest(both.errors))
 
-    def without(self, series: Ints) -> "Examples":
-        return self._take(np.flatnonzero(~np.isin(self.errors[1:], series).any(axis=0)))
+    def moved(self, to: Ints) -> "Examples":
+        old, new = self.errors[1:], new_ids(self.errors[1:], to)
+        gone = ((new < 0) & (old >= 0)).any(axis=0) | ((new[0] == new[1]) & (old[0] != old[1]))
+        moved = Examples(np.vstack([self.errors[:1], new]), self.details)
+        return moved._take(np.flatnonzero(~gone))
 
     def has_any(self, ids: Container[str]) -> bool:
         return any(map(ids.__contains__, (*self.details[EXAMPLE_ID], *self.withdrawn)))

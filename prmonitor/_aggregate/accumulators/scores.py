@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from prmonitor._aggregate.accumulators.sets import Sets
-from prmonitor._aggregate.aggregate import Accumulator, Aggregate, Rows, parts_of
+from prmonitor._aggregate.aggregate import Accumulator, Aggregate, Rows, new_ids, parts_of
 from prmonitor._aggregate.series import SeriesIndex
 from prmonitor._config.schema import Config, Limits
 from prmonitor._events.batch import Segment
@@ -17,6 +18,7 @@ from prmonitor._exports import Point, gauges
 from prmonitor._stats.curves import FIGURES, Among, Curve
 from prmonitor._stats.histogram import ALL_CELLS, EVENTS, Bins, Histogram, merged
 
+_PACKED_CELLS = 256
 _Names = tuple[str, ...]
 # Rows that share a segment and the classes that they have scores for; a row of scores for each;
 # and whether each of those classes was true.
@@ -62,9 +64,14 @@ class Confidence(Accumulator, frozen=True):
         unweighted = self.counted.plus(other.counted, most) if weighted else None
         return Confidence(self.histogram.plus(other.histogram, most), unweighted)
 
-    def without(self, series: Ints) -> "Confidence":
-        unweighted = self.unweighted and self.unweighted.without(series)
-        return Confidence(self.histogram.without(series), unweighted)
+    def moved(self, to: Ints) -> "Confidence":
+        lines = partial(new_ids, to=to)
+        unweighted = self.unweighted and self.unweighted.moved(lines)
+        return Confidence(self.histogram.moved(lines), unweighted)
+
+    def packed(self, limits: Limits) -> "Confidence":
+        unweighted = self.unweighted and self.unweighted.coarsened(_PACKED_CELLS)
+        return Confidence(self.histogram.coarsened(_PACKED_CELLS), unweighted)
 
     @classmethod
     def export(
@@ -108,6 +115,11 @@ class ClassScores(Accumulator, frozen=True):
         for key, added in other.histograms.items():
             both[key] = both[key].plus(added, limits.score_cells) if key in both else added
         return ClassScores(both)
+
+    def packed(self, limits: Limits) -> "ClassScores":
+        return ClassScores(
+            {k: each.coarsened(_PACKED_CELLS) for k, each in self.histograms.items()}
+        )
 
 
 def _single_label(rows: Rows) -> Iterator[_Scored]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from prmonitor._aggregate.aggregate import Accumulator, Aggregate, Rows, cleared, parts_of
+from prmonitor._aggregate.aggregate import Accumulator, Aggregate, Rows, moved_sums, parts_of
 from prmonitor._config.schema import Limits
 from prmonitor._events.columns import Floats, Ints
 from prmonitor._stats.metrics import add, widen
@@ -30,8 +30,8 @@ class Weights(Accumulator, frozen=True):
     def plus(self, other: "Weights", limits: Limits) -> "Weights":
         return Weights(add(self.sums, other.sums))
 
-    def without(self, series: Ints) -> "Weights":
-        return Weights(cleared(self.sums, series))
+    def moved(self, to: Ints) -> "Weights":
+        return Weights(moved_sums(self.sums, to))
 
 
 def weights_of(aggregates: Iterable[Aggregate], width: int) -> Floats | None:

@@ -337,7 +337,7 @@ def first_time(config: Config, kafka: Kafka) -> int:
         return LATEST
     if kafka.start == "earliest" or config.longest_span is None:
         return EARLIEST
-    return max(wall_time() - config.longest_span - (config.join.wait if config.join else 0), 0)
+    return max(wall_time() - config.longest_span - config.longest_wait, 0)
 
 
 def last_messages(settings: Kafka, topic: str, count: int) -> list[Records]:

@@ -2,7 +2,7 @@
 
 Format 2 kept a model's pairs under `scored/NAME` and its predictions under `intake/NAME`, each
 with series ids of its own. The pairs' ids stay, and the predictions' are laid over them. The
-join's ids gain a checksum, and the log stays as it is.
+join's ids gain a checksum, and the log stays as it is. A model seeds its own history.
 """
 
 import sqlite3
@@ -21,6 +21,11 @@ from prmonitor._state.codec import AGGREGATE, decode, encode
 
 _Parts = dict[str, Any]
 _NEVER = -(2**55)
+_NEW_TABLES = (
+    "CREATE TABLE history (model TEXT, length INTEGER, start INTEGER, value BLOB NOT NULL)",
+    "CREATE UNIQUE INDEX history_by_time ON history (model, length, start)",
+    "CREATE TABLE past_alerts (model TEXT, ended INTEGER, value BLOB NOT NULL)",
+)
 _RENAMED = {
     "settles_at": "young_until",
     "stakes": "statistic",
@@ -48,6 +53,8 @@ def migrate(
     def put(owner: str, name: str, value: object) -> None:
         database.execute("INSERT INTO parts VALUES (?, ?, ?)", [owner, name, encode(value)])
 
+    for statement in _NEW_TABLES:
+        database.execute(statement)
     database.create_function("sealed", 3, sealed)
     database.execute("UPDATE ledger SET entry = sealed(place, key, entry)")
     owners = [owner for (owner,) in database.execute("SELECT DISTINCT owner FROM parts")]
