@@ -439,3 +439,12 @@ groups:
       summary: prmonitor cannot deliver alerts.
       description: Deliveries to {{ $labels.url }} have failed for 10 minutes.
       runbook: docs/runbook.md#prmonitoralertmanagerdeliveryfailing
+  - alert: PrmonitorNotificationsFailing
+    expr: min by (job, namespace, destination) (last_over_time(prmonitor_notification_up[5m])) == 0
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: prmonitor cannot send its messages.
+      description: Messages to {{ $labels.destination }} have failed for 10 minutes.
+      runbook: docs/runbook.md#prmonitornotificationsfailing

@@ -26,6 +26,7 @@ from prmonitor._events.class_sets import members
 from prmonitor._events.columns import Encoded, values_of
 from prmonitor._events.fields import ATTRIBUTE, EXAMPLE_ID
 from prmonitor._events.time import rfc3339
+from prmonitor._notifiers.notifications import AppriseNotifier, with_destinations
 from prmonitor._offline.references import load_references
 from prmonitor._settings import load_config
 from prmonitor._sources import SOURCES
@@ -74,7 +75,7 @@ class _Totals:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-c", "--config", metavar="FILE", required=True)
+    parser.add_argument("-c", "--config", metavar="FILE", help="needed except with --notify URL")
     parser.add_argument(
         "sample",
         nargs="?",
@@ -82,10 +83,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a file of messages, or - for standard input (default: each topic's last messages)",
     )
     parser.add_argument("--topic", metavar="NAME", help="use only this topic, or its mapping")
+    parser.add_argument(
+        "--notify",
+        metavar="URL",
+        nargs="?",
+        action="append",
+        default=[],
+        help="send a test message to each of the config's destinations, and to this one",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if not arguments.config and (arguments.sample or arguments.topic or not arguments.notify):
+        raise InputError("give a config with -c FILE, or only a destination with --notify URL")
     config = load_config(arguments.config)
+    urls = [url for url in arguments.notify if url is not None]
+    notifiers = AppriseNotifier.configured(with_destinations(config, urls))
+    if arguments.notify and not notifiers:
+        raise InputError("--notify: give a URL, or list some under `notifications` in the config")
+    # First, so that a broker that is down does not keep a destination from being tested.
+    sent = [_test(each) for each in notifiers] if arguments.notify else []
+    if arguments.config:
+        _check_input(config, arguments)
+    return 0 if all(sent) else 1
+
+
+def _test(notifier: AppriseNotifier) -> bool:
+    if problem := notifier.test():
+        show([_line(f"Cannot notify {notifier.name}: {problem}.", "red")], sys.stdout)
+    else:
+        show([_line(f"Sent a test message to {notifier.name}.", "bold")], sys.stdout)
+    return not problem
+
+
+def _check_input(config: Config, arguments: argparse.Namespace) -> None:
     load_references(config)
     if arguments.topic is not None:
         config = _with_one_topic(config, arguments.topic)
@@ -96,12 +127,11 @@ def run(arguments: argparse.Namespace) -> int:
     show(map(_warning, config.warnings()), sys.stdout)
     if arguments.sample:
         _check_file(config, arguments.sample)
-        return 0
+        return
     for kind in SOURCES if arguments.topic is None else [KafkaSource]:
         for source in kind.configured(config):
             _check_source(config, source)
     show(map(_line, configured_rules(config)), sys.stdout)
-    return 0
 
 
 def _with_one_topic(config: Config, name: str) -> Config:

@@ -26,6 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     where = f"where counts and alerts are kept (default: {StateSettings().dir})"
     state.add_argument("--state-dir", metavar="DIR", help=where)
     state.add_argument("--no-state", action="store_true", help="keep nothing across restarts")
+    parser.add_argument(
+        "--notify",
+        metavar="URL",
+        action="append",
+        default=[],
+        help="also send incidents there: a Slack, Teams or other webhook, or any Apprise URL",
+    )
 
 
 def add_listen(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
         log.warning("%s", warning)
     address = arguments.listen or Address.parse(config.http.listen)
     folder = arguments.state_dir or (config.state.dir if config.state else None)
-    daemon = Daemon(config, arguments.config, None if arguments.no_state else folder)
+    daemon = Daemon(
+        config, arguments.config, None if arguments.no_state else folder, arguments.notify
+    )
     asyncio.run(serve(daemon, address))
     return 0
 

@@ -7,8 +7,8 @@ import sqlite3
 import threading
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import wait
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -24,11 +24,15 @@ from prmonitor._errors import InputError
 from prmonitor._events.time import SECOND
 from prmonitor._exports import Family, Point, counters, gauges
 from prmonitor._notifiers import NOTIFIERS
+from prmonitor._notifiers.context import Context
+from prmonitor._notifiers.notifications import with_destinations
 from prmonitor._offline.references import load_references
+from prmonitor._pipeline.snapshot import Snapshot
 from prmonitor._settings import load_config
 from prmonitor._sources import SOURCES
 from prmonitor._sources.source import Delivery, Source
 from prmonitor._state.store import Store
+from prmonitor._threads import in_thread
 from prmonitor._views.input_warnings import CONFIG, KINDS, Sign, signs
 
 log = logging.getLogger(__name__)
@@ -49,9 +53,17 @@ _STALLED_AFTER, _WARN_EVERY = 120, 5  # seconds
 
 
 class Daemon:
-    def __init__(self, config: Config, config_file: str | None, state_dir: str | None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        config_file: str | None,
+        state_dir: str | None,
+        notify: Iterable[str] = (),
+    ) -> None:
+        """`notify` has the URLs of destinations besides the config's."""
         self.config, self._config_file = config, config_file
-        self.notifiers = [each for kind in NOTIFIERS for each in kind.configured(config)]
+        notifying = with_destinations(config, notify)
+        self.notifiers = [each for kind in NOTIFIERS for each in kind.configured(notifying)]
         store = Store(Path(state_dir) if state_dir else None)
         references = load_references(config, stopping=False)
         self.sources = [each for kind in SOURCES for each in kind.configured(config)]
@@ -69,15 +81,22 @@ class Daemon:
         self._looking, self._rest_until = threading.Lock(), 0.0
 
     async def run(
-        self, stop_serving: Callable[[], Awaitable[None]], *companions: Coroutine[Any, Any, None]
+        self,
+        url: str,
+        stop_serving: Callable[[], Awaitable[None]],
+        *companions: Coroutine[Any, Any, None],
     ) -> None:
-        """The HTTP server is stopped before the engine, so that every post it took is saved."""
+        """Messages link to `url`.
+
+        The HTTP server is stopped before the engine, so that every post it took is saved.
+        """
         loop, stop, reloads = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
         loop.add_signal_handler(signal.SIGHUP, reloads.set)
         tune_interpreter()
-        notifying = (each.run(lambda: self.engine.snapshot) for each in self.notifiers)
+        context = Context(lambda: self.engine.snapshot, self.period, url, self.engine.store.folder)
+        notifying = (each.run(context) for each in self.notifiers)
         chores = (
             stop.wait(),
             self._reload_on(reloads),
@@ -86,7 +105,7 @@ class Daemon:
             *companions,
         )
         tasks: list[asyncio.Future[Any]] = [asyncio.create_task(chore) for chore in chores]
-        engine, readers = _in_thread(self.engine.run), [_in_thread(s.run) for s in self._sinks]
+        engine, readers = in_thread(self.engine.run), [in_thread(s.run) for s in self._sinks]
         store = self.engine.store
         try:
             done, _ = await asyncio.wait([engine, *readers, *tasks], return_when="FIRST_COMPLETED")
@@ -98,10 +117,17 @@ class Daemon:
                 finished.result()
         except sqlite3.DatabaseError as error:
             raise InputError(f"{store.path} is damaged or cannot be read ({error})") from None
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)  # a notifier may have a message to record
         if readers:
             await asyncio.wait(readers, timeout=2)  # longer only if a source is not answering
         store.close()
         log.info("stopped")
+
+    async def period(self, start: int, end: int) -> Snapshot:
+        """The figures and incidents of those whole UTC days, as a snapshot with one window."""
+        return self.engine.snapshot
 
     def is_turning(self) -> bool:
         turned_at = min([self.engine.turned_at, *(sink.turned_at for sink in self._sinks)])
@@ -206,20 +232,3 @@ class _EngineSink:
     def wait(self, seconds: float) -> bool:
         self.turned_at = time.monotonic()
         return self._stopping.wait(seconds)
-
-
-def _in_thread(work: Callable[[], None]) -> "asyncio.Future[None]":
-    """Unlike an executor's, this thread does not hold up the exit while it waits on a socket."""
-    outcome: Future[None] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            work()
-        except BaseException as error:
-            outcome.set_exception(error)
-        else:
-            outcome.set_result(None)
-
-    threading.Thread(target=run, daemon=True).start()
-    return asyncio.wrap_future(outcome)

@@ -46,9 +46,12 @@ async def serve(
         await web.TCPSite(runner, address.host, address.port, ssl_context=tls, backlog=1024).start()
     except OSError as error:
         raise InputError(f"cannot listen on {address}: {error.strerror}") from None
-    url = f"http{'s' if tls else ''}://{Address(address.host, runner.addresses[0][1])}"
+    scheme, port = "https" if tls else "http", runner.addresses[0][1]
+    url = f"{scheme}://{Address(address.host, port)}"
     log.info("listening on %s", url)
-    await daemon.run(runner.cleanup, *(companion(url) for companion in companions))
+    host = socket.gethostname() if address.host in ("0.0.0.0", "::") else address.host
+    link = (settings.external_url or f"{scheme}://{Address(host, port)}").rstrip("/")
+    await daemon.run(link, runner.cleanup, *(companion(url) for companion in companions))
 
 
 def _tls_context(settings: ServerTls) -> ssl.SSLContext:

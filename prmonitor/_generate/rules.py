@@ -265,6 +265,13 @@ def _monitor_rules(scope: Scope) -> Iterator[AlertingRule]:
         "Deliveries to {{ $labels.url }} have failed for 10 minutes.",
         lasting="10m",
     )
+    yield AlertingRule(
+        "PrmonitorNotificationsFailing",
+        f"min by ({DEPLOYMENT}, destination) ({scope.last('notification_up')}) == 0",
+        "prmonitor cannot send its messages.",
+        "Messages to {{ $labels.destination }} have failed for 10 minutes.",
+        lasting="10m",
+    )
 
 
 def _grew(scope: Scope, counter: str, label: str, *matchers: str) -> str:

@@ -1,12 +1,13 @@
 """Who is told of alerts. The daemon runs each of `NOTIFIERS` that the config turns on."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, Self
 
 from prmonitor._config.schema import Config, Setting
 from prmonitor._exports import Family, Point
 from prmonitor._notifiers.alertmanager import AlertmanagerNotifier
-from prmonitor._pipeline.snapshot import Snapshot
+from prmonitor._notifiers.context import Context
+from prmonitor._notifiers.notifications import AppriseNotifier
 
 
 class Notifier(Protocol):
@@ -19,7 +20,7 @@ class Notifier(Protocol):
     def configured(cls, config: Config) -> Sequence[Self]:
         """One for each destination in the config. Raises `InputError` if one cannot be used."""
 
-    async def run(self, snapshot: Callable[[], Snapshot]) -> None:
+    async def run(self, context: Context) -> None:
         """Runs on the HTTP server's event loop until it is cancelled, so it must not block.
 
         It retries what fails, and raises only for a fault that should stop the daemon.
@@ -29,4 +30,4 @@ class Notifier(Protocol):
         """Its series for /metrics. Any thread may ask."""
 
 
-NOTIFIERS: list[type[Notifier]] = [AlertmanagerNotifier]
+NOTIFIERS: list[type[Notifier]] = [AlertmanagerNotifier, AppriseNotifier]

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 import ssl
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
@@ -21,6 +21,7 @@ from prmonitor._config.units import Duration, Section, Text, check_url, origin
 from prmonitor._errors import InputError
 from prmonitor._events.time import MINUTE, SECOND, epoch_ms, rfc3339
 from prmonitor._exports import Family, Point, gauges
+from prmonitor._notifiers.context import Context
 from prmonitor._pipeline.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class AlertmanagerNotifier:
     def points(self) -> list[Point]:
         return [Point("alertmanager_up", {"url": self._name}, int(self._up))]
 
-    async def run(self, snapshot: Callable[[], Snapshot]) -> None:
+    async def run(self, context: Context) -> None:
         import aiohttp  # slow to import, and every command loads this module for its config
 
         sent: dict[_Labels, _Notice] = {}  # all that Alertmanager may believe to be firing
@@ -103,7 +104,7 @@ class AlertmanagerNotifier:
             timeout=aiohttp.ClientTimeout(10),
         ) as session:
             while True:
-                alerts, now = dict(_notices(snapshot())), wall_time()
+                alerts, now = dict(_notices(context.snapshot())), wall_time()
                 if (alerts or sent) and (alerts != confirmed or now >= due):
                     sent |= alerts
                     body = [self._payload(*each, each[0] in alerts, now) for each in sent.items()]

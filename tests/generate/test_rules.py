@@ -59,6 +59,7 @@ HEALTHY = {
     **series("state_healthy", 1),
     **series("config_last_reload_successful", 1),
     **series("alertmanager_up", 1, **URL),
+    **series("notification_up", 1, destination="Slack #1"),
 }
 
 
@@ -194,6 +195,14 @@ FAULTS = [
             "AlertmanagerDeliveryFailing",
             URL,
             "Deliveries to http://alertmanager:9093 have failed for 10 minutes.",
+        ),
+    ),
+    (
+        series("notification_up", between(30, 120, 0, 1), destination="Slack #1"),
+        firing(
+            "NotificationsFailing",
+            {"destination": "Slack #1"},
+            "Messages to Slack #1 have failed for 10 minutes.",
         ),
     ),
 ]

@@ -94,9 +94,9 @@ class Pager:
     def configured(cls, config):
         return [cls(path)] if (path := cls.setting.of(config)) else []
 
-    async def run(self, snapshot):
+    async def run(self, context):
         while True:
-            if not self._pages and (firing := snapshot().firing):
+            if not self._pages and (firing := context.snapshot().firing):
                 self._pages += 1
                 self._path.write_text(firing[0].annotations.message)
             await asyncio.sleep(0.05)
