@@ -3,7 +3,7 @@
 import math
 import re
 from datetime import UTC, datetime, tzinfo
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from prmonitor._config.expressions import parse_expression
@@ -99,6 +99,7 @@ class Events(Section, frozen=True):
     positive_class: Text | None = None
     class_names: tuple[Text, ...] = ()
     aliases: dict[str, str | None] = {}
+    match_classes: bool = False  # whether a prediction is free text that names a declared class
     multilabel: bool = False
     separator: str | None = None  # of a set's classes in a text; else any of , ; and |
     no_prediction: Literal["auto", "miss", "reject"] = "auto"  # a miss, unless its key is missing
@@ -127,6 +128,10 @@ class Events(Section, frozen=True):
             and not self.multilabel
         ):
             raise ValueError("with a threshold, class_names must be two: [negative, positive]")
+        if self.multilabel and self.match_classes:
+            raise ValueError(
+                "match_classes finds one class in an answer, so multilabel cannot use it"
+            )
         positive, names = self.positive_class, self.class_names
         if positive and self.threshold is not None and names and positive != names[1]:
             raise ValueError("with a threshold, positive_class must be the second of class_names")
@@ -141,6 +146,13 @@ class Events(Section, frozen=True):
                     f"group_by {field!r} cannot become the label {label!r}; group by another "
                     f"name, and point that name at {field!r} under `fields`"
                 )
+
+    def check(self, config: Any) -> None:
+        declared = config.classes or any(model.classes for model in config.models.values())
+        if self.match_classes and not declared:
+            raise ValueError(
+                "match_classes needs the classes: list them in `classes`, or give --classes A,B"
+            )
 
     def extra_fields(self) -> list[Field]:
         """The mapped fields that only accumulators read. A name in `group_by` is only a group."""

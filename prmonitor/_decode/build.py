@@ -13,6 +13,7 @@ import numpy as np
 from prmonitor._config.events import Events, label_name
 from prmonitor._config.schema import Config, Limits
 from prmonitor._config.units import Duration
+from prmonitor._decode.free_text import match_predictions, objects_as_text
 from prmonitor._decode.lists import split_lists
 from prmonitor._decode.messages import KEYLESS, RawFields, Refused
 from prmonitor._decode.names import (
@@ -256,7 +257,8 @@ class FieldChecker:
 
     def _longest(self, field: str) -> int:
         is_set = self._events.multilabel and field in CLASS_FIELDS
-        return sys.maxsize if is_set else self._limits.name_length
+        is_answer = self._events.match_classes and field == "prediction"
+        return sys.maxsize if is_set or is_answer else self._limits.name_length
 
     def _convert(
         self, field: str, convert: Callable[[Any], _T], instead: _T, needed: bool = True
@@ -323,6 +325,8 @@ def build_batch(
         raw = read_sets(raw, events, limits, seen, spelling=matching)
     elif chooses:
         raw = choose_classes(raw, events, limits, seen, from_file=now is None)
+    elif events.match_classes:
+        raw = objects_as_text(raw, "prediction")
     checker = FieldChecker(raw, limits, events)
     if not (events.multilabel or chooses) and checker.has_lists():
         checker = FieldChecker(split_lists(raw, limits, seen), limits, events)
@@ -351,6 +355,8 @@ def build_batch(
     )
     if events.no_prediction != "reject":
         batch = _with_abstentions(batch, checker, events, seen, joining=bool(config.join))
+    if events.match_classes:
+        _check_undeclared(checker, batch, config)
     if config.join:
         _check_for_join(checker, batch)
     else:
@@ -358,7 +364,10 @@ def build_batch(
         if not config.counts_unlabelled:
             checker.refuse(batch.actual == NO_CLASS, "no_label", "no label")
     keep = checker.usable & (count > 0)
-    return Decoded(batch if keep.all() else batch.take(keep), sorted(checker.rejects))
+    batch = batch if keep.all() else batch.take(keep)
+    if events.match_classes:
+        batch = match_predictions(batch, config, events, seen)
+    return Decoded(batch, sorted(checker.rejects))
 
 
 def _extra(
@@ -391,6 +400,17 @@ def _with_abstentions(
     classes = batch.classes if EMPTY_SET in batch.classes else [*batch.classes, EMPTY_SET]
     predicted = np.where(absent, classes.index(EMPTY_SET), batch.predicted)
     return replace(batch, classes=classes, predicted=predicted)
+
+
+def _check_undeclared(checker: FieldChecker, batch: Batch, config: Config) -> None:
+    """A model with no classes to match keeps its answers as names, which have a limit."""
+    longest = config.limits.name_length
+    undeclared = np.array([not config.model(each.model).classes for each in batch.segments], bool)
+    long = np.array([*(len(name) > longest for name in batch.classes), False])
+    detail = (
+        f"the prediction is over limits.name_length ({longest:,}), and its model has no classes"
+    )
+    checker.refuse(undeclared[batch.segment] & long[batch.predicted], "name_too_long", detail)
 
 
 def _check_for_join(checker: FieldChecker, batch: Batch) -> None:

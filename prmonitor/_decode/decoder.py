@@ -23,6 +23,7 @@ from prmonitor._decode.json import has_non_finite
 from prmonitor._decode.mapping import ExpressionMapper, KeyCheck, PathMapper
 from prmonitor._decode.messages import KEYLESS, Lines, Messages, Parsed, RawFields, Unavailable
 from prmonitor._decode.presence import presence
+from prmonitor._events.answers import trim_unmatched
 from prmonitor._events.batch import Batch, Reject
 from prmonitor._events.columns import values_of
 from prmonitor._events.fields import numeric
@@ -84,7 +85,9 @@ class Decoder:
         seen: Counter[str] = Counter()
         decoded = build_batch(raw, self._config, self._events, now, messages.times, seen)
         if seen:
-            self.seen = self.seen + seen
+            seen += self.seen
+            trim_unmatched(seen)
+            self.seen = seen
         return decoded
 
     def _extract(self, messages: Messages) -> RawFields:

@@ -4,6 +4,7 @@
 give the same result wherever both apply.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -122,7 +123,13 @@ class PathMapper:
 
     @staticmethod
     def can_read(fields: Iterable[Expression]) -> bool:
-        return all(field.routes or is_constant(field) for field in fields)
+        """msgspec cannot name a key that JSON would escape."""
+        return all(
+            not re.search(r'["\\\x00-\x1f]', "".join(chain(*field.routes)))
+            if field.routes
+            else is_constant(field)
+            for field in fields
+        )
 
     def extract(self, messages: Messages) -> RawFields:
         rows, origin, rejects, misses = parse_bodies(

@@ -39,6 +39,8 @@ def name_of(value: Any, field: str, longest: int) -> str:
     if len(text) > longest:
         limit = f"limits.name_length ({longest:,})"
         detail = f"{field} {text[:20]!a}... has {len(text):,} characters, over {limit}"
+        if field == "prediction" and " " in text:
+            detail += "; for free text, set `match_classes` or give --match-classes"
         raise Refused("name_too_long", detail)
     if not text.isascii():
         try:

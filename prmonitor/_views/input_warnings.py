@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from prmonitor._aggregate.accumulators.attributes import MOST_CELLS, MOST_VALUES, Attributes
@@ -13,6 +14,7 @@ from prmonitor._aggregate.aggregate import total
 from prmonitor._aggregate.series import OVERFLOW
 from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
+from prmonitor._events.answers import ANSWERS, UNMATCHED, Matcher, unmatched
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._pipeline.snapshot import Snapshot
 from prmonitor._stats.metrics import ACTUAL, PREDICTED
@@ -20,11 +22,14 @@ from prmonitor._stats.metrics import ACTUAL, PREDICTED
 KINDS = (
     *("same_column", "one_hot", "scores_as_classes", "no_shared_class", "numbering"),
     *("lists_as_classes", "missing_as_class", "lookalikes", "limit", "attribute", "scores"),
+    "free_text",
 )
 _MAY_BE_MISSING = ("NA", "N/A", "n/a", "None", "none", "-", "?", "-100")
 _IDLE_MARKS = re.compile(r"(?<=\d)[,. ](?=\d{3}\b)|\.0*$")  # as in 1,000 and 1.00
 _NUMBER = re.compile(r"[-+]?(?=[.,]?\d)\d*([.,]\d*)?([eE][-+]?\d+)?%?")
 _LIST = re.compile(r"""[\[({]\s*(['"]|-?[\d.]+[, ]).*[\])}]""")
+_PROSE = re.compile(r"""[*`{<"\n]|[.!。]$|: |(\S\s+\S+){4}""")
+_LONG_PROSE = 8  # words
 _ENOUGH_EVENTS = 20  # for one model among several to be judged alone
 _ENOUGH_FOR_RARE = 1000  # labels, for the daemon to miss a class among them
 _ENOUGH_VALUES = 10  # for whole numbers to be scores
@@ -64,6 +69,11 @@ _REMEDIES = {
     "marks": ("give --class-names A,B", "set `class_names`", ""),
     "spaces": ("give --separator ' '", "set `separator: ' '`", ""),
     "logits": ("give --softmax always", "set `softmax: always`", ""),
+    "text": (
+        "give --match-classes with --classes A,B",
+        "set `match_classes: true`, with `classes`",
+        "use prmonitor.evaluate, with match_classes=True and classes=[...]",
+    ),
     "declare": ("--classes A,B", "`classes`", "classes=[...]"),
 }
 FLAGS, CONFIG, PYTHON = range(3)
@@ -73,6 +83,10 @@ class Sign(NamedTuple):
     kind: str
     message: str
     stops: bool = False
+    raw_values: str = ""  # a further sentence, which is as private as the details of rejects
+
+    def text(self, trusted: bool) -> str:
+        return self.message + self.raw_values if trusted else self.message
 
 
 class ClassTotals(NamedTuple):
@@ -90,12 +104,12 @@ def guarded(found: Iterable[Sign], style: int, others: Sequence[str] = ()) -> li
         lines = [sign.message for sign in dict.fromkeys(causes)]
         if others and sure[0].kind != "one_hot":
             lines.append(f"The column {others[0]!r} may hold the classes: --prediction {others[0]}")
-        if sure[0].kind != "same_column":
+        if sure[0].kind not in ("same_column", "free_text"):
             lines.append(
                 f"If it is read rightly, declare the classes: {_REMEDIES['declare'][style]}"
             )
         raise InputError("\n".join(lines))
-    return [sign.message for sign in found]
+    return [sign.text(trusted=True) for sign in found]
 
 
 def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
@@ -220,6 +234,8 @@ def class_signs(
     if 0 < seen["probabilities"] < seen["logits"]:
         text = "most scores are logits, but those between 0 and 1 were taken for probabilities"
         yield Sign("scores", f"{text}; {_REMEDIES['logits'][style]}")
+    if seen[UNMATCHED]:
+        yield _unmatched(seen)
     if seen["unanswered"] and actual and not predicted:
         text = f"every prediction is empty, so every label is a miss; {_REMEDIES['empty'][style]}"
         yield Sign("no_shared_class", text)
@@ -236,6 +252,26 @@ def class_signs(
             text = f"{name!r} is counted as a class; if it means no value, {remedy}"
             yield Sign("missing_as_class", text)
     yield from _lookalikes(predicted | actual, "classes")
+
+
+def _unmatched(seen: Counter[str]) -> Sign:
+    """Its kind is not among KINDS, and so has no gauge: some such answers are normal."""
+    answers, number = unmatched(seen), seen[UNMATCHED]
+    bound = "" if answers.total() == number else "at least "
+    commonest = sorted(answers.items(), key=lambda item: (-item[1], item[0]))[:10]
+    listed = ", ".join(f"{text!r} ({bound}{events:,})" for text, events in commonest)
+    text = f"{number:,} of {seen[ANSWERS]:,} answers named no class or several, and count as misses"
+    return Sign("unmatched", text, raw_values=listed and f". The commonest: {listed}")
+
+
+def free_text(sides: ClassTotals, declared: Collection[str]) -> Counter[str]:
+    """Returns the commonest predictions that are no class, but prose around one, or long prose."""
+    known = {*sides.actual, *declared}
+    own = (name for name, _ in sides.predicted.most_common() if name not in known)
+    prose = list(islice(filter(_PROSE.search, own), 100))
+    matcher = Matcher(known if prose else (), {})
+    texts = (text for text in prose if matcher.match(text) or len(text.split()) >= _LONG_PROSE)
+    return Counter({text: sides.predicted[text] for text in texts})
 
 
 def _set_signs(
@@ -278,11 +314,17 @@ def _mismatch(sides: ClassTotals, declared: Collection[str], style: int) -> Iter
         labels = f", and the labels are {_commonest(actual)}" if actual else ""
         text = f"the predictions look like scores, such as {_commonest(scores)}{labels}"
         yield Sign("scores_as_classes", f"{text}; {_REMEDIES['scores'][style]}", not declared)
+    elif len(texts := free_text(sides, declared)) > 1:
+        sure = not declared and bool(actual) and predicted.keys().isdisjoint(actual)
+        text = f"predictions such as {_commonest(texts)} look like free text"
+        yield Sign("free_text", f"{text}; {_REMEDIES['text'][style]}", sure)
     elif actual and predicted.keys().isdisjoint(actual):
         # A model that has collapsed to one class may well share none.
         alike = not set(map(_as_number, predicted)).isdisjoint(map(_as_number, actual))
         sure = not declared and (alike or min(len(predicted), len(actual)) > 1)
         text = f"no prediction is among the labels: {shown}; {_REMEDIES['names'][style]}"
+        if any(map(Matcher(actual, {}).match, own[:100])):
+            text += f". If they are free text, {_REMEDIES['text'][style]}"
         yield Sign("no_shared_class", text, sure)
     elif actual.total() >= (_ENOUGH_EVENTS if style == CONFIG else 1) and _numbered_apart(sides):
         [other] = actual.keys() - predicted.keys()

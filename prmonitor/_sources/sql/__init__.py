@@ -37,6 +37,7 @@ class Sql(Events, frozen=True, kw_only=True):
             raise ValueError("every and timeout must be at least 100ms")
 
     def check(self, config: Config) -> None:
+        super().check(config)
         if [source.name for source in SQL.of(config)].count(self.name) > 1:
             raise ValueError("two of the `sql` sources have the same name")
 
