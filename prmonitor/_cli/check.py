@@ -263,8 +263,8 @@ def _fields_found(batch: Batch) -> set[str]:
 def _mapping_warnings(events: Events, found: set[str]) -> Iterator[str]:
     """Names the mapped fields that no event has, which is a mistake that rejects nothing."""
     for name in ("model", "version", "timestamp"):
-        if name in events.fields and name not in found and not events.preset:
-            path = events.fields[name]
+        path = events.fields.get(name, "`null`")
+        if path != "`null`" and name not in found and not events.preset:
             constant = name != "timestamp" and re.fullmatch(r"[\w.-]+", path)
             hint = f"; as a constant it is written \"'{path}'\"" if constant else ""
             yield f"no event has a {name} at {path}{hint}"

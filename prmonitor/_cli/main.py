@@ -12,6 +12,7 @@ from prmonitor._errors import InputError
 # Each is a module here with `add_arguments(parser)` and `run(arguments) -> int`. Only the chosen
 # one is imported, so no command waits for another's libraries.
 _COMMANDS = {
+    "init": "print a config that reads a file, a topic or a table",
     "run": "run the daemon",
     "demo": "watch one class break, on an embedded broker",
     "report": "show the metrics of whole files, worst class first",

@@ -218,7 +218,7 @@ class Routes:
             return {
                 "counts": health.rejected,
                 "last": [reject | hidden for reject in reversed(health.last_rejects)],
-                "warnings": [{"kind": sign.kind, "message": sign.message} for sign in found],
+                "warnings": [{"kind": s.kind, "message": s.text(request[TRUSTED])} for s in found],
             }
 
         return await _json(listed)

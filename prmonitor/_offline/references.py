@@ -28,6 +28,7 @@ _KEPT_WHEN_PLAIN = (
     "positive_class",
     "missing",
     "ignore_labels",
+    "match_classes",
     "multilabel",
     "separator",
     "no_prediction",

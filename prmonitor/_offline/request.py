@@ -64,6 +64,7 @@ _EVENTS_KEYS = {
         choices=("auto", "always", "never"),
     ),
     "class_names": _of_classes("the names of indexes, or of a vector's places", "A,B", "listed"),
+    "match_classes": _of_classes("predictions are free text that names a class", shape="switch"),
     "multilabel": _of_classes("each event has a set of classes, such as tags", shape="switch"),
     "separator": _of_classes("what stands between a set's classes (default: any of , ; |)", "TEXT"),
     "no_prediction": _of_classes(

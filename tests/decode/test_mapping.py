@@ -154,7 +154,8 @@ def test_a_topic_can_replace_or_undo_every_key():
         "aliases": {"g": "h"},
         "time": {"unit": "s", "zone": "Asia/Tokyo"},
     }
-    assert {*shared, "multilabel", "protobuf"} == set(Events.__struct_fields__)  # which clash
+    clashing = {"multilabel", "protobuf", "match_classes"}
+    assert {*shared, *clashing} == set(Events.__struct_fields__)
     own = {"name": "own", "threshold": 0.7, "time": {"unit": None}, "fields": {"model": "m"}}
     topics = ["same", {"name": "bare", **dict.fromkeys(shared)}, own]
     config = make_config({"events": shared, "kafka": {"topics": topics}})

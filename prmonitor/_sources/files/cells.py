@@ -103,6 +103,18 @@ def read_cells(
         yield Chunk(coded, lines, rejects)
 
 
+def guess_values(texts: list[str], grid: Grid) -> list[Any]:
+    """Reads a column whose field is not known, as fractions if that is what it holds."""
+    values = [_value(text, None, (), ()) for text in texts]
+    with suppress(InputError):
+        numbers = _numbers(
+            [t for t, v in zip(texts, values, strict=True) if v is not None], (), grid
+        )
+        if all(type(n) is float for n in numbers) and not all(map(float.is_integer, numbers)):
+            return [None if value is None else numbers.pop(0) for value in values]
+    return values
+
+
 def _is_total(text: str) -> bool:
     return text.strip(": ").lower() in _TOTALS
 

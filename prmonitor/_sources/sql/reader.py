@@ -98,10 +98,14 @@ class SqlReader:
         return int(number) if number else None
 
     def columns(self) -> list[str]:
-        """Returns the names of the columns. Raises Unsuitable if the cursor is not among them.
+        """Returns the names of the columns. Raises Unsuitable if the cursor is not among them."""
+        names, cursor = self.readable(), self._settings.cursor
+        if cursor not in names:
+            raise Unsuitable(f"there is no column {cursor}, only {', '.join(names)}")
+        return names
 
-        One that we may not read is left out, unless the config names it.
-        """
+    def readable(self) -> list[str]:
+        """Returns the columns that we may read, and any other that the config names."""
         settings = self._settings
         if self._postgres and settings.table:
             granted = dict(self._all(postgres.COLUMNS.bindparams(table=self._table_name())))
@@ -112,8 +116,6 @@ class SqlReader:
             nothing = sa.select(sa.text("*")).select_from(self._source([])).where(sa.false())
             with self._result(nothing) as result:
                 names = list(result.keys())
-        if settings.cursor not in names:
-            raise Unsuitable(f"there is no column {settings.cursor}, only {', '.join(names)}")
         return names
 
     def primary_key(self) -> str | None:
@@ -155,6 +157,16 @@ class SqlReader:
         source = self._source(columns)
         query = sa.select(source).where(source.c[0].is_not(None)).order_by(source.c[0])
         with self._result(query.limit(count)) as result:
+            types = _types(result)
+            return _page(columns, types, result.all())
+
+    def some_rows(self, columns: list[str], count: int) -> Page:
+        """Returns the last rows by the primary key, or any if there is none."""
+        source, key = self._source(columns), self.primary_key()
+        query = sa.select(source).limit(count)
+        if key and key in columns:
+            query = query.order_by(source.c[key].desc())
+        with self._result(query) as result:
             types = _types(result)
             return _page(columns, types, result.all())
 
