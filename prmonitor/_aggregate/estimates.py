@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from prmonitor._aggregate.aggregate import Aggregate, Rows
+from prmonitor._aggregate.accumulators.verdicts import NO_VERDICTS, Verdicts
+from prmonitor._aggregate.aggregate import Aggregate, Rows, cleared
 from prmonitor._aggregate.lookback import Blocks
 from prmonitor._aggregate.reference import Reference
 from prmonitor._aggregate.series import SeriesIndex
@@ -14,6 +16,7 @@ from prmonitor._config.schema import Config
 from prmonitor._events.batch import CORRECTION, DEFAULTED
 from prmonitor._events.columns import Ints
 from prmonitor._events.time import DAY, HOUR, MINUTE, SECOND
+from prmonitor._stats.judge import NONE
 from prmonitor._stats.metrics import NO_COUNTS, PREDICTED, add
 
 DELAY_BOUNDS = [SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR]
@@ -28,6 +31,7 @@ class Labelling(Struct, frozen=True):
     delays: Ints = np.zeros(len(DELAY_BOUNDS) + 1, np.int64)  # a histogram
     delay_sum: float = 0  # seconds
     recent_delay: float | None = None  # milliseconds, over about the last hundred labels
+    verdicts: Verdicts | None = None  # on all predictions so far
 
     def plus(self, pairs: Rows) -> "Labelling":
         assert pairs.kind is not None
@@ -37,14 +41,28 @@ class Labelling(Struct, frozen=True):
         counts = add(self.counts, counts[:, :-1])
         real = first & ~default & (pairs.events > 0)
         if pairs.delay is None or not real.any():
-            return Labelling(counts, self.delays, self.delay_sum, self.recent_delay)
+            return replace(self, counts=counts)
         delay, events, delays = pairs.delay[real], pairs.count[real], self.delays.copy()
         np.add.at(delays, np.searchsorted(DELAY_BOUNDS, delay), events)
         # What each later label leaves of the weight, with the earlier ones as a first entry.
         kept = _KEPT ** np.append(self.delays.sum(), events)[::-1].cumsum()[::-1]
         weights = np.diff(kept, append=1)
         recent = float(weights @ np.append(self.recent_delay or 0, delay) / weights.sum())
-        return Labelling(counts, delays, self.delay_sum + float(events @ (delay / SECOND)), recent)
+        delay_sum = self.delay_sum + float(events @ (delay / SECOND))
+        return Labelling(counts, delays, delay_sum, recent, self.verdicts)
+
+    @property
+    def has_verdicts(self) -> bool:
+        return bool(self.verdicts and (self.verdicts.strata[0] != NONE).any())
+
+    def with_verdicts(self, predictions: Rows) -> "Labelling":
+        if not (new := Verdicts.of(predictions)):
+            return self
+        return replace(self, verdicts=(self.verdicts or NO_VERDICTS).plus(new, predictions.limits))
+
+    def without(self, series: Ints) -> "Labelling":
+        verdicts = self.verdicts and self.verdicts.without(series)
+        return replace(self, counts=cleared(self.counts, series), verdicts=verdicts)
 
 
 @dataclass(frozen=True)

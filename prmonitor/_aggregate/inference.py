@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from prmonitor._aggregate.accumulators.scores import Confidence
+from prmonitor._aggregate.accumulators.verdicts import Verdicts, verdicts_of
 from prmonitor._aggregate.accumulators.weights import Weights
 from prmonitor._aggregate.aggregate import Aggregate, total_counts
 from prmonitor._aggregate.estimates import Estimator
@@ -18,6 +19,7 @@ from prmonitor._events.columns import Bools, Ints
 from prmonitor._events.time import DAY
 from prmonitor._stats.estimate import Estimate, estimate
 from prmonitor._stats.figures import NEGLIGIBLE, UNKNOWN, Figures
+from prmonitor._stats.judge import NONE, Agreement, JudgedSample
 from prmonitor._stats.metrics import ACTUAL, PREDICTED, ClassMetrics, widen
 from prmonitor._stats.strata import Strata
 
@@ -29,17 +31,24 @@ ONLY_CORRECTIONS = (
     "`join.assume_correct` scores the rest as right when their wait ends"
 )
 _SAMPLE = "counted on an even sample of the predictions"
+JUDGES_VIEW = "the judge's view, which no person's label has checked"
 
 
 class Estimated(NamedTuple):
     estimate: Estimate
     learned_from: str  # "reference" or "earlier labels", if it uses anything from before
     other_scale: bool  # whether the reference was set aside for the scale of its scores
+    judge: JudgedSample | None = None  # if it rests on that
+
+    @property
+    def is_judges_view(self) -> bool:
+        return bool(self.judge and not self.judge.has_labels)
 
     @property
     def rests_on(self) -> list[str]:
         sources = {
             "labels": self.estimate.in_hand.any(),
+            "judge": self.judge,
             "scores": self.estimate.uses_scores,
             self.learned_from: self.estimate.uses_earlier,
         }
@@ -52,6 +61,8 @@ class Estimated(NamedTuple):
         unseen = own.names[int((own.unlabelled * own.unidentified).argmax())]
         if self.other_scale:
             return _OTHER_SCALE
+        if self.is_judges_view:
+            return f"predictions of {unseen} have no verdict and no label"
         if not (own.labelled.any() or own.uses_earlier):
             return "no prediction has a label yet"
         return f"predictions of {unseen} are not audited"
@@ -77,11 +88,14 @@ class Inference:
         if estimated:
             names = estimated.estimate.names
             plain, fair = plain.widened(len(names)), widen(fair, len(names))
+            fair &= not estimated.judge or estimated.judge.is_even
         counted = Figures.counted(names, plain, "counted on nearly all predictions")
         if estimated:
             grounds = f"inferred for all predictions ({', '.join(estimated.rests_on)})"
             lack = ONLY_CORRECTIONS if self.model.only_corrections else estimated.lack
             decided = counted.inferred(estimated.estimate, grounds, lack)
+            if estimated.is_judges_view:
+                return decided.judged(JUDGES_VIEW).marked(fair, estimated.estimate)
             agrees = np.abs(decided.value - counted.value) <= np.fmax(
                 NEGLIGIBLE, (counted.high - counted.low) / 4
             )
@@ -125,6 +139,14 @@ class Inference:
             self._estimates[segment] = self._estimate(segment) if wanted else None
         return self._estimates[segment]
 
+    def agreement(self, segment: Segment) -> Agreement | None:
+        """None unless some of its predictions in the window have a judge's verdict."""
+        estimated = self.estimate(segment) if self._verdicts else None
+        if estimated and estimated.judge:
+            return estimated.judge.agreement(unbiased=True)
+        judge = self._judge(segment)
+        return judge.agreement(unbiased=False) if judge else None
+
     def predictions(self, segment: Segment) -> Ints:
         """By class, labelled or not."""
         made: Ints = self._made[PREDICTED, self.model.index.columns[segment]]
@@ -158,6 +180,10 @@ class Inference:
         if self._has_sampling_weights(segment):
             return None
         model, ids = self.model, self.model.index.ids[segment]
+        # Labels that came because of what they say cannot correct a judge.
+        unbiased = model.unbiased and not model.only_corrections
+        if (judge := self._judge(segment)) and (unbiased or not judge.has_labels):
+            return Estimated(judge.estimate(), "earlier labels", False, judge)
         known, source = self._earlier(segment), "earlier labels"
         expected = {n for n, at in ids.items() if self._labelled[ACTUAL, at]}
         given = model.reference.strata(segment, weighted=self.weighted)
@@ -168,12 +194,26 @@ class Inference:
             made,
             held,
             known,
-            unbiased=model.unbiased and not self.model.only_corrections,
+            unbiased=unbiased,
             waiting=[each.of([segment]) for each in self._waiting],
             weeks=[week.of([segment]) for week in self._weeks] if known.counts.any() else (),
             expected=expected,
         )
         return Estimated(found, source, other_scale)
+
+    def _judge(self, segment: Segment) -> JudgedSample | None:
+        if not self._verdicts:
+            return None
+        made, held = (each.of([segment]) for each in self._samples)
+        now, labels, then, earlier = (
+            each.cells(self.model.index, segment, weighted=self.weighted) for each in self._verdicts
+        )
+        # A window may still hold predictions from before there was a judge.
+        if not 0 < made.counts[PREDICTED].sum() <= now.events.sum() / _NEARLY_ALL:
+            return None
+        if (now.verdict == NONE).all():
+            return None
+        return JudgedSample((made, held), (now, labels), (then, earlier))
 
     def _earlier(self, segment: Segment) -> Strata:
         """The model's own labels, other than those in hand, that error rates are learned from."""
@@ -272,6 +312,22 @@ class Inference:
     @cached_property
     def _samples(self) -> list[Stratifier]:
         return [self._stratified(each) for each in self.buckets]
+
+    @cached_property
+    def _verdicts(self) -> list[Verdicts]:
+        """Of `buckets`; then of an earlier period's predictions, and of its labels."""
+        model, longest = self.model, self.model.config.longest_window
+        if not model.config.extras.judge:
+            return []
+        earlier = [] if self.buckets[1] else [*self.window.buckets.values()]
+        if self._is_aligned and not (self.past or self.window.spec.by_events):
+            pairs = model.pairs.windows[longest.key].buckets.values()
+            earlier = [each for each in pairs if each.last < self._predictions.start]
+        first = min((each.first for each in earlier), default=0)
+        last = max((each.last for each in earlier), default=-1)
+        made = model.predictions.windows[longest.key].buckets.values()
+        then = [each for each in made if each.last >= first and each.first <= last]
+        return [verdicts_of(each) for each in (*self.buckets, then, earlier)]
 
     @cached_property
     def _older(self) -> Stratifier:

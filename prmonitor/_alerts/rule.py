@@ -66,7 +66,7 @@ class Rule(Generic[_S]):
     unlabelled: ClassVar[bool] = False  # whether it sees all predictions, in place of the pairs
     acceptable: ClassVar[bool] = False  # whether `accept` ends its alerts
     uses_estimates: ClassVar[bool] = False  # whether `refresh` is called
-    refresh_after: ClassVar[tuple[int, int]] = 1000, DAY  # so many rows, or so long
+    refresh_after: tuple[int, int] = 1000, DAY  # so many rows, or so long
     severity = "warning"
 
     @classmethod

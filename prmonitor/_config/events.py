@@ -119,6 +119,8 @@ class Events(Section, frozen=True):
             raise ValueError(
                 "with multilabel, `score` is a score for each class, and needs `threshold`"
             )
+        if self.multilabel and any(field.name == "judge" for field in self.extra_fields()):
+            raise ValueError("a judge's verdict is one class, so it cannot go with multilabel")
         if self.multilabel and (self.argmax or self.positive_class):
             raise ValueError("multilabel takes `threshold`, and not argmax or positive_class")
         if (
@@ -147,6 +149,8 @@ class Events(Section, frozen=True):
         mapped = self.fields.keys() - self.group_by
         if self.multilabel:  # whose scores are the prediction's own
             mapped.discard("score")
+        if "judge" in self.attributes:  # such as the judge's name
+            mapped.discard("judge")
         return [field for field in FIELDS if field.name in mapped and field.extra]
 
     def vector_fields(self) -> list[str]:

@@ -172,6 +172,7 @@ class Extras(NamedTuple):
     weights: bool
     attributes: tuple[str, ...]
     examples: bool
+    judge: bool = False
 
 
 class Config(Extensible, frozen=True):
@@ -236,6 +237,7 @@ class Config(Extensible, frozen=True):
             weights="weight" in mapped,
             attributes=tuple(dict.fromkeys(n for e in sources for n in e.attribute_names())),
             examples=any(events.examples for events in sources),
+            judge="judge" in mapped,
         )
 
     @property

@@ -31,7 +31,7 @@ from prmonitor._decode.times import ABSENT, UNREADABLE, describe, parse_times
 from prmonitor._events.batch import NO_CLASS, Batch, Reject, Segment
 from prmonitor._events.columns import Bools, Column, Encoded, Ints, distinct, encoded, values_of
 from prmonitor._events.encoded_sets import EMPTY_SET
-from prmonitor._events.fields import ATTRIBUTE, CLASS_FIELDS, Field
+from prmonitor._events.fields import ATTRIBUTE, CLASS_FIELDS, JUDGE, Field
 from prmonitor._events.time import rfc3339
 
 _T = TypeVar("_T")
@@ -197,6 +197,8 @@ class FieldChecker:
         return np.array(values, bool)[codes]
 
     def extra(self, field: Field) -> Column:
+        if field.name == JUDGE:
+            return self._verdicts()
         if field.kind == "text":
             return self.texts(field.name)
         values, codes = self._uncoded(field.name)
@@ -215,6 +217,15 @@ class FieldChecker:
 
     def texts(self, field: str) -> Encoded:
         names, codes = self._names(field)
+        return Encoded([name or None for name in names], codes)
+
+    def _verdicts(self) -> Encoded:
+        """Renames them as classes are. One that is unreadable is none, and its event counts."""
+        names, codes = self._names(JUDGE, needed=False)
+        renamed, ignored = renaming(self._events), self._events.ignore_labels
+        names = ["" if {n, renamed.get(n)} & {*ignored} else renamed.get(n, n) for n in names]
+        if rest := the_rest(self._events):
+            names = [name if name in ("", positive_name(self._events)) else rest for name in names]
         return Encoded([name or None for name in names], codes)
 
     def _code_classes(self) -> None:
@@ -383,8 +394,9 @@ def _with_abstentions(
         return batch
     if joining and batch.deleted is not None:
         absent &= (batch.actual == NO_CLASS) & ~batch.deleted
+        absent &= ~(batch.judged & checker.keyless())
     if events.no_prediction == "auto":
-        absent &= ~checker.keyless() & (joining | (batch.actual != NO_CLASS))
+        absent &= ~checker.keyless() & (joining | (batch.actual != NO_CLASS) | batch.judged)
     if not absent.any():
         return batch
     seen["unanswered"] += int(batch.count[absent].sum())
@@ -397,7 +409,7 @@ def _check_for_join(checker: FieldChecker, batch: Batch) -> None:
     """Rejects the rows that a join could do nothing with."""
     assert batch.id is not None and batch.deleted is not None
     unpredicted, unlabelled = batch.predicted == NO_CLASS, batch.actual == NO_CLASS
-    neither = unpredicted & unlabelled & ~batch.deleted
+    neither = unpredicted & unlabelled & ~batch.deleted & ~batch.judged
     checker.refuse(neither, "no_prediction", "neither a prediction nor a label")
     nameless = (unpredicted | unlabelled | batch.deleted) & (batch.id == "")
     checker.refuse(nameless, "no_id", "a prediction or label on its own needs an id")

@@ -7,8 +7,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from prmonitor._events.columns import Bools, Column, Ints, Selection, recoding, stacked, take
+from prmonitor._events.columns import (
+    Bools,
+    Column,
+    Encoded,
+    Ints,
+    Selection,
+    recoding,
+    stacked,
+    take,
+)
 from prmonitor._events.encoded_sets import EncodedSets
+from prmonitor._events.fields import JUDGE, JUDGED_SEGMENT
 
 Groups = tuple[tuple[str, str], ...]  # the names in `group_by`, and their values
 
@@ -65,6 +75,9 @@ PAIR = 2  # it has a prediction and a label. With a negative count, it retracts 
 CORRECTION = 4  # its prediction has had a label before
 DEFAULTED = 8  # its label is `join.default_label`
 BACKFILLED = 16  # its prediction came far behind its model's newest
+# A verdict that came late, on a prediction or a pair: one row takes back its old verdict, and the
+# next gives the new. Both are corrections, and neither is a PREDICTION or a PAIR.
+VERDICT = 32
 
 # An extra column of the join's pairs: the predictions of the class since its last pair.
 STANDS_FOR = "stands_for"
@@ -126,6 +139,20 @@ class Batch:
         recode = used.cumsum() - 1
         recode[NO_CLASS] = NO_CLASS
         return EncodedSets.of(self.classes, np.flatnonzero(used[:-1])), recode
+
+    @property
+    def judged(self) -> Bools:
+        """The rows that have a judge's verdict."""
+        if not isinstance(column := self.extra.get(JUDGE), Encoded):
+            return np.zeros(len(self), bool)
+        return np.array(column.values, bool)[column.codes]
+
+    def with_verdicts(self) -> Self:
+        """With the columns that verdicts are counted from, though no row may have one."""
+        extra = {JUDGE: Encoded([None], np.zeros(len(self), np.int64)), **self.extra}
+        if (self.predicted == NO_CLASS).any():
+            extra[JUDGED_SEGMENT] = Encoded(self.segments, self.segment)
+        return replace(self, extra=extra)
 
     def without_ids(self) -> Self:
         return replace(self, id=None, deleted=None, record_time=None, offset=None, revises=None)

@@ -21,6 +21,7 @@ _LABEL = "y_true actual truth ground_truth target gold labels true_label true_cl
 _PREDICTION = "y_pred predicted pred y_hat predictions predicted_label predicted_class pred_label"
 _RARE_LABEL = "true obs observed gold_label"
 _RARE_PREDICTION = ".pred_class pred_class predict prediction_label prediction_class"
+JUDGE = "judge"  # in `Batch.extra`, the names of classes
 FIELDS = [
     Field("id", "id", "--id", "request_id event_id prediction_id"),
     Field("timestamp", "time", "--timestamp", "time datetime date event_time ts created_at"),
@@ -32,11 +33,13 @@ FIELDS = [
     Field("deleted", "switch"),
     Field("score", "number", "--score"),
     Field("weight", "positive", "--weight"),
+    Field(JUDGE, "text", "--judge"),
 ]
 PLAIN_FIELDS = tuple(field.name for field in FIELDS if not field.extra)
 CLASS_FIELDS = ("label", "prediction")
 ATTRIBUTE = "attribute/"  # and its name, in `Batch.extra`
 EXAMPLE_ID = "example_id"  # there too
+JUDGED_SEGMENT = "judged_segment"  # likewise: each row's, since an empty prediction has no series
 
 
 def numeric() -> set[str]:

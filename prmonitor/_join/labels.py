@@ -1,6 +1,7 @@
 """Pairs predictions with labels by id, in either order, and ends their waits by event time."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -16,11 +17,12 @@ from prmonitor._events.batch import (
     PAIR,
     PREDICTION,
     STANDS_FOR,
+    VERDICT,
     Batch,
     Segment,
 )
-from prmonitor._events.columns import Bools, Ints, encoded, runs
-from prmonitor._events.fields import EXAMPLE_ID
+from prmonitor._events.columns import Bools, Ints, encoded, runs, values_of
+from prmonitor._events.fields import EXAMPLE_ID, JUDGE
 from prmonitor._events.time import MINUTE, NEVER, SECOND
 from prmonitor._join.join import ALL_READ, Join, JoinState, ModelTotals
 from prmonitor._join.store import (
@@ -70,16 +72,21 @@ class LabelJoin(Join):
         store.fetch(filter(None, keys))
         times = batch.time, starts, progress.labels, progress.predictions
         seconds = ((time // SECOND).tolist() for time in times)
-        rows = zip(keys, *self._sides(batch, labelled), batch.timed.tolist(), *seconds, strict=True)
-        for key, prediction, label, timed, second, start, labels_at, predictions_at in rows:
+        verdicts = values_of(batch.extra.get(JUDGE, [None] * len(batch)))
+        batch = replace(batch, extra={n: c for n, c in batch.extra.items() if n != JUDGE})
+        sides = *self._sides(batch, labelled), verdicts, batch.timed.tolist()
+        rows = zip(keys, *sides, *seconds, strict=True)
+        for key, prediction, label, verdict, timed, second, start, labels_at, made_at in rows:
             if store.oldest < labels_at - self._wait:
-                yield from self._end_waits(labels_at, predictions_at)
+                yield from self._end_waits(labels_at, made_at)
             entry, kept = self._entry(key, second, start, timed)
-            new = label is not None and self._label(entry, label)
+            waited = entry.label or entry.verdict
+            new = bool(verdict or entry.verdict) and self._judge(entry, verdict, prediction)
+            new |= label is not None and self._label(entry, label)
             if prediction is not None and batch.revises is not None:
                 new |= self._revise(entry, prediction)
             if prediction is not None:
-                if kept and entry.label and not entry.predictions and not new:
+                if kept and waited and not entry.predictions and not new:
                     store.start(key, store.changes[key], start)  # it now runs from the prediction
                 new |= self._predict(entry, prediction, timed)
             if entry.label and entry.label.name is None:  # a later label brings the id again
@@ -188,6 +195,30 @@ class LabelJoin(Join):
         if entry.label and entry.label.name is not None:
             self._pair(made, entry.label)
         return True
+
+    def _judge(self, entry: Entry, verdict: str | None, new: Prediction | None) -> bool:
+        """Says whether it is new. One that comes alone is for every prediction of the id."""
+        name, changed = self.store.number(JUDGE), False
+        if new:
+            new.extra = (new.extra or {}) | {name: verdict or entry.verdict}
+        elif verdict:
+            changed, entry.verdict = entry.verdict != verdict and not entry.predictions, verdict
+        for made in entry.predictions if verdict else ():
+            other = new and self._segment(new.segment)[:2] != self._segment(made.segment)[:2]
+            if not other and (made.extra or {}).get(name) != verdict:
+                self._count_verdict(made, entry.label, -made.count)
+                made.extra, changed = (made.extra or {}) | {name: verdict}, True
+                self._count_verdict(made, entry.label, made.count)
+        return changed
+
+    def _count_verdict(self, made: Prediction, label: Label | None, count: int) -> None:
+        """Among the predictions, and among the pairs if it has a label."""
+        rest = VERDICT | CORRECTION, made.sequence, made.time, 0, 0
+        self._rows.append((made.segment, made.name, None, made.extra, count, made.time, *rest))
+        if label and label.name is not None:
+            extra = (label.extra or {}) | (made.extra or {})
+            time = label.time if self._at_label else made.time
+            self._rows.append((made.segment, made.name, label.name, extra, count, time, *rest))
 
     def _revise(self, entry: Entry, new: Prediction) -> bool:
         """Lets an updated row of a table change its prediction. Says whether it did."""

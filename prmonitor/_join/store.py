@@ -72,6 +72,7 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     predictions: list[Prediction] = []
     label: Label | None = None
     row: TableRow | None = None
+    verdict: str | None = None  # a judge's, that came with no prediction
 
 
 class Held(msgspec.Struct, gc=False):

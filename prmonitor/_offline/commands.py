@@ -193,7 +193,10 @@ def _reading(inputs: Inputs, replayed: Replayed) -> Reading:
             "predictions": predictions,
             "labels": join.labels_waiting + join.labels_unmatched,
         }
-    if not any(model.pairs.events or model.reference for model in snapshot.models.values()):
+    judged = any(model.labelling.has_verdicts for model in snapshot.models.values())
+    if snapshot.config.extras.judge and not judged:
+        warnings.append("no prediction has a verdict of the judge")
+    if not (judged or any(m.pairs.events or m.reference for m in snapshot.models.values())):
         if unpaired:
             raise InputError(f"no prediction shares an id with a label, among {halves(unpaired)}")
         remedy = "; predictions with no labels need --reference FILE" if snapshot.models else ""
@@ -236,9 +239,11 @@ def _judged(snapshot: Snapshot, floor: float) -> tuple[list[str], list[str], lis
     segments = {each: own.decided(each) for own in windows for each in own.model.index.ids}
     for segment, decided in sorted(segments.items(), key=lambda item: item[1].rank):
         for figure in decided.ranked():
+            subject = f"{segment}: {figure.metric} of {figure.name}"
+            if figure.kind == "judged" and figure.value is not None:
+                unknown.append(plain(f"{subject} is {figure}, and a gate needs people's labels"))
             if figure.low is None or figure.high is None:
                 continue
-            subject = f"{segment}: {figure.metric} of {figure.name}"
             words = f"{figure.value:.6g}" if figure.kind == "exact" else str(figure)
             if (figure.high if figure.value is None else figure.value) < floor:
                 breaches.append(plain(f"{subject} is {words}, below the floor of {floor:g}"))

@@ -8,7 +8,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from prmonitor._aggregate.accumulators import ACCUMULATORS
-from prmonitor._aggregate.aggregate import Aggregate, Rows, cleared
+from prmonitor._aggregate.accumulators.verdicts import Verdicts
+from prmonitor._aggregate.aggregate import Aggregate, Rows
 from prmonitor._aggregate.estimates import Estimator, Labelling
 from prmonitor._aggregate.panes import split_dense
 from prmonitor._aggregate.reference import Reference
@@ -20,7 +21,7 @@ from prmonitor._alerts.rule import Learning
 from prmonitor._alerts.store import AlertStore
 from prmonitor._alerts.watchdog import INPUT, NO_DATA, Heard
 from prmonitor._config.schema import Config, Limits
-from prmonitor._events.batch import DEFAULTED, NO_CLASS, PAIR, PREDICTION, Batch
+from prmonitor._events.batch import DEFAULTED, NO_CLASS, PAIR, PREDICTION, VERDICT, Batch
 from prmonitor._events.columns import Bools
 from prmonitor._events.time import MINUTE, NEVER
 from prmonitor._pipeline.erase import erased
@@ -65,6 +66,7 @@ class Model:
     def configure(self, config: Config, reference: Reference, rules: bool) -> list[str]:
         """Returns what the config has changed of what was there, in words."""
         self._config, self._reference = config, reference
+        self._has_judge = config.extras.judge
         self._series.declare(config.model(self.name).classes)
         self._state.predictions.configure(config.windows)
         notes = self._state.pairs.configure(config.windows)
@@ -83,7 +85,7 @@ class Model:
         return self._state.pairs.events
 
     def process(self, batch: Batch, now: int) -> None:
-        for part in self._between_evictions(batch):
+        for part in self._between_evictions(batch.with_verdicts() if self._has_judge else batch):
             predicted, actual = self._series.resolve(part)
             rows = Rows(
                 predicted,
@@ -155,6 +157,7 @@ class Model:
 
     def _add_both(self, rows: Rows, now: int) -> None:
         assert rows.kind is not None
+        predictions_before = self._state.predictions.events
         if len(made := rows.take(rows.kind & PREDICTION > 0)):
             unlabelled = Rows(
                 made.predicted,
@@ -168,12 +171,27 @@ class Model:
                 accumulators=[kind for kind in ACCUMULATORS if kind.of_predictions],
             )
             self.heard.predictions.hear(now)
+            self._state.labelling = self._state.labelling.with_verdicts(unlabelled)
             self._add(self._predictions, unlabelled, now)
         if len(pairs := rows.take(rows.kind & PAIR > 0)):
             if (rows.kind & (PAIR | DEFAULTED) == PAIR).any():
                 self.heard.labels.hear(now)
             self._state.labelling = self._state.labelling.plus(pairs)
             self._add(self._pairs, pairs, now)
+        if self._has_judge and (rows.kind & VERDICT).any():
+            self._add_late_verdicts(rows, predictions_before)
+
+    def _add_late_verdicts(self, rows: Rows, predictions_before: int) -> None:
+        """They change no count. A window of N predictions takes them as of its newest."""
+        assert rows.kind is not None
+        state, late = self._state, rows.kind & VERDICT > 0
+        rows, labelled = replace(rows, accumulators=[Verdicts]), rows.actual != NO_CLASS
+        so_far = predictions_before + (rows.count * (rows.kind & PREDICTION > 0)).cumsum()
+        made = replace(rows, sequence=so_far - np.abs(rows.count)).take(late & ~labelled)
+        state.labelling = state.labelling.with_verdicts(made)
+        for counts, own in ((state.predictions, made), (state.pairs, rows.take(late & labelled))):
+            if len(own):
+                counts.add(own, Aggregate.of(own), counts.watermark)
 
     def _add(self, side: _Side, rows: Rows, now: int) -> None:
         """The rules go first, since they read the windows as they stood before these rows."""
@@ -256,8 +274,7 @@ class Model:
     def _evict(self, idle: Bools) -> None:
         index = self._series.index
         if len(freed := self._series.release(idle.nonzero()[0].tolist())):
-            labelling = self._state.labelling
-            self._state.labelling = replace(labelling, counts=cleared(labelling.counts, freed))
+            self._state.labelling = self._state.labelling.without(freed)
             for counts, evaluator in (self._pairs, self._predictions):
                 counts.evict(freed, index, self._series.index)
                 evaluator.evict(freed)

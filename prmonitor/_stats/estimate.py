@@ -56,12 +56,23 @@ class Estimate:
     unidentified: Bools  # whether no label speaks for most of the class's predictions
     uses_scores: bool
     uses_earlier: bool
+    unanswered: float = 0  # empty predictions with no label, which `misses` include
+    miss_variance: Floats | None = None  # like `variance`, where it does not follow from that
 
     @cached_property
     def counts(self) -> Floats:
         hits = self.unlabelled - self.errors
         counts: Floats = self.in_hand + np.array([self.unlabelled, hits + self.misses, hits])
         return counts
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.counts[HITS].sum() / self.counts[:HITS].sum(axis=1).max())
+
+    @property
+    def _unlabelled_others(self) -> Floats:
+        others: Floats = self.unlabelled.sum() + self.unanswered - self.unlabelled
+        return others
 
     @cached_property
     def unknown(self) -> Bools:
@@ -87,7 +98,7 @@ class Estimate:
     def limits(self) -> Floats:
         """The least and the most that `both` can be, whatever the missing labels say."""
         (predicted, actual, hits), own = self.in_hand, self.unlabelled
-        least = ratio(hits, np.array([predicted + own, actual + own.sum() - own]))
+        least = ratio(hits, np.array([predicted + own, actual + self._unlabelled_others]))
         most = ratio(hits + own, np.array([predicted + own, actual + own]))
         return np.array([np.nan_to_num(least), np.nan_to_num(most, nan=1)]).clip(0, 1)
 
@@ -131,8 +142,8 @@ class Estimate:
         predicted, actual, hits = self.counts
         unlabelled, variance, misses = self.unlabelled, self.variance, actual - hits
         by_errors = _margins(self.errors, unlabelled, variance, z)
-        others = unlabelled.sum() - unlabelled, variance.sum() - variance
-        by_misses = _margins(self.misses, *others, z)
+        others = variance.sum() - variance if self.miss_variance is None else self.miss_variance
+        by_misses = _margins(self.misses, self._unlabelled_others, others, z)
         moved = (
             np.array([hits - by_errors[0], hits - by_errors[1], hits, hits]),
             np.array([misses, misses, misses + by_misses[0], misses + by_misses[1]]),
@@ -143,6 +154,7 @@ class Estimate:
             moves = formula(predicted, *moved) - value
             down, up = (np.hypot.reduce(side(moves, 0)) for side in (np.fmin, np.fmax))
             most = None if name == "drift_ratio" else 1
+            value = np.where(np.isnan(variance), np.nan, value)  # as in a judge's own view
             intervals[name] = (value - down).clip(min=0), (value + up).clip(max=most)
         return intervals
 

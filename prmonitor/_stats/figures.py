@@ -1,4 +1,4 @@
-"""The one precision and recall to believe for each class: exact, estimated or unknown."""
+"""The one precision and recall to believe for each class: exact, estimated, unknown or judged."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,9 +20,9 @@ from prmonitor._stats.metrics import (
     wilson,
 )
 
-Kind = Literal["exact", "estimated", "unknown"]
-KINDS: tuple[Kind, ...] = ("exact", "estimated", "unknown")
-EXACT, ESTIMATED, UNKNOWN = range(3)
+Kind = Literal["exact", "estimated", "unknown", "judged"]  # the last is a judge's view alone
+KINDS: tuple[Kind, ...] = ("exact", "estimated", "unknown", "judged")
+EXACT, ESTIMATED, UNKNOWN, JUDGED = range(4)
 NEGLIGIBLE = 0.01  # a difference between two figures
 _UNDEFINED = np.array([["never predicted"], ["never occurs"]], object)
 
@@ -49,6 +49,8 @@ class Figure(NamedTuple):
                 else ""
             )
             return f"unknown{most}, since {self.reason}"
+        if self.kind == "judged":
+            return f"{self.value:.2f} in the judge's view"
         plain = f"; the labelled events alone show {self.plain:.2f}" if self.biased else ""
         return f"an estimated {self.value:.2f} ({self.low:.2f} to {self.high:.2f}{plain})"
 
@@ -101,6 +103,17 @@ class Figures:
             reason=np.where(unknown, lack, reasons),
         )
 
+    def judged(self, reason: str) -> Self:
+        """The same values, as a judge's view. They rank, and say nothing of where the truth is."""
+        known = self.kind != UNKNOWN
+        return replace(
+            self,
+            kind=np.where(known, JUDGED, UNKNOWN),
+            low=np.where(known, np.nan, self.low),
+            high=np.where(known, np.nan, self.high),
+            reason=np.where(known & ~np.isnan(self.value), reason, self.reason),
+        )
+
     def sampled(self, reason: str) -> Self:
         """The same values, as those of a sample."""
         reasons = np.full_like(self.reason, reason)
@@ -147,9 +160,9 @@ class Figures:
             return Overall(KINDS[kind], hit_rate, plain.macro_f1)
         if not self.estimate or np.isnan(self.estimate.both[ACTUAL]).all():
             return Overall("unknown", None, None)
-        predicted, _, hits = self.estimate.counts.sum(axis=1).tolist()
+        macro_f1 = float(np.nanmean(self.estimate.figures["f1"]))
         return Overall(
-            "estimated", hits / predicted, float(np.nanmean(self.estimate.figures["f1"]))
+            "judged" if kind == JUDGED else "estimated", self.estimate.accuracy, macro_f1
         )
 
     @property

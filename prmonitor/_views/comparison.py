@@ -11,7 +11,7 @@ from prmonitor._config.units import WindowSpec
 from prmonitor._events.columns import Bools, Floats, Ints
 from prmonitor._pipeline.snapshot import ModelSnapshot, WindowFigures
 from prmonitor._stats.arcsine import angle
-from prmonitor._stats.figures import ESTIMATED, EXACT, KINDS, UNKNOWN
+from prmonitor._stats.figures import ESTIMATED, EXACT, JUDGED, KINDS, UNKNOWN
 from prmonitor._stats.metrics import (
     ACTUAL,
     HITS,
@@ -219,6 +219,8 @@ def _evidence(
     places = {name: at for at, name in enumerate(names)}
     for segment in (each for each in figures.model.index.ids if each.version == version):
         decided = figures.decided(segment)
+        if (decided.kind == JUDGED).any():  # which is no evidence of the truth
+            continue
         own = [at for at, name in enumerate(decided.names) if name in places]
         into, value = [places[decided.names[at]] for at in own], decided.value
         size = decided.estimate.counts[:HITS] if decided.estimate else decided.plain.sums[:HITS]

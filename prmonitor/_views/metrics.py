@@ -21,7 +21,7 @@ from prmonitor._events.time import SECOND
 from prmonitor._exports import Family, counters, gauges
 from prmonitor._join.join import JoinState
 from prmonitor._pipeline.snapshot import ModelSnapshot, Snapshot, WindowFigures
-from prmonitor._stats.figures import ESTIMATED, EXACT, KINDS
+from prmonitor._stats.figures import ESTIMATED, EXACT, JUDGED, KINDS
 from prmonitor._stats.metrics import ACTUAL, HITS, METRICS, PREDICTED, ratio, recall_ceiling, widen
 from prmonitor._views.exposition import Exposition, class_labels, label_text
 from prmonitor._views.schema import RATIOS
@@ -63,6 +63,11 @@ _FAMILIES = gauges(
     estimated_drift_ratio_bound="An end of the 95% interval of the estimated drift ratio.",
     estimated_worst_metric="The lowest estimated precision or recall of any class.",
     estimate_info="What the estimates rest on.",
+    judged_figure="The precision or recall in the judge's view, while no label can correct it.",
+    judge_agreement="Share of the labelled events on which the judge agrees with the label.",
+    estimated_judge_agreement="Share of all verdicts with which a label would agree.",
+    judge_model_agreement="Share of the verdicts that agree with the prediction.",
+    window_verdicts="Predictions in the window that have a verdict of the judge.",
     prediction_share="The class's share of all predictions, labelled or not.",
     recall_ceiling="Prediction share over usual true share: caps recall if the mix holds.",
     recall_ceiling_upper_bound="The recall ceiling is below this, with 99.9% confidence.",
@@ -124,6 +129,7 @@ def exposition(snapshot: Snapshot, now: int, more: Mapping[str, Family] = {}) ->
             for segment in model.index.ids:
                 if segment in estimated:
                     _write_estimate(out, figures, segment, snapshot.config.metrics.intervals)
+                    _write_agreement(out, figures, segment)
                 if segment in estimated or figures.inference.is_settled(segment):
                     _write_decided(out, figures, segment)
         if model.pairs.events:
@@ -186,10 +192,12 @@ def _write_decided(out: Exposition, figures: WindowFigures, segment: Segment) ->
             more = {"window": figures.window.spec.name, "metric": metric}
             more |= {} if kind == EXACT else {"kind": KINDS[kind]}
             labels, chosen = own + b"," + label_text(more), decided.kind[at] == kind
-            bounds = np.where(chosen, decided.bound[at], np.nan)
+            values, bounds = np.where(chosen, [decided.value[at], decided.bound[at]], np.nan)
+            if kind == JUDGED:
+                out.add_each("judged_figure", labels, classes, values)
+                continue
             out.add_each("figure_upper_bound", labels, classes, bounds)
             if kind == ESTIMATED:
-                values = np.where(chosen, decided.value[at], np.nan)
                 out.add_each("estimated_figure", labels, classes, values)
 
 
@@ -214,9 +222,8 @@ def _busiest(snapshot: Snapshot, now: int) -> set[Segment]:
 def _write_estimate(
     out: Exposition, figures: WindowFigures, segment: Segment, bounds: bool
 ) -> None:
-    if not (estimated := figures.inference.estimate(segment)) or not (
-        worst := estimated.estimate.worst
-    ):
+    estimated = figures.inference.estimate(segment)
+    if not estimated or estimated.is_judges_view or not (worst := estimated.estimate.worst):
         return
     estimate, classes = estimated.estimate, class_labels(estimated.estimate.names)
     labels = label_text(segment.labels() | {"window": figures.window.spec.name})
@@ -228,6 +235,15 @@ def _write_estimate(
         out.add_each(f"estimated_{name}", labels, classes, estimate.figures[name])
         if name in METRICS or bounds:
             _write_bounds(out, f"estimated_{name}", labels, classes, ends)
+
+
+def _write_agreement(out: Exposition, figures: WindowFigures, segment: Segment) -> None:
+    if judge := figures.inference.agreement(segment):
+        labels = label_text(segment.labels() | {"window": figures.window.spec.name})
+        out.add("window_verdicts", labels, judge.verdicts)
+        out.add("judge_agreement", labels, judge.agreement)
+        out.add("estimated_judge_agreement", labels, judge.estimated_agreement)
+        out.add("judge_model_agreement", labels, judge.model_agreement)
 
 
 def _write_lifetime(out: Exposition, model: ModelSnapshot) -> None:

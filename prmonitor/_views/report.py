@@ -25,6 +25,7 @@ from prmonitor._views.schema import (
     Headline,
     Interval,
     Json,
+    JudgeReport,
     OverallShown,
     SegmentReport,
     WorstMetric,
@@ -80,6 +81,8 @@ def entries(
             entry["span"] = {"from": rfc3339(figures.span[0]), "to": rfc3339(figures.span[1])}
         if estimated := figures.inference.estimate(segment):
             _add_estimate(entry, rows, estimated)
+        if agreement := figures.inference.agreement(segment):
+            entry["judge"] = cast(JudgeReport, agreement._asdict())
         if segment in figures.model.newest:
             add_scores(entry, figures, segment, decided, floor, drawn)
         yield entry
@@ -242,11 +245,10 @@ def _add_estimate(entry: SegmentReport, rows: list[ClassRow], estimated: Estimat
         }
     for row, own in zip(rows, cast(list[ClassEstimate], _rows(columns)), strict=False):
         row["estimated"] = own
-    predictions, _, hits = estimate.counts.sum(axis=1).tolist()
     entry["estimated"] = {
         "predictions": round(estimate.predictions.sum()),
         "labelled": round(estimate.labelled[PREDICTED].sum()),
-        "accuracy": None if np.isnan(estimate.both[ACTUAL]).all() else hits / predictions,
+        "accuracy": None if np.isnan(estimate.both[ACTUAL]).all() else estimate.accuracy,
         "worst": worst_metric(estimate.worst, estimate.names),
         "rests_on": estimated.rests_on,
         "note": _note(estimated),
@@ -261,6 +263,11 @@ def _note(estimated: Estimated) -> str:
     )
     if labelled >= predictions:
         return "Every prediction has its label, so the estimate is exact."
+    if estimated.is_judges_view:
+        return (
+            "These figures are the judge's view. With no label from a person, they have no "
+            "interval, and may be far from the truth."
+        )
     scale = " The scores are on another scale than the reference's, so it is not used."
     if not sources:
         lack = (
@@ -269,13 +276,15 @@ def _note(estimated: Estimated) -> str:
             else ", and there is no reference to estimate from."
         )
         return f"No prediction has a label yet{lack}"
-    words = {"labels": labels(labelled), "scores": "the scores", "reference": "the reference"}
+    words = {name: f"the {name}" for name in ("judge", "scores", "reference")}
+    words["labels"] = labels(labelled)
     grounds = listed([words.get(source, source) for source in sources])
     note = f"The estimate for {predictions:,} predictions rests on {grounds}."
     if not labelled:
         note += " With none of them labelled, it cannot see a model that is wrong and sure."
     elif not (estimate.uses_earlier or estimate.unknown.all()):
-        alike = "class and score" if estimate.uses_scores else "class"
+        by = {"class": True, "verdict": estimated.judge, "score": estimate.uses_scores}
+        alike = listed([name for name, used in by.items() if used])
         note += f" It takes the labels for a random sample of each predicted {alike}."
     if estimated.other_scale:
         note += scale

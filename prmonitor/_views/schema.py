@@ -90,6 +90,17 @@ class SegmentEstimate(TypedDict):
     note: str
 
 
+class JudgeReport(TypedDict):
+    """As `Agreement`."""
+
+    verdicts: int
+    unlisted: int
+    labelled: int
+    agreement: float | None
+    estimated_agreement: float | None
+    model_agreement: float
+
+
 class Cell(TypedDict):
     actual: str
     predicted: str
@@ -120,6 +131,7 @@ class SegmentReport(TypedDict):
     confusions: list[Cell]
     scores: NotRequired[Json]
     estimated: NotRequired[SegmentEstimate]
+    judge: NotRequired[JudgeReport]
 
 
 class Reading(TypedDict):

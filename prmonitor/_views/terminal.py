@@ -16,7 +16,15 @@ from prmonitor._alerts.incidents import Incident, by_start
 from prmonitor._events.time import rfc3339
 from prmonitor._stats.metrics import METRICS
 from prmonitor._views.comparison import Comparison
-from prmonitor._views.schema import ClassRow, Interval, Reading, SegmentReport, Shown, segment_of
+from prmonitor._views.schema import (
+    ClassRow,
+    Interval,
+    JudgeReport,
+    Reading,
+    SegmentReport,
+    Shown,
+    segment_of,
+)
 
 _LONGEST_NAME = 48
 _BAR, _THRESHOLDS = 10, 8
@@ -28,6 +36,7 @@ _SCORE_COLUMNS = {
     "calibration_error": "calibration error",
     "log_loss": "log loss",
 }
+_MARKS = {"estimated": "~", "judged": "*"}
 _Cell = tuple[str, str]  # text and style
 
 
@@ -154,7 +163,7 @@ def _overall(model: SegmentReport) -> str:
         words = [count(model["estimated"]["predictions"], "prediction")]
         words.append(f"{labelled:,} labelled" if labelled else "none labelled")
     if overall["hit_rate"] is not None:
-        mark = "" if overall["kind"] == "exact" else "estimated "
+        mark = {"exact": "", "judged": "judged "}.get(overall["kind"], "estimated ")
         name = "exact match" if "micro" in model else "accuracy"
         words.append(f"{mark}{name} {_number(overall['hit_rate'])}")
         if "micro" in model:
@@ -204,10 +213,15 @@ def _class_lines(model: SegmentReport, width: int, encoding: str) -> Iterator[Te
     marked = {each["kind"]: each["reason"] for each in reversed(shown) if each["interval"]}
     if "estimated" in marked:
         yield Text(plain(f"~ is estimated. {note}" if note else f"~ is {marked['estimated']}."))
+    judged = any(each["kind"] == "judged" for each in shown)
+    if judged:
+        yield Text(f"* {note}")
     if "unknown" in marked:
         yield Text(plain(f"? is unknown, since {marked['unknown']}."))
-        if note and "estimated" not in marked:
+        if note and "estimated" not in marked and not judged:
             yield Text(plain(note))
+    if "judge" in model:
+        yield Text(_agreement(model["judge"]))
     yield Text()
     if counted := {row["class"]: row["unweighted"] for row in classes if "unweighted" in row}:
         header = [f"{way} {metric}" for metric in METRICS for way in ("weighted", "unweighted")]
@@ -225,6 +239,19 @@ def _class_lines(model: SegmentReport, width: int, encoding: str) -> Iterator[Te
             *_plain_table([*METRICS], cells, encoding, "labelled events alone (biased)"),
             Text(),
         )
+
+
+def _agreement(judge: JudgeReport) -> str:
+    verdicts, labels = count(judge["verdicts"], "verdict"), count(judge["labelled"], "label")
+    text = f"The judge agrees with the model on {judge['model_agreement']:.0%} of {verdicts}"
+    if judge["agreement"] is not None:
+        text += f", and with people on {judge['agreement']:.0%} of {labels}"
+        if judge["estimated_agreement"] is not None and judge["labelled"] < judge["verdicts"]:
+            text += f" (an estimated {judge['estimated_agreement']:.0%} of all verdicts)"
+    if judge["unlisted"]:
+        text += f". No class of the model is named by {count(judge['unlisted'], 'verdict')}"
+        text += "; `aliases` renames them, and `classes` declares more"
+    return f"{text}."
 
 
 def _plain_table(
@@ -278,7 +305,7 @@ def _row(row: ClassRow, encoding: str) -> list[_Cell]:
 def _marked(figure: Shown, digits: int = 3) -> str:
     if figure["kind"] == "unknown":
         return "?"
-    mark = "~" if figure["kind"] == "estimated" and figure["value"] is not None else ""
+    mark = "" if figure["value"] is None else _MARKS.get(figure["kind"], "")
     return mark + _number(figure["value"], digits)
 
 

@@ -6,6 +6,7 @@ from prmonitor._aggregate.accumulators.coverage import Coverage
 from prmonitor._aggregate.accumulators.examples import Examples
 from prmonitor._aggregate.accumulators.scores import ClassScores, Confidence
 from prmonitor._aggregate.accumulators.sets import Sets
+from prmonitor._aggregate.accumulators.verdicts import Verdicts
 from prmonitor._aggregate.accumulators.weights import Weights
 from prmonitor._aggregate.aggregate import Accumulator
 
@@ -18,4 +19,5 @@ ACCUMULATORS: list[type[Accumulator]] = [
     Confidence,
     ClassScores,
     Weights,
+    Verdicts,
 ]

@@ -102,7 +102,7 @@ class FloorRule(Rule[FloorState]):
                 continue
             own = None if weights is None else weights[..., columns]
             figures = inference.figures(segment, ClassMetrics(counts[:, columns], None, own))
-            value = np.where(figures.kind == UNKNOWN, figures.high, figures.value)
+            value = np.where(figures.kind >= UNKNOWN, figures.high, figures.value)
             bound = estimated_bound(figures.estimate, z) if figures.estimate else figures.bound
             arrays = state.estimate, state.low, state.high, state.surely_below
             for array, values in zip(

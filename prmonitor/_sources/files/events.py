@@ -77,6 +77,7 @@ def _from_documents(content: Documents, plan: ReadPlan) -> Iterator[Decoded]:
             and field not in (*found, *CLASS_FIELDS, *plan.options.optional)
         ):
             sought = names and name.split(".")[0] not in names
+            sought = sought and not (field == "judge" and plan.config.join)
             if sought and "prediction" in class_fields_of(content, plan):
                 raise no_column(field, names, plan.chosen)
     stamp = names[found["timestamp"]] if "timestamp" in found else ""
@@ -99,7 +100,9 @@ def _from_columns(
 ) -> Iterator[Decoded]:
     """Builds batches straight from the columns, which is the fast way."""
     events = None
-    if plan.config.join and "label" in found:  # a row may then be a label's; see `KeyCheck`
+    if plan.config.join and (
+        "label" in found or "prediction" not in {*found, *constants}
+    ):  # a row may then be a label's; see `KeyCheck`
         constants = constants | {KEYLESS: True}
     for columns, lines, rejects, _ in read_cells(grid, plan, list(found.items())):
         named = dict(zip(found, columns, strict=True))
@@ -156,12 +159,14 @@ def _described(plan: ReadPlan, columns: dict[str, str]) -> dict[str, str]:
 def _require_columns(grid: Grid, plan: ReadPlan, present: set[str]) -> None:
     has = present.intersection(CLASS_FIELDS)
     needed: list[str] = [*CLASS_FIELDS]
-    if plan.config.join and has:
-        needed = ["id"] if len(has) == 1 else []
+    if plan.config.join and (has or "judge" in present):
+        needed = ["id"] if len(has) < 2 else []
     elif plan.config.unlabelled == "keep" and not plan.config.join:
         needed = ["prediction"]
     if "prediction" in has:  # a file of labels need not say how its predictions are split
         needed += [f for f in plan.fields if plan.chosen.get(f) and f not in CLASS_FIELDS]
+    if plan.config.join and "judge" in needed:  # verdicts may be in a file of their own
+        needed.remove("judge")
     for field in needed:
         if field not in present and field not in plan.options.optional:
             raise no_column(field, grid.names, plan.chosen)

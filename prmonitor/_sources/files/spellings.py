@@ -40,9 +40,10 @@ class Spellings:
         classes: dict[str, int] = {}
         recode = recoding(map(self._name, batch.classes), classes)
         extra = dict(batch.extra)
-        if isinstance(column := extra.get("score_of"), Encoded):
-            names = [own and self._name(own) for own in column.values]
-            extra["score_of"] = Encoded(names, column.codes)
+        for field in ("score_of", "judge"):
+            if isinstance(column := extra.get(field), Encoded):
+                names = [own and self._name(own) for own in column.values]
+                extra[field] = Encoded(names, column.codes)
         if isinstance(column := extra.get("score_classes"), Encoded):
             names = [own and tuple(map(self._name, own)) for own in column.values]
             extra["score_classes"] = Encoded(names, column.codes)

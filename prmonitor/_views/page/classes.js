@@ -27,7 +27,7 @@ export function rankedScores(view) {
           figure.reason)
         : barCell({
           from: 0, to: value, interval, kind: metric, grid: [0, 0.25, 0.5, 0.75, 1],
-          label: `95% interval ${range(interval)}${floor}`,
+          label: `${interval ? `95% interval ${range(interval)}` : figure.reason}${floor}`,
         }, each.floor && upright(each.floor, "floor")),
       numberCell(outOf(figure.kind === "exact" ? metric : "recall", support), "support out-of"));
   };
@@ -78,7 +78,8 @@ export function driftRatios(view) {
         : barCell({
           from: 0.5, to: place(value), interval: interval?.map(place), kind: "drift",
           grid: far ? [0, 1, 2, 4, 5, 6].map((sixths) => sixths / 6) : [0, 1],
-          label: interval ? `95% interval ${range(interval)}` : "never predicted",
+          label: interval ? `95% interval ${range(interval)}`
+            : kind === "judged" ? "the judge's view" : "never predicted",
         }, upright(0.5, "centre")),
       numberCell(count(each.predicted), "support"),
       numberCell(count(each.actual), "support"));
