@@ -178,9 +178,7 @@ class Aggregate:
         return Aggregate(moved_sums(self.counts, to), self.first, self.last, parts)
 
     def without(self, series: Ints) -> "Aggregate":
-        to = np.arange(series.max(initial=-1) + 1)
-        to[series] = -1
-        return self.moved(to)
+        return self.moved(dropping(series))
 
 
 EMPTY = Aggregate(NO_COUNTS)
@@ -213,6 +211,13 @@ def new_ids(series: Ints, to: Ints) -> Ints:
     ids = series.copy()
     ids[listed] = to[series[listed]]
     return ids
+
+
+def dropping(series: Ints) -> Ints:
+    """The new ids that leave nothing of these series, and move no other."""
+    to = np.arange(series.max(initial=-1) + 1)
+    to[series] = -1
+    return to
 
 
 def moved_sums(sums: _Sums, to: Ints) -> _Sums:

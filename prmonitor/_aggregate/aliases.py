@@ -1,5 +1,7 @@
 """Gives classes their new names: in rows that have passed the join, and in what is stored."""
 
+from prmonitor._events.fields import JUDGE
+from prmonitor._aggregate.accumulators.verdicts import Verdicts
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -17,7 +19,7 @@ from prmonitor._events.encoded_sets import EMPTY_SET, SEPARATOR, EncodedSets
 from prmonitor._stats.metrics import HITS
 
 Aliases = Mapping[str, str]
-_NAMING_COLUMNS = ("score_of", "score_classes", SET_CLASSES)
+_NAMING_COLUMNS = ("score_of", "score_classes", SET_CLASSES, JUDGE)
 
 
 def former_names(config: Config, model: str) -> Aliases:
@@ -86,6 +88,8 @@ def merged(aggregate: Aggregate, to: Ints, aliases: Aliases, limits: Limits) -> 
             key = segment, tuple(aliases.get(name, name) for name in names)
             whole = whole.plus(ClassScores({key: histogram}), limits)
         parts[ClassScores] = whole
+    if verdicts := moved.get(Verdicts):
+        parts[Verdicts] = verdicts.renamed(aliases)
     return Aggregate(moved.counts, moved.first, moved.last, parts)
 
 

@@ -182,6 +182,7 @@ class Extras(NamedTuple):
     weights: bool
     attributes: tuple[str, ...]
     examples: bool
+    judge: bool = False
 
 
 class Config(Extensible, frozen=True):
@@ -261,6 +262,7 @@ class Config(Extensible, frozen=True):
             weights="weight" in mapped,
             attributes=tuple(dict.fromkeys(n for e in sources for n in e.attribute_names())),
             examples=any(events.examples for events in sources),
+            judge="judge" in mapped,
         )
 
     @property

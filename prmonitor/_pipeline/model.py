@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from prmonitor._aggregate.accumulators import ACCUMULATORS
 from prmonitor._aggregate.accumulators.confusion import cells_of
-from prmonitor._aggregate.aggregate import Aggregate, Rows, cleared, moved_sums
+from prmonitor._aggregate.accumulators.verdicts import Verdicts
+from prmonitor._aggregate.aggregate import Aggregate, Rows, dropping, moved_sums
 from prmonitor._aggregate.aliases import Aliases, former_names, merged, renamed_slice
 from prmonitor._aggregate.estimates import Estimator, Labelling
 from prmonitor._aggregate.history import (
@@ -34,7 +35,7 @@ from prmonitor._alerts.store import AlertStore
 from prmonitor._alerts.watchdog import INPUT, NO_DATA, Heard
 from prmonitor._config.schema import Config, Limits
 from prmonitor._config.units import WindowSpec
-from prmonitor._events.batch import DEFAULTED, NO_CLASS, PAIR, PREDICTION, Batch
+from prmonitor._events.batch import DEFAULTED, NO_CLASS, PAIR, PREDICTION, VERDICT, Batch
 from prmonitor._events.columns import Bools
 from prmonitor._events.time import DAY, HOUR, MINUTE, NEVER
 from prmonitor._pipeline.erase import Trace, erase_values, erased
@@ -88,6 +89,7 @@ class Model:
         if (join := config.join_of(self.name)) != config.join:
             config = replace(config, join=join)  # so that its rules and estimates read its own
         self._config, self._reference, state = config, reference, self._state
+        self._has_judge = config.extras.judge
         new = [spec for spec in config.windows if spec.key not in state.pairs.windows]
         state.predictions.configure(config.windows)
         notes = state.pairs.configure(config.windows)
@@ -111,7 +113,7 @@ class Model:
         return self._state.pairs.events
 
     def process(self, batch: Batch, now: int) -> None:
-        for part in self._between_evictions(batch):
+        for part in self._between_evictions(batch.with_verdicts() if self._has_judge else batch):
             predicted, actual = self._series.resolve(part)
             rows = Rows(
                 predicted,
@@ -204,6 +206,7 @@ class Model:
 
     def _add_both(self, rows: Rows, now: int) -> None:
         assert rows.kind is not None
+        predictions_before = self._state.predictions.events
         if len(made := rows.take(rows.kind & PREDICTION > 0)):
             unlabelled = Rows(
                 made.predicted,
@@ -217,12 +220,27 @@ class Model:
                 accumulators=[kind for kind in ACCUMULATORS if kind.of_predictions],
             )
             self.heard.predictions.hear(now)
+            self._state.labelling = self._state.labelling.with_verdicts(unlabelled)
             self._add(self._predictions, unlabelled, now)
         if len(pairs := rows.take(rows.kind & PAIR > 0)):
             if (rows.kind & (PAIR | DEFAULTED) == PAIR).any():
                 self.heard.labels.hear(now)
             self._state.labelling = self._state.labelling.plus(pairs)
             self._add(self._pairs, pairs, now)
+        if self._has_judge and (rows.kind & VERDICT).any():
+            self._add_late_verdicts(rows, predictions_before)
+
+    def _add_late_verdicts(self, rows: Rows, predictions_before: int) -> None:
+        """They change no count. A window of N predictions takes them as of its newest."""
+        assert rows.kind is not None
+        state, late = self._state, rows.kind & VERDICT > 0
+        rows, labelled = replace(rows, accumulators=[Verdicts]), rows.actual != NO_CLASS
+        so_far = predictions_before + (rows.count * (rows.kind & PREDICTION > 0)).cumsum()
+        made = replace(rows, sequence=so_far - np.abs(rows.count)).take(late & ~labelled)
+        state.labelling = state.labelling.with_verdicts(made)
+        for side, own in ((self._predictions, made), (self._pairs, rows.take(late & labelled))):
+            if len(own):
+                self._count(side, own, Aggregate.of(own), side.counts.watermark)
 
     def _add(self, side: _Side, rows: Rows, now: int) -> None:
         """The rules go first, since they read the windows as they stood before these rows."""
@@ -231,9 +249,12 @@ class Model:
         for part, reached in split_dense(rows, watermarks, step, side.counts):
             whole = Aggregate.of(part)
             side.evaluator.evaluate(part, whole, reached, now)
-            side.counts.add(part, whole, int(reached[-1]))
-            if self._state.hours and self._config.history:
-                self._state.hours.add(side.place, part, whole)
+            self._count(side, part, whole, int(reached[-1]))
+
+    def _count(self, side: _Side, rows: Rows, whole: Aggregate, watermark: int) -> None:
+        side.counts.add(rows, whole, watermark)
+        if self._state.hours and self._config.history:
+            self._state.hours.add(side.place, rows, whole)
 
     def _fill(self, spec: WindowSpec, aliases: Aliases) -> str:
         """Fills a new window from the history. Says what became of it."""
@@ -269,7 +290,7 @@ class Model:
         )
         for lookback in found_in(state, Lookback):
             lookback.totals = moved_sums(lookback.totals, to)
-        state.labelling = replace(state.labelling, counts=moved_sums(state.labelling.counts, to))
+        state.labelling = state.labelling.moved(to, aliases)
         both = [index.key(at) for at in np.flatnonzero(np.isin(to, to[gone])).tolist()]
         for _, counts, evaluator in (self._pairs, self._predictions):
             counts.merge(to)
@@ -353,8 +374,7 @@ class Model:
         index = self._series.index
         if len(freed := self._series.release(idle.nonzero()[0].tolist())):
             self.file_hours(index)
-            labelling = self._state.labelling
-            self._state.labelling = replace(labelling, counts=cleared(labelling.counts, freed))
+            self._state.labelling = self._state.labelling.moved(dropping(freed), {})
             for _, counts, evaluator in (self._pairs, self._predictions):
                 counts.evict(freed, index, self._series.index)
                 evaluator.evict(freed)
