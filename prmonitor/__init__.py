@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from prmonitor._errors import InputError
 
 if TYPE_CHECKING:
-    from prmonitor._api import ClassReport, Report, Result, backtest, evaluate, report
+    from prmonitor._api import ClassReport, Report, Result, backtest, evaluate, queue, report
     from prmonitor._client import Client
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Result",
     "backtest",
     "evaluate",
+    "queue",
     "report",
 ]
 

@@ -179,6 +179,31 @@ def backtest(table: Any = None, **options: Any) -> Result:
     return _run(commands.backtest, request.BacktestRequest, table, options)
 
 
+def queue(
+    table: Any,
+    n: int,
+    *,
+    model: str | None = None,
+    model_column: str | None = None,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """The `n` predictions to label next, each with its `id`, `model` and `prediction`.
+
+    It takes the tables of `evaluate`, and the flags of `prmonitor queue` as options.
+    """
+    from prmonitor._offline.queue import queue_of
+    from prmonitor._offline.request import QueueRequest
+
+    try:
+        request = QueueRequest.of(table, options | {"model": model_column})
+        items, remarks = queue_of(request, n, model)
+    except InputError as error:
+        raise InputError(QueueRequest.in_keywords(str(error))) from None
+    for remark in remarks:
+        _log.warning("%s", QueueRequest.in_keywords(remark))
+    return [dict(item) for item in items]
+
+
 def _run(
     command: Callable[[_R], "Output"], kind: type[_R], table: Any, options: dict[str, Any]
 ) -> Result:

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from prmonitor._offline import commands
@@ -21,6 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     kinds = "JSON Lines, JSON, CSV, TSV, Parquet or xlsx, plain or gzipped; - is standard input"
     parser.add_argument("files", nargs="*", metavar="FILE", help=kinds)
     parser.add_argument("--format", choices=("table", "json", "html"), default="table")
+    add_options(parser, kind)
+
+
+def add_options(parser: ArgumentParser, kind: type[Request], renamed: Mapping[str, str] = {}) -> None:
     titles = dict.fromkeys(option.group for option in kind.options().values() if option.group)
     groups = {title: parser.add_argument_group(title, _GROUPS.get(title)) for title in titles}
     for name, option in kind.options().items():
@@ -31,9 +36,9 @@ def add_arguments(parser: ArgumentParser) -> None:
             how["action"] = "append"
         elif option.shape == "pair":
             how |= {"nargs": 2, "metavar": tuple(str(option.metavar).split())}
-        flags = f"--{name.replace('_', '-')}", *_ALIASES.get(name, ())
+        flags = renamed.get(name, f"--{name.replace('_', '-')}"), *_ALIASES.get(name, ())
         groups.get(option.group, parser).add_argument(
-            *flags, help=option.help.replace("%", "%%"), **how
+            *flags, dest=name, help=option.help.replace("%", "%%"), **how
         )
 
 

@@ -16,6 +16,8 @@ _COMMANDS = {
     "demo": "watch one class break, on an embedded broker",
     "report": "show the metrics of whole files, worst class first",
     "backtest": "show the alerts that files of events would have raised",
+    "queue": "choose the predictions to label next",
+    "label": "send a queue's labels to a daemon",
     "accept": "make an incident's levels the new normal",
     "check": "validate a config, and show how sample messages are read",
     "generate": "write Prometheus rules or a Grafana dashboard",

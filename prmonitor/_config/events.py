@@ -6,6 +6,8 @@ from datetime import UTC, datetime, tzinfo
 from typing import ClassVar, Literal
 from zoneinfo import ZoneInfo
 
+from msgspec import structs
+
 from prmonitor._config.expressions import parse_expression
 from prmonitor._config.units import Section, Text, check_url
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, PLAIN_FIELDS, Field
@@ -157,6 +159,12 @@ class Events(Section, frozen=True):
             if field in self.argmax
             or "tensor" in parse_expression(self.fields.get(field, field)).calls
         ]
+
+    def of_labels(self) -> "Events":
+        """For a plain `id` and `label`. Only what names the classes stays."""
+        plain, unread = Events(), ("registry", "protobuf", "root", "where", "fields", "argmax")
+        reset = {key: getattr(plain, key) for key in (*unread, "group_by", "attributes")}
+        return structs.replace(self, **reset)
 
     def attribute_names(self) -> list[str]:
         return [name for name in dict.fromkeys(self.attributes) if name not in self.group_by]

@@ -27,6 +27,7 @@ from prmonitor._events.batch import NO_CLASS, Batch, Reject
 from prmonitor._events.time import NEVER, SECOND
 from prmonitor._join.join import ALL_READ
 from prmonitor._pipeline.pipeline import Pipeline
+from prmonitor._pipeline.queue import Item
 from prmonitor._pipeline.snapshot import Snapshot
 from prmonitor._sources.source import Delivery
 from prmonitor._state.log import Command, encode_entry
@@ -182,6 +183,14 @@ class Engine:
         self._guard.apply(command)
         self._unsaved = True
         self._publish()
+
+    def hand_out(self, n: int, model: str | None) -> list[Item]:
+        """The predictions to label next, none of which will be given again."""
+        if self._backlog:
+            raise NotDurable("a backlog is being read, and may hold their labels")
+        if items := self._guard.do(lambda pipeline: pipeline.to_label(n, model)):
+            self.command("hand_out", [item["id"] for item in items])
+        return items
 
     def configure(self, config: Config, references: References) -> None:
         self._guard.configure(config, references, self._wall())

@@ -15,7 +15,7 @@ from prmonitor._clock import wall_time
 from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.engine import NotDurable
 from prmonitor._daemon.posts import Group, Post
-from prmonitor._decode.decoder import PIECE
+from prmonitor._decode.decoder import PIECE, Decoder
 from prmonitor._decode.messages import Unavailable
 
 _HEAD = 2**16  # bytes, in which some line must begin as an event does
@@ -31,7 +31,8 @@ class _Refusal(Exception):
 
 
 class Ingest:
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: Daemon, decoder: Decoder | None = None) -> None:
+        self._decoder = decoder or daemon.decoder
         self._daemon, config = daemon, daemon.config
         self._limit, self._framed = config.limits.request_bytes, bool(config.events.registry)
         self._room = max(_QUEUE_BYTES, self._limit + PIECE)
@@ -147,7 +148,7 @@ class Ingest:
         if new := [post for post in posts if post.key not in known]:
             # Read here, where the order is settled, and never less than the last time.
             self._arrived_at = max(wall_time(), self._arrived_at)
-            group = Group(new, self._daemon.decoder, self._arrived_at)
+            group = Group(new, self._decoder, self._arrived_at)
             engine.submit(engine.post, group).result()
         return [
             _repeated(post, *known[post.key]) if post.key in known else post.answer()

@@ -25,7 +25,10 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 # By their stored names. Each takes its arguments and its time, and is run again after a crash.
-COMMANDS: dict[str, Callable[[Pipeline, Any, int], None]] = {"accept": Pipeline.accept}
+COMMANDS: dict[str, Callable[[Pipeline, Any, int], None]] = {
+    "accept": Pipeline.accept,
+    "hand_out": lambda pipeline, ids, _: pipeline.queue.hand_out(ids),
+}
 _MOST_RESOLVED = 500
 _MOST_UNSAVED_BYTES = 48 * 2**20
 _MOST_TRIES = 200  # each costs a load of the state, and finding one event takes up to 20
@@ -201,7 +204,7 @@ class Guard:
 
     def _pipeline(self, saved: Checkpoint | None) -> Pipeline:
         ids = self._store.ids
-        return Pipeline(self._config, self._references, ids, saved, most_resolved=_MOST_RESOLVED)
+        return Pipeline(self._config, self._references, ids, saved, most_resolved=_MOST_RESOLVED, queues=True)
 
     def _reject(self, events: _Unsaved, rejects: list[Reject]) -> list[Reject]:
         traced = [each._replace(origin=int(events.origins[each.origin])) for each in rejects]

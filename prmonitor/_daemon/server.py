@@ -17,6 +17,7 @@ from prmonitor._config.schema import Http, ServerTls
 from prmonitor._config.units import Address
 from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.ingest import Ingest
+from prmonitor._daemon.labelling import labelling_routes
 from prmonitor._daemon.routes import COMPARE, TRUSTED, Routes
 from prmonitor._errors import InputError
 
@@ -34,6 +35,7 @@ async def serve(
     try:
         app = web.Application(middlewares=[guard(settings, address.host)])
         app.add_routes([*Routes(daemon).table(), web.post("/api/v1/events", Ingest(daemon).post)])
+        app.add_routes(labelling_routes(daemon))
         runner = web.AppRunner(
             app,
             logger=daemon.refusals.server_log(),

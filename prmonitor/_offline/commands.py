@@ -55,17 +55,21 @@ class Output:
     passed: bool = True
 
     def remarks(self) -> list[str]:
-        shown = self.reading["rejects"][:_SHOWN]
-        notes = [f"{each['file']}:{each['line']}: rejected: {each['detail']}" for each in shown]
-        if more := self.reading["rejected"] - len(shown):
-            notes.append(f"{count(more, 'more row')} rejected")
-        return [*map(plain, notes + self.reading["warnings"]), *self.verdict]
+        notes = rejections(self.reading["rejects"], self.reading["rejected"])
+        return [*notes, *map(plain, self.reading["warnings"]), *self.verdict]
+
+
+def rejections(first: Sequence[Mapping[str, object]], total: int) -> list[str]:
+    notes = [f"{each['file']}:{each['line']}: rejected: {each['detail']}" for each in first[:_SHOWN]]
+    if more := total - len(notes):
+        notes.append(f"{count(more, 'more row')} rejected")
+    return list(map(plain, notes))
 
 
 def report(request: ReportRequest) -> Output:
     floor, compare = request.floor, request.compare
     # Examples have the ids and the times read, which a comparison needs.
-    with _opened(request, timed=False, examples=bool(compare)) as inputs:
+    with opened(request, timed=False, examples=bool(compare)) as inputs:
         config = _with_floor(inputs.config, floor)
         wanted = request.reference or config.unlabelled == "keep" or config.extras.mapped_scores
         references = load_references(config, inputs.options) if wanted else None
@@ -113,7 +117,7 @@ def report(request: ReportRequest) -> Output:
 
 
 def backtest(request: BacktestRequest) -> Output:
-    with _opened(request, timed=True, examples=request.examples) as inputs:
+    with opened(request, timed=True, examples=request.examples) as inputs:
         config = inputs.config
         references = load_references(config, inputs.options)
         with progress("Reading", inputs.size) as advance:
@@ -158,7 +162,7 @@ def backtest(request: BacktestRequest) -> Output:
 
 
 @contextmanager
-def _opened(request: Request, *, timed: bool, examples: bool) -> Iterator[Inputs]:
+def opened(request: Request, *, timed: bool, examples: bool) -> Iterator[Inputs]:
     try:
         config, sides = request.load_config(examples=examples), bool(request.sides)
         paths, options = request.sides or request.files, request.read_options()

@@ -12,11 +12,14 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from prmonitor._config.load import presets
-from prmonitor._config.schema import Config
+from prmonitor._config.schema import Config, JoinSettings
+from prmonitor._config.units import Duration
 from prmonitor._errors import InputError
 from prmonitor._events.fields import CLASS_FIELDS, FIELDS, PLAIN_FIELDS, flags
+from prmonitor._events.time import DAY
 from prmonitor._settings import load_config
 from prmonitor._sources.files.class_columns import patterns_by_field
 from prmonitor._sources.files.content import ReadOptions
@@ -24,6 +27,7 @@ from prmonitor._sources.files.frames import Frame
 from prmonitor._views.comparison import MARGIN
 
 COLUMNS, CLASSES, READING = "columns", "classes and scores", "reading"  # groups of options
+FOR_EVER = Duration(36_500 * DAY)
 
 
 class Option(NamedTuple):
@@ -228,6 +232,19 @@ class ReportRequest(Request):
 @dataclass(frozen=True, kw_only=True)
 class BacktestRequest(Request):
     examples: bool = _option("give each incident the ids of some of its errors", shape="switch")
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueueRequest(Request):
+    """Its files always pair by id."""
+
+    @classmethod
+    def options(cls) -> dict[str, Option]:
+        unused = ("predictions", "labels", "reference", "multilabel", "separator")
+        return {name: option for name, option in super().options().items() if name not in unused}
+
+    def load_config(self, *, examples: bool) -> Config:
+        return replace(super().load_config(examples=examples), join=JoinSettings(FOR_EVER))
 
 
 def _value(option: Option, name: str, value: Any) -> object:

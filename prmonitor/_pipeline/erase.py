@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from prmonitor._aggregate.accumulators.examples import Examples
 from prmonitor._aggregate.aggregate import Aggregate
 from prmonitor._alerts.alert import Cause
+from prmonitor._pipeline.queue import LabelQueue
 
 _T = TypeVar("_T")
 
@@ -29,7 +30,9 @@ def _erased(value: object, ids: Container[str] | None) -> object:
     if isinstance(value, Cause):
         kept = tuple(each for each in value.examples if ids is not None and each.id not in ids)
         return value if kept == value.examples else replace(value, examples=kept)
-    if isinstance(value, Struct):
+    if isinstance(value, LabelQueue):
+        value.erase(ids)
+    elif isinstance(value, Struct):
         changes = _changes({name: getattr(value, name) for name in value.__struct_fields__}, ids)
         if changes and value.__struct_config__.frozen:
             return replace(value, **changes)

@@ -18,6 +18,7 @@ from prmonitor._events.batch import Batch, Reject, concatenate
 from prmonitor._events.class_sets import expanded, without_empty_predictions
 from prmonitor._events.columns import encoded, runs
 from prmonitor._events.fields import EXAMPLE_ID
+from prmonitor._events.time import DAY
 from prmonitor._join.join import ALL_READ, Deduplicator, Join, JoinState, ModelTotals
 from prmonitor._join.labels import LabelJoin
 from prmonitor._join.revisions import Reviser
@@ -25,6 +26,7 @@ from prmonitor._join.store import JoinStore
 from prmonitor._pipeline.erase import erased
 from prmonitor._pipeline.limits import lacking_room, new_segments, predictions_of, refusals
 from prmonitor._pipeline.model import Model, ModelState, eviction_period
+from prmonitor._pipeline.queue import Item, LabelQueue
 from prmonitor._pipeline.snapshot import ModelSnapshot, Snapshot
 
 # Each model costs about as much for each batch as counting a thousand rows does. So rows wait until
@@ -38,6 +40,7 @@ class SharedState(Struct):
     join: JoinState = field(default_factory=JoinState)
     exceeded: dict[str, int] = {}
     reject_shares: dict[str, RejectShare] = {}  # by source
+    queue: LabelQueue = field(default_factory=LabelQueue)
 
 
 class Checkpoint(NamedTuple):
@@ -76,6 +79,7 @@ class Pipeline:
         in_order: bool = True,
         join: type[Join] | None = None,
         most_resolved: int = sys.maxsize,
+        queues: bool = False,
     ) -> None:
         """Unless the events come roughly `in_order` of time, no wait ends before `finish`."""
         saved = saved or Checkpoint(SharedState(), StoredAlerts(), {})
@@ -85,6 +89,7 @@ class Pipeline:
         self._series.exceeded.update(saved.shared.exceeded)
         self._alerts = AlertStore(saved.alerts, most_resolved)
         self._watchdog = Watchdog(saved.shared.reject_shares, self._alerts)
+        self.queue, self._queues = saved.shared.queue, queues and not config.multilabel
         self._models = {n: Model(n, s, self._series, self._alerts) for n, s in saved.models.items()}
         numbers_pairs = issubclass(join, LabelJoin | Reviser)
         for name, model in self._models.items() if numbers_pairs else ():  # it may have been off
@@ -115,6 +120,8 @@ class Pipeline:
             self._note_deletions(admitted)
             for rows in self._join.process(admitted, unread) if len(admitted) else ():
                 joined.append(rows)
+                if self._queues and self.config.join:
+                    self.queue.add(rows, self.config.join.wait)
                 self._buffer_rows(rows, now)
         return Processed(events, rejects, joined)
 
@@ -170,6 +177,13 @@ class Pipeline:
             evaluator.accept(incident, now)
         self._watchdog.accept(incident, self._heard(), now)
 
+    def to_label(self, n: int, model: str | None) -> list[Item]:
+        """The queue's next ids, among those with enough of their wait left for a person to answer."""
+        wait = self.config.join.wait if self.config.join else 0
+        self.queue.remove(self._deleted)
+        since = self._join.state.watermarks.newest - wait + min(wait // 4, DAY)
+        return self.queue.choose(n, model, since)
+
     def publish_alerts(self) -> list[Transition]:
         """Snapshots show the alerts as they stood at the last call of this."""
         self.flush()
@@ -205,10 +219,11 @@ class Pipeline:
     def checkpoint(self) -> Checkpoint:
         self.flush()
         self._erase(self._models)  # a label that is deleted after its wait names no model
+        self.queue.remove(self._deleted)
         self._deleted = set()
         revisions = {name: model.revision for name, model in self._models.items()}
         return Checkpoint(
-            SharedState(self._join.state, dict(self._series.exceeded), self._watchdog.shares),
+            SharedState(self._join.state, dict(self._series.exceeded), self._watchdog.shares, self.queue),
             self._alerts.stored,
             {name: model.state() for name, model in self._models.items()},
             revisions | {"": self._alerts.revision},
@@ -283,6 +298,7 @@ class Pipeline:
             del self._models[model.name]
             self._series.remove_model(model.name)
             self._alerts.forget(model.name)
+            self.queue.forget(model.name)
             self._changed.discard(model.name)
             self._shown = {name: each for name, each in self._shown.items() if name != model.name}
 

@@ -30,17 +30,19 @@ from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._events.time import DAY
 from prmonitor._sources.files.class_columns import suggestion
 from prmonitor._sources.files.columns import flag, listed
-from prmonitor._sources.files.content import Content, ReadOptions, TextBlocks
+from prmonitor._sources.files.content import Content, Grid, ReadOptions, TextBlocks
 from prmonitor._sources.files.delimited import read_delimited
 from prmonitor._sources.files.documents import is_json, read_documents
 from prmonitor._sources.files.events import class_fields_of, read_events
 from prmonitor._sources.files.frames import Frame
 from prmonitor._sources.files.pairing import PositionIds, with_pairing, with_side_column
 from prmonitor._sources.files.plan import ColumnsRead, ReadPlan
+from prmonitor._sources.files.sheet import is_sheet, read_sheet
 from prmonitor._sources.files.spellings import Spellings
 
 _MOST_KEPT = 100
 _FOR_EVER = Duration(36_500 * DAY)
+_SHEET = "sheet"  # in place of a file's class fields, if `prmonitor queue` wrote it
 _NO_TIME = "the event has no time, which a backtest needs"
 # By first bytes: the reader's module, which is also the name of the extra that it needs.
 _BINARY = {b"PAR1": "parquet", b"PK\3\4": "excel", b"\xd0\xcf\x11\xe0": "excel"}
@@ -80,6 +82,7 @@ class Inputs:
         self.rejected = 0
         self.rejects: list[dict[str, Any]] = []  # the first ones
         self.reasons: Counter[str] = Counter()
+        self.queued: list[str] = []  # the ids that a queue's sheet has left without a label
         self.taken = ColumnsRead(multilabel=config.multilabel)
         self._paths, self._timed, self._sides = paths, timed, sides
         options = dataclasses.replace(options, empty_rows=config.multilabel)
@@ -97,7 +100,7 @@ class Inputs:
             elif not self.config.join and (len(self._paths) > 1 or self._referenced):
                 kinds = [self._class_fields(at, stack) for at in range(len(self._paths))]
                 estimable = {"prediction"} in kinds or self.config.extras.mapped_scores
-                if all({field} in kinds for field in CLASS_FIELDS):
+                if {_SHEET} in kinds or all({field} in kinds for field in CLASS_FIELDS):
                     self.config = replace(self.config, join=JoinSettings(_FOR_EVER))
                 elif self._referenced and estimable:
                     self.config = replace(self.config, unlabelled="keep")
@@ -157,9 +160,10 @@ class Inputs:
             )
 
     def _usable(self, at: int, content: Content) -> Iterator[Batch]:
-        used, first = False, None
+        sheet = content if isinstance(content, Grid) and is_sheet(content) else None
+        used, first, plan = bool(sheet), None, self._plan(at)
         positions = PositionIds(content) if self._options[at].by_position else None
-        for decoded in read_events(content, self._plan(at)):
+        for decoded in read_sheet(sheet, plan, self.queued) if sheet else read_events(content, plan):
             decoded = positions.number(decoded) if positions else decoded
             batch, rejects = _with_times(decoded) if self._timed else decoded
             self.rejected += len(rejects)
@@ -181,6 +185,8 @@ class Inputs:
     def _class_fields(self, at: int, lasting: ExitStack) -> set[str]:
         with naming_file(self._paths[at]), ExitStack() as brief:
             content = self._peek(at, brief, lasting)
+            if is_sheet(content):
+                return {_SHEET}
             return class_fields_of(content, self._plan(at).for_content(content))
 
     def _choose_sides(self, lasting: ExitStack) -> None:
