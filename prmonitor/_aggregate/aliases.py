@@ -1,7 +1,5 @@
 """Gives classes their new names: in rows that have passed the join, and in what is stored."""
 
-from prmonitor._events.fields import JUDGE
-from prmonitor._aggregate.accumulators.verdicts import Verdicts
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -9,6 +7,7 @@ import numpy as np
 
 from prmonitor._aggregate.accumulators.confusion import Confusions, cells_of
 from prmonitor._aggregate.accumulators.scores import ClassScores
+from prmonitor._aggregate.accumulators.verdicts import Verdicts
 from prmonitor._aggregate.aggregate import EMPTY, Aggregate, new_ids
 from prmonitor._aggregate.history import Slice
 from prmonitor._config.schema import Config, Limits
@@ -16,6 +15,7 @@ from prmonitor._events.batch import Batch
 from prmonitor._events.class_sets import SET_CLASSES, members
 from prmonitor._events.columns import Encoded, Ints, recoding
 from prmonitor._events.encoded_sets import EMPTY_SET, SEPARATOR, EncodedSets
+from prmonitor._events.fields import JUDGE
 from prmonitor._stats.metrics import HITS
 
 Aliases = Mapping[str, str]

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from prmonitor._cli import remote
@@ -26,6 +27,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--format", choices=("table", "json", "html"), default="table")
     if kind is ReportRequest:
         remote.add_arguments(parser)
+    add_options(parser, kind)
+
+
+def add_options(
+    parser: ArgumentParser, kind: type[Request], renamed: Mapping[str, str] = {}
+) -> None:
     titles = dict.fromkeys(option.group for option in kind.options().values() if option.group)
     groups = {title: parser.add_argument_group(title, _GROUPS.get(title)) for title in titles}
     for name, option in kind.options().items():
@@ -36,7 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
             how["action"] = "append"
         elif option.shape == "pair":
             how |= {"nargs": 2, "metavar": tuple(str(option.metavar).split())}
-        flags = flag_of(name), *_ALIASES.get(name, ())
+        flags = renamed.get(name, flag_of(name)), *_ALIASES.get(name, ())
         groups.get(option.group, parser).add_argument(
             *flags, dest=name, help=option.help.replace("%", "%%"), **how
         )

@@ -127,7 +127,8 @@ class Daemon:
 
     async def period(self, start: int, end: int) -> Snapshot:
         """The figures and incidents of those whole UTC days, as a snapshot with one window."""
-        return self.engine.snapshot
+        period = await asyncio.wrap_future(self.engine.submit(self.engine.period, start, end))
+        return await asyncio.to_thread(period.snapshot)
 
     def is_turning(self) -> bool:
         turned_at = min([self.engine.turned_at, *(sink.turned_at for sink in self._sinks)])

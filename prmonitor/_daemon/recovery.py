@@ -29,6 +29,7 @@ COMMANDS: dict[str, Callable[[Pipeline, Any, int], None]] = {
     "accept": Pipeline.accept,
     "delete_model": Pipeline.delete_model,
     "erase": Pipeline.erase,
+    "hand_out": lambda pipeline, ids, _: pipeline.queue.hand_out(ids),
 }
 _MOST_RESOLVED = 500
 _MOST_UNSAVED_BYTES = 48 * 2**20
@@ -212,6 +213,7 @@ class Guard:
             saved,
             most_resolved=_MOST_RESOLVED,
             history=history,
+            queues=True,
         )
 
     def _reject(self, events: _Unsaved, rejects: list[Reject]) -> list[Reject]:

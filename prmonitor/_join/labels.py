@@ -238,7 +238,7 @@ class LabelJoin(Join):
         self._rows.append((made.segment, made.name, None, made.extra, count, made.time, *rest))
         if label and label.name is not None:
             extra = (label.extra or {}) | (made.extra or {})
-            time = label.time if self._at_label else made.time
+            time = label.time if self._own(made.segment).place_at == "label" else made.time
             self._rows.append((made.segment, made.name, label.name, extra, count, time, *rest))
 
     def _revise(self, entry: Entry, new: Prediction) -> bool:

@@ -11,6 +11,7 @@ from prmonitor._aggregate.accumulators.examples import Examples
 from prmonitor._aggregate.aggregate import Aggregate, parts_of
 from prmonitor._alerts.alert import Cause
 from prmonitor._events.fields import ATTRIBUTE, EXAMPLE_ID
+from prmonitor._pipeline.queue import LabelQueue
 from prmonitor._pipeline.rewrite import found_in, rewritten
 
 _T = TypeVar("_T")
@@ -33,6 +34,8 @@ def erased(state: _T, ids: Container[str] | None) -> _T:
             parts[Examples] = held.without_ids(ids)
         return Aggregate(aggregate.counts, aggregate.first, aggregate.last, parts)
 
+    for queue in found_in(state, LabelQueue):
+        queue.erase(ids)
     return rewritten(rewritten(state, Aggregate, of_aggregate), Cause, of_cause)
 
 

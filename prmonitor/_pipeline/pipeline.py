@@ -21,6 +21,7 @@ from prmonitor._events.batch import Batch, Reject, concatenate
 from prmonitor._events.class_sets import expanded, without_empty_predictions
 from prmonitor._events.columns import encoded, runs
 from prmonitor._events.fields import EXAMPLE_ID
+from prmonitor._events.time import DAY
 from prmonitor._join.join import ALL_READ, Deduplicator, Join, JoinState, ModelTotals
 from prmonitor._join.labels import LabelJoin
 from prmonitor._join.revisions import Reviser
@@ -29,6 +30,7 @@ from prmonitor._pipeline.erase import erased, traces
 from prmonitor._pipeline.limits import lacking_room, new_segments, predictions_of, refusals
 from prmonitor._pipeline.model import Model, ModelState, eviction_period
 from prmonitor._pipeline.periods import History
+from prmonitor._pipeline.queue import Item, LabelQueue
 from prmonitor._pipeline.snapshot import ModelSnapshot, Snapshot
 
 # Each model costs about as much for each batch as counting a thousand rows does. So rows wait until
@@ -42,6 +44,7 @@ class SharedState(Struct):
     join: JoinState = field(default_factory=JoinState)
     exceeded: dict[str, int] = {}
     reject_shares: dict[str, RejectShare] = {}  # by source
+    queue: LabelQueue = field(default_factory=LabelQueue)
 
 
 class Checkpoint(NamedTuple):
@@ -62,10 +65,10 @@ class Processed(NamedTuple):
 class Pipeline:
     """All models, their counts and their alerts. One thread at a time may use it.
 
-    It does no I/O but for reading the join's ids and the history, and reads no clock:
-    `now` is the wall time, which
-    decides only when a silent model's windows drain and when an open step is evaluated early. All
-    else depends on the order of the events alone, so a backtest shows what a daemon would do.
+    It does no I/O but for reading the join's ids and the history, and reads no clock. `now` is the
+    wall time, which decides only when a silent model's windows drain and when an open step is
+    evaluated early. All else depends on the order of the events alone, so a backtest shows what a
+    daemon would do.
 
     If a method raises, the pipeline may be half changed, and must be made again from a checkpoint.
     """
@@ -82,6 +85,7 @@ class Pipeline:
         join: type[Join] | None = None,
         most_resolved: int = sys.maxsize,
         history: History | None = None,
+        queues: bool = False,
     ) -> None:
         """Unless the events come roughly `in_order` of time, no wait ends before `finish`."""
         saved = saved or Checkpoint(SharedState(), StoredAlerts(), {})
@@ -92,6 +96,7 @@ class Pipeline:
         self._alerts = AlertStore(saved.alerts, most_resolved)
         self._watchdog = Watchdog(saved.shared.reject_shares, self._alerts)
         self._history = history
+        self.queue, self._queues = saved.shared.queue, queues and not config.multilabel
         self._models = {name: self._model(name, state) for name, state in saved.models.items()}
         numbers_pairs = issubclass(join, LabelJoin | Reviser)
         for name, model in self._models.items() if numbers_pairs else ():  # it may have been off
@@ -127,6 +132,8 @@ class Pipeline:
             self._note_deletions(admitted)
             for rows in self._join.process(admitted, unread) if len(admitted) else ():
                 joined.append(rows)
+                if self._queues and self.config.join:
+                    self.queue.add(rows, self.config.join.wait)
                 self._buffer_rows(rows, now)
         return Processed(events, rejects, joined)
 
@@ -200,6 +207,7 @@ class Pipeline:
         states = [self._alerts.stored, *(model.state() for model in self._models.values())]
         found = self._join.erase(ids, segments) | set(traces(states, set(ids)))
         self._deleted.update(ids)
+        self.queue.remove(ids)
         self._erase(self._models)
         for model in self._models.values():
             model.erase_values(found)
@@ -208,6 +216,13 @@ class Pipeline:
         """By model, the part of the history that has not been filed yet."""
         self.flush()
         return {name: model.open_hours for name, model in self._models.items()}
+
+    def to_label(self, n: int, model: str | None) -> list[Item]:
+        """The queue's next ids, among those with enough of their wait left for a person to answer."""
+        wait = self.config.join.wait if self.config.join else 0
+        self.queue.remove(self._deleted)
+        since = self._join.state.watermarks.newest - wait + min(wait // 4, DAY)
+        return self.queue.choose(n, model, since)
 
     def publish_alerts(self) -> list[Transition]:
         """Snapshots show the alerts as they stood at the last call of this."""
@@ -244,6 +259,7 @@ class Pipeline:
     def checkpoint(self) -> Checkpoint:
         self.flush()
         self._erase(self._models)  # a label that is deleted after its wait names no model
+        self.queue.remove(self._deleted)
         self._deleted = set()
         for name in [name for name, model in self._models.items() if model.filing_is_due]:
             self._touch(name).file_hours()
@@ -252,7 +268,9 @@ class Pipeline:
         self._alerts.aged_out = []
         revisions = {name: model.revision for name, model in self._models.items()}
         return Checkpoint(
-            SharedState(self._join.state, dict(self._series.exceeded), self._watchdog.shares),
+            SharedState(
+                self._join.state, dict(self._series.exceeded), self._watchdog.shares, self.queue
+            ),
             self._alerts.stored,
             {name: model.state() for name, model in self._models.items()},
             revisions | {"": self._alerts.revision},
@@ -331,6 +349,7 @@ class Pipeline:
         del self._models[name]
         self._series.remove_model(name)
         self._alerts.forget(name)
+        self.queue.forget(name)
         self._changed.discard(name)
         self._shown = {other: each for other, each in self._shown.items() if other != name}
 

@@ -104,14 +104,19 @@ def test_a_models_own_aliases_merge_the_members_of_a_set():
 
 @pytest.mark.parametrize("size", [1, 1000])
 def test_each_model_waits_by_its_own_join(size):
-    own = {"quick": {"join": {"wait": "1h", "assume_correct": True}}, "slow": {"join": {"wait": "9d"}}}
+    own = {
+        "quick": {"join": {"wait": "1h", "assume_correct": True}},
+        "slow": {"join": {"wait": "9d"}},
+    }
     config = make_config(QUIET | {"join": {"wait": "1d", "default_label": "z"}, "models": own})
     assert [spec.name for spec in config.windows][-1] == "9d"
     sent = [{"id": m, "model": m, "prediction": "a", "timestamp": T0} for m in (*own, "usual")]
     core, seen = Core(config), []
     for hours in (2, 48, 190):
         at = T0 + hours * HOUR
-        sent += [{"id": f"t{hours}", "model": "t", "prediction": "a", "label": "a", "timestamp": at}]
+        sent += [
+            {"id": f"t{hours}", "model": "t", "prediction": "a", "label": "a", "timestamp": at}
+        ]
         sent += [{"id": "slow", "label": "b", "timestamp": at}] * (hours == 190)
         for start in range(0, len(sent), size):
             core.send(sent[start : start + size])
