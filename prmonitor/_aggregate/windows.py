@@ -120,15 +120,17 @@ class Window(Struct):
                 self.counts = add(self.counts, -self.buckets.pop(bucket).counts)
 
     def fill(self, aggregates: Iterable[Aggregate], limits: Limits) -> None:
-        """With those that lie wholly within it, each in the bucket of its first event."""
-        for each in aggregates:
+        """With those that lie wholly within it, each in the bucket of its first event.
+
+        Those that overlap go together, since one may take back pairs that the other holds.
+        """
+        bucket, reached = self.first, NEVER
+        for each in sorted(aggregates, key=lambda each: each.first):
             if each.first <= each.last:
-                counts = _possible(each.counts)
-                self._put(
-                    self.bucket(each.first),
-                    Aggregate(counts, each.first, each.last, each.parts),
-                    limits,
-                )
+                bucket = bucket if each.first <= reached else self.bucket(each.first)
+                reached = max(reached, each.last)
+                self._put(bucket, each, limits)
+        self._mend({}, limits)
 
     def evict(self, series: Ints) -> None:
         if self.counts[:, series[series < self.counts.shape[1]]].any():

@@ -22,6 +22,7 @@ from prmonitor._events.time import DAY
 from prmonitor._stats.metrics import ACTUAL, HITS, PREDICTED, widen
 
 _KNOWN_FROM = 20  # hits, under which a class may be taken for anything
+_ERRORS_A_HIT = 10  # but for no more than so many, once whole batches have been seen
 _MARGIN = 1.15
 _LEAST, _MOST = 2.0, 11.0  # nats of evidence
 
@@ -41,16 +42,15 @@ def mix_adjusted_test(
 ) -> MixAdjusted:
     """The further the other classes raise the errors above the `usual` rate, the more it wants."""
     metric, series = stream
-    weights, margin = _usual_errors(steps, stream, since, reference, design_effect)
-    blocks = steps.blocks_since(since)
-    trials = errors = expected = variance = evidence = 0.0
-    for counts in (block.aggregate.counts for block in reversed(blocks)):
-        odds, unknown = weights[:, : counts.shape[1]]
-        due = counts[HITS] * odds + (counts[1 - metric] - counts[HITS]) * unknown
-        expected, variance = expected + due.sum(), variance + due @ (1 + odds)
-        if series < counts.shape[1]:
-            trials += int(counts[metric, series])
-            errors += int(counts[metric, series] - counts[HITS, series])
+    (odds, room), margin = _usual_errors(steps, stream, since, reference, design_effect)
+    sums = np.zeros((3, len(odds)))
+    trials = errors = expected = evidence = 0.0
+    for block in reversed(steps.blocks_since(since)):
+        sums[:, : block.aggregate.counts.shape[1]] += block.aggregate.counts
+        unknown = np.minimum(sums[1 - metric] - sums[HITS], room + _ERRORS_A_HIT * sums[HITS])
+        due = sums[HITS] * odds + unknown * (room > 0)
+        expected, variance = due.sum(), due @ (1 + odds)
+        trials, errors = sums[metric, series], sums[metric, series] - sums[HITS, series]
         if errors > (allowed := max(margin * expected, 0.3)):
             fit = errors * math.log(errors / allowed) - errors + allowed
             evidence = max(evidence, fit * (expected + 1) / (variance + 1) / design_effect)
@@ -79,7 +79,7 @@ def labelling_changed(steps: Steps, series: int, since: int) -> bool:
 def _usual_errors(
     steps: Steps, stream: Stream, since: int, reference: Reference, design_effect: float
 ) -> tuple[Floats, float]:
-    """By series: the stream's errors for each of its hits, and whether that is unknown.
+    """By series: the stream's errors for each of its hits, or if unknown, the most with no hit.
 
     Also the margin by which errors may exceed that.
     """
@@ -95,7 +95,9 @@ def _usual_errors(
         hits += [given[other][HITS] if other in given else 0 for other in names]
         errors += _given_errors(reference, stream, index, names)
     weights = np.zeros((2, len(index)))
-    weights[1, columns] = unknown = hits < _KNOWN_FROM
+    unknown, grown = hits < _KNOWN_FROM, since - steps.blocks[0].start >= DAY
+    most = errors + _ERRORS_A_HIT if grown and metric == ACTUAL else math.inf
+    weights[1, columns] = np.where(unknown, most, 0)
     weights[0, columns] = (errors + 0.5) / np.maximum(hits, 1) * ~unknown
     weights[:, series] = 0
     return weights, _MARGIN + 2 * math.sqrt(design_effect / (errors.sum() + 1))
@@ -147,19 +149,19 @@ def is_sorted(steps: Steps, stream: Stream) -> bool:
 
 
 def lasts(steps: Steps, stream: Stream, since: int, healthy: float) -> bool:
-    """Whether each third of the events since then has too many errors, and yet some hits.
+    """Whether each third of the events since then has too many errors, and is surely not sorted.
 
-    In a sorted batch, a stream's hits all come together.
+    In a sorted batch, a stream's hits all come together, and so does each class of the other side.
     """
     metric, series = stream
     if steps.end - since > LONGEST_BATCH:
         return True
-    blocks = [
-        b.aggregate.counts
-        for b in steps.blocks
-        if b.start >= since and series < b.aggregate.counts.shape[1]
-    ]
-    trials, hits = (np.array([counts[row, series] for counts in blocks]) for row in (metric, HITS))
-    third = np.minimum((trials.cumsum() - trials / 2) * 3 // max(trials.sum(), 1), 2).astype(int)
-    trials, hits = np.bincount(third, trials, 3), np.bincount(third, hits, 3)
-    return bool(((hits >= 3) & (trials - hits > healthy * trials)).all())
+    width, columns = len(steps.index), steps.index.siblings(series)
+    blocks = [widen(b.aggregate.counts, width) for b in steps.blocks if b.start >= since]
+    trials, thirds = np.array([b[metric, series] for b in blocks]), np.zeros((3, 3, width))
+    places = np.minimum((trials.cumsum() - trials / 2) * 3 // max(trials.sum(), 1), 2).astype(int)
+    for place, counts in zip(places, blocks, strict=True):
+        thirds[place] += counts
+    trials, hits = thirds[:, metric, series], thirds[:, HITS, series]
+    throughout = np.count_nonzero((thirds[:, 1 - metric, columns] >= 3).all(axis=0))
+    return bool((trials - hits > healthy * trials).all() and (hits.min() >= 3 or throughout > 1))

@@ -162,6 +162,8 @@ class Model:
     def erase_values(self, found: Collection[Trace]) -> None:
         state, versions = self._state, len({segment.version for segment in self._series.ids})
         holders = len(state.pairs.windows) + len(state.on_pairs.horizons)
+        if self._config.counts_unlabelled:
+            holders += len(state.predictions.windows) + len(state.on_predictions.horizons)
         erase_values(state, found, copies=holders * versions)
 
     @property
@@ -262,13 +264,13 @@ class Model:
             return f"the window {spec.name} is new, and starts afresh"
         start, limits = self.watermark - spec.length, self._config.limits
         held = [*self._archive.since(self.name, start), *self.open_hours]
+        filled = []
         for at, own in sorted(grouped(held, HOUR).items()):
             if at + DAY > start:
                 whole = added(at, [renamed_slice(each, aliases, limits) for each in own], limits)
-                sides = whole.moved({key: self._series.id_of(key) for key in whole.keys if key})
-                for place, counts, _ in (self._pairs, self._predictions):
-                    counts.windows[spec.key].fill([sides[place]], limits)
-        for _, counts, _ in (self._pairs, self._predictions):
+                filled.append(whole.moved({k: self._series.id_of(k) for k in whole.keys if k}))
+        for place, counts, _ in (self._pairs, self._predictions):
+            counts.windows[spec.key].fill([sides[place] for sides in filled], limits)
             counts.note_held(counts.windows[spec.key], len(self._series.index))
         return f"the window {spec.name} is new, and was filled from the history"
 

@@ -179,3 +179,18 @@ def test_incidents_merge_only_if_they_began_together_and_the_old_id_still_accept
     stored.published = (structs.replace(alert, merged_from=("b",)),)
     core.pipeline.accept("b", 0)
     assert {each.outcome for each in core.alerts()} == {"accepted"}
+
+
+@pytest.mark.parametrize("seen_before", [0, 0.02])
+@pytest.mark.parametrize("broken", ["a", "abc"])
+def test_a_class_that_is_always_taken_for_one_that_is_never_right_is_named(broken, seen_before):
+    draw, sent = np.random.default_rng(0), []
+    for minute in range(3 * 1440 + 360):
+        label = "abc"[draw.integers(3)]
+        guess = label if draw.random() < 0.93 else "abc"[draw.integers(3)]
+        if draw.random() < seen_before or (minute >= 3 * 1440 and label in broken):
+            guess = "error"
+        sent.append({"label": label, "prediction": guess, "timestamp": T0 + 60 * minute})
+    assert {name for _, name, metric in Core().send(sent).firing() if metric == "recall"} == {
+        *broken
+    }

@@ -22,9 +22,11 @@ def test_a_daemons_history_is_read_and_a_model_and_an_id_are_deleted(tmp_path, c
     try:
         pair = {"prediction": "a", "label": "b"}
         daemon.post(
-            pair | {"model": model, "id": f"{model}-{ago}", "timestamp": day(ago)}
-            for ago in range(90, -1, -1)
-            for model in ("a/b", "other")
+            [
+                pair | {"model": model, "id": f"{model}-{ago}", "timestamp": day(ago)}
+                for ago in range(90, -1, -1)
+                for model in ("a/b", "other")
+            ]
         )
         url, between = ["--url", daemon.url], ["--from", day(60), "--to", day(30)]
         assert main(["report", *url, "--model", "a/b", *between, "--format", "json"]) == 0
@@ -33,16 +35,16 @@ def test_a_daemons_history_is_read_and_a_model_and_an_id_are_deleted(tmp_path, c
         assert "182 events read" in capsys.readouterr().out
         assert main(["report", *url, "--format", "html"]) == 0
         assert capsys.readouterr().out.startswith("<!doctype html>")
-        points = json.loads(daemon.get("/api/v1/history?model=other&class=b&every=7d"))["points"]
+        points = daemon.get("/api/v1/history?model=other&class=b&every=7d")["points"]
         assert [point["actual"] for point in points] == [7] * 13
         for query in ("report?form=2026-01-01", "report?from=soon", "history?model=other&every=x"):
             assert daemon.request(f"/api/v1/{query}")[0] == 400
 
         assert main(["delete", *url, "--id", "other-0"]) == 0
-        assert "other-0" not in daemon.get("/api/v1/examples")
+        assert "other-0" not in str(daemon.get("/api/v1/examples"))
         assert [main(["delete", *url, "--model", "a/b"]) for _ in range(2)] == [0, 1]
         assert "no such model" in capsys.readouterr().err
-        assert 'model="a/b"' not in daemon.get("/metrics")
+        assert 'model="a/b"' not in daemon.request("/metrics")[1]
         assert main(["report", *url, "--model", "a/b"]) == 2
     finally:
         daemon.stop()

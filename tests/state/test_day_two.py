@@ -135,7 +135,7 @@ def test_one_models_join_turns_the_join_on_unless_it_is_refused():
 
 
 def test_a_deleted_model_leaves_no_count_history_alert_or_waiting_prediction(tmp_path):
-    config = WEEK | {"join": {"default_label": "a"}, "alerts": {"floor": 0.9}}
+    config = WEEK | {"join": {}, "alerts": {"floor": 0.9}}
     sent = events(1500, 2)
     waiting = [{"id": "w", "model": "m", "prediction": "a", "timestamp": T0 + 2 * DAY}]
     with Driven(config, tmp_path, sources=()) as daemon:

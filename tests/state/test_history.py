@@ -68,6 +68,7 @@ def test_any_period_is_exact_with_backfill_and_restarts(tmp_path):
             )
         start, end = 190 * DAY + 5 * HOUR, 197 * DAY + 7 * HOUR
         assert matrices(report(daemon, start, end)) == oracle(sent, start, end)
+        daemon.send([sent[-1] | {"model": "m", "timestamp": T0 + 200 * DAY}]).save()
         assert len(list(period(daemon, model="m").slices["m"])) < 25
 
 
@@ -132,7 +133,7 @@ def test_a_period_has_the_estimates_that_a_window_gives():
         each["label"] = each["label"] if draw.random() < (each["prediction"] == "b") + 0.1 else None
     with Driven(config | {"windows": ["2d"]}) as daemon:
         [live], [past] = daemon.send(sent).save().report(), report(daemon)
-    assert live["headline"]["estimated"]
+    assert any(row["figures"]["recall"]["kind"] == "estimated" for row in live["classes"])
     assert [row["figures"] for row in past["classes"]] == [
         row["figures"] for row in live["classes"]
     ]
