@@ -266,7 +266,9 @@ class DropRule(Rule[DropState]):
         if baseline.is_new(state)[stream]:
             self._confirm_new_class(state, steps, stream, since)
             return
-        if _may_be_a_cluster(state, steps, stream, since, healthy):
+        # Within a sorted batch, a fallen class's errors come apart from its hits every time.
+        passing = state.firing[stream] and steps.end - since <= DAY and is_sorted(steps, stream)
+        if passing or _may_be_a_cluster(state, steps, stream, since, healthy):
             state.statistic[:, metric, series] /= 10  # so that it is not asked at every error
             return
         test = self._test(state, steps, stream, since)
