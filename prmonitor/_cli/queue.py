@@ -28,14 +28,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(given: Namespace) -> int:
     options = {name: getattr(given, name) for name in QueueRequest.options()}
-    flags = list(_flags(options))
+    flags, remarks = list(_flags(options)), list[str]()
     if bool(given.url) == bool(given.files):
         raise InputError("give either FILE or --url URL")
     if given.url and flags:
         raise InputError("flags for reading files do not go with --url; the daemon has its config")
     if given.url:
         query = {"n": str(given.n)} | ({"model": given.only} if given.only else {})
-        items, remarks = json.loads(remote.ask(given, "GET", "/api/v1/queue", query))["items"], []
+        items = json.loads(remote.ask(given, "GET", "/api/v1/queue", query))["items"]
         url = check_url(given.url)
         url = url._replace(netloc=url.netloc.rpartition("@")[2])  # which may hold a password
         words = ["label", "queue.csv", "--url", url.geturl()]

@@ -13,7 +13,7 @@ import numpy as np
 from prmonitor._config.events import Events, label_name
 from prmonitor._config.schema import Config, Limits
 from prmonitor._config.units import Duration
-from prmonitor._decode.free_text import match_predictions, objects_as_text
+from prmonitor._decode.free_text import match_predictions, match_verdicts, objects_as_text
 from prmonitor._decode.lists import split_lists
 from prmonitor._decode.messages import KEYLESS, RawFields, Refused
 from prmonitor._decode.names import (
@@ -268,7 +268,7 @@ class FieldChecker:
 
     def _longest(self, field: str) -> int:
         is_set = self._events.multilabel and field in CLASS_FIELDS
-        is_answer = self._events.match_classes and field == "prediction"
+        is_answer = self._events.match_classes and field in ("prediction", JUDGE)
         return sys.maxsize if is_set or is_answer else self._limits.name_length
 
     def _convert(
@@ -337,7 +337,7 @@ def build_batch(
     elif chooses:
         raw = choose_classes(raw, events, limits, seen, from_file=now is None)
     elif events.match_classes:
-        raw = objects_as_text(raw, "prediction")
+        raw = objects_as_text(objects_as_text(raw, "prediction"), JUDGE)
     checker = FieldChecker(raw, limits, events)
     if not (events.multilabel or chooses) and checker.has_lists():
         checker = FieldChecker(split_lists(raw, limits, seen), limits, events)
@@ -368,6 +368,7 @@ def build_batch(
         batch = _with_abstentions(batch, checker, events, seen, joining=bool(config.join))
     if events.match_classes:
         _check_undeclared(checker, batch, config)
+        batch = match_verdicts(batch, config, events)
     if config.join:
         _check_for_join(checker, batch)
     else:

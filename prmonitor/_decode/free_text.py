@@ -14,6 +14,7 @@ from prmonitor._events.answers import ANSWERS, Matcher, tally_unmatched, trim_un
 from prmonitor._events.batch import NO_CLASS, Batch
 from prmonitor._events.columns import Encoded, distinct, recoding, values_of
 from prmonitor._events.encoded_sets import EMPTY_SET
+from prmonitor._events.fields import JUDGE
 
 
 def objects_as_text(raw: RawFields, field: str) -> RawFields:
@@ -61,6 +62,15 @@ def match_predictions(batch: Batch, config: Config, events: Events, seen: Counte
     labels, places = np.unique(actual[labelled], return_inverse=True)
     actual[labelled] = recoding((batch.classes[code] for code in labels), classes)[places]
     return replace(batch, classes=list(classes), predicted=predicted, actual=actual)
+
+
+def match_verdicts(batch: Batch, config: Config, events: Events) -> Batch:
+    """A judge's answer that names no one class is no verdict, and not a disagreement."""
+    if not isinstance(answers := batch.extra.get(JUDGE), Encoded):
+        return batch
+    names, codes = match_column(answers, batch, config, events)
+    names = [name if name and len(name) <= config.limits.name_length else None for name in names]
+    return replace(batch, extra={**batch.extra, JUDGE: Encoded(names, codes)})
 
 
 @lru_cache(1024)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from prmonitor._aggregate.aliases import renamed_rows
 from prmonitor._errors import InputError
 from prmonitor._events.batch import Batch
 from prmonitor._join.join import Join, JoinState
@@ -10,7 +11,7 @@ from prmonitor._join.store import JoinStore
 from prmonitor._offline.commands import opened, rejections
 from prmonitor._offline.replay import totals
 from prmonitor._offline.request import FOR_EVER, QueueRequest
-from prmonitor._pipeline.queue import Item, LabelQueue
+from prmonitor._pipeline.queue import Item, LabelQueue, Waits
 from prmonitor._sources.files.columns import listed
 from prmonitor._views.input_warnings import FLAGS, guarded, signs
 from prmonitor._views.terminal import progress
@@ -22,7 +23,7 @@ def queue_of(request: QueueRequest, n: int, model: str | None) -> tuple[list[Ite
     """The predictions, and remarks on how the files were read."""
     if n < 1:
         raise InputError("n must be at least 1")
-    queue = LabelQueue()
+    queue, waits = LabelQueue(), Waits(FOR_EVER)
     with opened(request, timed=False, examples=True) as inputs:
         if inputs.config.multilabel:
             raise InputError("there is no queue for sets of classes; label an even sample")
@@ -33,7 +34,8 @@ def queue_of(request: QueueRequest, n: int, model: str | None) -> tuple[list[Ite
                 for rows in (
                     rows for each in inputs.batches(advance) for rows in join.process(each)
                 ):
-                    queue.add(rows, FOR_EVER, max(_ROOM, 10 * n))
+                    named = renamed_rows(rows, lambda name: inputs.config.model(name).aliases)
+                    queue.add(named, waits, max(_ROOM, 10 * n))
                     yield rows
 
         snapshot = totals(joined(), inputs.config, join=Join).snapshot
@@ -46,4 +48,4 @@ def queue_of(request: QueueRequest, n: int, model: str | None) -> tuple[list[Ite
         raise InputError(f"no model {model!r}, only {known}; --model-column names their column")
     warnings = guarded(signs(snapshot, inputs.taken.seen, FLAGS), FLAGS)
     queue.hand_out(inputs.queued)
-    return queue.choose(n, model), rejections(inputs.rejects, inputs.rejected) + warnings
+    return queue.choose(n, model, waits), rejections(inputs.rejects, inputs.rejected) + warnings

@@ -234,8 +234,8 @@ class Model:
         """They change no count. A window of N predictions takes them as of its newest."""
         assert rows.kind is not None
         state, late = self._state, rows.kind & VERDICT > 0
-        rows, labelled = replace(rows, accumulators=[Verdicts]), rows.actual != NO_CLASS
         so_far = predictions_before + (rows.count * (rows.kind & PREDICTION > 0)).cumsum()
+        rows, labelled = replace(rows, accumulators=[Verdicts]), rows.actual != NO_CLASS
         made = replace(rows, sequence=so_far - np.abs(rows.count)).take(late & ~labelled)
         state.labelling = state.labelling.with_verdicts(made)
         for side, own in ((self._predictions, made), (self._pairs, rows.take(late & labelled))):

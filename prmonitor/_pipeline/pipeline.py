@@ -21,7 +21,6 @@ from prmonitor._events.batch import Batch, Reject, concatenate
 from prmonitor._events.class_sets import expanded, without_empty_predictions
 from prmonitor._events.columns import encoded, runs
 from prmonitor._events.fields import EXAMPLE_ID
-from prmonitor._events.time import DAY
 from prmonitor._join.join import ALL_READ, Deduplicator, Join, JoinState, ModelTotals
 from prmonitor._join.labels import LabelJoin
 from prmonitor._join.revisions import Reviser
@@ -30,7 +29,7 @@ from prmonitor._pipeline.erase import erased, traces
 from prmonitor._pipeline.limits import lacking_room, new_segments, predictions_of, refusals
 from prmonitor._pipeline.model import Model, ModelState, eviction_period
 from prmonitor._pipeline.periods import History
-from prmonitor._pipeline.queue import Item, LabelQueue
+from prmonitor._pipeline.queue import Item, LabelQueue, Waits
 from prmonitor._pipeline.snapshot import ModelSnapshot, Snapshot
 
 # Each model costs about as much for each batch as counting a thousand rows does. So rows wait until
@@ -116,6 +115,8 @@ class Pipeline:
         self.config, self._references = config, references
         self._multilabel = config.multilabel
         self._join.configure(config)
+        own = {name: join.wait for name in config.models if (join := config.join_of(name))}
+        self._waits = Waits(config.join.wait if config.join else 0, own)
         # A prediction may have waited in the join since before its class was renamed.
         self._aliases = lru_cache(config.limits.models)(
             lambda model: {**former_names(config, model), **config.model(model).aliases}
@@ -133,7 +134,7 @@ class Pipeline:
             for rows in self._join.process(admitted, unread) if len(admitted) else ():
                 joined.append(rows)
                 if self._queues and self.config.join:
-                    self.queue.add(rows, self.config.join.wait)
+                    self.queue.add(renamed_rows(rows, self._aliases), self._waits)
                 self._buffer_rows(rows, now)
         return Processed(events, rejects, joined)
 
@@ -218,11 +219,9 @@ class Pipeline:
         return {name: model.open_hours for name, model in self._models.items()}
 
     def to_label(self, n: int, model: str | None) -> list[Item]:
-        """The queue's next ids, among those with enough of their wait left for a person to answer."""
-        wait = self.config.join.wait if self.config.join else 0
+        """The queue's next ids."""
         self.queue.remove(self._deleted)
-        since = self._join.state.watermarks.newest - wait + min(wait // 4, DAY)
-        return self.queue.choose(n, model, since)
+        return self.queue.choose(n, model, self._waits, self._join.state.watermarks.newest)
 
     def publish_alerts(self) -> list[Transition]:
         """Snapshots show the alerts as they stood at the last call of this."""

@@ -1,11 +1,11 @@
 """A bounded random sample of the predictions that wait for a label, and which to label next."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from hashlib import blake2b
 from heapq import nsmallest
 from itertools import groupby
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from msgspec import Struct
@@ -13,7 +13,7 @@ from msgspec import Struct
 from prmonitor._events.batch import DEFAULTED, NO_CLASS, PREDICTION, Batch, Segment
 from prmonitor._events.class_sets import without_empty_predictions
 from prmonitor._events.columns import encoded, values_of
-from prmonitor._events.fields import EXAMPLE_ID
+from prmonitor._events.fields import EXAMPLE_ID, JUDGE
 from prmonitor._events.time import DAY, NEVER
 from prmonitor._stats.allocation import AGREED, DISPUTED, UNJUDGED, bands, shares
 
@@ -25,6 +25,20 @@ class Item(TypedDict):
     id: str
     model: str
     prediction: str | None
+
+
+class Waits(NamedTuple):
+    """How long the join keeps a prediction for its label."""
+
+    usual: int
+    own: Mapping[str, int] = {}  # by model
+
+    def of(self, model: str) -> int:
+        return self.own.get(model, self.usual)
+
+    @property
+    def longest(self) -> int:
+        return max([self.usual, *self.own.values()])
 
 
 class Stratum(Struct, array_like=True, gc=False):
@@ -56,12 +70,12 @@ class LabelQueue(Struct):
     newest: int = NEVER
     rows: int = 0  # since the last trim
 
-    def add(self, batch: Batch, wait: int, room: int = ROOM) -> None:
+    def add(self, batch: Batch, waits: Waits, room: int = ROOM) -> None:
         if EXAMPLE_ID not in batch.extra or batch.kind is None:
             return
-        batch, period = without_empty_predictions(batch), max(wait, 7 * DAY)
+        batch, period = without_empty_predictions(batch), max(waits.longest, 7 * DAY)
         names = [*batch.classes, None]
-        judged = values_of(batch.extra.get("judge", [None] * len(batch)))
+        judged = values_of(batch.extra.get(JUDGE, [None] * len(batch)))
         band = bands(np.asarray(batch.extra.get("score", np.full(len(batch), np.nan))))
         columns = batch.segment, batch.predicted, band, batch.actual, batch.count, batch.time
         numbers = (column.tolist() for column in (*columns, np.asarray(batch.kind)))
@@ -90,10 +104,13 @@ class LabelQueue(Struct):
                 self.remove([id_])
             self.rows += 1
             if self.rows >= room:
-                self._trim(wait, room)
+                self._trim(waits, room)
 
-    def choose(self, n: int, model: str | None = None, since: int = NEVER) -> list[Item]:
-        """Among the predictions from that time on. Any first part of them is well shared too."""
+    def choose(self, n: int, model: str | None, waits: Waits, now: int = NEVER) -> list[Item]:
+        """Among those with enough of their wait left for a person to answer.
+
+        Any first part of them is well shared too.
+        """
         wanted = {k: s for k, s in self.strata.items() if model in (None, s.segment.model)}
         if not wanted:
             return []
@@ -102,9 +119,12 @@ class LabelQueue(Struct):
         for (key, stratum), share in zip(wanted.items(), _shares([*wanted.values()]), strict=True):
             part[pools[key]] += max(share, 1e-12)
             had[pools[key]] += stratum.labels + stratum.asked
-        turns = []
+        turns, since = [], {}
+        for key, stratum in wanted.items():
+            wait = waits.of(stratum.segment.model)
+            since[key] = max(now, self.newest) - wait + min(wait // 4, DAY)
         for id_, candidate in sorted(self.waiting.items(), key=lambda item: item[1].rank):
-            if candidate.time >= since and (keys := [k for k in candidate.strata if k in wanted]):
+            if keys := [k for k in candidate.strata if k in wanted and candidate.time >= since[k]]:
                 pool = pools[keys[0]]
                 had[pool] += 1
                 turns.append(((had[pool] - 0.5) / part[pool], candidate.rank, id_, keys[0]))
@@ -160,17 +180,22 @@ class LabelQueue(Struct):
         """What the stratum is sampled as a part of."""
         return _EVEN if self.strata[key].segment.model in self.sharing else key
 
-    def _trim(self, wait: int, room: int) -> None:
+    def _trim(self, waits: Waits, room: int) -> None:
         """Drops what is past its wait, and then the highest ranks of the fullest strata."""
-        self.rows, since = 0, self.newest - wait
-        self.sharing = {model: time for model, time in self.sharing.items() if time >= since}
-        self.remove([id_ for id_, each in self.handed_out.items() if each.time < since])
+        since = {key: self.newest - waits.of(s.segment.model) for key, s in self.strata.items()}
+
+        def is_waiting(each: Candidate) -> bool:
+            return any(each.time >= since[key] for key in each.strata)
+
+        self.rows = 0
+        self.sharing = {m: at for m, at in self.sharing.items() if at >= self.newest - waits.of(m)}
+        self.remove([id_ for id_, each in self.handed_out.items() if not is_waiting(each)])
         self.remove(list(self.handed_out)[:-room])  # which only another version could bring back
         pools = {key: self._pool(key) for key in self.strata}
         live = sorted(
             (pools[each.strata[0]], each.rank, id_)
             for id_, each in self.waiting.items()
-            if each.time >= since
+            if is_waiting(each)
         )
         own = (enumerate(group) for _, group in groupby(live, key=lambda entry: entry[0]))
         kept = sorted((place, rank, id_) for group in own for place, (_, rank, id_) in group)

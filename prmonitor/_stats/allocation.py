@@ -10,9 +10,9 @@ from prmonitor._events.columns import Floats, Ints
 from prmonitor._stats.histogram import WIDEST, lowest_score
 
 # Scores of about 0.7, 0.9, 0.97 and 0.998, and their mirror images. Each is an edge of the
-# estimator's strata, so that labels are a random sample within every one of those.
+# estimators' strata, so that labels are a random sample within every one of those.
 _EDGES = lowest_score(np.array([-10, -8, -6, -3, 3, 6, 8, 10]) << WIDEST)
-_UNSCORED = len(_EDGES) + 1
+UNSCORED = len(_EDGES) + 1
 # By band: the rate of errors, or of hits where that is lower, until labels show it.
 _DOUBT = np.array([0.002, 0.01, 0.06, 0.2, 0.4, 0.2, 0.06, 0.01, 0.002, 0.1])
 UNJUDGED, AGREED, DISPUTED = range(3)
@@ -23,7 +23,7 @@ _EVEN = 0.2  # of the labels go evenly to all predictions, in case the scores mi
 
 def bands(scores: Floats) -> Ints:
     """Scores that are missing, or are no probabilities, have a band of their own."""
-    return np.where(abs(scores - 0.5) <= 0.501, _EDGES.searchsorted(scores, "right"), _UNSCORED)
+    return np.where(abs(scores - 0.5) <= 0.501, _EDGES.searchsorted(scores, "right"), UNSCORED)
 
 
 def shares(segment: Ints, series: Ints, band: Ints, verdict: Ints, counts: Floats) -> Floats:

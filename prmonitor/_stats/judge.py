@@ -11,19 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from prmonitor._events.columns import Floats, Ints
+from prmonitor._stats.allocation import UNSCORED
 from prmonitor._stats.estimate import Estimate
 from prmonitor._stats.metrics import ACTUAL, PREDICTED, ratio
 from prmonitor._stats.strata import Strata
 
-# The same on both sides of 0.5, since a score may be that of the class that was not predicted.
-BAND_EDGES = np.array([0.003, 0.02, 0.1, 0.3, 0.7, 0.9, 0.98, 0.997])  # of 1 - score
-UNSCORED = len(BAND_EDGES) + 1
 UNANSWERED = UNSCORED + 1  # the band of an empty prediction
 NONE, AGREES, UNLISTED, NAMED = range(4)  # verdicts; from NAMED on, each is a class
 _MODEL, _JUDGE, _NEITHER = range(3)  # who is right
 _PRIOR = 3  # the labels that a stratum's neighbours are worth
-_PB = _PC = 3
-_KW = 4
 _DRIFT = 0.25  # how far a share may have moved since earlier labels, as a part of itself
 _UNSEEN = 0.25  # errors that the most sparsely labelled predictions may hide, in labels
 
@@ -74,12 +70,13 @@ class JudgedSample:
         # Weighted events, as the number of unweighted labels that would say as much.
         self._unit = np.append(totals[1].units(), totals[1].metrics.usual_weight)[self._class]
         self._made, held, before, _ = (
-            np.bincount(at, each.weight, len(strata))
+            np.bincount(at, each.weight, len(strata)).astype(np.float64)
             for at, each in zip(places, samples, strict=True)
         )
-        self._held, self._held_at = self._outcomes(places[1], now[1]), places[1]
+        self._held_at = places[1]
         complaints = np.append(totals[1].complaints(totals[0]), False)[self._class]
-        self._labels = self._held + self._carried(self._outcomes(places[3], earlier[1]), before)
+        self._labels = self._outcomes(places[1], now[1])
+        self._labels += self._carried(self._outcomes(places[3], earlier[1]), before)
         self._labels *= ~complaints / self._unit
         self._left = (self._made - held).clip(min=0)
         self._labelled_before = bool(earlier[1].events.any())
@@ -108,12 +105,11 @@ class JudgedSample:
             left, shares = self._left * (self._verdict != NONE), self._judges_shares()
             seen = _sums(left, self._class) > 0
         # The strata lack what came before the judge did, and those that it skips in its own view.
-        left = (
-            left * np.append(np.nan_to_num(ratio(unlabelled, self._by_class(left))), 1)[self._class]
-        )
+        scale = np.nan_to_num(ratio(unlabelled, self._by_class(left)))
+        left = left * np.append(scale, 1)[self._class]
         errors = self._by_class(left * (1 - shares[_MODEL]))
         named = np.where(self._verdict >= NAMED, self._verdict - NAMED, size)
-        misses = np.bincount(named, left * shares[_JUDGE], size + 1)[:size]
+        misses = self._by_class(left * shares[_JUDGE], named)
         variance = miss_variance = np.full(size, np.nan)
         if self.has_labels:
             others, spread = self._neither(left * shares[_NEITHER], left)
@@ -204,7 +200,7 @@ class JudgedSample:
         return np.array([verdict == AGREES, verdict >= NAMED, verdict == UNLISTED], np.float64)
 
     def _shares(self) -> Floats:
-        """By who is right and stratum. Ever narrower pools of labels each correct the last one's."""
+        """By who is right and stratum. Each pool of labels corrects the wider one before it."""
         size, answered = len(self._totals[0].names), self._band != UNANSWERED
         named = self._verdict >= NAMED
         shares = np.array([answered, named, answered + named.astype(int) < size], np.float64)
@@ -217,7 +213,7 @@ class JudgedSample:
             self._pooled_by(self._verdict),
             own,
         ]
-        for pool, prior in zip(pools, (1, _PB, _PC, _PC, _PRIOR), strict=True):
+        for pool, prior in zip(pools, (1, _PRIOR, _PRIOR, _PRIOR, _PRIOR), strict=True):
             for share, seen in zip(shares, self._labels, strict=True):
                 usual = prior * _sums(share, pool) / np.bincount(pool)[pool]
                 share *= np.nan_to_num(
@@ -228,7 +224,7 @@ class JudgedSample:
 
     def _weight(self, left: Floats) -> Floats:
         """The unlabelled predictions that one more label would speak for."""
-        weight: Floats = left / (self._labels.sum(axis=0) + _KW)
+        weight: Floats = left / (self._labels.sum(axis=0) + _PRIOR + 1)
         return weight
 
     def _variance(self, left: Floats, share: Floats, into: Ints) -> Floats:
@@ -238,8 +234,7 @@ class JudgedSample:
         leaning = left * spread * _PRIOR / (labels + _PRIOR)
         shared = leaning * _sums(leaning, pool) / (_sums(labels, pool) + _PRIOR + 1)
         own = left * spread**2 * (self._weight(left) + self._unit)
-        size = len(self._totals[0].names)
-        return np.bincount(into, own + shared, size + 1)[:size].astype(np.float64)
+        return self._by_class(own + shared, into)
 
     def _neither(self, errors: Floats, left: Floats) -> tuple[Floats, Floats]:
         """The errors that the judge does not put right, by true class, and their variance.
@@ -269,9 +264,10 @@ class JudgedSample:
         pool: Ints = values * 2 * (NAMED + 1) + self._kind
         return pool
 
-    def _by_class(self, amounts: Floats) -> Floats:
-        size = len(self._totals[0].names)
-        return np.bincount(self._class, amounts, size + 1)[:size].astype(np.float64)
+    def _by_class(self, amounts: Floats, into: Ints | None = None) -> Floats:
+        """Summed by the predicted class, or by the class that `into` gives each stratum."""
+        size, into = len(self._totals[0].names), self._class if into is None else into
+        return np.bincount(into, amounts, size + 1)[:size].astype(np.float64)
 
 
 def _sums(amounts: Floats, pool: Ints) -> Floats:

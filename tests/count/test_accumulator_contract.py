@@ -31,6 +31,7 @@ def rows(classes="abcd", used=4):
         SET_OF: Encoded([SEGMENT], zeros),
         "score_of": Encoded(["a"], zeros),
         "attribute/language": Encoded(["en", "pt"], random.integers(2, size=SIZE)),
+        "judge": Encoded([None, "a", "b", "other"], random.integers(4, size=SIZE)),
         "example_id": Encoded(list(map(str, range(SIZE))), np.arange(SIZE)),
     }
     index = SeriesIndex((SEGMENT, name) for name in classes)

@@ -10,13 +10,14 @@ from prmonitor._daemon.engine import NotDurable
 from prmonitor._events.batch import PREDICTION
 from prmonitor._events.columns import Encoded
 from prmonitor._events.time import DAY
-from prmonitor._pipeline.queue import LabelQueue
+from prmonitor._pipeline.queue import LabelQueue, Waits
 from tests.commands.test_queue import predictions, rows_of
 from tests.support.core import T0, decode, make_config
 from tests.support.engine import Driven
 from tests.support.files import as_csv, command, save
 
 CONFIG = {"join": {"wait": "1h"}, "events": {"examples": True, "fields": {"score": "score"}}}
+WEEK = Waits(7 * DAY)
 
 
 def made(names, second=0):
@@ -79,19 +80,18 @@ def test_the_sample_is_bounded_and_independent_of_batching():
     events, _ = predictions(5000)
     batch = joined([each | {"timestamp": T0 + 300 * at} for at, each in enumerate(events)])
     whole, parts, unbounded = LabelQueue(), LabelQueue(), LabelQueue()
-    whole.add(batch, 7 * DAY, room=400)
+    whole.add(batch, WEEK, room=400)
     for start in range(0, len(batch), 37):
-        parts.add(batch.take(slice(start, start + 37)), 7 * DAY, room=400)
+        parts.add(batch.take(slice(start, start + 37)), WEEK, room=400)
         assert len(parts.waiting) <= 800
-    unbounded.add(batch, 7 * DAY, room=10**6)
+    unbounded.add(batch, WEEK, room=10**6)
     assert whole == parts
-    since = whole.newest - 6 * DAY
-    assert whole.choose(50, since=since) == unbounded.choose(50, since=since)
+    assert whole.choose(50, None, WEEK) == unbounded.choose(50, None, WEEK)
 
 
 def test_a_forgotten_model_leaves_nothing():
     queue = LabelQueue()
-    queue.add(joined([each | {"model": each["id"][0]} for each in made(["x1", "x2", "y1"])]), DAY)
+    queue.add(joined([each | {"model": each["id"][0]} for each in made(["x1", "x2", "y1"])]), WEEK)
     queue.hand_out(["x1"])
     queue.forget("x")
     assert ([*queue.waiting], queue.handed_out, len(queue.strata)) == (["y1"], {}, 1)
@@ -100,8 +100,8 @@ def test_a_forgotten_model_leaves_nothing():
 def test_what_the_judge_disputes_is_drawn_more_often():
     batch, queue = joined(made(map(str, range(2000)))), LabelQueue()
     judge = Encoded(["b", *"a" * 9], np.arange(2000) % 10)
-    queue.add(replace(batch, extra={**batch.extra, "judge": judge}), DAY)
-    assert 40 < sum(int(item["id"]) % 10 == 0 for item in queue.choose(200)) < 80
+    queue.add(replace(batch, extra={**batch.extra, "judge": judge}), WEEK)
+    assert 40 < sum(int(item["id"]) % 10 == 0 for item in queue.choose(200, None, WEEK)) < 80
 
 
 def test_a_sheet_goes_back_to_a_daemon_that_maps_its_events(daemon, tmp_path, monkeypatch):

@@ -11,16 +11,8 @@ from prmonitor._config.schema import Limits
 from prmonitor._events.batch import Segment
 from prmonitor._events.columns import Bools, Encoded, Floats, Ints
 from prmonitor._events.fields import JUDGE, JUDGED_SEGMENT
-from prmonitor._stats.judge import (
-    AGREES,
-    BAND_EDGES,
-    NAMED,
-    NONE,
-    UNANSWERED,
-    UNLISTED,
-    UNSCORED,
-    JudgedCells,
-)
+from prmonitor._stats.allocation import bands
+from prmonitor._stats.judge import AGREES, NAMED, NONE, UNANSWERED, UNLISTED, JudgedCells
 from prmonitor._stats.metrics import ACTUAL, HITS, PREDICTED
 
 
@@ -41,9 +33,7 @@ class Verdicts(Accumulator, frozen=True):
         if not isinstance(column := rows.extra.get(JUDGE), Encoded):
             return None
         index, predicted, score = rows.index, rows.predicted, rows.numbers("score")
-        band = np.full(len(rows), UNSCORED)
-        if score is not None:
-            band = np.where(np.isfinite(score), BAND_EDGES.searchsorted(1 - score), UNSCORED)
+        band = bands(np.full(len(rows), np.nan) if score is None else score)
         band[predicted < 0] = UNANSWERED
         agrees = (
             np.array(column.values, object)[column.codes]
