@@ -8,12 +8,12 @@ from collections import Counter
 import pytest
 
 from tests.spark.harness import Job, halves, local_spark, series, submit_flags, traffic
-from tests.support.broker import PASSWORD, USER
+from tests.support.broker import PASSWORD, SHORT_LIVED_JVM, USER
 from tests.support.core import T0, Core
 from tests.support.programs import wait_for
 
 HOUR = 3600
-QUICK = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+QUICK = {"spark.driver.extraJavaOptions": " ".join(SHORT_LIVED_JVM)}
 
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
 

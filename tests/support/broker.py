@@ -17,6 +17,8 @@ from tests.support.programs import CACHE, free_port, lacking, program, wait_for
 
 USER, PASSWORD = "monitor", "s3cret-passw0rd"
 QUIET = {"logger": logging.getLogger("tests.kafka"), "log_level": 0}
+# For a run of minutes, optimising and verifying the code cost more than they give.
+SHORT_LIVED_JVM = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-BytecodeVerificationRemote")
 
 
 def maven_jars(pom):
@@ -96,7 +98,7 @@ class Broker(Cluster):
         self.ca_file = self.folder / "ca.pem"
         self._process = None
         jars = maven_jars(Path(__file__).with_name("kafka-pom.xml"))
-        self._java = [program("java"), "-Xmx768m", "-XX:+UseSerialGC", "-cp", f"{jars}/*"]
+        self._java = [program("java"), "-Xmx768m", *SHORT_LIVED_JVM, "-cp", f"{jars}/*"]
         authority = self.authority = trustme.CA()
         authority.cert_pem.write_to_path(self.ca_file)
         certificate = authority.issue_cert("127.0.0.1")
