@@ -5,9 +5,14 @@ import asyncio
 import logging
 import signal
 import threading
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import chain, islice
 
+import msgspec
+from apprise.decorators import notify
 from confluent_kafka import Producer
 
 from prmonitor._cli.run import add_listen, set_up_logging
@@ -16,8 +21,17 @@ from prmonitor._config.units import Address
 from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.engine import Engine
 from prmonitor._daemon.server import serve
+from prmonitor._events.time import DAY, rfc3339
 from prmonitor._settings import parse_config
-from prmonitor._sources.fruit import BREAKS_AT, LABEL_DELAY, fruit_stream
+from prmonitor._sources.fruit import (
+    BREAKS_AT,
+    HISTORY_DAYS,
+    LABEL_DELAY,
+    PAST,
+    Event,
+    fruit_history,
+    fruit_stream,
+)
 from prmonitor._views.report import models_report
 from prmonitor._views.schema import SegmentReport
 
@@ -33,6 +47,7 @@ events:
 join: {{wait: 1m}}
 windows: [30s, 1m, 5m]
 alerts: {{step: 2s}}
+log: {{level: error}}
 """
 
 
@@ -51,21 +66,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    start = time.time()
     if arguments.produce_to:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             producer = Producer({"bootstrap.servers": arguments.produce_to})
-            _produce(producer, threading.Event(), plain=not arguments.late_labels)
+            _produce(producer, fruit_stream(start, not arguments.late_labels), threading.Event())
         return 0
     quiet = {"log_level": 0, "logger": logging.getLogger("librdkafka")}
-    producer = Producer({"test.mock.num.brokers": 1, **quiet})
+    producer = Producer({"test.mock.num.brokers": 1, "compression.type": "lz4", **quiet})
     [broker] = producer.list_topics(_TOPIC, timeout=10).brokers.values()
     config = parse_config(_CONFIG.format(broker=f"{broker.host}:{broker.port}", topic=_TOPIC))
     set_up_logging(config.log)
     address = arguments.listen or Address.parse(config.http.listen)
-    daemon = Daemon(config, None, None)
-    stop = threading.Event()
-    feeder = threading.Thread(target=_produce, args=(producer, stop))
+    daemon = Daemon(config, None, None, [_terminal_url()])
+    stop, stream = threading.Event(), fruit_stream(start)
+    # Written before the daemon starts, the past is a backlog, and its incident is no news.
+    _produce(producer, chain([fruit_history(start)], islice(stream, PAST)), stop)
+    feeder = threading.Thread(target=_produce, args=(producer, stream, stop))
     feeder.start()
     try:
         asyncio.run(serve(daemon, address, partial(_narrate, daemon.engine)))
@@ -75,35 +93,49 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _produce(producer: Producer, stop: threading.Event, plain: bool = False) -> None:
-    for messages in fruit_stream(plain):
+def _produce(producer: Producer, parts: Iterable[Iterable[Event]], stop: threading.Event) -> None:
+    for events in parts:
         if stop.is_set():
             break
-        for message in messages:
-            producer.produce(_TOPIC, message)
+        for event in events:
+            producer.produce(_TOPIC, msgspec.json.encode(event))
         producer.poll(0)
     producer.flush(2)
+
+
+def _terminal_url() -> str:
+    """Makes this terminal a destination for the notifier, as a chat would be."""
+
+    def show(body: str, title: str, *_: object, **__: object) -> None:
+        quoted = "".join(f"  | {line}\n" for line in (title, *body.splitlines()))
+        print(f"\nWith --notify, your chat would now get this:\n{quoted}", flush=True)
+
+    notify(on="terminal", name="Terminal")(show)  # type: ignore[no-untyped-call]
+    return "terminal://"
 
 
 async def _narrate(engine: Engine, url: str) -> None:
     print(
         f"\nA model sorts five fruits, and learns the truth {LABEL_DELAY} s later.\n"
         f"In {BREAKS_AT} s one of its cameras will get dirty. Version 2 runs in its shadow.\n"
-        f"Watch it at {url}/ or scrape {url}/metrics. Ctrl-C stops.\n",
+        f"Watch it at {url}/ or scrape {url}/metrics. Ctrl-C stops.\n\n"
+        "Its simulated past has an earlier incident and a change of version:\n"
+        f"  prmonitor report --url {url} --from {rfc3339(wall_time() - HISTORY_DAYS * DAY)[:10]}\n",
         flush=True,
     )
     told = set()
     while True:
         await asyncio.sleep(3)
-        snapshot = engine.snapshot
+        if (snapshot := engine.snapshot).backlog:
+            continue
         window = snapshot.config.windows[0]
         for model in models_report(snapshot, window, wall_time()):
             if model["version"] == "1" and model["headline"]:
                 alerts = f"{len(snapshot.firing)} firing" if snapshot.firing else "no alert"
                 print(f"last {window.name}:  {_figures(model)}  {alerts}", flush=True)
         for incident in snapshot.open_incidents:
-            if (incident.id, incident.where) not in told:
-                told.add((incident.id, incident.where))
+            if incident.where and incident.id not in told:
+                told.add(incident.id)
                 print(
                     f"\n{incident.message}\n  See it:    {url}/#incident={incident.id}\n"
                     f"  Accept it: prmonitor accept {incident.id} --url {url}\n",

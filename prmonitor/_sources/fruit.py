@@ -1,9 +1,9 @@
 """The demo's stream: a fruit sorter whose north camera now and then takes apples for oranges.
 
 Version 2 runs in its shadow and is not fooled. Labels come late, and for only some of the fruit.
+In the month before, version 0 took lemons for melons for two days, and later gave way to version 1.
 """
 
-import json
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -13,24 +13,46 @@ from typing import Any
 import numpy as np
 
 from prmonitor._events.columns import Bools, Floats, Ints
-from prmonitor._events.time import rfc3339
+from prmonitor._events.time import DAY, HOUR, SECOND, rfc3339
 
 FRUITS = ("apple", "lemon", "grape", "melon", "orange")
 CAMERAS = ("north", "south")
 PER_SECOND, LABELLED = 50, 0.7
 PAST, BREAKS_AT, BROKEN_FOR, PERIOD, LABEL_DELAY = 300, 10, 600, 900, 10  # seconds
+HISTORY_DAYS, _UPGRADED, _MISTAKEN = 30, 12, range(19, 21)  # days ago
+_PER_HOUR = 30  # in the history, which is thin so that it is read in a moment
 _CLARITY = 3.2  # how far a fruit stands out from the noise, which makes about 95% right
 _SMUDGED = np.array([0.3, 0, 0, 0, 0.7])  # what an apple then looks like
+_SWOLLEN = np.array([0, 0.3, 0, 0.7, 0])  # and a lemon
 
 Event = dict[str, Any]
 
 
-def fruit_stream(plain: bool) -> Iterator[list[bytes]]:
-    """Yields each second's messages: a healthy past at once, and then the rest in real time."""
-    start = time.time()
-    for second, events in enumerate(fruit_events(start, np.random.default_rng(), plain), -PAST):
+def fruit_stream(start: float, plain: bool = False) -> Iterator[list[Event]]:
+    """Yields each second's events: a healthy past at once, and then the rest in real time."""
+    for second, events in enumerate(fruit_events(start, np.random.default_rng(1), plain), -PAST):
         time.sleep(max(0, start + second - time.time()))
-        yield [json.dumps(event).encode() for event in events]
+        yield events
+
+
+def fruit_history(start: float) -> Iterator[Event]:
+    """Yields the month before the stream. Each label that has come is with its prediction."""
+    random, end = np.random.default_rng(1), int(start - PAST) * SECOND
+    for hour in range(HISTORY_DAYS * DAY // HOUR, 0, -1):
+        days_ago, stamp = hour * HOUR // DAY, rfc3339(end - hour * HOUR)
+        truth, camera = (random.integers(len(kind), size=_PER_HOUR) for kind in (FRUITS, CAMERAS))
+        noise = random.normal(size=(_PER_HOUR, len(FRUITS)))
+        scores = _scores(truth, noise, (truth == 1) & (days_ago in _MISTAKEN), _SWOLLEN).tolist()
+        for at, checked in enumerate(random.random(_PER_HOUR) < LABELLED):
+            yield {
+                "model": "fruit",
+                "version": "0" if days_ago >= _UPGRADED else "1",
+                "id": f"h-{hour}-{at}",
+                "camera": CAMERAS[camera[at]],
+                "prediction": scores[at],
+                "label": FRUITS[truth[at]] if checked else None,
+                "timestamp": stamp,
+            }
 
 
 def fruit_events(
@@ -64,9 +86,9 @@ def fruit_events(
         yield [event | stamp for event in events]
 
 
-def _scores(truth: Ints, noise: Floats, fooled: Bools) -> Floats:
+def _scores(truth: Ints, noise: Floats, fooled: Bools, look: Floats = _SMUDGED) -> Floats:
     """Returns true probabilities, except where the model is fooled. There it is less sure."""
-    looks = np.where(fooled[:, None], _SMUDGED, np.eye(len(FRUITS))[truth])
+    looks = np.where(fooled[:, None], look, np.eye(len(FRUITS))[truth])
     odds = np.exp((_CLARITY * looks + noise) * np.where(fooled, 1, _CLARITY)[:, None])
     shares: Floats = (odds / odds.sum(axis=1, keepdims=True)).round(4)
     return shares

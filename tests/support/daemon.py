@@ -50,6 +50,7 @@ class Daemon:
         self.process = None
         self.tls = None
         self.headers = {}
+        self.flags = []  # more of them for `run`
         self.configure(config or {})
 
     def configure(self, config):
@@ -57,7 +58,7 @@ class Daemon:
 
     def command(self):
         state = ["--state-dir", str(self.state_dir)] if self.state_dir else ["--no-state"]
-        return ["run", "-c", str(self.config_file), "--listen", self.address, *state]
+        return ["run", "-c", str(self.config_file), "--listen", self.address, *state, *self.flags]
 
     def start(self, ready=True, python=("-m", "prmonitor")):
         with (self.folder / "log").open("ab") as log:
