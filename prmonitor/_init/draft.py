@@ -66,14 +66,22 @@ def shared_lines(guesses: list[Guess]) -> list[str]:
                 )
     elif any(event.label is None for event in events):
         lines.append(line("unlabelled", "keep", "some predictions have no label"))
-    classes = sorted({event.label for event in events if event.label})
+    classes = sorted({event.label for event in events if event.label} or _bare_answers(events))
     for guess, own in zip(guesses, found, strict=True):
         pairs = [(e.prediction, e.label or labels.get(e.id)) for e in own if e.prediction]
         if classes and pairs and "multilabel" not in guess.keys:
             _reconcile(guess, pairs, classes)
     if any("match_classes" in guess.keys for guess in guesses):
-        lines.append(line("classes", classes, "the labels that were seen: add any others"))
+        lines.append(line("classes", classes, "those that were seen: add any others"))
     return lines
+
+
+def _bare_answers(events: list[Event]) -> set[str]:
+    """With no labels, the one-word answers that longer ones are written around."""
+    answers = Counter(event.prediction for event in events if event.prediction)
+    words = {answer.lower() for answer in answers if answer.isidentifier()}
+    prose = free_text(ClassTotals(answers, Counter()), words)
+    return words if prose.total() > answers.total() / 4 else set()
 
 
 def _holds_halves(guess: Guess, events: list[Event]) -> bool:

@@ -48,6 +48,10 @@ class Destination(Section, frozen=True):
     send_resolved: bool = True
     only_on: Text | None = None  # the host name of the one replica that sends
 
+    def check(self, config: Config) -> None:
+        if self.digest and not config.history:
+            raise ValueError("a digest is made from the history, which is turned off")
+
     def takes_model(self, name: str) -> bool:
         """A source's incident has no model, and concerns them all."""
         return not name or any(name == each or fnmatchcase(name, each) for each in self.models)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from prmonitor._aggregate.accumulators.attributes import MOST_CELLS, MOST_VALUES, Attributes
 from prmonitor._aggregate.accumulators.scores import Curves, have_scores
 from prmonitor._aggregate.aggregate import total
-from prmonitor._aggregate.series import OVERFLOW
+from prmonitor._aggregate.series import OVERFLOW, SeriesIndex
+from prmonitor._aggregate.windows import Counts
 from prmonitor._config.schema import Config
 from prmonitor._errors import InputError
 from prmonitor._events.answers import ANSWERS, UNMATCHED, Matcher, unmatched
@@ -115,16 +116,10 @@ def guarded(found: Iterable[Sign], style: int, others: Sequence[str] = ()) -> li
 def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
     config, everything = snapshot.config, ClassTotals(Counter(), Counter())
     scored = {name: model for name, model in snapshot.models.items() if model.pairs.events}
-    by_model = {name: ClassTotals(Counter(), Counter()) for name in scored}
-    for name, model in scored.items():
-        for side, numbers in zip(
-            by_model[name], model.pairs.counters[[PREDICTED, ACTUAL]].tolist(), strict=True
-        ):
-            for class_name, number in zip(model.index.names, numbers, strict=True):
-                if number and class_name != OVERFLOW:
-                    side[class_name] += number
-        everything.predicted.update(by_model[name].predicted)
-        everything.actual.update(by_model[name].actual)
+    by_model = {name: _totals(model.index, model.pairs) for name, model in scored.items()}
+    for sides in by_model.values():
+        everything.predicted.update(sides.predicted)
+        everything.actual.update(sides.actual)
     declared = {name for model in by_model for name in config.model(model).classes}
     own = [
         sign._replace(message=f"model {name}: {sign.message}")
@@ -136,6 +131,11 @@ def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
     pooled = class_signs(everything, declared, seen, style)
     yield from (sign for sign in pooled if (sign.kind, sign.stops) not in told)
     yield from own
+    for name, model in snapshot.models.items():
+        if name not in scored and model.predictions:  # so only a judge can name its classes
+            verdicts = model.labelling.verdicts
+            known = (*config.model(name).classes, *(verdicts.names if verdicts else ()))
+            yield from _free_text_sign(_totals(model.index, model.predictions), known, style)
     yield from _unlabelled_positives(config, everything.actual, style)
     yield from _foreign_references(snapshot, style)
     if style != CONFIG and everything.predicted and not everything.actual:
@@ -154,6 +154,15 @@ def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
     for limit in snapshot.exceeded:
         text = f"limits.{limit} was reached, so some events are lumped together or left out"
         yield Sign("limit", text)
+
+
+def _totals(index: SeriesIndex, counts: Counts) -> ClassTotals:
+    sides = ClassTotals(Counter(), Counter())
+    for side, numbers in zip(sides, counts.counters[[PREDICTED, ACTUAL]].tolist(), strict=True):
+        for name, number in zip(index.names, numbers, strict=False):
+            if number and name != OVERFLOW:
+                side[name] += number
+    return sides
 
 
 def _unlabelled_positives(config: Config, actual: Counter[str], style: int) -> Iterator[Sign]:
@@ -274,6 +283,14 @@ def free_text(sides: ClassTotals, declared: Collection[str]) -> Counter[str]:
     return Counter({text: sides.predicted[text] for text in texts})
 
 
+def _free_text_sign(sides: ClassTotals, declared: Collection[str], style: int) -> list[Sign]:
+    if len(texts := free_text(sides, declared)) < 2:
+        return []
+    sure = not declared and bool(sides.actual) and sides.predicted.keys().isdisjoint(sides.actual)
+    text = f"predictions such as {_commonest(texts)} look like free text"
+    return [Sign("free_text", f"{text}; {_REMEDIES['text'][style]}", sure)]
+
+
 def _set_signs(
     classes: Counter[str], declared: Collection[str], seen: Counter[str], style: int
 ) -> Iterator[Sign]:
@@ -314,10 +331,8 @@ def _mismatch(sides: ClassTotals, declared: Collection[str], style: int) -> Iter
         labels = f", and the labels are {_commonest(actual)}" if actual else ""
         text = f"the predictions look like scores, such as {_commonest(scores)}{labels}"
         yield Sign("scores_as_classes", f"{text}; {_REMEDIES['scores'][style]}", not declared)
-    elif len(texts := free_text(sides, declared)) > 1:
-        sure = not declared and bool(actual) and predicted.keys().isdisjoint(actual)
-        text = f"predictions such as {_commonest(texts)} look like free text"
-        yield Sign("free_text", f"{text}; {_REMEDIES['text'][style]}", sure)
+    elif prose := _free_text_sign(sides, declared, style):
+        yield from prose
     elif actual and predicted.keys().isdisjoint(actual):
         # A model that has collapsed to one class may well share none.
         alike = not set(map(_as_number, predicted)).isdisjoint(map(_as_number, actual))
