@@ -12,7 +12,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 import prmonitor
 from prmonitor._cli.main import main
-from prmonitor._offline.request import BacktestRequest, ReportRequest
+from prmonitor._offline.request import BacktestRequest, ReportRequest, flag_of
 from tests.support import files
 
 NAMES = np.array(["apple", "lemon", "grape"])
@@ -93,7 +93,8 @@ def test_the_table_of_classes_is_scikit_learns():
 def test_every_flag_is_an_option(kind):
     name = kind.__name__.removesuffix("Request").lower()
     flags = set(re.findall(r"^  (?:-\w.*?)?--([a-z-]+)", files.command(name, "--help").out, re.M))
-    assert flags - {option.replace("_", "-") for option in kind.options()} == {"format", "help"}
+    options = {flag_of(option).removeprefix("--") for option in kind.options()}
+    assert flags - options - {"url", "ca-file"} == {"format", "help"}
 
 
 def accuracy(table=None, **options):

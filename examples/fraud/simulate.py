@@ -18,7 +18,9 @@ with open("payments.csv", "w") as payments, open("reviews.csv", "w") as reviews:
     for number in range(40 * 2880):
         time, fraud = START + timedelta(seconds=30 * number), chance.random() < 0.02
         logit = chance.gauss((0.8 if time < BREAKS else -1.5) if fraud else -4, 1.5)
-        print(f"p-{number},{time.isoformat()},cards,{1 / (1 + math.exp(-logit)):.4f}", file=payments)
+        print(
+            f"p-{number},{time.isoformat()},cards,{1 / (1 + math.exp(-logit)):.4f}", file=payments
+        )
         reviewed = time + timedelta(hours=chance.randint(48, 240))
         if (logit >= 0 or chance.random() < 0.05) and reviewed < END:
             print(f"p-{number},{reviewed.isoformat()},{'fraud' if fraud else 'fine'}", file=reviews)

@@ -29,6 +29,7 @@ class Window(Struct):
     buckets: dict[int, Aggregate] = {}
     counts: Ints = NO_COUNTS  # of all buckets
     left_at: int | None = None  # where its axis stood when it left the config
+    filled: tuple[tuple[int, int, int], ...] = ()  # from the history: first and last time, bucket
 
     def bucket(self, place: int) -> int:
         return place * BUCKETS // self.spec.length
@@ -93,7 +94,7 @@ class Window(Struct):
                 changes[firsts.searchsorted(bucket, "right"), :, :-1] -= counts
         enters = stops.searchsorted(origin, "right")
         leaves = np.maximum(firsts.searchsorted(buckets, "right"), enters)
-        count = rows.count if rows.sequence is None else rows.count * (rows.sequence >= self.born)
+        count = rows.count
         sides = (rows.predicted, count), (rows.actual, count), (rows.actual, count * rows.hit)
         for row, (ids, amounts) in enumerate(sides):
             cells = row * changes.shape[2] + column[ids]
@@ -110,7 +111,7 @@ class Window(Struct):
         return twin
 
     def copy(self) -> "Window":
-        return Window(self.spec, self.born, self.first, dict(self.buckets), self.counts)
+        return replace(self, buckets=dict(self.buckets), left_at=None)
 
     def slide(self, place: int) -> None:
         first = self.bucket(place) - BUCKETS + 1
@@ -130,6 +131,7 @@ class Window(Struct):
                 bucket = bucket if each.first <= reached else self.bucket(each.first)
                 reached = max(reached, each.last)
                 self._put(bucket, each, limits)
+                self.filled += ((each.first, each.last, bucket),)
         self._mend({}, limits)
 
     def evict(self, series: Ints) -> None:
@@ -141,8 +143,6 @@ class Window(Struct):
         """The rows that it can hold, and their buckets."""
         rows, buckets, _ = self._placed(rows)
         inside = buckets >= self.first
-        if rows.sequence is not None:  # a window added later never held the pairs being corrected
-            inside &= rows.sequence >= self.born
         return (rows, buckets) if inside.all() else (rows.take(inside), buckets[inside])
 
     def _put(self, bucket: int, more: Aggregate, limits: Limits) -> None:
@@ -157,7 +157,7 @@ class Window(Struct):
         """
         length, origin = self.spec.length, np.arange(len(rows))
         if not self.spec.by_events:
-            return rows, rows.time * BUCKETS // length, origin
+            return rows, self._where_held(rows, rows.time * BUCKETS // length), origin
         assert rows.sequence is not None
         ends = rows.sequence + np.abs(rows.count)
         last = (ends - 1) * BUCKETS // length
@@ -167,7 +167,17 @@ class Window(Struct):
         starts = np.maximum(rows.sequence[origin], -(-buckets * length // BUCKETS))
         sizes = np.minimum(ends[origin], -(-(buckets + 1) * length // BUCKETS)) - starts
         cut = replace(rows.take(origin), count=sizes * np.sign(rows.count[origin]))
-        return cut.take(sizes > 0), buckets[sizes > 0], origin[sizes > 0]
+        return cut.take(sizes > 0), self._where_held(cut, buckets)[sizes > 0], origin[sizes > 0]
+
+    def _where_held(self, rows: Rows, buckets: Ints) -> Ints:
+        """A pair from before the window is corrected where it was filled in, or else nowhere."""
+        if rows.sequence is None or not (older := rows.sequence < self.born).any():
+            return buckets
+        if not self.filled:
+            return np.where(older, self.first - 1, buckets)
+        for first, last, bucket in self.filled:
+            buckets = np.where(older & (first <= rows.time) & (rows.time <= last), bucket, buckets)
+        return buckets
 
     def _mend(self, before: dict[int, Aggregate], limits: Limits) -> None:
         """After corrections: takes back no more than each bucket held.

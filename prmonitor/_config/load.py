@@ -37,9 +37,9 @@ def parse(text: str | bytes, settings: _Settings, flags: dict[str, Any]) -> Conf
         own_join = {"join": document["join"]} if document.get("join") else {}
         document = _inherit(_overlay(document, flags | own_join), flags.get("events", {}))
     config: Config = _convert(document, Config, "", settings)
-    if config.extras.judge and not config.join:
-        config = msgspec.structs.replace(config, unlabelled="keep")
     check_config(config)
+    if config.extras.judge and not config.join:
+        check_config(config := msgspec.structs.replace(config, unlabelled="keep"))
     return config
 
 

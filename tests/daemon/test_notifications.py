@@ -443,6 +443,11 @@ def test_apprise_is_not_imported_without_a_destination():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+def test_a_digest_needs_the_history():
+    with pytest.raises(InputError, match="digest is made from the history"):
+        make_config({"history": False, "notifications": [{"url": "json://x", "digest": "daily"}]})
+
+
 def test_the_daemon_counts_while_a_destination_hangs_and_repeats_nothing(daemon, service):
     monitor = daemon(
         {"alerts": {"floor": 0.7, "step": "1s"}, "log": {"level": "debug"}}, state=True

@@ -239,7 +239,7 @@ def test_rules_read_only_metrics_that_are_exported():
         - {
             *FAMILIES,
             *families(),
-            *NOTIFIERS[0].families,
+            *(name for notifier in NOTIFIERS for name in notifier.families),
             *KafkaSource.families,
             *SqlSource.families,
         }

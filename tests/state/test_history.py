@@ -185,6 +185,20 @@ def test_a_new_window_fills_from_the_history(tmp_path):
         assert matrices(daemon.report("60d")) == oracle(sent, 0, 40 * DAY)
 
 
+def test_a_filled_window_takes_corrections_of_what_it_was_filled_with(tmp_path):
+    config = QUIET | {"join": {}, "windows": ["1h"]}
+    sent = [
+        {"id": at, "timestamp": T0 + 600 * at, "prediction": "a", "label": "a"} for at in range(20)
+    ]
+    with Driven(config, tmp_path) as daemon:
+        daemon.send(sent)
+    for corrected in (3, 10):  # the second comes after another restart
+        with Driven(config | {"windows": ["1h", "6h"]}, tmp_path) as daemon:
+            daemon.send([{"id": corrected, "timestamp": T0 + 12_000, "label": "b"}])
+            actual = daemon.scrape().by_class("window_actual", window="6h")
+    assert actual == {"a": 18, "b": 2}
+
+
 def test_a_history_that_is_turned_on_is_seeded_from_the_windows_once(tmp_path):
     sent, windows = events(300, 3), {"windows": ["1h", "5d"]}
     with Driven(QUIET | windows | {"history": False}, tmp_path) as daemon:

@@ -35,7 +35,7 @@ def test_a_changed_config_keeps_what_applies_and_says_what_does_not(tmp_path, ca
     with Driven(changed, tmp_path) as core:
         seen = core.send([{"id": 1, "label": "b", "timestamp": T0 + 1}]).scrape()
     assert seen.by_class("window_actual", window="60m") == {"a": 0, "b": 1, "z": 0}
-    assert seen.by_class("window_actual", window="2h") == {"a": 0, "b": 0, "z": 0}
+    assert seen.by_class("window_actual", window="2h") == {"a": 0, "b": 1, "z": 0}
     for note in "window 2h is new", "window 5m is kept unseen", "group_by differs":
         assert note in caplog.text
     with Driven(changed, tmp_path) as core:

@@ -17,8 +17,8 @@ from tests.support.programs import CACHE, free_port, lacking, program, wait_for
 
 USER, PASSWORD = "monitor", "s3cret-passw0rd"
 QUIET = {"logger": logging.getLogger("tests.kafka"), "log_level": 0}
-# For a run of minutes, optimising and verifying the code cost more than they give.
-SHORT_LIVED_JVM = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-BytecodeVerificationRemote")
+# For a run of minutes, optimising the code costs more than it gives.
+SHORT_LIVED_JVM = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 
 
 def maven_jars(pom):

@@ -32,7 +32,7 @@ SAVERS = {
 def opened(*words):
     files.add_arguments(parser := ArgumentParser())
     request = files._request(BacktestRequest, parser.parse_args(map(str, words)))
-    return commands._opened(request, timed=False, examples=request.examples)
+    return commands.opened(request, timed=False, examples=request.examples)
 
 
 @pytest.mark.parametrize("how", SAVERS)

@@ -188,7 +188,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: By its scores, a class is worse than it was.
+      summary: By its scores or a judge, a class is worse than it was.
       description: |-
         {{ $info := printf "prmonitor_alert_info{job=%+q,namespace=%+q,model=%+q,version=%+q,class=%+q,rule=%+q,metric=%+q,further_fall=%+q}"
           $labels.job $labels.namespace $labels.model $labels.version $labels.class $labels.rule $labels.metric $labels.further_fall -}}
