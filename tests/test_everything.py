@@ -83,7 +83,7 @@ def batch_of(messages, config):
 
 def troubled(config, messages, chance, folder):
     """A core that has come through it all."""
-    core = Driven(config, folder)
+    core = Driven(config, folder, sources=())
     while messages:
         size = chance.choice([1, 7, 60, 400])
         batch, messages = batch_of(messages[:size], core.config), messages[size:]
@@ -94,7 +94,7 @@ def troubled(config, messages, chance, folder):
             core.save()
         if chance.random() < 0.3:
             core.crash()
-            core = Driven(config, folder)
+            core = Driven(config, folder, sources=())
     core.crash()
     return core
 
