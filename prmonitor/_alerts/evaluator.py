@@ -16,7 +16,7 @@ from prmonitor._aggregate.reference import Reference
 from prmonitor._aggregate.series import Key, ModelSeries, SeriesIndex
 from prmonitor._aggregate.windows import Counts
 from prmonitor._alerts.alert import VALUE, VERSION, Alert, Identity, Outcome
-from prmonitor._alerts.horizon import Context, Evaluation, Horizon
+from prmonitor._alerts.horizon import BatchContext, Evaluation, Horizon
 from prmonitor._alerts.maturity import PROMPT, Maturity, Phase
 from prmonitor._alerts.rule import Acceptance, AnyRule, Learning, RuleState, stream_of
 from prmonitor._alerts.rules import RULES
@@ -311,10 +311,10 @@ class Evaluator:
         evaluation = Evaluation(horizon, panes, self.rules, context)
         return horizon, *evaluation.commit(1, self._labels(PROMPT, self._phase))
 
-    def _context(self, uncounted: Uncounted, whole: bool = False) -> Context:
+    def _context(self, uncounted: Uncounted, whole: bool = False) -> BatchContext:
         limits, index = self._config.limits, self._series.index
         watched = self._watched()
-        return Context(
+        return BatchContext(
             self._scope, self._alerts, self._settings, limits, index, watched, uncounted, whole
         )
 

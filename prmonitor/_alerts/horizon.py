@@ -68,7 +68,7 @@ class Horizon(Struct):
 
 
 @dataclass(frozen=True)
-class Context:
+class BatchContext:
     """What the evaluations of one batch have in common."""
 
     scope: Scope
@@ -85,7 +85,7 @@ class Evaluation:
     """One horizon's way through some panes: `plan` finds the next run, and `commit` takes it."""
 
     def __init__(
-        self, horizon: Horizon, panes: Panes, rules: Sequence[AnyRule], context: Context
+        self, horizon: Horizon, panes: Panes, rules: Sequence[AnyRule], context: BatchContext
     ) -> None:
         self.horizon, self.panes, self._context = horizon, panes, context
         self.done = self._planned = 0  # steps
