@@ -38,9 +38,11 @@ def dashboard_file(config: Config) -> str:
         (12, [_every_class(view), _worst_classes(view)]),
         (9, [_drift(view), _confusions(view)]),
         (9, estimate_panels(view)),
+        (8, judge_panels(view)),
         (8, score_panels(view)),
         (7, _versions(view)),
         (7, label_panels(view)),
+        (7, [_prediction_shares(view)]),
         (7, _health(view)),
     ]
     dashboard = {
@@ -231,6 +233,17 @@ def _drift(view: View) -> Json:
     )
 
 
+def _prediction_shares(view: View) -> Json:
+    now, end = (view.per_class("prediction_share", WINDOW, at=at) for at in ("", " @ end()"))
+    start = view.per_class("prediction_share", WINDOW, at=" @ start()")
+    return lines(
+        "Share of the predictions",
+        f"For the {LINES} classes whose share fell most. The rule prediction_rate watches it.",
+        [(view.legend("class"), f"{now} and bottomk({LINES}, {end} / ({start} > 0) or {end} ^ 0)")],
+        SHARE | {"noValue": _NO_JOIN},
+    )
+
+
 def _confusions(view: View) -> Json:
     cells = " or ".join(
         view.series("window_confusions", WINDOW, f'{side}=~"$class"')
@@ -292,7 +305,9 @@ def _health(view: View) -> list[Json]:
     faults = {
         "down": f"1 - up{{{JOB}}}",
         "in a backlog": own("backlog"),
-        "cut off from Kafka": f"1 - {own('kafka_up')}",
+        "cut off from a source": f"1 - ({own('kafka_up')} or {own('sql_up')})",
+        "unable to notify": f"1 - ({own('notification_up')} or {own('alertmanager_up')}) "
+        f"or 0 * {own('backlog')}",
         "unable to save": f"1 - {own('state_healthy')}",
         "on an old config": f"1 - {own('config_last_reload_successful')}",
     }
@@ -362,6 +377,32 @@ def estimate_panels(view: View) -> list[Json]:
             ],
             SHARE,
             {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}},
+        ),
+    ]
+
+
+def judge_panels(view: View) -> list[Json]:
+    judged = view.series("judged_figure", WINDOW, CLASS)
+    return [
+        table(
+            "The judge's view",
+            "While no person's label can correct the judge. It may be far from the truth.",
+            ["class", "metric", *view.segment],
+            [("judged", f"min {view.by('class', 'metric')} ({judged})")],
+            {"judged": BAR},
+            empty="-",
+        ),
+        lines(
+            "The judge agrees",
+            "If it agrees less with the model, either may have changed. People's labels say which.",
+            [
+                (f"{name} {view.legend()}", f"min {view.by()} ({view.series(series, WINDOW)})")
+                for name, series in (
+                    ("with the model", "judge_model_agreement"),
+                    ("with people", "judge_agreement"),
+                )
+            ],
+            SHARE | {"noValue": "Needs fields.judge in the config"},
         ),
     ]
 

@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -182,7 +181,7 @@ def test_the_manuals_example(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["news20.jsonl.gz", "streams/elec_healthy.reference.csv.gz"])
 def test_real_files(name, tmp_path):
-    if not (sample := Path("/work/shared/data") / name).exists():
+    if not (sample := ROOT.parent / "shared" / "data" / name).exists():
         pytest.skip("the shared data is not here")
     fields = parse_config(checked(tmp_path, sample).read_text()).events.fields
     assert all(fields[each] == each for each in ("prediction", "label", "timestamp", "score"))

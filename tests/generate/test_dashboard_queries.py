@@ -17,7 +17,11 @@ from tests.support.prometheus import prometheus
 
 HOSTILE = 'a"b\\c\n{{ . }} <script>'
 CONFIG = {
-    "events": {"group_by": ["country"], "fields": {"score": "p"}, "positive_class": "apple"},
+    "events": {
+        "group_by": ["country"],
+        "fields": {"score": "p", "judge": "judge"},
+        "positive_class": "apple",
+    },
     "join": True,
     "alerts": {"floor": 0.7},
 }
@@ -31,6 +35,8 @@ def events():
         *pairs(FRUITS * 20, FRUITS * 20, model="fruit", version="2", country="no"),
         *[{"model": "fruit", "version": "2", "country": "no", "prediction": "apple"}] * 60,
         *pairs([*many, HOSTILE], [*many, "c0"], model="wide"),
+        *({"model": "llm", "version": "1", "prediction": "a", "judge": each} for each in "aaab"),
+        {"model": "llm", "version": "2", "prediction": "a", "judge": "a", "label": "a"},
         {"label": "apple"},
     ]
 
@@ -127,8 +133,8 @@ class Grafana:
 
 @pytest.mark.parametrize("config", [CONFIG, {}], ids=["its own config", "the default"])
 def test_every_query_returns_data(server, config):
-    grafana = Grafana(server, config)
-    for title, panel in grafana.panels.items():
+    for title, panel in Grafana(server, config).panels.items():
+        grafana = Grafana(server, config, model="llm" if "judge" in title else "fruit")
         for target in panel["targets"]:
             assert grafana.results(target), (title, target["refId"])
 
@@ -137,7 +143,7 @@ def test_variables_offer_what_the_model_has(server):
     grafana = Grafana(server)
     assert {name: grafana.choices(name) for name in grafana.variables.keys() - {"datasource"}} == {
         "job": ["monitor"],
-        "model": ["fruit", "late", "wide"],
+        "model": ["fruit", "late", "llm", "wide"],
         "version": ["1", "2"],
         "group_country": ["no", "se"],
         "window": ["1h", "24h", "5m", "7d"],
@@ -222,7 +228,7 @@ def test_health_shows_each_replica(server):
     grafana = Grafana(server)
     assert grafana.legends("Events a second").keys() == {"scored", "rejected: malformed"}
     assert list(grafana.legends("Consumer lag").values()) == [0, 0]
-    assert list(grafana.legends("Replicas in trouble").values()) == [0] * 5
+    assert list(grafana.legends("Replicas in trouble").values()) == [0] * 6
     assert [memory > 10**7 for memory in grafana.legends("Memory").values()] == [True, True]
 
 
@@ -242,3 +248,10 @@ def test_choosing_a_class_narrows_the_panels(server):
     assert grafana.rows("Firing alerts") == []
     cells = grafana.rows("Top confusions")
     assert len(cells) == 8 and all("melon" in (c["actual"], c["predicted"]) for c in cells)
+
+
+def test_a_judges_view_stands_apart(server):
+    grafana = Grafana(server, model="llm")
+    rows = grafana.rows("The judge's view")
+    assert [(r["metric"], r["judged"]) for r in rows] == [("precision", 0.75), ("recall", 1)]
+    assert grafana.legends("The judge agrees")["with the model 1"] == 0.75

@@ -48,7 +48,7 @@ def alert(rule, values, labels=APPLE, message="It fell.", diagnosis="swapped"):
 
 
 HEALTHY = {
-    **series("build_info", 1, version="0.1.0"),
+    **series("build_info", 1, version="0.3.0"),
     **series("backlog", 0),
     **series("events_rejected_total", rising(by=1), reason="malformed"),
     **series("limit_exceeded_total", 0, limit="classes"),

@@ -96,7 +96,7 @@ class SqlCursor(msgspec.Struct):
         return sum([newest < self.newest, storage != self.storage, bool(differ.mean() > 0.25)]) > 1
 
 
-class Reading:
+class Scan:
     """One pass over the rows from some position on. It keeps a cursor up to date."""
 
     def __init__(self, cursor: SqlCursor, start: int, floor: int) -> None:

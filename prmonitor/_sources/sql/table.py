@@ -26,7 +26,7 @@ from prmonitor._events.columns import Ints
 from prmonitor._events.time import DAY
 from prmonitor._sources.source import Delivery, SampledMessages, SourceSample
 from prmonitor._sources.sql import Sql, SqlTrouble, Unsuitable
-from prmonitor._sources.sql.cursor import Reading, SqlCursor
+from prmonitor._sources.sql.cursor import Scan, SqlCursor
 from prmonitor._sources.sql.reader import Page, SqlReader
 from prmonitor._sources.sql.scale import (
     START,
@@ -179,12 +179,12 @@ class Table:
         old, spelling = self.cursor, repr([head.types, self._zone, self._settings.query])
         if any(old.blocks) and (old.columns != columns or old.spelling not in (None, spelling)):
             new = structs.replace(old, columns=columns, blocks=[], head=[], older=None)
-            reading = Reading(new, old.horizon, old.floor)
+            scan = Scan(new, old.horizon, old.floor)
             was_read = old.known()[:, 0]
             reached = was_read[was_read != UNORDERED].max(initial=START)
             for page in self._pages(new, old.horizon, sweeping=True):
                 rows = page.placed(old.kind)
-                reading.add(rows[(rows[:, 0] <= reached) | (rows[:, 0] == UNORDERED)], START)
+                scan.add(rows[(rows[:, 0] <= reached) | (rows[:, 0] == UNORDERED)], START)
                 yield None
             self.cursor = new
             log.warning("sql %s has other columns, types or zone; going on", self._settings.name)
@@ -224,17 +224,17 @@ class Table:
 
     def _read(self, start: int, floor: int, sweeping: bool) -> Iterator[Delivery | None]:
         cursor = self.cursor
-        reading = Reading(cursor, start, floor)
+        scan = Scan(cursor, start, floor)
         for page in self._pages(cursor, start, sweeping):
             placed = page.placed(cursor.kind)
-            if len(new := reading.unseen(placed)):
+            if len(new := scan.unseen(placed)):
                 cursors, rows = ([column[at] for at in new.tolist()] for column in page[:2])
-                yield from self._deliveries(reading, cursors, rows, placed[new])
+                yield from self._deliveries(scan, cursors, rows, placed[new])
             yield None
-        reading.finish(sweeping)
+        scan.finish(sweeping)
 
     def _deliveries(
-        self, reading: Reading, cursors: list[Any], rows: list[bytes], placed: Ints
+        self, scan: Scan, cursors: list[Any], rows: list[bytes], placed: Ints
     ) -> Iterator[Delivery]:
         cursor, now, start = self.cursor, wall_time(), 0
         messages = self._messages(cursors, rows, cursor.kind)
@@ -243,7 +243,7 @@ class Table:
         for stop, (batch, rejects) in decode_in_pieces(self.decoder, messages, now, fitted, cuts):
             # Text is sorted by its spelling within a day.
             reached = int(placed[start:stop, 0].min()) - (DAY if cursor.kind == "text" else 0)
-            reading.add(placed[start:stop], reached)
+            scan.add(placed[start:stop], reached)
             cursor.revised |= bool(self._config.join) or (batch.id is not None and any(batch.id))
             # A row with neither a cursor nor a label is not ready, as with a cursor `labelled_at`.
             rejects = [
