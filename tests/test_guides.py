@@ -1,8 +1,11 @@
 """The guides work as printed."""
 
+import re
+
 import pytest
 
 from tests.support.guides import follow
+from tests.support.programs import ROOT, free_port
 
 
 @pytest.mark.parametrize(
@@ -24,3 +27,33 @@ def test_a_guide_that_shows_other_output_fails(tmp_path, commands, shown, compla
         return
     with pytest.raises(AssertionError, match=complaint):
         follow(guide, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["router", "fraud", "judge"])
+def test_a_guide(tmp_path, name):
+    assert follow(f"docs/guides/{name}.md", tmp_path)
+
+
+def test_the_tutorial(tmp_path):
+    own, chat = free_port(), free_port()
+    script = (ROOT / "examples/tutorial/chat.py").read_text().replace("10868", str(chat))
+    (tmp_path / "chat.py").write_text(script)
+    run = "--notify $WEBHOOK &"
+    wait = "until grep -q '#incident=' .output; do sleep 0.1; done"
+    replacing = {"10867": str(own), "10868": str(chat), "examples/tutorial/chat.py": "chat.py"}
+    replacing[run] = f"--listen 127.0.0.1:{own} {run}\n{wait}"
+    assert follow("docs/tutorial.md", tmp_path, replacing)
+
+
+def test_every_link_leads_somewhere():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    broken = []
+    for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")):
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, path, anchor))
+    assert broken == []
