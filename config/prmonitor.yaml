@@ -20,12 +20,15 @@ windows: [5m, 1h, 24h]          # also "10000 events"
 alerts:
   notify: incidents             # one notification for each cause, and not for each class
   drop:                         # a class is worse than it was; on unless `drop: false`
-    tolerance: 0.03             # how far it may wander from its baseline
+    tolerance: auto             # how far it may wander from its baseline
     false_alarm_every: 30d      # for each model, on average, at most
   floor:                        # a class is surely below what was promised; off unless given
     value: 0.7
     window: 1h
     # classes: {apple: 0.8}
+
+# notifications:                # Slack, Teams, email, PagerDuty and more
+#   - url: ${SLACK_WEBHOOK}
 
 # join: {wait: 7d}              # when labels arrive apart from predictions, matched by id
 

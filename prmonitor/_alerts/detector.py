@@ -3,7 +3,7 @@
 Each detector tests whether errors have become `rho` times as likely as the worst healthy rate.
 While they have not, the statistic reaches 1 only once per `false_alarm_every` on average, for all
 of a model's streams together. It is an e-detector (Shin, Ramdas and Rinaldo, 2023), and
-docs/alerting.md has the formulas. A CUSUM of the errors spared tells when a stream has recovered.
+docs/methods.md has the formulas. A CUSUM of the errors spared tells when a stream has recovered.
 """
 
 from typing import NamedTuple

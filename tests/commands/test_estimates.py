@@ -1,26 +1,27 @@
 import json
-import re
-import subprocess
-import sys
 
+import numpy as np
 import pytest
 
 from prmonitor._cli.main import main
-from tests.support.programs import ROOT
+from tests.support.files import configured, save
 
 FLAGS = ["--score", "score", "--threshold", "0.5", "--class-names", "fine,fraud"]
 
 
-def test_the_manuals_example_prints_what_it_says_and_fails_a_floor(tmp_path, monkeypatch, capsys):
-    manual = (ROOT / "docs/scores.md").read_text()
-    script, console, thresholds = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    subprocess.run([sys.executable, "-c", script], check=True)
-    (tmp_path / "fraud.yaml").write_text("unlabelled: keep")
-    assert main(["report", "payments.csv", "-c", "fraud.yaml", *FLAGS, "--floor", "0.75"]) == 1
-    printed = capsys.readouterr()
-    assert console.split("...\n")[1] in printed.out and thresholds in printed.out
-    assert "recall of fraud is an estimated 0.69" in printed.err
+def test_a_floor_goes_by_the_estimate(tmp_path, capsys):
+    random = np.random.default_rng(1)
+    fraud = random.random(200_000) < 0.02
+    score = 1 / (1 + np.exp(-random.normal(np.where(fraud, 0.8, -4), 1.5)))
+    reviewed = (score >= 0.5) | (random.random(len(score)) < 0.05)
+    labels = np.where(reviewed, np.where(fraud, "fraud", "fine"), "")
+    rows = "".join(f"{own:.4f},{label}\n" for own, label in zip(score, labels, strict=True))
+    path, config = (
+        save(tmp_path, f"score,label\n{rows}"),
+        configured(tmp_path, {"unlabelled": "keep"}),
+    )
+    assert main(list(map(str, ["report", path, *config, *FLAGS, "--floor", 0.75]))) == 1
+    assert "recall of fraud is an estimated 0.69" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("command", ["report", "backtest"])

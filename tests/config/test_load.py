@@ -106,7 +106,9 @@ KEYS = sorted(all_keys(inspect.type_info(Config)))
 
 
 def test_every_key_is_documented_and_the_example_loads():
-    docs = "".join((ROOT / "docs" / page).read_text() for page in ("config.md", "events.md"))
+    docs = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("config.md", "events.md", "sql.md")
+    )
     assert [key for key in KEYS if not re.search(rf"[`. {{]{key}[`.:]", docs)] == []
     assert load_config(ROOT / "config/prmonitor.yaml").topics[0].name == "predictions"
 

@@ -1,6 +1,9 @@
 # Labels from the changes to a table or collection, with or without the schema-and-payload wrapper,
 # or flattened by ExtractNewRecordState.
 # Fields see the row's columns: those from before a delete, else those after the change.
+# - A delete must carry the id. On PostgreSQL, make it the primary key or set REPLICA IDENTITY FULL.
+# - A row with a null label is rejected. To make it retract the label:
+#   deleted: label == `null` || (message() | (payload || @).op == 'd')
 root: (payload.op || schema.type) && payload || @ | op && from_json(after || before) || @
 where: message() | (payload || @).op | @ != 't' && @ != 'm' # truncates, and log messages
 fields:

@@ -1,5 +1,6 @@
 # SageMaker's data capture records and ground truth records, on one topic or two.
-# Fields see the decoded payload as `output` or `truth`.
+# Fields see the decoded payload as `output` or `truth`, as in `prediction: output.label`.
+# Each CSV line is one event. Records name no model, so give a constant.
 root: >-
   (captureData.endpointOutput || groundTruthData)
   | encoding == 'CSV' && from_csv(data) || ({

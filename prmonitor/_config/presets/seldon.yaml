@@ -1,4 +1,6 @@
 # Responses and feedback from the Kafka payload logger of Seldon Core 1, in the Seldon protocol.
+# - If `truth` holds indexes or one-hot rows without `names`, set `class_names`.
+# - Where deployments share a node name: `model: header('inferenceservicename')`.
 where: header('type') != 'io.seldon.serving.inference.request'
 fields:
   # Feedback gets a new request id, unless its sender repeats the response's Seldon-Puid.
