@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from prmonitor._alerts.baseline import BaselineState, in_force
+from prmonitor._alerts.baseline import BaselineState, grown_at, in_force
 from prmonitor._alerts.detector import ENOUGH
 from prmonitor._alerts.state import per_stream
 from prmonitor._events.columns import Floats
@@ -68,6 +68,8 @@ def learn_tolerance(state: SteadinessState, now: int) -> None:
     state.last_block[:, full] = np.array([excess, np.ones_like(excess)]) * (usual[0] >= ENOUGH)
     widened = np.minimum(usual_level + np.maximum(2 * np.sqrt(swing), _FINEST), np.pi / 2)
     tolerance = np.sin(widened) ** 2 - np.sin(usual_level) ** 2
-    state.narrowed_by[full] = np.maximum(WIDEST_TOLERANCE - tolerance, 0) * (blocks > 0)
+    # The hours around a daily peak look steady, so it first sees a whole day.
+    known = (blocks > 0) & (grown_at(state)[full] <= now)
+    state.narrowed_by[full] = np.maximum(WIDEST_TOLERANCE - tolerance, 0) * known
     trials[full] = state.block_errors[full] = 0
     state.block_began[full] = now

@@ -27,8 +27,8 @@ def test_an_alert_holds_while_stuck_and_resolves_on_recovery(warm):
     assert np.median([run.events_until(5, 0.9) for run in runs]) <= 300
 
 
-def test_twenty_first_days_raise_at_most_one_false_alarm(warm):
-    assert sum(len(run.alerts()) for run in warm) <= 1
+def test_twenty_first_days_of_a_daily_swing_raise_no_false_alarm(warm):
+    assert not any(run.alerts() for run in warm)
 
 
 def test_a_class_with_40_labels_a_night_is_caught_within_four():
