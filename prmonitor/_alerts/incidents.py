@@ -180,21 +180,25 @@ class Incident:
     @property
     def message(self) -> str:
         lead, found = self.lead, self.lead.annotations
-        if lead.metric not in (*METRICS, "accuracy"):  # its own sentence says it all
+        if not self.cause:
             return found.message
         subject = f"{lead.metric} of {lead.class_name}" if lead.metric in METRICS else lead.metric
         subject = f"weighted {subject}" if lead.rule == "weighted" else subject
         digits, others = digits_apart(found.value, found.expected), len(self.alerts) - 1
         more = f", with {others} more alert{'s' * (others > 1)}" if others else ""
         return (
-            f"{self.model}: {self._cause()}: {subject} is {found.value:.{digits}f} against "
+            f"{self.model}: {self.cause}: {subject} is {found.value:.{digits}f} against "
             f"{found.expected:.{digits}f} since {moment(found.since)} ({lead.rule}{more})."
         )
 
     def labels(self) -> dict[str, str]:
         return {"model": self.model, "incident": self.id, "severity": self.severity}
 
-    def _cause(self) -> str:
+    @property
+    def cause(self) -> str | None:
+        """None where the lead is not about errors, and its own sentence says it all."""
+        if self.lead.metric not in (*METRICS, "accuracy"):
+            return None
         keys = self.lead.annotations.cause.keys
         named = {kind: [n for k, _, n in keys if k == kind] for kind, _, _ in keys}
         missed, takes = named.get(MISSED, []), named.get(TAKES, [])

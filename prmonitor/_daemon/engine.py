@@ -59,7 +59,7 @@ class Health(NamedTuple):
 
     ready: bool  # whether the backlog at the start has been read
     rejected: dict[str, int]  # by reason
-    last_rejects: tuple[dict[str, str], ...]
+    last_rejects: tuple[dict[str, str], ...]  # newest first
     saving: bool  # False while writes to the state file fail
     write_failures: int
     saved_at: int | None
@@ -91,7 +91,8 @@ class Engine:
         self._jobs, self._ended = queue.SimpleQueue(), False
         found = store.load(config, references)
         checkpoint, saved = found or (None, DaemonState())
-        self.cursors, self._rejects = saved.cursors, Rejects(saved.rejected, store.folder)
+        self.cursors = saved.cursors
+        self._rejects = Rejects(saved.rejected, saved.last_rejects, store.folder)
         self._guard = Guard(config, references, store, checkpoint, self._rejects, self._turn)
         # Until a source has said otherwise, it has a backlog, with events of any time in it.
         self._behind, self._unread = set(sources), dict.fromkeys(sources, NEVER)
@@ -386,7 +387,8 @@ class Engine:
     def _state(self) -> DaemonState:
         config = self._guard.pipeline.config
         group_by = sorted({field for events in config.mappings for field in events.group_by})
-        return DaemonState(group_by, bool(config.join), self.cursors, dict(self._rejects.counts))
+        counts, last = dict(self._rejects.counts), self._rejects.saved()
+        return DaemonState(group_by, bool(config.join), self.cursors, counts, last)
 
 
 def _announce(transitions: list[Transition]) -> bool:

@@ -3,15 +3,16 @@
 import json
 import logging
 import os
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter, itemgetter
 from pathlib import Path
 
 from aiohttp.http import HttpProcessingError
 from aiohttp.web import RequestPayloadError
 
 from prmonitor._clock import Throttle
-from prmonitor._events.batch import REASONS, Reject
+from prmonitor._events.batch import REASONS, Reject, varied
 from prmonitor._events.time import rfc3339
 
 log = logging.getLogger(__name__)
@@ -19,16 +20,19 @@ log = logging.getLogger(__name__)
 KEPT = 100
 _DEAD_LETTERS, _DEAD_LETTER_BYTES = "set-aside.jsonl", 64 * 2**20
 _DETAIL_SHOWN = 2000
+_NOT_SAVED = "details are not kept over a restart"
 _LOG_EVERY = 10  # seconds, for each reason
 _REFUSALS = ("broken", "not_events", "too_large", "timeout", "busy", "unavailable", "key_reused")
 
 
 class Rejects:
-    """Counts them, keeps the last ones, and logs them at a bounded rate."""
+    """Counts them, keeps the last of each reason, and logs them at a bounded rate."""
 
-    def __init__(self, counts: dict[str, int], folder: Path | None) -> None:
+    def __init__(
+        self, counts: dict[str, int], last: list[dict[str, str]], folder: Path | None
+    ) -> None:
         self.counts = Counter(dict.fromkeys(REASONS, 0) | counts)
-        self.last: deque[dict[str, str]] = deque(maxlen=KEPT)
+        self.last = [entry | {"detail": _NOT_SAVED} for entry in last]  # newest first
         self._folder, self._throttle = folder, Throttle(_LOG_EVERY)
         self._logged = Counter(self.counts)  # how many there were at each reason's last line
 
@@ -54,7 +58,13 @@ class Rejects:
                 )
                 more = f" (and {others:,} more since the last such line)" if others > 0 else ""
                 log.warning("rejected %s as %s: %s%s", source(origin), reason, detail, more)
-        self.last.extend(_entry(reject, source, now) for reject in rejects[-KEPT:])
+        if newest := varied(rejects[::-1], attrgetter("reason"), KEPT):
+            entries = [_entry(reject, source, now) for reject in newest]
+            self.last = varied(entries + self.last, itemgetter("reason"), KEPT)
+
+    def saved(self) -> list[dict[str, str]]:
+        """Without the details, which quote raw values that the state must not come to hold."""
+        return [entry | {"detail": ""} for entry in self.last]
 
     def erase(self, ids: Sequence[str]) -> None:
         """Drops the last rejects and the dead letters that hold any of these, even as a part."""
@@ -63,7 +73,7 @@ class Rejects:
         def is_clean(entry: Mapping[str, str]) -> bool:
             return not any(each in entry["detail"] for each in spellings)
 
-        self.last = deque(filter(is_clean, self.last), maxlen=KEPT)
+        self.last = list(filter(is_clean, self.last))
         for path in self._folder.glob(f"{_DEAD_LETTERS}*") if self._folder else ():
             lines = path.read_text().splitlines(keepends=True)
             kept = [line for line in lines if line.endswith("}\n") and is_clean(json.loads(line))]

@@ -31,6 +31,8 @@ from prmonitor._views.rules import rule_statuses
 from prmonitor._views.schema import Json
 
 COMPARE = "/api/v1/compare"
+ACCEPT = "/api/v1/incidents/{id}/accept"
+MAY_ACCEPT = web.RequestKey("may_accept", bool)  # whether a page at the request's Host may
 TRUSTED = web.RequestKey("trusted", bool)  # whether the sender may see anything of single events
 _WITHHELD = "on a non-loopback address, ids and raw values need http.token or http.basic_auth"
 _PERIOD = "model", "from", "to"
@@ -77,7 +79,7 @@ class Routes:
             web.get("/api/v1/rules", taking(self._rules)),
             web.get("/api/v1/examples", taking(self._examples, "model", "class")),
             web.get("/api/v1/rejects", taking(self._rejects)),
-            web.post("/api/v1/incidents/{id}/accept", taking(self._accept)),
+            web.post(ACCEPT, taking(self._accept)),
             web.delete("/api/v1/models/{model:.+}", taking(self._delete_model)),
             web.post("/api/v1/erase", taking(self._erase)),
         ]
@@ -93,23 +95,43 @@ class Routes:
         for source in self._daemon.sources:
             for name, value in source.status().notices.items():
                 notices[name] = notices[name] + value if name in notices else value
+        http = self._engine.snapshot.config.http
+        notices["access"] = {
+            "credentials": "token" if http.token else "basic" if http.basic_auth else None,
+            "may_accept": request[MAY_ACCEPT],
+        }
         return await self._poll(request, partial(overview, notices=notices))
 
     async def _page_model(self, request: web.Request) -> web.Response:
-        key, prefix = request.query.get("key", ""), request.query.get("class", "")
-        onset, until = instant(request, "onset"), instant(request, "until")
-        return await self._poll(
-            request, partial(detail, key=key, prefix=prefix, onset=onset, until=until)
+        view = partial(
+            detail,
+            key=request.query.get("key", ""),
+            prefix=request.query.get("class", ""),
+            checksum=request.query.get("checksum"),
+            subject=request.query.get("of", ""),
+            onset=instant(request, "onset"),
+            until=instant(request, "until"),
+            trusted=request[TRUSTED],
         )
+        return await self._poll(request, view)
 
     async def _poll(
-        self, request: web.Request, view: Callable[[Snapshot, WindowSpec, int], object]
+        self, request: web.Request, view: Callable[[Snapshot, WindowSpec, int | None], object]
     ) -> web.Response:
-        """A bookmark may name a window that has left the config; the page shows which it got."""
-        snapshot = self._engine.snapshot
-        named = {spec.name: spec for spec in snapshot.config.windows}
-        spec = named.get(request.query.get("window", ""), snapshot.config.middle_window)
-        response = await json_response(lambda: view(snapshot, spec, wall_time()))
+        """Of a window or, given `from`, of one model's history.
+
+        A bookmark may name a window that has left the config; the page shows which it got.
+        """
+        if "from" in request.query:
+            async with self._reports:
+                period = await self._period(request, request.query.get("model", ""))
+                past = await asyncio.to_thread(period.snapshot)
+                response = await json_response(lambda: view(past, past.config.windows[0], None))
+        else:
+            snapshot = self._engine.snapshot
+            named = {spec.name: spec for spec in snapshot.config.windows}
+            spec = named.get(request.query.get("window", ""), snapshot.config.middle_window)
+            response = await json_response(lambda: view(snapshot, spec, wall_time()))
         response.headers["Cache-Control"] = "no-store"
         response.enable_compression()
         return response
@@ -264,7 +286,7 @@ class Routes:
             hidden = {} if request[TRUSTED] else {"source": "", "detail": _WITHHELD}
             return {
                 "counts": health.rejected,
-                "last": [reject | hidden for reject in reversed(health.last_rejects)],
+                "last": [reject | hidden for reject in health.last_rejects],
                 "warnings": [{"kind": s.kind, "message": s.text(request[TRUSTED])} for s in found],
             }
 

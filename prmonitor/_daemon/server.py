@@ -18,7 +18,7 @@ from prmonitor._config.units import Address
 from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.ingest import Ingest
 from prmonitor._daemon.labelling import labelling_routes
-from prmonitor._daemon.routes import COMPARE, TRUSTED, Routes
+from prmonitor._daemon.routes import ACCEPT, COMPARE, MAY_ACCEPT, TRUSTED, Routes
 from prmonitor._errors import InputError
 
 log = logging.getLogger(__name__)
@@ -76,16 +76,26 @@ def guard(settings: Http, host: str) -> Middleware:
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         # A web page can point its own name at loopback, but its requests then carry that name.
-        if local and not _is_own_name(request.headers.get("Host", "localhost"), known):
+        own_name = _is_own_name(request.headers.get("Host", "localhost"), known, local=local)
+        if local and not own_name:
             raise web.HTTPForbidden(text="that Host is not a loopback name; add it to http.hosts\n")
         offered = request.headers.get("Authorization", "")
         if protected and request.path not in _OPEN_TO_ALL and not _admits(settings, offered):
             challenge = {"WWW-Authenticate": 'Basic realm="prmonitor", charset="UTF-8"'}
             raise web.HTTPUnauthorized(text="wrong or missing credentials\n", headers=challenge)
+        # Credentials are kept by name, so a page under a borrowed name has none.
+        request[MAY_ACCEPT] = protected or (writable and own_name)
         if request.method not in ("GET", "HEAD") and request.path != COMPARE:
-            # Browsers name an origin on every POST, and our own page never posts.
-            if "Origin" in request.headers:
-                raise web.HTTPForbidden(text="web pages may not post to prmonitor\n")
+            # Browsers name an origin on every POST, and our own page only ever accepts.
+            route = request.match_info.route.resource
+            accepting = route and route.canonical == ACCEPT and request[MAY_ACCEPT]
+            if "Origin" in request.headers and not (
+                accepting and _is_same_origin(request, settings)
+            ):
+                raise web.HTTPForbidden(
+                    text="web pages may not post to prmonitor; only its own may accept an "
+                    "incident, and behind a proxy that needs http.external_url\n"
+                )
             if not writable:
                 raise web.HTTPForbidden(
                     text="posting is closed on a non-loopback address; set http.token, "
@@ -97,12 +107,22 @@ def guard(settings: Http, host: str) -> Middleware:
     return check
 
 
-def _is_own_name(header: str, known: set[str]) -> bool:
+def _is_same_origin(request: web.Request, settings: Http) -> bool:
+    """Browsers say so themselves, but only over HTTPS or loopback."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        return site == "same-origin"
+    external = urlsplit(settings.external_url or "")
+    own = f"{request.scheme}://{request.host}", f"{external.scheme}://{external.netloc}"
+    return request.headers["Origin"].lower() in (origin.lower() for origin in own)
+
+
+def _is_own_name(header: str, known: set[str], *, local: bool) -> bool:
+    """An address, unlike a name, cannot be pointed at us by someone else."""
     try:
         name = (urlsplit(f"//{header}").hostname or "").removesuffix(".")
         if name in known or name.endswith(".localhost"):
             return True
-        return ipaddress.ip_address(name).is_loopback
+        return ipaddress.ip_address(name).is_loopback or not local
     except ValueError:
         return False
 

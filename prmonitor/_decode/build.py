@@ -342,7 +342,9 @@ def build_batch(
     if not (events.multilabel or chooses) and checker.has_lists():
         checker = FieldChecker(split_lists(raw, limits, seen), limits, events)
     if events.ignore_labels and not events.multilabel:
-        checker.usable &= ~checker.ignored()
+        ignored = checker.usable & checker.ignored()
+        seen["skipped"] += int(ignored.sum())
+        checker.usable &= ~ignored
     classes, predicted, actual = checker.classes()
     segments, segment = checker.segments()
     count = checker.counts()

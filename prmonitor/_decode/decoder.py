@@ -83,6 +83,9 @@ class Decoder:
         if raw.rejects and not self._events.registry:
             raw.rejects = with_framing_hint(raw.rejects, messages)
         seen: Counter[str] = Counter()
+        if self._events.where and now is None:
+            handled = {*raw.origin.tolist(), *(reject.origin for reject in raw.rejects)}
+            seen["skipped"] = len(messages.values) - len(handled)
         decoded = build_batch(raw, self._config, self._events, now, messages.times, seen)
         if seen:
             seen += self.seen

@@ -1,8 +1,10 @@
 """Events as columns: the form in which they travel from the decoder to the counts."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,7 @@ from prmonitor._events.columns import (
 from prmonitor._events.encoded_sets import EncodedSets
 from prmonitor._events.fields import JUDGE, JUDGED_SEGMENT
 
+_T = TypeVar("_T")
 Groups = tuple[tuple[str, str], ...]  # the names in `group_by`, and their values
 
 
@@ -46,6 +49,13 @@ class Reject(NamedTuple):
     origin: int
     reason: str
     detail: str
+
+
+def varied(items: Sequence[_T], kind: Callable[[_T], Hashable], most: int) -> list[_T]:
+    """The first of each kind, in their order, so that one flood of rejects hides no others."""
+    turns: defaultdict[Hashable, Iterator[int]] = defaultdict(itertools.count)
+    turn = [next(turns[kind(item)]) for item in items]
+    return [items[at] for at in sorted(sorted(range(len(items)), key=turn.__getitem__)[:most])]
 
 
 REASONS = (

@@ -77,11 +77,12 @@ def report(request: ReportRequest) -> Output:
     with opened(request, timed=narrowed, examples=bool(compare)) as inputs:
         config = _with_floor(inputs.config, floor)
         wanted = request.reference or config.unlabelled == "keep" or config.extras.mapped_scores
-        references = load_references(config, inputs.options) if wanted else None
+        notes: list[str] = []
+        references = load_references(config, inputs.options, notes=notes) if wanted else None
         with progress("Reading", inputs.size) as advance:
             batches = inputs.batches(advance)
             counted = totals(batches, config, references, keep=bool(compare) or narrowed)
-        reading = _reading(inputs, counted)
+        reading = _reading(inputs, counted, notes)
     if narrowed:
         counted = _narrowed(counted, request, config, references)
         reading["notes"].append(f"Only the {count(_events(counted), 'event')} in the period count.")
@@ -128,7 +129,8 @@ def report(request: ReportRequest) -> Output:
 def backtest(request: BacktestRequest) -> Output:
     with opened(request, timed=True, examples=request.examples) as inputs:
         config = inputs.config
-        references = load_references(config, inputs.options)
+        notes: list[str] = []
+        references = load_references(config, inputs.options, notes=notes)
         with progress("Reading", inputs.size) as advance:
             named = [(inputs.current, batch) for batch in inputs.batches(advance)]
     events = concatenate([batch for _, batch in named])
@@ -136,7 +138,7 @@ def backtest(request: BacktestRequest) -> Output:
     del named
     with progress("Replaying", len(events)) as advance:
         replayed = replay.backtest(events, config, references, advance)
-    snapshot, reading = replayed.snapshot, _reading(inputs, replayed)
+    snapshot, reading = replayed.snapshot, _reading(inputs, replayed, notes)
     reading["warnings"][:0] = warnings
     span = int(times.min()), int(times.max())
     found: Json = {
@@ -216,7 +218,7 @@ def opened(request: Request, *, timed: bool, examples: bool) -> Iterator[Inputs]
         raise InputError("\n".join(map(plain, str(error).split("\n")))) from None
 
 
-def _reading(inputs: Inputs, replayed: Replayed) -> Reading:
+def _reading(inputs: Inputs, replayed: Replayed, notes: list[str]) -> Reading:
     """Raises if the input cannot mean what it seems to, or leaves a gate nothing to judge."""
     taken, snapshot, join = inputs.taken, replayed.snapshot, replayed.snapshot.join
     warnings = guarded(signs(snapshot, taken.seen, FLAGS), FLAGS, taken.other_predictions)
@@ -226,7 +228,7 @@ def _reading(inputs: Inputs, replayed: Replayed) -> Reading:
             f"the header's {' and '.join(map(repr, lost))} could also be a class; if the first row "
             "is an event, it was not counted: give --no-header"
         )
-    notes = list(taken.notes({**inputs.config.events.fields, **inputs.options.columns}))
+    notes = [*notes, *taken.notes({**inputs.config.events.fields, **inputs.options.columns})]
     if join and join.duplicates:
         notes.append(
             f"{count(join.duplicates, 'row')} repeated an earlier id, and did not count again."

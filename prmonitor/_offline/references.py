@@ -18,7 +18,7 @@ from prmonitor._pipeline.snapshot import Snapshot
 from prmonitor._sources.files.content import ReadOptions
 from prmonitor._sources.files.inputs import Inputs
 from prmonitor._views.input_warnings import CONFIG, FLAGS, guarded, signs
-from prmonitor._views.terminal import progress
+from prmonitor._views.terminal import count, progress
 
 _log = logging.getLogger(__name__)
 _KEPT_WHEN_PLAIN = (
@@ -40,13 +40,17 @@ def reference_paths(config: Config) -> list[str]:
 
 
 def load_references(
-    config: Config, flags: ReadOptions | None = None, *, stopping: bool = True
+    config: Config,
+    flags: ReadOptions | None = None,
+    *,
+    stopping: bool = True,
+    notes: list[str] | None = None,
 ) -> References:
-    """The daemon is not `stopping` for a guard, and only logs it."""
+    """The daemon is not `stopping` for a guard, and only logs it. Each file adds a note."""
     references, style = {}, FLAGS if flags else CONFIG
     for path in reference_paths(config):
         with progress("Reading the reference"):
-            snapshot = totals(*read_reference(path, config, flags)).snapshot
+            snapshot = totals(*read_reference(path, config, flags, notes)).snapshot
         try:
             guarded(signs(snapshot, Counter(), style), style)
         except InputError as error:
@@ -66,7 +70,7 @@ def references_of(snapshot: Snapshot) -> dict[str, Reference]:
 
 
 def read_reference(
-    path: str, config: Config, flags: ReadOptions | None = None
+    path: str, config: Config, flags: ReadOptions | None = None, notes: list[str] | None = None
 ) -> tuple[list[Batch], Config]:
     """Its events, with any scores and weights that it has, and the config to count them by.
 
@@ -101,5 +105,9 @@ def read_reference(
             line, detail = inputs.rejects[0]["line"], inputs.rejects[0]["detail"]
             message = "rows of the reference %r: %d rejected, the first at line %d: %s"
             _log.warning(message, path, inputs.rejected, line, detail)
+        if notes is not None:
+            events_read = count(sum(int(batch.count.sum()) for batch in batches), "event")
+            rejected = count(inputs.rejected, "row")
+            notes.append(f"The reference is {path}: {events_read} read, {rejected} rejected.")
         return batches, settings
     raise InputError(f"alerts.drop.reference: {errors[0]}")

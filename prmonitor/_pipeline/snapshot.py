@@ -90,7 +90,7 @@ class ModelSnapshot:
             ages[segment.version] = at, events, arrival
         return sorted(ages, key=lambda version: ages[version])
 
-    def opening_window(self, segment: Segment, now: int) -> WindowSpec:
+    def opening_window(self, segment: Segment, now: int | None) -> WindowSpec:
         """The shortest that has enough of its labels, or else the most; or of its predictions."""
         specs = sorted(
             self.estimator.config.windows, key=lambda spec: (spec.by_events, spec.length)

@@ -66,6 +66,7 @@ class DaemonState(Struct):
     join: bool = False
     cursors: dict[str, Any] = {}  # by source, which alone knows what its cursor means
     rejected: dict[str, int] = {}
+    last_rejects: list[dict[str, str]] = []
 
 
 _Saved = tuple[Checkpoint, DaemonState]

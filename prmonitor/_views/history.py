@@ -21,7 +21,8 @@ def period_json(period: Period, snapshot: Snapshot) -> Json:
     return {
         "from": rfc3339(period.start),
         "to": rfc3339(period.end),
-        "rounding": f"The period is narrowed to what the history holds, and widened to whole {unit}.",
+        "rounding": f"The period is narrowed to what the history holds, "
+        f"and widened to whole {unit}.",
         "incidents": [incident_json(each, snapshot.config) for each in snapshot.incidents],
     }
 

@@ -5,17 +5,20 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from string import Template
 
-import numpy as np
-
-from prmonitor._aggregate.windows import BUCKETS, Window
 from prmonitor._alerts.alert import Alert
 from prmonitor._pipeline.snapshot import Snapshot
-from prmonitor._stats.metrics import HITS, METRICS, ratio, wilson
+from prmonitor._views.charts import (
+    WHOLE,
+    blamed_values,
+    class_history,
+    subject_histories,
+    version_starts,
+)
 from prmonitor._views.schema import Cell, Json, SegmentReport, segment_of
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./(.+)";\n', re.MULTILINE)
@@ -35,7 +38,7 @@ def report_page(models: list[SegmentReport], about: Mapping[str, object]) -> str
 def backtest_page(
     models: list[SegmentReport],
     about: Mapping[str, object],
-    alerts: Iterable[Alert],
+    alerts: Sequence[Alert],
     span: Snapshot,
 ) -> str:
     """`span` has one window, which holds the whole input."""
@@ -49,7 +52,15 @@ def backtest_page(
         row["history"], model = None, span.models.get(segment.model)
         if model and (series := model.index.ids.get(segment, {}).get(row["class"])) is not None:
             row["history"] = class_history(model.pairs.window(span.config.windows[0]), series)
-    return _page("prmonitor backtest", {**about, "kind": "backtest", "models": models})
+    charts = []
+    for name, model in span.models.items():
+        window = model.pairs.window(span.config.windows[0])
+        drawn = {WHOLE, *blamed_values(alerts, name)}
+        subjects = subject_histories(window, drawn, allowed=drawn)
+        starts = version_starts(window, model.index)
+        charts.append({"model": name, "subjects": subjects, "version_starts": starts})
+    found = {"kind": "backtest", "models": models, "charts": charts}
+    return _page("prmonitor backtest", {**about, **found})
 
 
 def content_security_policy(*, live: bool) -> str:
@@ -111,51 +122,6 @@ def _asset(name: str) -> str:
 
 def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
-
-_FEWEST_POINTS = 10
-_LABELS_A_POINT = 30  # with fewer, a line shows little but chance
-
-
-def class_history(window: Window, series: int) -> Json | None:
-    """Places are times or, `by_events`, positions. A rare class's buckets are pooled."""
-    held = {
-        index: aggregate.counts[:, series]
-        for index, aggregate in sorted(window.buckets.items())
-        if series < aggregate.counts.shape[1] and aggregate.counts[:, series].any()
-    }
-    if not held:
-        return None
-    oldest = window.bucket(window.start)
-    end = max(window.buckets) + 1 if window.spec.by_events else oldest + BUCKETS
-    first = max(oldest, min(*window.buckets, end - _FEWEST_POINTS))
-    counts = np.array([*held.values()]).T
-    needed = -(-_LABELS_A_POINT * len(held) // int(counts[:HITS].sum(axis=1).max()))
-    pooled = max(1, min(needed, (end - first) // _FEWEST_POINTS))
-    # Pools are aligned to the epoch, so that points stay put as the window slides.
-    pools, starts = np.unique(np.array([*held]) // pooled, return_index=True)
-    counts = np.add.reduceat(counts, starts, axis=1)
-    trials, hits = counts[:HITS], counts[HITS]
-    # The value is not rounded, since the page would round it a second time.
-    values = np.stack([ratio(hits, trials), *np.round(wilson(hits, trials), 4)], axis=-1).tolist()
-    return {
-        "window": window.spec.name,
-        "by_events": window.spec.by_events,
-        "start": window.start_of(first),
-        "end": window.start_of(end),
-        "points": [
-            {
-                "start": window.start_of(max(pool * pooled, first)),
-                "end": window.start_of(min((pool + 1) * pooled, end)),
-                "support": trials[:, at].tolist(),
-                # The value, and the ends of its interval.
-                **{
-                    m: values[row][at] if trials[row, at] else None for row, m in enumerate(METRICS)
-                },
-            }
-            for at, pool in enumerate(pools.tolist())
-        ],
-    }
 
 
 _RUNBOOK_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">

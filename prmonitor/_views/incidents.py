@@ -39,6 +39,7 @@ def incident_json(incident: Incident, config: Config) -> Json:
         "since": rfc3339(incident.since),
         "severity": incident.severity,
         "message": incident.message,
+        "cause": incident.cause,
         "alerts": [alert.to_json() for alert in incident.alerts],
         "lead": incident.alerts.index(incident.lead),
         "where": where and {"attribute": where[0], "value": where[1]},

@@ -1,6 +1,6 @@
 """Which rules watch a model, which are still learning, and which are off."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, TypedDict
 
 from prmonitor._aggregate.reference import NO_REFERENCE
@@ -9,6 +9,7 @@ from prmonitor._alerts.watchdog import INPUT, NO_DATA, summaries
 from prmonitor._config.schema import Config
 from prmonitor._events.time import rfc3339
 from prmonitor._pipeline.snapshot import ModelSnapshot
+from prmonitor._views.schema import Json
 
 
 class RuleStatus(TypedDict):
@@ -29,6 +30,24 @@ def rule_statuses(model: ModelSnapshot) -> list[RuleStatus]:
             status["state"] = "watching"
         statuses.append(status)
     return statuses
+
+
+def unwatched(models: Iterable[ModelSnapshot]) -> list[Json]:
+    """Each thing that some rule has yet to learn, said once for all the models that wait for it."""
+    waiting: dict[str, list[tuple[str, str, int | None]]] = {}
+    for model in models:
+        for rule, learning in model.learning.items():
+            if learning:
+                waiting.setdefault(learning.note, []).append((rule, model.name, learning.until))
+    return [
+        {
+            "note": note,
+            "rules": list(dict.fromkeys(rule for rule, _, _ in own)),
+            "models": list(dict.fromkeys(name for _, name, _ in own)),
+            "until": max((until for _, _, until in own if until), default=None),
+        }
+        for note, own in waiting.items()
+    ]
 
 
 def configured_rules(config: Config) -> Iterator[str]:

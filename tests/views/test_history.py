@@ -1,7 +1,7 @@
 import pytest
 
 from prmonitor._offline.replay import backtest, over_span
-from prmonitor._views.html import class_history
+from prmonitor._views.charts import class_history
 from tests.support.core import T0, Core, decode, make_config
 
 

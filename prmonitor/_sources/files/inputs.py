@@ -14,6 +14,7 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from operator import attrgetter, itemgetter
 from types import ModuleType
 from typing import IO, Any, Self
 
@@ -24,7 +25,7 @@ from prmonitor._config.schema import Config, JoinSettings, Limits
 from prmonitor._config.units import Duration
 from prmonitor._decode.build import Decoded
 from prmonitor._errors import InputError
-from prmonitor._events.batch import NO_CLASS, Batch, Reject
+from prmonitor._events.batch import NO_CLASS, Batch, Reject, varied
 from prmonitor._events.class_sets import without_empty_predictions
 from prmonitor._events.fields import CLASS_FIELDS
 from prmonitor._events.time import DAY
@@ -80,7 +81,7 @@ class Inputs:
         self.options = options
         self.current = ""  # the name of the file being read
         self.rejected = 0
-        self.rejects: list[dict[str, Any]] = []  # the first ones
+        self.rejects: list[dict[str, Any]] = []  # the first of each file and reason
         self.reasons: Counter[str] = Counter()
         self.queued: list[str] = []  # the ids that a queue's sheet has left without a label
         self.taken = ColumnsRead(multilabel=config.multilabel)
@@ -170,10 +171,13 @@ class Inputs:
             batch, rejects = _with_times(decoded) if self._timed else decoded
             self.rejected += len(rejects)
             self.reasons.update(reject.reason for reject in rejects)
-            self.rejects += [
-                {"file": self.current, "line": line, "reason": reason, "detail": detail}
-                for line, reason, detail in rejects[: _MOST_KEPT - len(self.rejects)]
-            ]
+            if rejects:
+                more = (
+                    {"file": self.current, "line": line, "reason": reason, "detail": detail}
+                    for line, reason, detail in varied(rejects, attrgetter("reason"), _MOST_KEPT)
+                )
+                kind = itemgetter("file", "reason")
+                self.rejects = varied([*self.rejects, *more], kind, _MOST_KEPT)
             first = first or next(iter(rejects), None)
             if len(batch):
                 used = True

@@ -71,6 +71,8 @@ class ColumnsRead:
                 f"An empty prediction counts as a miss, and the input has {number:,}. To leave "
                 "those out, give --no-prediction reject."
             )
+        if number := self.seen["skipped"]:
+            yield f"`where` or an ignored label skipped {number:,} of the rows."
         if self.seen["spreadsheet dates"]:
             yield (
                 "The times were read as a spreadsheet's dates. If they are seconds from 1970, set "

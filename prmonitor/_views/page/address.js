@@ -5,35 +5,51 @@ import { iso, labelsOf, named } from "./words.js";
 
 // No group's name has a dot, so the page's own settings cannot be taken for one.
 const OWN = "view.";
+// A group may be called "incident", and then goes by this.
+const INCIDENT_GROUP = "group.incident";
 
 const parts = () => [...new URLSearchParams(location.hash.slice(1))];
 
 export function chosen() {
-  const { class: name, window, incident, ...labels } =
+  const { class: name, window, incident, [INCIDENT_GROUP]: group, ...labels } =
     Object.fromEntries(parts().filter(([key]) => !key.startsWith(OWN)));
-  return { name, window, incident, labels };
+  return { name, window, incident, labels: { ...labels, ...(group && { incident: group }) } };
 }
 
 export const setting = (key) => new URLSearchParams(location.hash.slice(1)).get(OWN + key);
 
-// The period of an ended alert, if one is asked for.
+// With no end, it runs to the present.
 export function chosenPeriod() {
-  const [from, to] = [setting("from"), setting("to")];
-  return Date.parse(from) <= Date.parse(to) ? { from: iso(from), to: iso(to) } : null;
+  const [from, to] = [setting("from"), setting("to")].map(Date.parse);
+  const sound = from >= 0 && !(to < from) && !(Math.max(from, to || 0) > Date.UTC(9999));
+  return sound ? { from: iso(from), to: to ? iso(to) : null } : null;
 }
 
-// What is not named stays as it is, and null takes it out.
+// What is not named stays as it is, and null takes it out. `of` is the history's subject, if that
+// is not the class.
 export function address(segment, name, changes = {}) {
-  const { window, incident, ...own } = { ...chosen(), name: null, labels: null, ...changes };
+  const { window, incident, ...own } =
+    { ...chosen(), name: null, labels: null, of: null, ...changes };
+  const { incident: group, ...labels } = segment ? labelsOf(segment) : {};
   const all = {
-    ...(segment && labelsOf(segment)), class: name, window, incident,
+    ...labels, [INCIDENT_GROUP]: group, class: name, window, incident,
     ...Object.fromEntries(parts().filter(([key]) => key.startsWith(OWN))),
     ...Object.fromEntries(Object.entries(own).map(([key, value]) => [OWN + key, value])),
   };
   return `#${new URLSearchParams(Object.entries(all).filter(([, value]) => value != null))}`;
 }
 
+// Also names what is on show, which until then may have followed the alerts.
+export const here = (view, changes) => address(view.entry, view.name, { of: view.of, ...changes });
+
+// Another model has other incidents, versions and scores.
+export const modelAddress = (segment) =>
+  address(segment, null, { incident: null, baseline: null, candidate: null, threshold: null });
+
 export const PRESENT = { from: null, to: null, incident: null };
+
+// The subject that stands for all of a model's classes, versions and groups.
+export const WHOLE = "model";
 
 // Relative, for a proxy's path prefix, and without the address's password, which fetch refuses.
 export const endpoint = (path) => new URL(path, location.origin + location.pathname);

@@ -1,24 +1,46 @@
-// One alert in words, and which of an incident's alerts speaks for it.
+// One alert in words, and the order of alerts and incidents.
 
-import { address, chosen, PRESENT } from "./address.js";
+import { address, chosen, PRESENT, WHOLE } from "./address.js";
 import { html } from "./dom.js";
-import { METRICS, named, score, segmentId } from "./words.js";
+import { METRICS, named, percentage, score, segmentId } from "./words.js";
 
 const SEVERITIES = ["info", "warning", "critical"];
-// Rules whose level is set in the config, and not learned.
-export const BOUNDED = ["floor"];
 const QUALIFIERS = { estimate: "estimated ", weighted: "weighted " };
 
-export const hasClass = (alert) => METRICS.includes(alert.metric);
+export const OUTCOMES = {
+  worsened: "it fell further, which is a new incident",
+  settled: "it did not recover, and is now the baseline",
+  accepted: "accepted as the new normal",
+  retired: "no longer seen",
+  reconfigured: "no longer watched",
+  recovered: "recovered",
+  withdrawn: "withdrawn, since later events did not bear it out",
+};
 
-export const current = (incident) =>
-  incident.alerts.filter((alert) => incident.resolved_at || !alert.resolved_at);
+export const hasClass = (alert) => [...METRICS, "share"].includes(alert.metric);
 
-// The daemon's choice of the alert nearest to the cause, and then those with the most extra errors.
+// Whether it says that the daemon cannot see, and not that a model is wrong.
+export const isBlind = (alert) => ["no_data", "input"].includes(alert.rule);
+
+// The class that it is about, or else its subject in the history.
+export const targetOf = (alert) => ({
+  name: hasClass(alert) ? alert.class : null,
+  of: alert.metric === "accuracy" ? alert.class || WHOLE : null,
+});
+
+// Only an alert on a precision or a recall is of one version, and only one on a class of one group.
+export function concerns(alert, segment) {
+  if (!hasClass(alert)) return alert.model === segment.model;
+  const version = alert.metric === "share" ? null : segment.version;
+  return segmentId(alert) === segmentId({ ...segment, version });
+}
+
+// The daemon's choice of the alert nearest to the cause, then those with the most extra errors.
 export function leading(incident) {
   const errors = (alert) => (alert.expected - alert.value) * alert.support;
-  const rank = (alert) => Number(!hasClass(alert)) - 2 * (alert === incident.alerts[incident.lead]);
-  return current(incident)
+  const rank = (alert) =>
+    (alert === incident.alerts[incident.lead] ? -1 : Number(Boolean(alert.resolved_at)));
+  return incident.alerts
     .toSorted((one, other) => rank(one) - rank(other) || errors(other) - errors(one));
 }
 
@@ -28,7 +50,7 @@ export const isAsked = ({ id, merged_ids: merged }) => [id, ...merged].includes(
 // The one that the address names, then the open ones, gravest first. A backtest keeps them all.
 export function gravestFirst(view, incidents) {
   const keys = (incident) => {
-    const [alert] = leading(incident);
+    const alert = incident.alerts[incident.lead];
     return [isAsked(incident), !incident.resolved_at, SEVERITIES.indexOf(incident.severity),
       alert.expected - alert.value];
   };
@@ -39,22 +61,41 @@ export function gravestFirst(view, incidents) {
 }
 
 export function subject({ rule, class: name, metric }) {
-  if (rule === "no_data") return name ? `${name} cannot be read` : `No ${metric}`;
+  if (rule === "no_data") return name ? `${name} cannot be read` : `no ${metric} are arriving`;
+  if (rule === "input") return `rejects from ${name}`;
   if (rule === "prediction_rate") return `${name} share of predictions`;
-  return `${name} ${QUALIFIERS[rule] ?? ""}${metric}`.trim();
+  if (metric === "accuracy") return name ? `accuracy where ${name}` : "accuracy";
+  return `${name} ${QUALIFIERS[rule] ?? ""}${metric}`;
 }
 
-// An ended alert opens on its own period.
+// Its model and its cause.
+export function titleOf(incident) {
+  const alert = incident.alerts[incident.lead];
+  const own = {
+    input: `many messages from ${alert.class} are rejected`,
+    prediction_rate: `${alert.class} is predicted far less often`,
+    estimate: `${incident.cause}, by an estimate`,
+  };
+  const cause = own[alert.rule] ?? incident.cause ?? subject(alert);
+  return incident.model ? `${incident.model}: ${cause}` : cause;
+}
+
+// An alert that has ended opens on its own period.
 export function alertLink(alert, place) {
+  if (isBlind(alert)) return named(subject(alert));
+  const { name, of } = targetOf(alert);
   const past = alert.resolved_at && { from: alert.since, to: alert.resolved_at };
-  const href = address(alert.model ? alert : null, hasClass(alert) ? alert.class : null, { ...PRESENT, ...past });
+  const href = address(alert, name, { ...PRESENT, ...past, of, incident: alert.incident });
   return html("a", { href, "data-focus": [place, subject(alert), segmentId(alert)] },
     named(subject(alert)));
 }
 
 export function fall({ rule, expected, value }) {
   if (rule === "no_data") return "";
-  if (BOUNDED.includes(rule)) return `${score(value)} < ${score(expected)}`;
+  if (rule === "floor") return `${score(value)} < ${score(expected)}`;
+  if (["input", "prediction_rate"].includes(rule)) {
+    return `${percentage(expected)}% \u2192 ${percentage(value)}%`;
+  }
   return `${score(expected)} \u2192 ${rule === "estimate" ? "\u2248" : ""}${score(value)}`;
 }
 

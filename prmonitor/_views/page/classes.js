@@ -14,7 +14,7 @@ export function rankedScores(view) {
     [["recall", each.actual], ["precision", each.predicted]].map(([metric, support]) =>
       ({ class: each.class, each, metric, figure: each.figures[metric], support })));
   streams.sort((one, other) => one.figure.rank - other.figure.rank);
-  const [shown, more] = topOf(view, "scores", matching(streams),
+  const [shown, more] = topOf(view, "scores", matching(view, streams),
     ({ each, metric }) => isFiring(view, each.class, metric));
   const row = ({ each, metric, figure, support }) => {
     const { value, interval } = figure;
@@ -40,6 +40,8 @@ export function rankedScores(view) {
       classes.some((each) => each.floor) && key(upright(0.5, "floor"), "floor"),
       streams.some(({ figure }) => figure.kind === "estimated") &&
         html("span", { class: "key" }, "\u2248 estimated"),
+      streams.some(({ figure }) => figure.kind === "judged") &&
+        html("span", { class: "key" }, "* the judge's view"),
     ],
     findBox(classes),
     table([
@@ -63,7 +65,7 @@ export function driftRatios(view) {
   const classes = view.entry.classes.filter((each) =>
     each.predicted + each.actual || each.figures.drift_ratio.value != null);
   classes.sort((one, other) => sureDrift(other) - sureDrift(one));
-  const [shown, more] = topOf(view, "drift", matching(classes),
+  const [shown, more] = topOf(view, "drift", matching(view, classes),
     (each) => isFiring(view, each.class));
   const far = shown.map((each) => each.figures.drift_ratio.value)
     .some((ratio) => ratio != null && (ratio < 0.5 || ratio > 2));

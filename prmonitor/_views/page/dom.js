@@ -1,10 +1,17 @@
 // Elements are built from nodes and never from markup, so users' names stay text.
 
+export const spelt = (character) => `\\u{${character.codePointAt(0).toString(16)}}`;
+
+// Spells out what could hide or reorder text. Joiners are ordinary writing.
+export const legible = (text) => text.replace(/(?!\n|\u200c|\u200d)[\p{Cc}\p{Cf}]/gu, spelt);
+
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    if (value === false || value == null) continue;
+    element.setAttribute(name, name === "title" ? legible(value) : value === true ? "" : value);
   }
-  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
+  element.append(...children.flat(Infinity).filter((child) => child || child === 0)
+    .map((child) => (typeof child === "string" ? legible(child) : child)));
   return element;
 }
 
@@ -20,12 +27,16 @@ export const percent = (share) => `${(100 * share).toFixed(2)}%`;
 export const hidden = (text) => html("span", { class: "hidden" }, text);
 
 export const panel = (id, title, hint, ...body) =>
-  html("section", { id, class: "panel", "aria-labelledby": `${id}-title` },
+  html("section", { id, class: "panel", tabindex: -1, "aria-labelledby": `${id}-title` },
     html("h2", { id: `${id}-title` }, title),
     html("p", { class: "hint" }, hint),
     body);
 
 export const note = (...text) => html("p", { class: "note" }, text);
+
+// A button that `main.js` answers.
+export const action = (name, id, text, attributes) => html("button",
+  { type: "button", "data-act": name, "data-id": id, "data-focus": name, ...attributes }, text);
 
 export const fact = (term, text, aside) =>
   html("div", {}, html("dt", {}, term), html("dd", {}, text), html("dd", { class: "note" }, aside));

@@ -8,10 +8,11 @@ import { plural } from "./words.js";
 const folded = (text) => text.normalize("NFKC").toLowerCase().trim().replace(/\s+/g, " ");
 
 // The items that match: a whole name first, then by its start, and otherwise in the order given.
-export function matching(items) {
+// Paper has them all.
+export function matching(view, items) {
   const typed = setting("find") ?? "";
   const wanted = folded(typed);
-  if (!wanted) return items;
+  if (!wanted || view.printing) return items;
   const rank = ({ class: name }) => {
     const own = folded(name);
     const hasWords = wanted.split(" ").every((word) => own.includes(word));

@@ -1,145 +1,131 @@
-// The chosen class's precision and recall over time, with its alerts marked.
+// The chosen class, an attribute's value or the whole model over time, with alerts and versions.
 
-import { setting } from "./address.js";
-import { heading, html, numberCell, panel, percent, svg, table } from "./dom.js";
+import { WHOLE } from "./address.js";
+import { concerns, hasClass, incidentLink, titleOf } from "./alerts.js";
+import { html, note, panel, svg } from "./dom.js";
 import { isBiased } from "./estimates.js";
+import { shortened } from "./lists.js";
 import { key, keyLine, traceKey, upright } from "./marks.js";
-import { alertsOn } from "./rows.js";
-import { count, DAY, HOUR, METRICS, MINUTE, moment, named, outOf, period, score } from "./words.js";
+import { multilabel } from "./models.js";
+import { historyChart, historyTable } from "./plot.js";
+import { METRICS, MINUTE, moment, named, naturally, period } from "./words.js";
 
-const TICK_STEPS = [
-  ...[2, 5, 10, 15, 30].map((seconds) => seconds * 1000),
-  ...[1, 2, 5, 10, 15, 30].map((minutes) => minutes * MINUTE),
-  ...[1, 2, 3, 6, 12].map((hours) => hours * HOUR),
-  ...[1, 2, 4, 7, 14, 28, 56, 91, 182, 364, 728].map((days) => days * DAY),
-];
-
-// Pairs of a place and its label.
-function ticksOf({ start, end, by_events: byEvents }) {
-  if (byEvents) {
-    return [0.25, 0.5, 0.75].map((share) => Math.round(share * (end - start)))
-      .map((back) => [end - back, `\u2212${count(back)}`]);
-  }
-  const step = TICK_STEPS.find((each) => end - start <= 5 * each) ?? TICK_STEPS.at(-1);
-  const label = (time) => {
-    if (step > 56 * DAY) return moment(time).slice(0, 7);
-    if (time % DAY) return moment(time).slice(11, step < MINUTE ? 19 : 16);
-    return new Date(time)
-      .toLocaleString("en-US", { month: "short", day: "numeric", timeZone: "UTC" });
-  };
-  const ticks = [];
-  for (let time = Math.ceil(start / step) * step; time < end; time += step) {
-    ticks.push([time, label(time)]);
-  }
-  return ticks;
+// An answer of /api/v1/history in the shape of a window's history, and where its versions begin.
+function fromKept({ from, to, points }) {
+  const [seen, versions] = [new Set(points[0]?.versions), []];
+  const drawn = points.map((point) => {
+    const [start, end] = [point.start, point.end].map(Date.parse);
+    for (const version of point.versions.filter((each) => !seen.has(each))) {
+      versions.push({ version, at: start });
+      seen.add(version);
+    }
+    const own = { start, end, support: [point.predicted, point.actual], kinds: {} };
+    for (const metric of METRICS) {
+      const { kind, value, interval } = point.figures?.[metric] ?? { kind: "exact", value: point[metric] };
+      own[metric] = value == null ? null : [value, ...(interval ?? [])];
+      own.kinds[metric] = kind;
+    }
+    return own;
+  });
+  return [drawn.length > 0 && { start: Date.parse(from), end: Date.parse(to), points: drawn }, versions];
 }
 
-// From onset to end. Alerts that overlap are one episode, with one onset.
-function episodes(alerts) {
-  const spans = alerts.map((alert) =>
-    [Date.parse(alert.since), alert.resolved_at ? Date.parse(alert.resolved_at) : Infinity]);
-  const merged = [];
-  for (const [from, to] of spans.sort((one, other) => one[0] - other[0])) {
-    const last = merged.at(-1);
-    if (last && from <= last[1]) last[1] = Math.max(last[1], to);
-    else merged.push([from, to]);
+function within(history, [from, to]) {
+  const points = history.points.filter((point) => point.end > from && point.start < to);
+  return points.length > 0 &&
+    { ...history, points, start: points[0].start, end: points.at(-1).end };
+}
+
+// The history keeps no attributes, so `kept` has none for a value.
+function historyOf({ kept, entry, of, period: past }, row) {
+  if (kept) return kept.error || (of && of !== WHOLE) ? [] : fromKept(kept);
+  const history = of ? Object.hasOwn(entry.subjects, of) && entry.subjects[of] : row.history;
+  return [history && past ? within(history, past.drawn) : history, entry.version_starts];
+}
+
+function alertsOf({ alerts, incidents, entry, name, of, kept }) {
+  const own = alerts.filter((alert) => alert.model === entry.model);
+  if (of === WHOLE) return own;
+  if (of) {
+    const placed = incidents.filter(({ where }) => where && `${where.attribute}=${where.value}` === of);
+    return own.filter((alert) =>
+      alert.class === of || placed.some(({ id }) => id === alert.incident));
   }
-  return merged;
+  return own.filter((alert) =>
+    hasClass(alert) && alert.class === name && (kept || concerns(alert, entry)));
 }
 
-function historyChart(history, floor, alerts) {
-  const { start, end, points } = history;
-  const values = points.flatMap((point) => METRICS.map((metric) => point[metric]?.[0] ?? 1));
-  const bottom = [0.8, 0.6].find((each) => each + 0.03 < Math.min(floor || 1, ...values)) ?? 0;
-  const x = (place) => Math.min(1, Math.max(0, (place - start) / (end - start)));
-  const y = (value) => Math.min(1, (1 - value) / (1 - bottom));
-  const middle = (point) => x((point.start + point.end) / 2);
-  const level = (value, kind) =>
-    svg("line", { class: kind, x1: 0, x2: "100%", y1: percent(y(value)), y2: percent(y(value)) });
-  const stripe = (from, to, kind, title) =>
-    svg("rect",
-      { class: kind, x: percent(x(from)), width: percent(x(to) - x(from)), height: "100%" },
-      title && svg("title", {}, title));
-
-  const series = (metric) => {
-    const known = points.filter((point) => point[metric]);
-    const trace = (part) => known.map((point) => `${middle(point)},${y(point[metric][part])}`);
-    return svg("g", { class: metric },
-      svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" },
-        svg("polygon", { class: "band", points: [...trace(1), ...trace(2).reverse()].join(" ") }),
-        svg("polyline", { class: "trace", points: trace(0).join(" ") })),
-      known.map((point) => svg("circle", {
-        cx: percent(middle(point)), cy: percent(y(point[metric][0])),
-        r: points.length > 30 ? 1.5 : 2.5,
-      })));
-  };
-  const reading = (point) => [
-    placeOf(history, point),
-    ...METRICS.map((metric, at) =>
-      `${metric} ${score(point[metric]?.[0])} (${outOf(metric, point.support[at])})`),
-  ].join("\n");
-
-  return svg("svg", { class: "plot", role: "img", "aria-label": "The numbers follow as a table" },
-    svg("g", {}, episodes(alerts).filter(([from, to]) => to >= start && from <= end)
-      .map(([from, to]) => [
-        stripe(from, to, "episode"),
-        from >= start && upright(x(from), "onset"),
-        to <= end && upright(x(to), "ending"),
-      ])),
-    [0, 1, 2, 3, 4].map((step) => bottom + (step * (1 - bottom)) / 4).map((value) => [
-      level(value, "grid"),
-      svg("text", { x: -8, y: percent(y(value)), dy: 4, "text-anchor": "end" }, value.toFixed(2)),
-    ]),
-    ticksOf(history).filter(([place]) => x(place) < 0.95).map(([place, text]) =>
-      svg("text", { x: percent(x(place)), y: "100%", dy: 18, "text-anchor": "middle" }, text)),
-    floor && level(floor, "floor"),
-    METRICS.map(series),
-    points.map((point) => stripe(point.start, point.end, "reading", reading(point))));
+function subjectMenu({ entry, name, of }) {
+  const values = [...new Set([...Object.keys(entry.subjects), of])]
+    .filter((each) => each && each !== WHOLE).sort(naturally);
+  return html("label", { class: "choices" }, "Show",
+    html("select", { "data-role": "of", "data-value": of ?? "" },
+      html("option", { value: "" }, `class ${name}`),
+      html("option", { value: WHOLE }, "the whole model"),
+      values.map((value) => html("option", { value }, value))));
 }
 
-const placeOf = (history, point) =>
-  history.by_events ? `${count(history.end - point.start)} events ago` : moment(point.start);
-
-function historyTable(history) {
-  const row = (point) => html("tr", {},
-    html("th", { scope: "row" }, placeOf(history, point)),
-    METRICS.map((metric, at) =>
-      [numberCell(score(point[metric]?.[0])), numberCell(count(point.support[at]))]));
-  const open = setting("points");
-  const columns = ["Precision", "Predicted", "Recall", "Actual"];
-  return html("details", { open: Boolean(open) },
-    html("summary", { "data-set": "points", "data-to": !open && "open" }, "As a table"),
-    html("div", { class: "scroll", tabindex: 0 },
-      table([heading("From"), columns.map((text) => heading(text, "number"))],
-        history.points.map(row).reverse())));
-}
-
-export function classHistory(view) {
-  const { history, floor } = view.entry.classes.find((each) => each.class === view.name) ?? {};
-  const title = ["History of ", named(view.name)];
-  if (!history) {
-    return panel("history", title, history === null || view.live
-      ? "This class has no events here."
-      : "To keep this file small, only alerted and low-scoring classes have a history.");
+function whyNone(view, row) {
+  if (view.kept?.error) return `The history cannot be read: ${view.kept.error}`;
+  if (view.kept && view.of && view.of !== WHOLE) {
+    return "The history keeps no attributes. Choose a window to see what it holds of this value.";
   }
-  const alerts = history.by_events ? [] : alertsOn(view, view.name);
+  return view.live || view.of || row.history === null
+    ? "It has no labelled events here."
+    : "To keep this file small, only alerted and low-scoring classes have a history.";
+}
+
+function caveats({ entry, of, kept, live }, history) {
+  const kinds = new Set(history.points.flatMap((point) => Object.values(point.kinds ?? {})));
+  const counted = of || !kept;
+  return [
+    (of || kept) && "All versions and groups are added up.",
+    live && of && of !== WHOLE && "This is what the windows hold: the history keeps no attributes.",
+    kinds.has("estimated") && "Points are estimated for all predictions.",
+    kinds.has("judged") && "Points with no interval are the judge's view.",
+    counted && entry.classes.some(isBiased) && "It counts labelled events, which are no even sample.",
+    counted && "weight" in entry && "It is unweighted.",
+  ].filter(Boolean).join(" ");
+}
+
+function markedIncidents(view, alerts) {
+  const ids = new Set(alerts.map((alert) => alert.incident));
+  const [shown, more] = shortened(view, "marked", view.incidents.filter(({ id }) => ids.has(id)), 3);
+  return html("div", { class: "marked" }, shown.map((each) =>
+    note(`${moment(each.since).slice(0, 16)} UTC: `, incidentLink(each, titleOf(each)))), more);
+}
+
+export function historyPanel(view) {
+  const { entry, of } = view;
+  const row = entry.classes.find((each) => each.class === view.name) ?? {};
+  const title = ["History of ", of === WHOLE ? "the whole model" : named(of ?? view.name)];
+  const [history, starts] = historyOf(view, row);
+  const menu = entry.subjects && subjectMenu(view);
+  if (!history) return panel("history", title, whyNone(view, row), menu);
+  const { start, end, by_events: byEvents } = history;
+  const lines = of && !multilabel(entry)
+    ? [["recall", "accuracy"]] : METRICS.map((metric) => [metric, metric]);
+  const alerts = byEvents ? [] : alertsOf(view).filter((alert) =>
+    Date.parse(alert.since) <= end && !(Date.parse(alert.resolved_at) < start));
+  const versions = (starts ?? []).filter(({ at }) => at > start && at < end);
+  const floor = !of && row.floor;
   return panel("history", title,
     [
-      ["recall", "precision"].map(traceKey),
+      lines.toReversed().map(([metric, name]) => traceKey(metric, name)),
       floor && key(keyLine("floor"), "floor"),
-      view.entry.classes.some(isBiased) &&
-        html("span", { class: "key" }, "labelled events alone, which are no even sample"),
-      "weight" in view.entry && html("span", { class: "key" }, "unweighted"),
       alerts.length > 0 &&
         key([
           svg("rect", { class: "episode", width: 20, height: 12 }),
           upright(0, "onset"), upright(1, "ending"),
         ], "alert, from onset to end"),
       html("span", { class: "key" },
-        view.live && (history.by_events || history.end > view.now - MINUTE)
+        view.live && !view.period && (byEvents || end > view.now - MINUTE)
           ? `last ${history.window}`
-          : !history.by_events && period(history.start, history.end)),
+          : !byEvents && period(start, end)),
     ],
-    html("div", { class: "frame" }, historyChart(history, floor, alerts)),
-    historyTable(history));
+    menu,
+    html("div", { class: "frame" }, historyChart(history, lines, { floor, alerts, versions })),
+    note(caveats(view, history)),
+    view.period ? markedIncidents(view, alerts) : html("div"),
+    historyTable(history, lines));
 }

@@ -1,89 +1,111 @@
-// What broke, where and since when, with examples and the command that accepts it.
+// What broke, in which model and since when, and what to do about it.
 
-import { endpoint } from "./address.js";
+import { acceptance } from "./accept.js";
+import { setter, setting } from "./address.js";
 import {
-  alertLink, BOUNDED, current, fall, gravestFirst, incidentLink, leading,
+  alertLink, fall, gravestFirst, incidentLink, isAsked, isBlind, leading, OUTCOMES, titleOf,
 } from "./alerts.js";
-import { fact, html, note } from "./dom.js";
+import { html, note } from "./dom.js";
 import { shortened } from "./lists.js";
 import { warning } from "./marks.js";
-import { blindness, notice } from "./notices.js";
-import { ago, DOT, iso, moment, named, score, segmentName } from "./words.js";
+import { ago, detailsOf, DOT, moment, named, score } from "./words.js";
 
-function headline(incident) {
-  const [alert] = leading(incident);
-  return html("h2", {}, incident.severity !== "info" && warning(), alertLink(alert, incident.id),
-    " ", html("span", { class: "fall" }, fall(alert)));
+// By rule, or else by diagnosis. The runbook has each at length.
+const ADVICE = {
+  no_data: "Check what sends these events, and the daemon's log.",
+  input: "Look at the rejects below for what has changed in the messages.",
+  estimate: "No label has confirmed this. Have some recent predictions labelled.",
+  prediction_rate: "No label has confirmed any harm. Find out whether the class is really rarer.",
+  "over-predicted": "Look for a fallback answer, or missing inputs that default to this class.",
+  swapped: "Check the order of the class names, in the model and in the labelling.",
+  "class mix shifted": "Look at the traffic. The model may be unchanged.",
+  "new class": "Check whether the model was trained on this class.",
+};
+
+const isGrave = (view, incident) =>
+  incident.severity !== "info" && !(view.live && incident.resolved_at);
+
+const minute = (time) => `${moment(time).slice(0, 16)} UTC`;
+
+function when(view, { since, resolved_at: end, alerts }) {
+  if (!end) return `since ${minute(since)}, ${view.live ? ago(view, since) : "firing at the end"}`;
+  // Least reassuring first. A withdrawn alert counts only if all were.
+  const outcome = Object.keys(OUTCOMES).find((each) => alerts.some((one) => one.outcome === each));
+  return `${minute(since)} to ${minute(end)}${DOT}ended: ${OUTCOMES[outcome]}`;
 }
 
-function facts(view, incident) {
-  const { where, since, resolved_at: end } = incident;
-  const [alert] = leading(incident);
-  const today = view.live && iso(since).slice(0, 10) === iso(view.now).slice(0, 10);
-  const clock = (time) => `${moment(time).slice(today ? 11 : 0, 16)} UTC`;
-  return html("dl", {},
-    where && fact("Where", named(where.value), named(where.attribute)),
-    fact("Since", clock(since), view.live ? ago(view, since) : !end && "firing at the end"),
-    end && fact("Ended", clock(end), alert.outcome),
-    fact("Why", alert.diagnosis,
-      alert.drift_ratio != null && `drift ratio ${score(alert.drift_ratio)}`));
+function alertList(view, incident) {
+  const key = `evidence.${incident.id}`;
+  const [shown, more] = shortened(view, `alerts.${incident.id}`, leading(incident), 3);
+  const worded = view.printing || setting(key);
+  const item = (alert) => html("li", {},
+    html("b", {}, alertLink(alert, incident.id), " ",
+      html("span", { class: alert.resolved_at && !incident.resolved_at ? "" : "fall" }, fall(alert))),
+    html("span", { class: "note" }, [
+      detailsOf(alert),
+      alert.rule === "floor" && "below its floor",
+      !incident.resolved_at && OUTCOMES[alert.outcome],
+    ].filter(Boolean).map((text) => [DOT, text])),
+    worded && html("p", { class: "note" }, alert.message));
+  if (incident.alerts.some(isBlind)) return html("p", { class: "falls" }, incident.message);
+  return html("div", { class: "falls" }, html("ol", {}, shown.map(item)), more,
+    html("p", { class: "more" },
+      setter(key, worded ? null : "open", worded ? "Hide the evidence" : "Show the evidence")));
 }
 
 function exampleList(view, { id, examples }) {
-  const [shown, more] = shortened(view, `examples.${id}`, examples, 3);
+  const [shown, more] = shortened(view, `examples.${id}`, examples, 2);
   const item = (each) => html("li", {},
     /^https?:\/\//.test(each.url)
       ? html("a", { href: each.url, target: "_blank", rel: "noreferrer" }, named(each.id))
       : html("code", {}, named(each.id)),
-    " ", named(each.label), " taken for ", named(each.prediction),
-    html("span", { class: "note" }, each.score != null && `${DOT}score ${score(each.score)}`,
-      DOT, moment(each.timestamp).slice(view.live ? 11 : 0)));
+    " ", named(each.label), " taken for ", named(each.prediction ?? "no class"),
+    note(`${moment(each.timestamp)} UTC`, [
+      each.version && `version ${each.version}`,
+      ...Object.entries(each.attributes).map((pair) => pair.join(" ")),
+      each.score != null && `score ${score(each.score)}`,
+    ].filter(Boolean).map((text) => [DOT, named(text)])));
   return examples.length > 0 && html("div", { class: "examples" },
     html("h3", {}, "Examples"), html("ol", {}, shown.map(item)), more);
 }
 
-function acceptance(view, incident) {
-  if (!view.live || incident.resolved_at || incident.alerts[0].metric === "source") return null;
-  const url = endpoint("").href.replace(/\/$/, "");
-  const quoted = /^[\w.:/-]+$/.test(url) ? url : `'${url.replaceAll("'", "%27")}'`;
-  const learned = current(incident).some((alert) => !BOUNDED.includes(alert.rule));
-  const bounded = current(incident).some((alert) => BOUNDED.includes(alert.rule));
-  return html("div", { class: "accept" },
-    html("h3", {}, "If this is the new normal"),
-    learned && html("pre", { tabindex: 0 }, `prmonitor accept ${incident.id} --url ${quoted}`),
-    note(learned && "With replicas, give each one's address. ",
-      bounded && "A floor is lowered in the config."));
-}
-
-function opened(view, incident) {
-  const alerts = leading(incident);
-  const [shown, more] = shortened(view, `alerts.${incident.id}`, alerts, 2);
-  return html("article", { class: "gravest" },
-    html("div", { class: "what" }, headline(incident),
-      note(incident.model && [named(segmentName(alerts[0])), DOT], incident.severity, DOT,
-        incidentLink(incident, `incident ${incident.id}`))),
-    facts(view, incident),
-    html("div", { class: "sentences" },
-      [...new Set([incident, ...shown].map(({ message }) => message))]
-        .map((message) => html("p", {}, message)), more),
-    exampleList(view, incident),
+function nextStep(view, incident) {
+  if (!view.live || incident.resolved_at) return null;
+  const [{ where }, { rule, diagnosis }] = [incident, incident.alerts[incident.lead]];
+  const placed = where &&
+    `Look at what produces the events where ${where.attribute} is ${where.value}.`;
+  return html("div", { class: "next" },
+    html("h3", {}, "What to do"),
+    html("p", {}, ADVICE[rule] ?? placed ?? ADVICE[diagnosis] ??
+      "Look for a rollout, or a change in the inputs or the labels, at that time.", " ",
+    html("a", { href: `runbook#prmonitor${rule.replaceAll("_", "")}` }, "Runbook")),
     acceptance(view, incident));
 }
 
-const lesser = (incident) => html("article", { class: "lesser" }, headline(incident),
-  html("p", {}, incident.message, " ", incidentLink(incident, "Open this incident")));
+const opened = (view, incident) =>
+  html("article", { class: `gravest ${isGrave(view, incident) ? "alert" : "alert mild"}` },
+    html("div", { class: "what" },
+      html("h2", {}, isGrave(view, incident) && warning(), titleOf(incident)),
+      note(incident.severity, DOT, when(view, incident), DOT,
+        incidentLink(incident, `incident ${incident.id}`))),
+    alertList(view, incident),
+    exampleList(view, incident),
+    nextStep(view, incident));
 
+const lesser = (view, incident) =>
+  html("article", { class: `lesser ${isGrave(view, incident) ? "alert" : "alert mild"}` },
+    html("h2", {}, isGrave(view, incident) && warning(), incidentLink(incident, titleOf(incident))),
+    note(incident.severity, DOT, when(view, incident)));
+
+// Only the one that was asked for, or else one of the model on show, is opened and can be accepted.
 export function incidentList(view) {
-  const blind = blindness(view);
-  const incidents = gravestFirst(view, view.incidents);
-  const [[first, ...rest], more] = shortened(view, "incidents", incidents, 3);
-  const grave = incidents.some((each) =>
-    each.severity !== "info" && !(view.live && each.resolved_at));
-  const verdict = view.kind !== "report" && !blind.length && html("strong", { class: "calm" },
-    view.live ? "No alert is firing. " : "No alert would have been raised. ");
-  return html("section", { id: "alerts", "aria-label": "Incidents" },
-    html("div", {}, blind.map((text) => notice(text))),
-    first && html("div", { class: grave ? "alert" : "alert mild" }, opened(view, first),
-      rest.map((each) => (view.printing ? opened(view, each) : lesser(each))), more),
-    !first && view.entry?.summary && html("p", { class: "summary" }, verdict, view.entry.summary));
+  const all = gravestFirst(view, view.incidents);
+  const own = all.find((each) => isAsked(each) ||
+    (!view.period && (!each.model || !view.entry || each.model === view.entry.model)));
+  const [rest, more] = shortened(view, "incidents", all.filter((each) => each !== own), 3);
+  return [
+    own && opened(view, own),
+    rest.map((each) => (view.printing ? opened : lesser)(view, each)),
+    more,
+  ];
 }

@@ -3,6 +3,7 @@
 import { fact, heading, html, note, numberCell, panel, table, wide } from "./dom.js";
 import { matching } from "./find.js";
 import { FIRST_ROWS, shortened } from "./lists.js";
+import { queueForm } from "./queue.js";
 import { classRow } from "./rows.js";
 import { count, NONE, percentage, plural, span } from "./words.js";
 
@@ -17,7 +18,7 @@ export function labelState(view) {
   const share = (each) => (each.predictions ? each.labelled / each.predictions : 2);
   const ranked = classes.toSorted((one, other) =>
     share(one) - share(other) || other.predictions - one.predictions);
-  const [shown, more] = shortened(view, "labels", matching(ranked), FIRST_ROWS);
+  const [shown, more] = shortened(view, "labels", matching(view, ranked), FIRST_ROWS);
   const row = (each) => classRow(view, each.class, false, "labels",
     [each.predictions, each.labelled].map((number) => numberCell(count(number))),
     numberCell(coverage(each)));
@@ -37,7 +38,7 @@ export function labelState(view) {
       heading("Predicted class"),
       ["Predictions", "Labelled", "Coverage"].map((text) => heading(text, "number")),
     ], shown.map(row), { class: "listing" })),
-    more,
-    view.stray_labels > 0 &&
-      note(`${plural(view.stray_labels, "label has", "labels have")} found no prediction.`));
+    html("div", {}, more, view.stray_labels > 0 &&
+      note(`${plural(view.stray_labels, "label has", "labels have")} found no prediction.`)),
+    queueForm(view));
 }

@@ -1,6 +1,6 @@
 // The alerts that have ended, or all those of a backtest, each with its span.
 
-import { alertLink, incidentLink } from "./alerts.js";
+import { alertLink, incidentLink, OUTCOMES } from "./alerts.js";
 import { html, panel, percent, svg } from "./dom.js";
 import { shortened } from "./lists.js";
 import { DOT, moment, period, plural, span } from "./words.js";
@@ -24,7 +24,8 @@ export function alertLog(view) {
   const item = (alert) => {
     const { started_at: start, resolved_at: end } = alert;
     const when = end
-      ? `${period(start, end)}${DOT}${alert.outcome} after ${span(new Date(end) - new Date(start))}`
+      ? `${period(start, end)}${DOT}after ${span(new Date(end) - new Date(start))}: ${
+        OUTCOMES[alert.outcome]}`
       : `${moment(start)} UTC${DOT}firing at the end`;
     return html("li", {},
       html("p", {},
@@ -35,7 +36,7 @@ export function alertLog(view) {
         html("span", { class: "note" }, incidentLink({ id: alert.incident }, "Its incident"))));
   };
   const [title, hint] = view.live
-    ? ["Recently ended alerts", "Newest first."]
+    ? ["Ended alerts", "Newest first."]
     : [`${plural(alerts.length, "alert")} would have been raised`,
       `Oldest first. Each bar spans ${period(view.first_event_at, view.last_event_at)}.`];
   return panel("log", title, hint, html("ol", {}, shown.map(item)), more);

@@ -1,11 +1,14 @@
 // Keeps the page current, and answers the reader.
 
-import { address, PRESENT, setting } from "./address.js";
-import { gravestFirst, leading, subject } from "./alerts.js";
+import { sendAcceptance } from "./accept.js";
+import { here, modelAddress, setting } from "./address.js";
+import { concerns, gravestFirst, hasClass, titleOf } from "./alerts.js";
 import { gone } from "./choice.js";
 import { ask, failureOf, fromDaemon, fromFile } from "./data.js";
-import { patch } from "./dom.js";
-import { page } from "./views.js";
+import { legible, patch } from "./dom.js";
+import { submittedPeriod } from "./period.js";
+import { downloadQueue } from "./queue.js";
+import { choices, page } from "./views.js";
 import { DOT, segmentId } from "./words.js";
 
 const POLL_EVERY = 2000;
@@ -20,22 +23,32 @@ let round = 0;
 let timer;
 let pulse;
 
-function render(news = {}) {
+function isInSight(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
+}
+
+// `focus` names the control that should have it. One that the keyboard is on stays in sight.
+function render(news = {}, focus = document.activeElement.dataset?.focus) {
   view = { ...view, ...news };
-  const focus = document.activeElement.dataset?.focus;
+  const followed = document.activeElement.matches(":focus-visible") &&
+    isInSight(document.activeElement);
   patch(document.getElementById("page"), page(view));
   // These hold state that attributes do not.
-  for (const menu of document.querySelectorAll("select")) {
-    if (menu.value !== menu.dataset.value) menu.value = menu.dataset.value;
+  for (const control of document.querySelectorAll("[data-value]")) {
+    if (control.value !== control.dataset.value) control.value = control.dataset.value;
   }
   const box = document.getElementById("find");
   if (box && box.value !== (setting("find") ?? "")) box.value = setting("find");
   if (focus && document.activeElement.dataset.focus !== focus) {
     document.querySelector(`[data-focus="${CSS.escape(focus)}"]`)?.focus({ preventScroll: true });
   }
+  if (focus && followed && !isInSight(document.activeElement)) {
+    document.activeElement.scrollIntoView({ block: "nearest" });
+  }
   const [open] = gravestFirst(view, view.incidents)
     .filter((each) => view.live && !each.resolved_at && each.severity !== "info");
-  document.title = open ? `\u25b2 ${subject(leading(open)[0])}${DOT}${plainTitle}` : plainTitle;
+  document.title = open ? `\u25b2 ${legible(titleOf(open))}${DOT}${plainTitle}` : plainTitle;
 }
 
 // A large poll may rightly be slow or rare, so whether the daemon lives is asked apart from it.
@@ -43,7 +56,7 @@ function watchPulse() {
   clearTimeout(pulse);
   if (document.hidden) return;
   const mine = setTimeout(async () => {
-    const failure = await ask("-/healthy", {}, QUIET).then(() => null, failureOf);
+    const failure = await ask("-/healthy", {}, { patience: QUIET }).then(() => null, failureOf);
     if (pulse !== mine) return; // a poll has been answered meanwhile
     watchPulse();
     if (failure) render({ failure });
@@ -66,41 +79,76 @@ async function refresh() {
     watchPulse();
   }
   if (news.failure) return render(news);
-  const id = news.entry && segmentId(news.entry);
-  const own = (news.alerts ?? view.alerts).filter((alert) => segmentId(alert) === id);
-  const alertsByClass = Map.groupBy(own, (alert) => alert.class);
-  render({ ...news, alertsByClass, gone: gone({ ...view, ...news }), hash: location.hash });
+  const firing = (news.alerts ?? view.alerts)
+    .filter((alert) => !news.period && !alert.resolved_at && alert.severity !== "info");
+  const own = firing.filter((alert) => news.entry && hasClass(alert) && concerns(alert, news.entry));
+  const moved = view.period?.from !== news.period?.from || view.period?.to !== news.period?.to;
+  render({
+    ...news, firing, firingByClass: Map.groupBy(own, (alert) => alert.class),
+    gone: gone({ ...view, ...news }), hash: location.hash,
+  });
+  if (moved) document.getElementById("period")?.reset();
 }
 
-// Also names the model and class on show, which until then may have followed the alerts.
+// Against the page's true address, which unlike `location` has any credentials that it came with.
+const remember = (href) => history.replaceState(null, "", new URL(href, document.URL));
+
 function amend(changes) {
-  history.replaceState(null, "", new URL(address(view.entry, view.name, changes), location.href));
+  remember(here(view, changes));
   render();
 }
 
 async function openModel(id) {
-  const href = address(view.models.find((model) => segmentId(model) === id), null, PRESENT);
-  history.pushState(null, "", new URL(href, location.href));
+  history.pushState(null, "", new URL(modelAddress(choices(view).get(id)), document.URL));
   await refresh();
   if (view.entry && segmentId(view.entry) === id) amend();
 }
 
-const reveal = (selector) => document.querySelector(selector)?.scrollIntoView({ block: "nearest" });
+const ACTIONS = {
+  // The address then names the incident, so that no graver one takes its place under the button.
+  propose(id) {
+    remember(here(view, { incident: id }));
+    render({ accepting: { id, stage: "proposed" } }, "proposal");
+  },
+  cancel: () => render({ accepting: null }, "propose"),
+  async accept(id) {
+    if (view.accepting.stage === "sent") return;
+    render({ accepting: { id, stage: "sent" } });
+    const error = await sendAcceptance(id).then(() => null, ({ message }) => message);
+    await refresh();
+    render({ accepting: error && { id, stage: "proposed", error } }, error ? "accept" : `incident ${id}`);
+  },
+  async download(model) {
+    const problem = await downloadQueue(model).then(() => null, ({ message }) => message);
+    render({ download: { model, problem, saved: !problem } });
+  },
+};
+
+function reveal(selector) {
+  const part = document.querySelector(selector);
+  part?.focus({ preventScroll: true });
+  part?.scrollIntoView({ block: "nearest" });
+}
 
 function click(event) {
-  const { target } = event;
-  const [button, link] = [target.closest("[data-set]"), target.closest('a[href^="#"]')];
+  const { target, detail: byPointer } = event;
+  const button = target.closest("[data-set], [data-act]");
+  const link = target.closest('a[href^="#"]');
   if (button) {
     event.preventDefault();
-    amend({ [button.dataset.set]: button.dataset.to });
+    const { set, to, act, id } = button.dataset;
+    if (act) ACTIONS[act](id);
+    else amend({ [set]: to });
   } else if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     // In a notebook's frame, the browser would take the link as one into the page around it.
     event.preventDefault();
     location.hash = link.getAttribute("href");
-    // What these links change may be out of sight.
-    if (link.dataset.focus?.startsWith("incident")) reveal("header");
-    else if (link.closest("#models, #log")) reveal("#notices:not(:empty), #tiles, #empty");
-    else if (link.closest(".charts, #classes")) reveal("#history, .report #confusions");
+    // What these links change may be out of sight. The keyboard stays in its list of classes.
+    if (link.closest("#log, .marked, .lesser")) reveal("#alerts");
+    else if (link.closest("#models")) reveal("#tiles, #empty");
+    else if (byPointer && link.closest(".charts, #classes, .falls")) {
+      reveal("#history, .report #confusions");
+    }
   }
 }
 
@@ -109,12 +157,18 @@ addEventListener("hashchange", refresh);
 addEventListener("visibilitychange", () => document.hidden || refresh());
 addEventListener("beforeprint", () => render({ printing: true }));
 addEventListener("afterprint", () => render({ printing: false }));
+addEventListener("submit", (event) => {
+  event.preventDefault();
+  location.hash = here(view, submittedPeriod(event.target));
+});
 addEventListener("change", ({ target: { id, value, dataset } }) => {
   if (id === "model") openModel(value);
-  else if (dataset.role) location.hash = address(view.entry, view.name, { [dataset.role]: value });
+  else if (dataset.role) location.hash = here(view, { [dataset.role]: value || null });
 });
-addEventListener("input", ({ target }) =>
-  target.id === "find" && amend({ find: target.value || null }));
+addEventListener("input", ({ target: { id, value, dataset } }) => {
+  if (id === "find") amend({ find: value || null });
+  else if (id === "threshold") amend({ threshold: dataset.steps.split(" ")[value] });
+});
 addEventListener("keydown", ({ target, key: pressed, isComposing }) => {
   if (target.id !== "find" || pressed !== "Enter" || isComposing) return;
   document.querySelector("#scores tbody a")?.click();

@@ -36,7 +36,7 @@ export const keyLine = (kind) => svg("line", { class: kind, x1: 0, x2: 20, y1: 6
 export const swatch = (kind) =>
   svg("rect", { class: `bar ${kind}`, y: 1, width: 19, height: 10, rx: 2 });
 
-export const traceKey = (metric) => key(svg("g", { class: metric }, keyLine("trace")), metric);
+export const traceKey = (metric, name) => key(svg("g", { class: metric }, keyLine("trace")), name);
 
 export const warning = () =>
   svg("svg", { class: "sign", viewBox: "0 0 16 16", role: "img", "aria-label": "Alert:" },

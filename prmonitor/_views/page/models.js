@@ -1,7 +1,8 @@
 // Every model, version and group, ranked by the evidence that something is wrong with it.
 
-import { address, PRESENT } from "./address.js";
-import { heading, html, numberCell, panel, table } from "./dom.js";
+import { modelAddress } from "./address.js";
+import { concerns } from "./alerts.js";
+import { heading, html, numberCell, panel, table, wide } from "./dom.js";
 import { headlineValue, hitRate } from "./estimates.js";
 import { coverage } from "./labels.js";
 import { FIRST_ROWS, shortened } from "./lists.js";
@@ -14,14 +15,15 @@ const FEW_EVENTS = 30;
 export const multilabel = (model) => "exact_match" in model;
 
 export function modelTable(view) {
-  const firing = new Set(view.alerts
-    .filter((alert) => !alert.resolved_at && alert.severity !== "info").map(segmentId));
+  const open = Map.groupBy(view.firing, (alert) => alert.model);
+  const firing = new Set(view.models
+    .filter((each) => open.get(each.model)?.some((alert) => concerns(alert, each))).map(segmentId));
   const [shown, more] = shortened(view, "models", view.models, FIRST_ROWS,
     (model) => firing.has(segmentId(model)));
   const joined = view.models.some((model) => model.labels);
   const row = (model) => {
     const { headline: worst, labels } = model;
-    const [id, href] = [segmentId(model), address(model, null, PRESENT)];
+    const [id, href] = [segmentId(model), modelAddress(model)];
     const current = id === segmentId(view.entry);
     return html("tr", { class: `${firing.has(id) ? "firing" : ""} ${current ? "chosen" : ""}` },
       html("th", { scope: "row" }, html("div", {}, firing.has(id) && warning(),
@@ -32,18 +34,18 @@ export function modelTable(view) {
           !worst.estimated && model.events < FEW_EVENTS && ", few events"))
         : html("span", { class: "note" }, labels?.labelled === 0 ? "no labels yet"
           : model.overall.kind === "unknown" ? "unknown" : "silent")),
-      numberCell(worst ? headlineValue(worst) : NONE, "value"),
+      numberCell(worst ? headlineValue(model) : NONE, "value"),
       numberCell(hitRate(model), "accuracy"),
       numberCell(count(model.events), "support"),
       joined && numberCell(labels ? coverage(labels) : NONE, "support"));
   };
   return view.models.length > 1 && panel("models", "Models, most surely bad first",
     "Each version and group is counted apart. A low value from few events ranks lower.",
-    table([
+    wide(table([
       heading("Model"), heading("Worst metric"), heading("Value", "number value"),
       heading(view.models.some(multilabel) ? "Exact match" : "Accuracy", "number accuracy"),
       heading("Events", "number support"),
       joined && heading("Coverage", "number support"),
-    ], shown.map(row), { class: "ranked" }),
+    ], shown.map(row), { class: "listing" })),
     more);
 }

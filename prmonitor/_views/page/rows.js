@@ -4,10 +4,8 @@ import { classLink } from "./address.js";
 import { html } from "./dom.js";
 import { warning } from "./marks.js";
 
-export const alertsOn = (view, name) => view.alertsByClass.get(name) ?? [];
-
-export const isFiring = (view, name, metric) => alertsOn(view, name).some((alert) =>
-  !alert.resolved_at && alert.severity !== "info" && (!metric || alert.metric === metric));
+export const isFiring = (view, name, metric) =>
+  (view.firingByClass.get(name) ?? []).some((alert) => !metric || alert.metric === metric);
 
 export function classRow(view, name, firing, place, ...cells) {
   const kinds = [firing && "firing", name === view.name && "chosen"].filter(Boolean);

@@ -1,16 +1,12 @@
 // Which rules watch this model, which are still learning, and which are off.
 
-import { html, note, panel } from "./dom.js";
-import { moment } from "./words.js";
+import { html, panel } from "./dom.js";
 
 export function ruleList({ entry: { rules } }) {
-  if (!rules) return null;
-  const having = (state) => rules.filter((each) => each.state === state);
-  const names = (state) => having(state).map(({ rule }) => rule).join(", ") || "none";
-  const learning = ({ rule, until, note: why }) => html("p", {},
-    html("strong", {}, rule), ` is learning${until ? ` until ${moment(until)} UTC` : ""}. ${why}`);
+  const line = (state, title) => {
+    const names = rules.filter((each) => each.state === state).map(({ rule }) => rule);
+    return names.length > 0 && html("p", {}, html("strong", {}, `${title}: `), names.join(", "));
+  };
   return panel("rules", "Rules", "Silence means that this model is well only as far as these see.",
-    html("p", {}, html("strong", {}, "Watching: "), names("watching")),
-    having("learning").map(learning),
-    note(`Off: ${names("off")}`));
+    line("watching", "Watching"), line("learning", "Learning"), line("off", "Off"));
 }

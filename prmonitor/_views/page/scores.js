@@ -1,8 +1,9 @@
 // The chosen class's scores: how they are spread, how true they are, and what a threshold trades.
 
+import { setting } from "./address.js";
 import { heading, html, note, numberCell, panel, percent, svg, table } from "./dom.js";
 import { marked } from "./estimates.js";
-import { key, swatch, traceKey } from "./marks.js";
+import { key, swatch, traceKey, upright } from "./marks.js";
 import { count, DOT, METRICS, NONE, named, percentage, score } from "./words.js";
 
 const brief = (number) => `${Number(number.toPrecision(3))}`;
@@ -58,29 +59,51 @@ const calibration = ({ reliability, calibration_error: error }) =>
       `score ${score(each.score)}: ${score(each.observed)} of ${count(Math.round(each.events))}`,
     ])));
 
+// The nearest to the one in the address, or else the one with the best F1.
+function chosenThreshold(thresholds) {
+  const asked = Number.parseFloat(setting("threshold"));
+  const distance = ({ threshold, precision, recall }) => (Number.isNaN(asked)
+    ? 1 / precision + 1 / recall : Math.abs(threshold - asked));
+  return thresholds.reduce((best, each) => (distance(each) < distance(best) ? each : best));
+}
+
 function tradeOff({ thresholds }) {
   const [low, high] = [thresholds[0].threshold, thresholds.at(-1).threshold];
+  const place = ({ threshold }) => (threshold - low) / (high - low || 1);
   const points = (metric) => thresholds.map((each) => [
-    (each.threshold - low) / (high - low || 1), each[metric],
+    place(each), each[metric],
     `from ${each.threshold}: precision ${score(each.precision)}, recall ${score(each.recall)}`,
   ]);
   return figure("Threshold trade-off",
-    [METRICS.map(traceKey), thresholds[0].estimated && "\u2248 all predictions"],
+    [METRICS.map((metric) => traceKey(metric, metric)), thresholds[0].estimated && "\u2248 all predictions"],
     [brief(low), "threshold", brief(high)], UNIT,
-    METRICS.map((metric) => curve(metric, points(metric))));
+    METRICS.map((metric) => curve(metric, points(metric))),
+    upright(place(chosenThreshold(thresholds)), "whisker"));
 }
 
-function thresholdTable({ thresholds }) {
-  const daily = thresholds[0].flagged_per_day != null;
-  const flagged = (number) => (number == null ? NONE : count(Math.round(number)));
-  const row = (each) => html("tr", {}, html("th", { scope: "row" }, `${each.threshold}`),
-    METRICS.map((metric) =>
-      numberCell(marked({ kind: each.estimated ? "estimated" : "exact", value: each[metric] }))),
-    numberCell(flagged(daily ? each.flagged_per_day : each.flagged)));
+function thresholdChoice({ thresholds }) {
+  const [daily, picked] = [thresholds[0].flagged_per_day != null, chosenThreshold(thresholds)];
   const columns = ["Precision", "Recall", daily ? "Flagged a day" : "Flagged"];
-  return html("div", { class: "scroll", tabindex: 0 },
-    table([heading("Threshold"), columns.map((text) => heading(text, "number"))],
-      thresholds.map(row)));
+  const figures = (each) => {
+    const flagged = daily ? each.flagged_per_day : each.flagged;
+    const kind = each.estimated ? "estimated" : "exact";
+    return [...METRICS.map((metric) => marked({ kind, value: each[metric] })),
+      flagged == null ? NONE : count(Math.round(flagged))];
+  };
+  const row = (each) => html("tr", { class: each === picked && "chosen" },
+    html("th", { scope: "row" }, `${each.threshold}`), figures(each).map((text) => numberCell(text)));
+  const reading = html("p", { id: "reading" }, html("b", {}, `At ${picked.threshold} or more`),
+    figures(picked).map((text, at) => [DOT, `${columns[at].toLowerCase()} `, text]));
+  return html("div", { class: "thresholds" },
+    html("label", { class: "choices" }, "Threshold", html("input", {
+      id: "threshold", type: "range", max: thresholds.length - 1, "data-focus": "threshold",
+      "data-value": thresholds.indexOf(picked), "aria-valuetext": reading.textContent,
+      "data-steps": thresholds.map((each) => each.threshold).join(" "),
+    })),
+    reading,
+    html("div", { class: "scroll", tabindex: 0 },
+      table([heading("Threshold"), columns.map((text) => heading(text, "number"))],
+        thresholds.map(row))));
 }
 
 export function scoreCharts(view) {
@@ -101,5 +124,5 @@ export function scoreCharts(view) {
       ? html("div", { class: "figures" }, distribution(own.distribution, names),
         own.reliability && calibration(own), own.thresholds?.length > 0 && tradeOff(own))
       : note("This class has no scores here, or is not among the worst, which alone are drawn."),
-    own.thresholds?.length > 0 && thresholdTable(own));
+    own.thresholds?.length > 0 && thresholdChoice(own));
 }

@@ -46,7 +46,7 @@ export function classTable(view, id = "classes", title = "Every class") {
   const order = setting("sort") ?? "";
   const [by, sign] = order.startsWith("-") ? [order.slice(1), -1] : [order, 1];
   const all = sorted(classes, by, sign);
-  const [shown, more] = shortened(view, "classes", view.printing ? all : matching(all), 20);
+  const [shown, more] = shortened(view, "classes", matching(view, all), 20);
   const columns = COLUMNS.filter(([name]) =>
     METRICS.includes(name) || classes.some((each) => cellValue(each, name) != null));
   const sorter = ([name, text]) => html("th", {

@@ -6,13 +6,13 @@ import { marked } from "./estimates.js";
 import { matching } from "./find.js";
 import { FIRST_ROWS, shortened } from "./lists.js";
 import { classRow } from "./rows.js";
-import { count, METRICS, named, plural } from "./words.js";
+import { count, listed, METRICS, named, plural } from "./words.js";
 
 const VERDICTS = { worse: "worse", no_worse: "no worse", undecided: "undecided" };
 
 // Oldest first.
 const versionsOf = (models, { model: name }) =>
-  [...new Set(models.filter((each) => each.model === name && each.version && each.newest)
+  [...new Set(models.filter((each) => each.model === name && each.version)
     .sort((one, other) => one.version_order - other.version_order).map((each) => each.version))];
 
 // What the address names; failing that, the version on show against its neighbour in age.
@@ -40,7 +40,8 @@ export function versionTable(view) {
   const { comparison } = view;
   if (!comparison) return null;
   const { baseline, candidate, verdict, classes, window, paired, sequential } = comparison;
-  const [shown, more] = shortened(view, "versions", matching(classes), FIRST_ROWS);
+  const [shown, more] = shortened(view, "versions", matching(view, classes), FIRST_ROWS);
+  const behind = (comparison.reverse?.classes ?? []).filter((each) => each.verdict === "worse");
   const row = (each) => classRow(view, each.class, each.verdict === "worse", "versions",
     METRICS.map((metric) =>
       [each.baseline, each.candidate].map((side) => numberCell(marked(side.figures[metric])))),
@@ -51,9 +52,13 @@ export function versionTable(view) {
     [paired ? "On the events that both predicted"
       : sequential ? "Each over its own period" : "While both were running",
       window && `, in the last ${window}`,
-      `: ${plural(baseline.labels, "label")} and ${count(candidate.labels)}, of all groups.`],
+      ", with all groups added up. The baseline, ", named(baseline.version),
+      `, has ${plural(baseline.labels, "label")}, and the candidate, `, named(candidate.version),
+      `, has ${count(candidate.labels)}.`],
     view.live && versionMenus(view),
-    html("p", { class: `advice ${verdict}` }, comparison.message),
+    html("p", { class: `advice ${behind.length ? "" : verdict}` }, comparison.message,
+      behind.length > 0 && [" Version ", named(baseline.version), " is the worse of the two, on ",
+        listed(behind.map((each) => named(each.class))), "."]),
     wide(table([
       heading("Class"),
       ["Precision", "Recall"].map((metric) => [baseline, candidate]

@@ -1,6 +1,6 @@
 // Names, numbers and times as the page writes them.
 
-import { html } from "./dom.js";
+import { html, spelt } from "./dom.js";
 
 export const METRICS = ["precision", "recall"];
 export const NONE = "\u2013";
@@ -29,6 +29,13 @@ export function score(value) {
   if (value >= 0.995 && value < 1) return fixed(Math.min(value, 0.999), 3);
   if (value > 0 && value < 0.005) return fixed(Math.max(value, 0.001), 3);
   return fixed(value);
+}
+
+// Of a long list, the first few.
+export function listed(names, most = 3) {
+  const all = names.length > most + 1
+    ? [...names.slice(0, most), `${count(names.length - most)} more`] : names;
+  return all.map((name, at) => [at === 0 ? "" : at < all.length - 1 ? ", " : " and ", name]);
 }
 
 export const range = ([low, high]) => `${score(low)} to ${score(high)}`;
@@ -66,12 +73,33 @@ export const labelsOf = ({ model, version, groups }) =>
 
 export const segmentId = (segment) => JSON.stringify(labelsOf(segment));
 
+// Gives each segment the groups that its model has and that its own events have no value for.
+export function withLacking(segments) {
+  const names = new Map([...Map.groupBy(segments, (each) => each.model)].map(([model, own]) =>
+    [model, [...new Set(own.flatMap((each) => Object.keys(each.groups)))]]));
+  return segments.map((each) => ({
+    ...each, lacking: names.get(each.model).filter((name) => !Object.hasOwn(each.groups, name)),
+  }));
+}
+
+export function detailsOf(segment) {
+  const { model: _, ...rest } = labelsOf(segment);
+  return [
+    ...Object.entries(rest).map(([label, value]) => `${label} ${value}`),
+    ...(segment.lacking ?? []).map((label) => `no ${label}`),
+  ].join(", ");
+}
+
+// Events that name no model are the model "default", which says nothing beside a group's name.
 export function segmentName(segment) {
-  const { model, ...rest } = labelsOf(segment);
-  const details = Object.entries(rest).map(([label, value]) => `${label} ${value}`);
-  return details.length ? `${model} (${details.join(", ")})` : model;
+  const [{ model }, details] = [segment, detailsOf(segment)];
+  if (!details) return model;
+  return model === "default" ? details : `${model} (${details})`;
 }
 
 // Never cut, since any part may be what tells two names apart. Quotes show spaces at the ends.
-export const named = (name) =>
-  html("bdi", { class: "name", title: name }, name === name.trim() ? name : `"${name}"`);
+export function named(name) {
+  const unseen = /^[\p{Default_Ignorable_Code_Point}\p{M}\u2800]+$/u.test(name.trim());
+  const text = unseen ? [...name].map(spelt).join("") : name;
+  return html("bdi", { class: "name" }, text && text === text.trim() ? text : `"${text}"`);
+}
