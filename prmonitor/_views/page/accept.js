@@ -36,7 +36,8 @@ export function acceptance(view, incident) {
   const { id } = incident;
   const { stage, error } = view.accepting?.id === id ? view.accepting : {};
   if (!stage) {
-    return html("div", { class: "accept" }, action("propose", id, "Accept as the new normal\u2026"));
+    return html("div", { class: "accept" },
+      action("propose", id, "Accept as the new normal\u2026"));
   }
   const allowed = view.access.may_accept;
   return html("div", { class: "accept confirm", role: "group", "aria-label": "Accept" },
@@ -45,7 +46,8 @@ export function acceptance(view, incident) {
       allowed && action("accept", id, stage === "sent" ? "Accepting\u2026" : "Accept",
         { class: "primary", "aria-disabled": stage === "sent" && "true" }),
       action("cancel", id, "Cancel")),
-    html("p", { role: "alert", class: "worse" }, error && `The daemon did not confirm it: ${error}`),
+    html("p", { role: "alert", class: "worse" },
+      error && `The daemon did not confirm it: ${error}`),
     note(allowed
       ? "The button tells only this daemon. With replicas, give each one's address to this command:"
       : "At this address, the page can accept only if the daemon has http.token or " +

@@ -40,7 +40,8 @@ export function address(segment, name, changes = {}) {
 }
 
 // Also names what is on show, which until then may have followed the alerts.
-export const here = (view, changes) => address(view.entry, view.name, { of: view.of, ...changes });
+export const here = (view, changes) =>
+  address(view.entry, view.name, { of: setting("of") ?? view.of, ...changes });
 
 // Another model has other incidents, versions and scores.
 export const modelAddress = (segment) =>

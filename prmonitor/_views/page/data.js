@@ -1,7 +1,7 @@
 // Gets what the page shows, from the file itself or from the daemon.
 
 import { chosen, chosenPeriod, endpoint, WHOLE } from "./address.js";
-import { concerns, isAsked, isBlind, targetOf } from "./alerts.js";
+import { concerns, isAsked, isBlind } from "./alerts.js";
 import { choose } from "./choice.js";
 import { versionPair } from "./versions.js";
 import { HOUR, iso, withLacking } from "./words.js";
@@ -72,7 +72,8 @@ function classQuery(name) {
 function periodOf(incidents, alerts) {
   const asked = incidents.find(isAsked);
   const ended = asked?.resolved_at && !asked.alerts.some(isBlind);
-  const period = chosenPeriod() ?? (ended && { from: iso(asked.since), to: iso(asked.resolved_at) });
+  const period =
+    chosenPeriod() ?? (ended && { from: iso(asked.since), to: iso(asked.resolved_at) });
   if (!period) return null;
   const [from, to] = [period.from, period.to].map(Date.parse);
   const alerted = [...incidents, ...alerts].some((each) =>
@@ -82,11 +83,9 @@ function periodOf(incidents, alerts) {
 }
 
 async function fromWindows(overview, { segment, name, of }, alerts, period) {
-  const [onset] = alerts.filter((alert) => {
-    const target = targetOf(alert);
-    return !alert.resolved_at && concerns(alert, segment) &&
-      (of ? target.of === of : target.name === name);
-  }).map((alert) => alert.since).sort();
+  const [onset] = alerts.filter((alert) => !alert.resolved_at &&
+    (of ? alert.model === segment.model : alert.class === name && concerns(alert, segment)))
+    .map((alert) => alert.since).sort();
   const detail = await get("page/model", {
     key: segment.key, window: overview.window, of, ...classQuery(name),
     // Unless the reader has chosen a window, the history goes back far enough to show the fall.
@@ -140,7 +139,8 @@ export async function fromDaemon(view, suited) {
   return {
     ...overview, present: overview.models, of: null, kept: null, comparison: null, ...shown,
     entry, period, name: entry?.chosen,
-    incidents: [...incidents, ...older], alerts: [...alerts, ...older.flatMap((each) => each.alerts)],
+    incidents: [...incidents, ...older],
+    alerts: [...alerts, ...older.flatMap((each) => each.alerts)],
     backlog: raised.backlog, rejects: rejects.last, rejectCounts: rejects.counts,
     warnings: rejects.warnings.map((each) => each.message),
     failure: null,

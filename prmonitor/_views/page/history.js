@@ -11,7 +11,7 @@ import { historyChart, historyTable } from "./plot.js";
 import { METRICS, MINUTE, moment, named, naturally, period } from "./words.js";
 
 // An answer of /api/v1/history in the shape of a window's history, and where its versions begin.
-function fromKept({ from, to, points }) {
+function fromKept({ from, to, points }, sets) {
   const [seen, versions] = [new Set(points[0]?.versions), []];
   const drawn = points.map((point) => {
     const [start, end] = [point.start, point.end].map(Date.parse);
@@ -21,13 +21,17 @@ function fromKept({ from, to, points }) {
     }
     const own = { start, end, support: [point.predicted, point.actual], kinds: {} };
     for (const metric of METRICS) {
-      const { kind, value, interval } = point.figures?.[metric] ?? { kind: "exact", value: point[metric] };
+      // Where an event has a set of classes, the whole model has a plain precision and recall.
+      const { kind, value, interval } = point.figures?.[metric] ?? (sets
+        ? { kind: "exact", value: point[metric] }
+        : { kind: point.overall.kind, value: point.overall.hit_rate });
       own[metric] = value == null ? null : [value, ...(interval ?? [])];
       own.kinds[metric] = kind;
     }
     return own;
   });
-  return [drawn.length > 0 && { start: Date.parse(from), end: Date.parse(to), points: drawn }, versions];
+  const [start, end] = [from, to].map(Date.parse);
+  return [drawn.length > 0 && { start, end, points: drawn }, versions];
 }
 
 function within(history, [from, to]) {
@@ -38,7 +42,7 @@ function within(history, [from, to]) {
 
 // The history keeps no attributes, so `kept` has none for a value.
 function historyOf({ kept, entry, of, period: past }, row) {
-  if (kept) return kept.error || (of && of !== WHOLE) ? [] : fromKept(kept);
+  if (kept) return kept.error || (of && of !== WHOLE) ? [] : fromKept(kept, multilabel(entry));
   const history = of ? Object.hasOwn(entry.subjects, of) && entry.subjects[of] : row.history;
   return [history && past ? within(history, past.drawn) : history, entry.version_starts];
 }
@@ -47,7 +51,8 @@ function alertsOf({ alerts, incidents, entry, name, of, kept }) {
   const own = alerts.filter((alert) => alert.model === entry.model);
   if (of === WHOLE) return own;
   if (of) {
-    const placed = incidents.filter(({ where }) => where && `${where.attribute}=${where.value}` === of);
+    const placed = incidents
+      .filter(({ where }) => where && `${where.attribute}=${where.value}` === of);
     return own.filter((alert) =>
       alert.class === of || placed.some(({ id }) => id === alert.incident));
   }
@@ -77,20 +82,21 @@ function whyNone(view, row) {
 
 function caveats({ entry, of, kept, live }, history) {
   const kinds = new Set(history.points.flatMap((point) => Object.values(point.kinds ?? {})));
-  const counted = of || !kept;
+  const counted = !kept || (of && multilabel(entry));
   return [
     (of || kept) && "All versions and groups are added up.",
     live && of && of !== WHOLE && "This is what the windows hold: the history keeps no attributes.",
-    kinds.has("estimated") && "Points are estimated for all predictions.",
-    kinds.has("judged") && "Points with no interval are the judge's view.",
-    counted && entry.classes.some(isBiased) && "It counts labelled events, which are no even sample.",
+    kinds.has("estimated") && "Some points are estimated, as the table shows.",
+    kinds.has("judged") && "Some points are the judge's view, as the table shows.",
+    counted && entry.classes.some(isBiased) && "It counts labelled events: no even sample.",
     counted && "weight" in entry && "It is unweighted.",
   ].filter(Boolean).join(" ");
 }
 
 function markedIncidents(view, alerts) {
   const ids = new Set(alerts.map((alert) => alert.incident));
-  const [shown, more] = shortened(view, "marked", view.incidents.filter(({ id }) => ids.has(id)), 3);
+  const own = view.incidents.filter(({ id }) => ids.has(id));
+  const [shown, more] = shortened(view, "marked", own, 3);
   return html("div", { class: "marked" }, shown.map((each) =>
     note(`${moment(each.since).slice(0, 16)} UTC: `, incidentLink(each, titleOf(each)))), more);
 }

@@ -40,7 +40,7 @@ function alertList(view, incident) {
   const worded = view.printing || setting(key);
   const item = (alert) => html("li", {},
     html("b", {}, alertLink(alert, incident.id), " ",
-      html("span", { class: alert.resolved_at && !incident.resolved_at ? "" : "fall" }, fall(alert))),
+      html("span", { class: (incident.resolved_at || !alert.resolved_at) && "fall" }, fall(alert))),
     html("span", { class: "note" }, [
       detailsOf(alert),
       alert.rule === "floor" && "below its floor",
@@ -89,8 +89,8 @@ const opened = (view, incident) =>
       note(incident.severity, DOT, when(view, incident), DOT,
         incidentLink(incident, `incident ${incident.id}`))),
     alertList(view, incident),
-    exampleList(view, incident),
-    nextStep(view, incident));
+    nextStep(view, incident),
+    exampleList(view, incident));
 
 const lesser = (view, incident) =>
   html("article", { class: `lesser ${isGrave(view, incident) ? "alert" : "alert mild"}` },

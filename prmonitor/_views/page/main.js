@@ -81,7 +81,8 @@ async function refresh() {
   if (news.failure) return render(news);
   const firing = (news.alerts ?? view.alerts)
     .filter((alert) => !news.period && !alert.resolved_at && alert.severity !== "info");
-  const own = firing.filter((alert) => news.entry && hasClass(alert) && concerns(alert, news.entry));
+  const own = firing
+    .filter((alert) => news.entry && hasClass(alert) && concerns(alert, news.entry));
   const moved = view.period?.from !== news.period?.from || view.period?.to !== news.period?.to;
   render({
     ...news, firing, firingByClass: Map.groupBy(own, (alert) => alert.class),
@@ -109,6 +110,7 @@ const ACTIONS = {
   propose(id) {
     remember(here(view, { incident: id }));
     render({ accepting: { id, stage: "proposed" } }, "proposal");
+    reveal(".confirm");
   },
   cancel: () => render({ accepting: null }, "propose"),
   async accept(id) {
@@ -116,7 +118,8 @@ const ACTIONS = {
     render({ accepting: { id, stage: "sent" } });
     const error = await sendAcceptance(id).then(() => null, ({ message }) => message);
     await refresh();
-    render({ accepting: error && { id, stage: "proposed", error } }, error ? "accept" : `incident ${id}`);
+    render({ accepting: error && { id, stage: "proposed", error } },
+      error ? "accept" : `incident ${id}`);
   },
   async download(model) {
     const problem = await downloadQueue(model).then(() => null, ({ message }) => message);

@@ -1,6 +1,6 @@
 // The choice of a window, or of a past period.
 
-import { chosen, here, PRESENT } from "./address.js";
+import { chosen, here, PRESENT, WHOLE } from "./address.js";
 import { html } from "./dom.js";
 import { DAY, iso } from "./words.js";
 
@@ -16,7 +16,8 @@ export function windowLinks(view) {
   return html("nav", { "aria-label": "Window" }, "Window", html("div", {},
     view.windows.map((window) =>
       link(window, window === view.window && !view.period, { ...PRESENT, window, incident })),
-    view.keeps_history && link("History", Boolean(view.period), lastDays(view, 30))));
+    view.keeps_history && link("History", Boolean(view.period),
+      { ...lastDays(view, 30), of: chosen().name == null ? WHOLE : view.of && WHOLE })));
 }
 
 export function periodForm(view) {
@@ -24,7 +25,8 @@ export function periodForm(view) {
     name, type: "datetime-local", value: view.period[name]?.slice(0, 16) ?? "",
     required: name === "from", min: "1970-01-01T00:00", max: "9998-12-31T00:00",
   }));
-  const link = (text, changes) => html("a", { href: here(view, changes), "data-focus": text }, text);
+  const link = (text, changes) =>
+    html("a", { href: here(view, changes), "data-focus": text }, text);
   return html("form", { id: "period", class: "panel choices", "aria-label": "Period" },
     field("from", "From"), field("to", "To"),
     html("button", {}, "Show, in UTC"),

@@ -91,7 +91,8 @@ function thresholdChoice({ thresholds }) {
       flagged == null ? NONE : count(Math.round(flagged))];
   };
   const row = (each) => html("tr", { class: each === picked && "chosen" },
-    html("th", { scope: "row" }, `${each.threshold}`), figures(each).map((text) => numberCell(text)));
+    html("th", { scope: "row" }, `${each.threshold}`),
+    figures(each).map((text) => numberCell(text)));
   const reading = html("p", { id: "reading" }, html("b", {}, `At ${picked.threshold} or more`),
     figures(picked).map((text, at) => [DOT, `${columns[at].toLowerCase()} `, text]));
   return html("div", { class: "thresholds" },

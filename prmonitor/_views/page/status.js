@@ -37,12 +37,13 @@ function verdict(view) {
   if (view.live) {
     const models = view.present ? modelCount(view) : 0;
     const open = view.incidents.some((each) => !each.resolved_at);
+    const scope = models > 1 ? ` in any of ${plural(models, "model")}` : "";
     return models > 0 && !open && !view.failure && html("p", { class: "summary" },
-      html("strong", { class: "calm" },
-        `No alert is firing${models > 1 ? ` in any of ${plural(models, "model")}` : ""}.`));
+      html("strong", { class: "calm" }, `No alert is firing${view.period ? " now" : ""}${scope}.`));
   }
   return !view.incidents.length && view.entry?.summary && html("p", { class: "summary" },
-    view.kind === "backtest" && html("strong", { class: "calm" }, "No alert would have been raised. "),
+    view.kind === "backtest" &&
+      html("strong", { class: "calm" }, "No alert would have been raised. "),
     view.models.length > 1 && html("strong", {}, named(segmentName(view.entry)), ": "),
     view.entry.summary);
 }

@@ -43,10 +43,10 @@ export function versionTable(view) {
   const [shown, more] = shortened(view, "versions", matching(view, classes), FIRST_ROWS);
   const behind = (comparison.reverse?.classes ?? []).filter((each) => each.verdict === "worse");
   const row = (each) => classRow(view, each.class, each.verdict === "worse", "versions",
+    html("td", { class: each.verdict }, VERDICTS[each.verdict]),
     METRICS.map((metric) =>
       [each.baseline, each.candidate].map((side) => numberCell(marked(side.figures[metric])))),
-    numberCell(count(each.candidate.actual), "support"),
-    numberCell(VERDICTS[each.verdict], each.verdict));
+    numberCell(count(each.candidate.actual), "support"));
   return panel("versions",
     ["Version ", named(candidate.version), " against ", named(baseline.version)],
     [paired ? "On the events that both predicted"
@@ -60,10 +60,10 @@ export function versionTable(view) {
       behind.length > 0 && [" Version ", named(baseline.version), " is the worse of the two, on ",
         listed(behind.map((each) => named(each.class))), "."]),
     wide(table([
-      heading("Class"),
+      heading("Class"), heading("Verdict"),
       ["Precision", "Recall"].map((metric) => [baseline, candidate]
         .map(({ version }) => heading([metric, html("br"), named(version)], "number"))),
-      heading("Labels", "number support"), heading("Verdict", "number"),
+      heading(["Labels", html("br"), named(candidate.version)], "number support"),
     ], shown.map(row), { class: "listing" })),
     more);
 }
