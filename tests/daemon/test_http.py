@@ -111,6 +111,17 @@ def test_a_web_page_cannot_post(shared):
     assert shared.request("/api/v1/events", HIT, {"Origin": "https://example.com"})[0] == 403
 
 
+def test_only_our_own_page_may_accept_and_it_may_do_nothing_else(shared):
+    def status(origin, site=None, path="incidents/unknown/accept"):
+        headers = {"Origin": origin} | ({"Sec-Fetch-Site": site} if site else {})
+        return shared.request(f"/api/v1/{path}", HIT, headers)[0]
+
+    assert status(shared.url) == status("https://proxy.example", "same-origin") == 404
+    assert status("https://example.com") == status("null") == status("http://127.0.0.1:1") == 403
+    assert status(shared.url, "same-site") == status(shared.url, "cross-site") == 403
+    assert {status(shared.url, "same-origin", p) for p in ("events", "labels", "erase")} == {403}
+
+
 def test_slow_clients_stall_nothing(shared):
     host, port = shared.address.split(":")
     slow = [socket.create_connection((host, int(port))) for _ in range(60)]
@@ -179,6 +190,12 @@ def test_posting_on_a_public_address_must_be_opened(daemon, http, status):
     monitor.headers = {"Authorization": "Bearer t"}
     assert monitor.request("/api/v1/events", HIT)[0] == status
     assert monitor.request("/metrics")[0] == 200
+    # A page under a name that is not known to be ours may accept only with credentials.
+    for host, allowed in (monitor.address, bool(http)), ("borrowed.example", "token" in http):
+        own = {"Host": host, "Origin": f"http://{host}"}
+        assert monitor.request("/api/v1/incidents/x/accept", b"", own)[0] == (
+            404 if allowed else 403
+        )
 
 
 @pytest.mark.parametrize("http", [{}, {"token": "t"}])

@@ -71,3 +71,14 @@ def test_each_line_has_the_reports_figures(events):
         [[e[n] for n in names] for e in side] for side in (lines(core), core.report())
     )
     assert found == expected and len(found) == 30
+
+
+def test_a_values_history_is_withheld_unless_the_reader_is_trusted():
+    core = Core({"events": {"attributes": ["user"]}})
+    core.send(pairs("a a b b", "a b b b", user="ann") + pairs("a", "b", user="bob"))
+    asked = core.snapshot(), core.config.middle_window, NOW, lines(core)[0]["key"], ""
+    assert detail(*asked, subject="user=ann")["subjects"] == {"model": None}
+    subjects = detail(*asked, subject="user=ann", trusted=True)["subjects"]
+    [point] = subjects.pop("user=ann")["points"]
+    assert (point["recall"][0], point["support"]) == (0.75, [4, 4])
+    assert subjects == {"model": None, "user=bob": None}

@@ -75,7 +75,8 @@ function tradeOff({ thresholds }) {
     `from ${each.threshold}: precision ${score(each.precision)}, recall ${score(each.recall)}`,
   ]);
   return figure("Threshold trade-off",
-    [METRICS.map((metric) => traceKey(metric, metric)), thresholds[0].estimated && "\u2248 all predictions"],
+    [METRICS.map((metric) => traceKey(metric, metric)),
+      thresholds[0].estimated && "\u2248 all predictions"],
     [brief(low), "threshold", brief(high)], UNIT,
     METRICS.map((metric) => curve(metric, points(metric))),
     upright(place(chosenThreshold(thresholds)), "whisker"));

@@ -1,10 +1,11 @@
 import json
-import subprocess
-import sys
+from contextlib import contextmanager, redirect_stdout
+from io import StringIO
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from prmonitor._cli.main import main
 from tests.support.programs import program
 
 QUIET = "gpu quic background-networking component-update sync"
@@ -21,10 +22,10 @@ def browser():
         )
 
 
-@pytest.fixture
-def page(browser):
+@contextmanager
+def watched(browser, **device):
     """Fails the test on anything left in `complaints`, which takes in breaches of the policy."""
-    page = browser.new_page(viewport={"width": 1280, "height": 800})
+    page = browser.new_page(**device)
     page.complaints = []
     page.on("console", lambda message: page.complaints.append(message.text))
     page.on("pageerror", lambda error: page.complaints.append(error.stack))
@@ -35,19 +36,31 @@ def page(browser):
 
 
 @pytest.fixture
-def written(page, tmp_path):
+def page(browser):
+    with watched(browser, viewport={"width": 1280, "height": 800}) as page:
+        yield page
+
+
+@pytest.fixture
+def phone(browser):
+    with watched(browser, viewport={"width": 360, "height": 700}, has_touch=True) as page:
+        yield page
+
+
+@pytest.fixture
+def written(tmp_path):
     """Opens what a command writes for these events, and checks that it asks for nothing else."""
     requests = []
-    page.on("request", lambda request: requests.append(request.url))
 
-    def write(command, events, config=None, *flags, status=0):
+    def write(page, command, events, config=None, *flags, status=0):
         source, settings, output = (tmp_path / name for name in ("e.jsonl", "c.yaml", "out.html"))
         source.write_text("".join(json.dumps(event) + "\n" for event in events))
         settings.write_text(json.dumps(config or {}))
-        call = [sys.executable, "-m", "prmonitor", command, source, "-c", settings]
-        done = subprocess.run([*call, *flags, "--format", "html"], capture_output=True)
-        assert done.returncode == status, done.stderr
-        output.write_bytes(done.stdout)
+        with redirect_stdout(StringIO()) as text:
+            given = [command, source, "-c", settings, *flags, "--format", "html"]
+            assert main(list(map(str, given))) == status
+        output.write_text(text.getvalue())
+        page.on("request", lambda request: requests.append(request.url))
         page.goto(output.as_uri())
         expect(page.locator("#scores")).to_be_visible()
 

@@ -10,7 +10,6 @@ import aiohttp
 
 from tests.support.examples import five_fruits
 from tests.support.programs import free_port, program, wait_for
-from tests.views.page.reading import FLOOR
 
 # Its remote agent turns off updates and telemetry. This keeps the rest from the network too.
 OFFLINE = {
@@ -32,6 +31,9 @@ READ = """(async () => {
   await shown("#scores", "melon");
   document.querySelector('#drift a[href*="melon"]').click();
   await shown("#history h2", "melon");
+  document.querySelector('[data-act="propose"]').click();
+  document.querySelector('[data-act="accept"]').click();
+  await shown(".gravest", "accepted");
   return document.querySelector("main").innerText;
 })()"""
 
@@ -57,11 +59,10 @@ async def visit(port, url):
         return read["result"]["value"]
 
 
-def test_the_live_page_shows_an_alert_and_follows_a_link(daemon, tmp_path):
+def test_the_live_page_follows_a_link_and_accepts_an_incident(daemon, tmp_path):
     firefox, port = program("firefox-esr", "firefox"), free_port()
-    server = daemon(FLOOR).start()
+    server = daemon({"alerts": {"no_data": {"after": "1s"}}}).start()
     server.post(five_fruits())
-    server.wait_for(server.alerts)
     (tmp_path / "user.js").write_text(
         "".join(f'user_pref("{name}", {json.dumps(value)});\n' for name, value in OFFLINE.items())
     )
@@ -70,7 +71,9 @@ def test_the_live_page_shows_an_alert_and_follows_a_link(daemon, tmp_path):
     with subprocess.Popen(command, env=os.environ | local) as process:
         try:
             wait_for(lambda: socket.create_connection(("127.0.0.1", port)).close() or True)
+            server.wait_for(server.alerts)
             text = asyncio.run(visit(port, server.url))
         finally:
             process.terminate()
-    assert "apple recall" in text and "History of melon" in text
+    assert "fruit: no events are arriving" in text and "History of melon" in text
+    assert server.alerts() == []
