@@ -1,15 +1,13 @@
-import json
-from contextlib import contextmanager, redirect_stdout
-from io import StringIO
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from prmonitor._cli.main import main
+from tests.support.files import as_jsonl, command, configured, save
 from tests.support.programs import program
 
 QUIET = "gpu quic background-networking component-update sync"
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=6_000)
 
 
 @pytest.fixture(scope="module")
@@ -52,14 +50,14 @@ def written(tmp_path):
     """Opens what a command writes for these events, and checks that it asks for nothing else."""
     requests = []
 
-    def write(page, command, events, config=None, *flags, status=0):
-        source, settings, output = (tmp_path / name for name in ("e.jsonl", "c.yaml", "out.html"))
-        source.write_text("".join(json.dumps(event) + "\n" for event in events))
-        settings.write_text(json.dumps(config or {}))
-        with redirect_stdout(StringIO()) as text:
-            given = [command, source, "-c", settings, *flags, "--format", "html"]
-            assert main(list(map(str, given))) == status
-        output.write_text(text.getvalue())
+    def write(page, kind, events, config=None, *flags, status=0):
+        source, settings = (
+            save(tmp_path, as_jsonl(events), "e.jsonl"),
+            configured(tmp_path, config or {}),
+        )
+        done = command(kind, source, *settings, *flags, "--format", "html")
+        assert done.status == status, done.err
+        output = save(tmp_path, done.out, "out.html")
         page.on("request", lambda request: requests.append(request.url))
         page.goto(output.as_uri())
         expect(page.locator("#scores")).to_be_visible()

@@ -87,7 +87,7 @@ def test_a_canary_is_judged_against_the_older_version_whatever_their_names(page,
     expect(panel).to_contain_text("Undecided: version canary has no labels")
     server.post(five_fruits(version="canary", count=5))
     page.reload()
-    expect(panel).to_contain_text("canary is worse than version stable on apple (recall")
+    expect(panel).to_contain_text(re.compile(r"stable on apple \(.*recall.* by more than 0.05"))
     expect(panel).to_contain_text("baseline, stable, has 4,500 labels, and the candidate, canary,")
     assert rows(page, "versions")[0] == ["apple", "worse", "1.00", "0.90", "1.00", "0.50", "900"]
     page.get_by_label("candidate").select_option("stable")
