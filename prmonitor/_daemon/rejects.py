@@ -71,7 +71,8 @@ class Rejects:
         spellings = {spelled for id_ in ids for spelled in (id_, json.dumps(id_)[1:-1])}
 
         def is_clean(entry: Mapping[str, str]) -> bool:
-            return not any(each in entry["detail"] for each in spellings)
+            parts = entry["detail"], entry["source"]  # a table's cursor may be the id
+            return not any(each in part for each in spellings for part in parts)
 
         self.last = list(filter(is_clean, self.last))
         for path in self._folder.glob(f"{_DEAD_LETTERS}*") if self._folder else ():

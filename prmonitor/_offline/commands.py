@@ -303,9 +303,15 @@ def _judged(snapshot: Snapshot, floor: float) -> tuple[list[str], list[str], lis
     breaches, unknown, excused = [], [], []
     windows = [model.figures(EVERYTHING) for model in snapshot.models.values()]
     segments = {each: own.decided(each) for own in windows for each in own.model.index.ids}
+    grouped = sorted({(each.model, name) for each in segments for name, _ in each.groups})
     for segment, decided in sorted(segments.items(), key=lambda item: item[1].rank):
+        own = dict(segment.groups)
+        lacking = [
+            ("no", name) for model, name in grouped if model == segment.model and name not in own
+        ]
+        named = segment._replace(groups=(*segment.groups, *lacking))
         for figure in decided.ranked():
-            subject = f"{segment}: {figure.metric} of {figure.name}"
+            subject = f"{named}: {figure.metric} of {figure.name}"
             if figure.kind == "judged" and figure.value is not None:
                 unknown.append(plain(f"{subject} is {figure}, and a gate needs people's labels"))
             if figure.low is None or figure.high is None:

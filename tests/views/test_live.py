@@ -73,6 +73,13 @@ def test_each_line_has_the_reports_figures(events):
     assert found == expected and len(found) == 30
 
 
+def test_names_that_share_a_prefix_are_told_apart_by_their_checksums():
+    core = Core().send(pairs("ab ac", "ab ac"))
+    asked = core.snapshot(), core.config.middle_window, NOW, lines(core)[0]["key"], "a"
+    sums = [str(ord("a") * 1_000_003 + ord(last)) for last in "cb"]
+    assert [detail(*asked, checksum=each)["chosen"] for each in sums] == ["ac", "ab"]
+
+
 def test_a_values_history_is_withheld_unless_the_reader_is_trusted():
     core = Core({"events": {"attributes": ["user"]}})
     core.send(pairs("a a b b", "a b b b", user="ann") + pairs("a", "b", user="bob"))

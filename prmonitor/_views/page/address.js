@@ -21,7 +21,7 @@ export const setting = (key) => new URLSearchParams(location.hash.slice(1)).get(
 // With no end, it runs to the present.
 export function chosenPeriod() {
   const [from, to] = [setting("from"), setting("to")].map(Date.parse);
-  const sound = from >= 0 && !(to < from) && !(Math.max(from, to || 0) > Date.UTC(9999));
+  const sound = from >= 0 && !(to <= from) && !(Math.max(from, to || 0) > Date.UTC(9999));
   return sound ? { from: iso(from), to: to ? iso(to) : null } : null;
 }
 
@@ -40,8 +40,11 @@ export function address(segment, name, changes = {}) {
 }
 
 // Also names what is on show, which until then may have followed the alerts.
-export const here = (view, changes) =>
-  address(view.entry, view.name, { of: setting("of") ?? view.of, ...changes });
+export function here(view, changes) {
+  const { name, labels: { model, version, ...groups } } = chosen();
+  const segment = view.entry ?? { model, version, groups };
+  return address(segment, view.name ?? name, { of: setting("of") ?? view.of, ...changes });
+}
 
 // Another model has other incidents, versions and scores.
 export const modelAddress = (segment) =>

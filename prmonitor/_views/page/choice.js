@@ -13,7 +13,8 @@ export function choose(view, models, incidents) {
   const fitting = models.filter((model) =>
     asked.every(([label, value]) => labelsOf(model)[label] === value));
   const exact = fitting.find((model) => Object.keys(labelsOf(model)).length === asked.length);
-  const pool = exact ? [exact] : fitting.length ? fitting : models;
+  const kin = models.filter(({ model }) => model === labels.model);
+  const pool = exact ? [exact] : [fitting, kin].find((some) => some.length) ?? models;
   const byModel = Map.groupBy(pool, (each) => each.model);
   const home = (alert) => byModel.get(alert.model)?.find((each) => concerns(alert, each));
   const lead = leads.find(home);

@@ -79,7 +79,8 @@ function periodOf(incidents, alerts) {
   const alerted = [...incidents, ...alerts].some((each) =>
     Date.parse(each.since) === from && Date.parse(each.resolved_at) === to);
   const margin = alerted ? Math.max(to - from, HOUR) : 0;
-  return { ...period, drawn: [Math.max(0, from - margin), to + margin || Infinity] };
+  const drawn = [Math.max(0, from - margin), to + margin || Infinity];
+  return { from: period.from, to: period.to && iso(Math.max(to, from + 1)), drawn };
 }
 
 async function fromWindows(overview, { segment, name, of }, alerts, period) {

@@ -43,7 +43,7 @@ function within(history, [from, to]) {
 // The history keeps no attributes, so `kept` has none for a value.
 function historyOf({ kept, entry, of, period: past }, row) {
   if (kept) return kept.error || (of && of !== WHOLE) ? [] : fromKept(kept, multilabel(entry));
-  const history = of ? Object.hasOwn(entry.subjects, of) && entry.subjects[of] : row.history;
+  const history = of ? Object.hasOwn(entry.subjects ?? {}, of) && entry.subjects[of] : row.history;
   return [history && past ? within(history, past.drawn) : history, entry.version_starts];
 }
 

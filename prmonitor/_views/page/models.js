@@ -1,7 +1,6 @@
 // Every model, version and group, ranked by the evidence that something is wrong with it.
 
 import { modelAddress } from "./address.js";
-import { concerns } from "./alerts.js";
 import { heading, html, numberCell, panel, table, wide } from "./dom.js";
 import { headlineValue, hitRate } from "./estimates.js";
 import { coverage } from "./labels.js";
@@ -15,9 +14,11 @@ const FEW_EVENTS = 30;
 export const multilabel = (model) => "exact_match" in model;
 
 export function modelTable(view) {
-  const open = Map.groupBy(view.firing, (alert) => alert.model);
-  const firing = new Set(view.models
-    .filter((each) => open.get(each.model)?.some((alert) => concerns(alert, each))).map(segmentId));
+  // An alert may be of all versions, or of the whole model.
+  const alerted = new Set(view.firing.map(segmentId));
+  const firing = new Set(view.models.filter((each) =>
+    [each, { ...each, version: null }, { model: each.model }]
+      .some((scope) => alerted.has(segmentId(scope)))).map(segmentId));
   const [shown, more] = shortened(view, "models", view.models, FIRST_ROWS,
     (model) => firing.has(segmentId(model)));
   const joined = view.models.some((model) => model.labels);

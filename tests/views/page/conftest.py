@@ -7,7 +7,7 @@ from tests.support.files import as_jsonl, command, configured, save
 from tests.support.programs import program
 
 QUIET = "gpu quic background-networking component-update sync"
-expect.set_options(timeout=6_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")

@@ -233,11 +233,13 @@ def test_a_comparison_shows_its_verdict(page, written):
 
 def test_any_group_can_be_chosen_even_one_of_incidents_or_with_no_value(page, written):
     events = pairs("a b", "b b", incident="fire", count=50) + pairs("a", "a", incident="flood")
-    written(page, "report", events + pairs("c", "c", count=7), {}, "--group-by", "incident")
+    flags = "--group-by", "incident", "--floor", "0.7"
+    written(page, "report", events + pairs("c", "d", count=7), {}, *flags, status=1)
+    expect(page.locator("#gate")).to_contain_text("default (no incident): recall of c")
     for name, total in {"incident flood": 1, "no incident": 7, "incident fire": 100}.items():
         page.locator("#models").get_by_role("link", name=name).click()
         expect(page.locator("#tiles")).to_contain_text(re.compile(f"^{name}Its.*events{total}$"))
-        expect(page.locator("#notices")).to_be_empty()
+        expect(page.locator(".notice")).to_have_count(0)
 
 
 def test_a_report_names_its_reference_and_counts_what_it_skipped(page, written, tmp_path):

@@ -96,6 +96,7 @@ def test_a_canary_is_judged_against_the_older_version_whatever_their_names(page,
     expect(page.get_by_label("baseline")).to_have_value("canary")
 
 
+@pytest.mark.slow
 def test_an_alert_appears_live_with_its_class_first(page, daemon):
     server = daemon(FLOOR).start()
     earlier = time.time() - 20  # so that the recovery falls in a later step
@@ -212,6 +213,7 @@ def test_it_works_behind_a_path_prefix_under_a_strict_policy(page, server):
     assert policy.startswith("default-src 'none'") and "unsafe" not in policy
 
 
+@pytest.mark.slow
 def test_hostile_names_stay_text_live(page, daemon):
     server = daemon(FLOOR).start()
     server.post(hostile_events())
@@ -372,6 +374,9 @@ def test_any_period_of_the_history_has_its_incidents_and_versions_marked(page, d
     page.goto(f"{page.url}&view.of=language%3Dpt")
     expect(page.locator("#history")).to_contain_text("The history keeps no attributes")
     show(-9, -8)
+    expect(page.locator("#empty")).to_be_visible()
+    show(-9, -7)
+    expect(page).to_have_url(re.compile("#model=router&version=1&class=a&"))
     expect(page.locator("#empty")).to_contain_text("Nothing is kept of that period")
     expect(page.locator("#tiles")).to_have_count(0)
 
