@@ -71,7 +71,7 @@ class Rejects:
         spellings = {spelled for id_ in ids for spelled in (id_, json.dumps(id_)[1:-1])}
 
         def is_clean(entry: Mapping[str, str]) -> bool:
-            parts = entry["detail"], entry["source"]  # a table's cursor may be the id
+            parts = entry["detail"], entry.get("source", "")  # a table's cursor may be the id
             return not any(each in part for each in spellings for part in parts)
 
         self.last = list(filter(is_clean, self.last))
