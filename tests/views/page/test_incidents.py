@@ -42,7 +42,8 @@ def sorting(tmp_path_factory):
     """One whose north camera is dirty, beside a healthy model."""
     server = Daemon(tmp_path_factory.mktemp("sorter"), SORTER)
     try:
-        server.start().post(sorter(time.time()))
+        server.start().fed_at = time.time()
+        server.post(sorter(server.fed_at))
         server.post([{"id": "s", "model": "spam", "prediction": [1, 0, 0, 0, 0], "label": "apple"}])
         server.wait_for(server.alerts)
         yield server
@@ -181,7 +182,7 @@ def test_a_values_history_is_that_of_the_windows_and_a_past_period_keeps_its_est
     page.locator("#history select").select_option("camera=north")
     expect(page.locator("#history")).to_contain_text("what the windows hold")
     expect(page.locator(".plot .onset")).to_have_count(1)
-    start, end = (time.strftime("%FT%TZ", time.gmtime(time.time() - age)) for age in (170, 110))
+    start, end = (time.strftime("%FT%TZ", time.gmtime(sorting.fed_at - age)) for age in (170, 110))
     page.goto(f"{sorting.url}/#model=fruit&version=1&view.from={start}&view.to={end}")
     expect(page.locator(".state")).to_have_text("A past period")
     expect(page.locator("#tiles")).to_contain_text("Worst metric≈0.9")
