@@ -46,6 +46,7 @@ def test_an_undefined_score_is_not_drawn_as_zero_nor_a_flawed_one_as_one(page, w
     ]
 
 
+@pytest.mark.slow
 def test_a_thousand_classes_start_short_and_can_be_searched(page, written):
     names = [f"class {number}" for number in range(1000)]
     written(

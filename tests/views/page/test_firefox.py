@@ -7,6 +7,7 @@ import socket
 import subprocess
 
 import aiohttp
+import pytest
 
 from tests.support.examples import five_fruits
 from tests.support.programs import free_port, program, wait_for
@@ -59,6 +60,7 @@ async def visit(port, url):
         return read["result"]["value"]
 
 
+@pytest.mark.slow
 def test_the_live_page_follows_a_link_and_accepts_an_incident(daemon, tmp_path):
     firefox, port = program("firefox-esr", "firefox"), free_port()
     server = daemon({"alerts": {"no_data": {"after": "1s"}}}).start()

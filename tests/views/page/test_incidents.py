@@ -137,6 +137,7 @@ def test_a_notification_leads_to_its_incident_and_acceptance_after_a_merge_and_a
     ] * 4
 
 
+@pytest.mark.slow
 def test_a_refused_acceptance_says_why_and_its_command_works(page, daemon):
     server = daemon({"alerts": {"no_data": {"after": "1s"}}}).start()
     server.post(five_fruits())
@@ -188,6 +189,7 @@ def test_a_values_history_is_that_of_the_windows_and_a_past_period_keeps_its_est
     expect(page.locator("#tiles")).to_contain_text("Worst metric≈0.9")
 
 
+@pytest.mark.slow
 def test_a_backtest_leads_with_its_incident(page, written):
     written(page, "backtest", sorter(T0), SORTER)
     assert_tells_what_where_and_which(page)

@@ -122,6 +122,7 @@ def test_an_alert_appears_live_with_its_class_first(page, daemon):
     expect(page.locator(".gravest")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_model_window_and_class_are_chosen_by_keyboard_and_kept_in_the_address(page, daemon):
     server = daemon({"windows": ["5m", "1h", "500 events"]}).start()
     server.post(five_fruits(version="1"))
@@ -150,6 +151,7 @@ def test_model_window_and_class_are_chosen_by_keyboard_and_kept_in_the_address(p
     expect(page.locator("#history h2")).to_have_text("History of melon")
 
 
+@pytest.mark.slow
 def test_the_history_reaches_back_to_the_onset_unless_a_window_is_chosen(page, daemon):
     server = daemon(FLOOR).start()
     server.post([*five_fruits(timestamp=time.time() - 7200), *five_fruits()])
@@ -264,6 +266,7 @@ def test_a_link_to_what_is_gone_says_so(page, server):
         expect(page.locator("#notices")).to_have_text(said)
 
 
+@pytest.mark.slow
 def test_an_ended_alert_opens_on_its_own_period(page, daemon):
     server = daemon({"alerts": {"floor": {"value": 0.7, "window": "5m"}}}).start()
     server.post(five_fruits(timestamp=time.time() - 7200))
@@ -282,6 +285,7 @@ def test_an_ended_alert_opens_on_its_own_period(page, daemon):
     expect(page.locator("#tiles")).to_contain_text("Worst metric1.00")
 
 
+@pytest.mark.slow
 def test_the_address_holds_the_whole_view(page, server):
     names = [f"class {number}" for number in range(60)]
     server.post([*five_fruits(), *pairs(names, names, model="many", count=40)])
