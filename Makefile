@@ -12,7 +12,7 @@ demo: .venv/runtime
 	$(BIN)/prmonitor demo
 
 test: .venv/development
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(if $(CI),,-m "not slow")
 
 lint: .venv/development
 	$(BIN)/ruff check .
@@ -22,6 +22,7 @@ lint: .venv/development
 	npx --yes --prefer-offline @biomejs/biome@$(BIOME) lint --error-on-warnings
 
 soak: .venv/spark lowest
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
 	PRMONITOR_TEST_FULL=1 PRMONITOR_TEST_KILLS=200 $(BIN)/pytest tests/state/test_durability.py \
 	  tests/daemon/test_memory.py tests/sources/test_kafka_access.py
 	HYPOTHESIS_PROFILE=fuzz $(BIN)/pytest -n 2 tests/test_everything.py tests/decode tests/config
