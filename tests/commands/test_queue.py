@@ -98,6 +98,7 @@ def test_ids_are_text_to_a_spreadsheet_and_come_back_whole(tmp_path, delimiter):
     assert bare == {"17", "r-17", "a;'=1+1", "a;''b", 'a,"b"', "née"}
     assert {row["model_said"] for row in rows} == {"'=cmd()"}
     filled = as_csv([row | {"label": "=cmd()"} for row in rows], delimiter=delimiter)
+    filled = filled.replace("id", "ID", 1).replace("model_said", "Model Said", 1)
     found = report(path, save(tmp_path, filled, "queue.csv"), *config)
     assert found.counts == {"=cmd()": (len(events),) * 3}
 
