@@ -42,7 +42,7 @@ def find_columns(
     `chosen` holds the column names that the user gave, by field.
     """
     fields = list(fields)
-    named = {field: named(names, chosen.get(field, field)) for field in fields}
+    named = {field: places_of(names, chosen.get(field, field)) for field in fields}
     taken = {place for field in flags() if field in chosen for place in named.get(field, ())}
     classes = {place for field in CLASS_FIELDS if field in chosen for place in named.get(field, ())}
     own = {f: [p for p in named[f] if f in chosen or p not in classes] for f in fields}
@@ -52,10 +52,10 @@ def find_columns(
     for field, places in own.items():
         ambiguous = field in CLASS_FIELDS and not unmistakable
         if field not in chosen and (ambiguous or not places):
-            usual = (place for name in _usual(field) for place in named(names, name))
+            usual = (place for name in _usual(field) for place in places_of(names, name))
             places = sorted({*places, *(set(usual) - taken)})
         if field not in chosen and not places:
-            rare = (place for name in _usual(field, rare=True) for place in named(names, name))
+            rare = (place for name in _usual(field, rare=True) for place in places_of(names, name))
             places = sorted(set(rare) - taken)
         if len(places) > 1:
             rivals = listed([names[place] for place in places])
@@ -70,7 +70,7 @@ def find_columns(
 def candidates(names: Sequence[str], field: str) -> list[str]:
     """Returns every column that has one of the field's usual names."""
     usual = (field, *_usual(field), *_usual(field, rare=True))
-    return [names[place] for name in usual for place in named(names, name)]
+    return [names[place] for name in usual for place in places_of(names, name)]
 
 
 def no_column(field: str, names: Sequence[str], chosen: Mapping[str, str]) -> InputError:
@@ -109,7 +109,7 @@ def _usual(name: str, *, rare: bool = False) -> list[str]:
     return [n for f in FIELDS if f.name == name for n in (f.rare if rare else f.usual).split()]
 
 
-def named(names: Sequence[str], name: str) -> list[int]:
+def places_of(names: Sequence[str], name: str) -> list[int]:
     if name == UNNAMED and not "".join(names[:1]):
         return [0][: len(names)]
     exact = [place for place, each in enumerate(names) if name and each == name]

@@ -15,7 +15,7 @@ from prmonitor._decode.build import Decoded, build_batch
 from prmonitor._decode.messages import RawFields
 from prmonitor._events.columns import values_of
 from prmonitor._sources.files.cells import read_cells
-from prmonitor._sources.files.columns import named
+from prmonitor._sources.files.columns import places_of
 from prmonitor._sources.files.content import Content, Grid
 from prmonitor._sources.files.plan import ReadPlan
 
@@ -47,13 +47,13 @@ def sheet_bytes(items: Iterable[Mapping[str, object]]) -> bytes:
 
 
 def is_sheet(content: Content) -> bool:
-    return isinstance(content, Grid) and all(named(content.names, name) for name in _NEEDED)
+    return isinstance(content, Grid) and all(places_of(content.names, name) for name in _NEEDED)
 
 
 def read_sheet(grid: Grid, plan: ReadPlan, blank: list[str]) -> Iterator[Decoded]:
     """Yields the labels. The ids of the rows that have none are added to `blank`."""
     plan = replace(plan, events=plan.events.of_labels())
-    wanted = [(name, named(grid.names, name)[0]) for name in ("id", "label")]
+    wanted = [(name, places_of(grid.names, name)[0]) for name in ("id", "label")]
     for columns, lines, rejects, _ in read_cells(grid, plan, wanted):
         ids, labels = (np.array(values_of(column), object) for column in columns)
         ids[:] = [_ESCAPE.sub("", id_) if type(id_) is str else id_ for id_ in ids]
