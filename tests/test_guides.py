@@ -42,6 +42,7 @@ def test_the_tutorial(tmp_path):
     wait = "until grep -q '#incident=' .output; do sleep 0.1; done"
     replacing = {"10867": str(own), "10868": str(chat), "examples/tutorial/chat.py": "chat.py"}
     replacing[run] = f"--listen 127.0.0.1:{own} {run}\n{wait}"
+    replacing["0.32 against 0.97"] = "..."  # by where the clock cuts the steps
     assert follow("docs/tutorial.md", tmp_path, replacing)
 
 
