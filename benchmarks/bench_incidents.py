@@ -16,6 +16,7 @@ from prmonitor._events.time import DAY, HOUR
 from prmonitor._offline.replay import backtest
 from prmonitor._stats.metrics import ACTUAL
 from prmonitor._views.comparison import MARGIN, VersionCounts, comparison
+from tests.support.core import Core
 
 FIRST_SEED = 2000  # the code was tuned on lower ones
 KINDS = [faults.taken_for, faults.missed, faults.swap, faults.fallback, faults.everything]
@@ -134,12 +135,14 @@ def polled(random, wrong, labels_a_class, polls=60):
     rates = np.full((2, 12, 1), 0.1)
     rates[1, 0] = wrong
     chances = np.where(np.eye(12), 1 - rates, rates / 11)
+    core = Core().send([{"prediction": "a", "label": "a"}])  # whose labels are complete
+    figures = core.snapshot().models["default"].figures(core.config.middle_window)
     for _ in range(polls):
         matrices += random.multinomial(size, chances)
         sides = {
             version: VersionCounts("abcdefghijkl", np.array([m.sum(0), m.sum(1), m.diagonal()]))
             for version, m in zip("12", matrices, strict=True)
         }
-        if comparison(sides, margin=0 if wrong == 0.1 else MARGIN)["verdict"] == "worse":
+        if comparison(sides, 0 if wrong == 0.1 else MARGIN, figures)["verdict"] == "worse":
             return True
     return False

@@ -221,7 +221,9 @@ class DropRule(Rule[DropState]):
         return detector.Terms(healthy, budget, effect, self._step)
 
     def _healthy(self, state: DropState, streams: Ints) -> Floats:
-        narrowed = state.narrowed_by.take(streams) if self._settings.tolerance == AUTO else 0
+        # Where errors cluster, steady days do not rule out a bad hour.
+        steady = self._settings.tolerance == AUTO and state.design_effect == 1
+        narrowed = state.narrowed_by.take(streams) if steady else 0
         tolerance = self._widest - narrowed
         return baseline.worst_healthy_rate(state, streams, tolerance, state.design_effect)
 
