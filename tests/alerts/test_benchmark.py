@@ -38,3 +38,9 @@ def test_a_class_with_40_labels_a_night_is_caught_within_four():
 @pytest.mark.parametrize(("cause", "target"), bench_diagnosis.TARGETS.items())
 def test_the_diagnosis_names_a_single_cause(cause, target):
     assert bench_diagnosis.share_right(cause, 400) >= target
+
+
+@pytest.mark.parametrize("run", [1, 6, 10])
+def test_a_fall_whose_onset_is_guessed_too_early_pages_once(run):
+    stuck = simulation.Run(20, [2, run]).go_on(2)
+    assert stuck.events_until(5, 0.6) < np.inf == stuck.events_until(5, 0.6, days=0.3)

@@ -315,6 +315,8 @@ class DropRule(Rule[DropState]):
         level = 1 - state.level_errors[stream] / max(state.level_trials[stream], 1)
         state.fell_from[stream] = level * state.firing[stream]
         counts = self._since(state, steps, stream, since)
+        # An onset that is too early dilutes these, and the same fall would pass for a further one.
+        counts = counts * min(ENOUGH / max(counts[0], 1), 1)
         baseline.keep_cleared(state, stream)
         detector.start_firing(state, stream, counts, since, steps.end)
         state.by_mix[stream] = state.new_class[stream] = 0
