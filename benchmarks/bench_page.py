@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import numpy as np
 
 from benchmarks.bench_daemon import usage
-from benchmarks.bench_released import MAIN
+from benchmarks.bench_ratios import MAIN
 from benchmarks.harness import released, show
 from tests.support.daemon import Daemon
 from tests.support.programs import ROOT
@@ -46,7 +46,7 @@ def measure(models, classes, config):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         polls = {}
         for name, tree in (("old", released()), ("new", ROOT)):
-            daemon = Daemon(f"{folder}/{name}", config)
+            daemon = Daemon(f"{folder}/{name}", config, state=True)
             stack.callback(daemon.start(python=("-c", MAIN.format(str(tree)))).kill)
             fill(daemon, models, classes)
             key = json.loads(gzip.decompress(fetch(daemon, "/page/models")))["models"][0]["key"]
