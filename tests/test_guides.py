@@ -29,7 +29,7 @@ def test_a_guide_that_shows_other_output_fails(tmp_path, commands, shown, compla
         follow(guide, tmp_path)
 
 
-@pytest.mark.parametrize("name", ["router", "fraud", "judge"])
+@pytest.mark.parametrize("name", ["router", pytest.param("fraud", marks=pytest.mark.slow), "judge"])
 def test_a_guide(tmp_path, name):
     assert follow(f"docs/guides/{name}.md", tmp_path)
 

@@ -8,6 +8,8 @@ import pytest
 from benchmarks import bench_diagnosis, simulation
 from benchmarks.bench_detection import RANKS, TARGETS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def warm():

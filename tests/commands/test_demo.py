@@ -12,6 +12,8 @@ import pytest
 
 from tests.support.programs import ROOT, program, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def wheel(folder):
     command = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", folder, ROOT]

@@ -9,6 +9,8 @@ import pytest
 from tests.support.examples import five_fruits, pairs
 from tests.support.programs import free_port, program
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def alertmanager(tmp_path):

@@ -2,11 +2,14 @@
 
 import time
 
+import pytest
 import yaml
 
 from tests.support.examples import from_matrix
 from tests.support.programs import ROOT, wait_for
 from tests.support.prometheus import alertmanager, prometheus, webhook
+
+pytestmark = pytest.mark.slow
 
 BROKEN = {"fruit": "apple", "odd": 'a"b\\c\n{{ . }} <script> é😀'}
 CAUGHT_UP = "count(prmonitor_backlog == 0) == 2"

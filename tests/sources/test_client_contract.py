@@ -15,6 +15,8 @@ from tests.support.broker import PASSWORD, USER
 from tests.support.core import make_config
 from tests.support.programs import free_port, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def settings(address, client, **more):
     return KAFKA.of(make_config({"kafka": {"brokers": [address], "client": client, **more}}))

@@ -16,6 +16,8 @@ from tests.support.examples import WORKED, five_fruits, pairs
 from tests.support.programs import shared_data, wait_for
 from tests.support.traffic import BROKEN, HEALTHY, traffic
 
+pytestmark = pytest.mark.slow
+
 HIT = {"label": "a", "prediction": "a"}
 
 

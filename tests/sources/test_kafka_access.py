@@ -16,6 +16,8 @@ from tests.support.broker import PASSWORD, USER
 from tests.support.programs import wait_for
 from tests.support.relay import LIST_OFFSETS, METADATA, counting_requests
 
+pytestmark = pytest.mark.slow
+
 FULL = os.environ.get("PRMONITOR_TEST_FULL")
 HIT = {"label": "a", "prediction": "a"}
 

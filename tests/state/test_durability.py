@@ -6,6 +6,8 @@ import pytest
 from tests.support.crashes import crash_run
 from tests.support.examples import five_fruits, pairs
 
+pytestmark = pytest.mark.slow
+
 
 def test_acknowledged_events_survive_kill_9(daemon):
     monitor = daemon({"alerts": {"floor": 0.7}}, state=True).start()
