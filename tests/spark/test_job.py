@@ -15,7 +15,10 @@ from tests.support.programs import wait_for
 HOUR = 3600
 QUICK = {"spark.driver.extraJavaOptions": " ".join(SHORT_LIVED_JVM)}
 
-pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas"),
+]
 
 
 @pytest.fixture(scope="module")
