@@ -96,7 +96,7 @@ def _heading(name: str, now: _ModelPeriod, then: _ModelPeriod, config: Config) -
     if not now.figures:
         return f"{name}: no events."
     unit = "predicted classes" if config.multilabel else "predictions"
-    join = config.join
+    join = config.join_of(name)
     if join and (join.assume_correct or join.default_label is not None):
         unit += ", counting assumed labels"
     was = f" (before: {then.coverage})" if then.figures else ""
@@ -131,4 +131,6 @@ def _value(figure: Figure) -> str:
     number = (
         f"{min(figure.value, 0.999):.3f}" if 0.995 <= figure.value < 1 else f"{figure.value:.2f}"
     )
+    if figure.kind == "judged":
+        return f"{number} in the judge's view"
     return number if figure.kind == "exact" else f"an estimated {number}"

@@ -393,6 +393,26 @@ def test_a_daily_digest_marks_estimates_and_follows_a_new_version(service):
     ]
 
 
+def test_a_digest_says_what_is_a_judges_view_and_which_models_assume_labels(service):
+    judged = [
+        {"model": "llm", "id": at, "prediction": "a", "judge": j} for at, j in enumerate("ab")
+    ]
+    day = period(
+        *judged,
+        *pairs("a", "a", model="router", id=9),
+        events={"fields": {"judge": "judge"}},
+        models={"router": {"join": {"assume_correct": True}}},
+    )
+    sender = Sender(service, digest="daily")
+    sender.sees()
+    sender.now = MONDAY + 30 * DAY + HOUR
+    sender.periods = {(MONDAY + n * DAY, MONDAY + (n + 1) * DAY): day for n in (28, 29)}
+    [digest] = sender.sees()
+    assert "• precision of a is 0.50 in the judge's view (before:" in digest["message"]
+    assert "llm: label coverage is 0.0% of 2 predictions (before" in digest["message"]
+    assert "router: label coverage is 100.0% of 1 predictions, counting" in digest["message"]
+
+
 def test_a_digest_that_cannot_be_made_holds_up_no_incident(service, caplog):
     sender = Sender(service, digest="daily")
     sender.sees()
