@@ -9,8 +9,8 @@ import msgspec
 from aiohttp import web
 
 from prmonitor._daemon.daemon import Daemon
-from prmonitor._daemon.engine import NotDurable
 from prmonitor._daemon.ingest import Ingest
+from prmonitor._daemon.responses import retried_later
 from prmonitor._daemon.routes import TRUSTED
 from prmonitor._decode.build import Decoded
 from prmonitor._decode.decoder import Decoder
@@ -67,11 +67,8 @@ async def _queue(daemon: Daemon, request: web.Request) -> web.Response:
     }
     if lacking := [what for what, present in needs.items() if not present]:
         raise web.HTTPConflict(text=f"the queue needs {', and '.join(lacking)}\n")
-    try:
+    with retried_later("nothing was handed out, so ask again later"):
         items = await asyncio.wrap_future(engine.submit(engine.hand_out, asked.n, asked.model))
-    except NotDurable as error:
-        why = f"nothing was handed out, so ask again later: {error}\n"
-        raise web.HTTPServiceUnavailable(text=why, headers={"Retry-After": "5"}) from None
     if not items and asked.model not in (None, *engine.snapshot.models):
         raise web.HTTPNotFound(text="no such model\n")
     if asked.format == "json":

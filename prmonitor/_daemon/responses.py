@@ -4,12 +4,14 @@ import asyncio
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from prmonitor._config.units import Instant
+from prmonitor._daemon.engine import NotDurable
 
 _PLAIN = {"X-Content-Type-Options": "nosniff"}
 _CHUNK = 2**19
@@ -36,6 +38,16 @@ def instant(request: web.Request, name: str) -> int | None:
         return Instant.parse(re.sub(r"(T\S+) (\d)", r"\1+\2", request.query[name]))
     except ValueError as error:
         raise web.HTTPBadRequest(text=f"{name}: {error}\n") from None
+
+
+@contextmanager
+def retried_later(advice: str) -> Iterator[None]:
+    """Answers 503 with that advice if the engine cannot yet do what is asked of it."""
+    try:
+        yield
+    except NotDurable as error:
+        text = f"{advice}: {error}\n"
+        raise web.HTTPServiceUnavailable(text=text, headers={"Retry-After": "5"}) from None
 
 
 async def json_response(make: Callable[[], object]) -> web.Response:

@@ -15,7 +15,7 @@ from prmonitor._config.schema import Config
 from prmonitor._config.units import Duration, Share, Text, WindowSpec
 from prmonitor._daemon.daemon import Daemon
 from prmonitor._daemon.engine import NotDurable
-from prmonitor._daemon.responses import instant, json_response, streamed, taking
+from prmonitor._daemon.responses import instant, json_response, retried_later, streamed, taking
 from prmonitor._pipeline.erase import erased
 from prmonitor._pipeline.periods import Period
 from prmonitor._pipeline.snapshot import Snapshot
@@ -223,11 +223,8 @@ class Routes:
 
     async def _ask(self, job: Callable[..., _T], *arguments: object) -> _T:
         """Of the engine's thread."""
-        try:
+        with retried_later("ask again later"):
             return await asyncio.wrap_future(self._engine.submit(job, *arguments))
-        except NotDurable as error:
-            text = f"ask again later: {error}\n"
-            raise web.HTTPServiceUnavailable(text=text, headers={"Retry-After": "5"}) from None
 
     async def _compare(self, request: web.Request) -> web.Response:
         """A candidate that is unknown is `undecided`: a rollout asks before its first label.
@@ -294,7 +291,7 @@ class Routes:
 
     async def _accept(self, request: web.Request) -> web.Response:
         wanted, engine = request.match_info["id"], self._engine
-        try:
+        with retried_later("nothing was accepted, so ask again later"):
             if engine.snapshot.backlog:
                 raise NotDurable("a backlog is being read")
             ids = (
@@ -305,9 +302,6 @@ class Routes:
             if not (wanted := max(ids, key=lambda id_: id_ != wanted, default="")):
                 raise web.HTTPNotFound(text="no such incident\n")
             await asyncio.wrap_future(engine.submit(engine.command, "accept", wanted))
-        except NotDurable as error:
-            text = f"nothing was accepted, so ask again later: {error}\n"
-            raise web.HTTPServiceUnavailable(text=text, headers={"Retry-After": "5"}) from None
         snapshot = engine.snapshot
         accepted = sum(a.incident == wanted and a.outcome == "accepted" for a in snapshot.resolved)
         firing = [alert.to_json() for alert in snapshot.firing if alert.incident == wanted]

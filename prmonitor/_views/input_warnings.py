@@ -159,7 +159,7 @@ def signs(snapshot: Snapshot, seen: Counter[str], style: int) -> Iterator[Sign]:
 def _totals(index: SeriesIndex, counts: Counts) -> ClassTotals:
     sides = ClassTotals(Counter(), Counter())
     for side, numbers in zip(sides, counts.counters[[PREDICTED, ACTUAL]].tolist(), strict=True):
-        for name, number in zip(index.names, numbers, strict=False):
+        for name, number in zip(index.names, numbers, strict=True):
             if number and name != OVERFLOW:
                 side[name] += number
     return sides
