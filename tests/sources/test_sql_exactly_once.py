@@ -277,6 +277,17 @@ def test_a_locked_table_is_down_and_holds_back_no_alert_or_probe(postgres, daemo
     monitor.scrape_when(lambda seen: seen.value("sql_rows_total") == seen.value("sql_up") == 1)
 
 
+@pytest.mark.parametrize("at", [f"'{NOON}'", "NULL"])
+def test_a_row_that_is_changed_back_after_a_kill_in_mid_poll_counts_as_it_stands(database, at):
+    database.run(f"INSERT INTO t (id, label, prediction, at) VALUES ('r', 'a', 'a', {at})")
+    poll = Polls(database)
+    poll()
+    database.run("UPDATE t SET prediction = 'b'")
+    poll(deliveries=1)
+    database.run("UPDATE t SET prediction = 'a'")
+    assert scores(poll) == (1, 1)
+
+
 def test_concurrent_writers_and_kills_leave_what_pandas_finds(postgres, daemon):
     postgres.run(
         "CREATE TABLE t (id serial PRIMARY KEY, writer int, label text, prediction text,"

@@ -99,8 +99,9 @@ class SqlCursor(msgspec.Struct):
 class Scan:
     """One pass over the rows from some position on. It keeps a cursor up to date."""
 
-    def __init__(self, cursor: SqlCursor, start: int, floor: int) -> None:
+    def __init__(self, cursor: SqlCursor, start: int, floor: int, sweeping: bool = False) -> None:
         """`floor` is what the cursor's will be once the pass is over."""
+        self._sweeping, self.all_read = sweeping, False
         self._cursor, self._start, self._floor = cursor, start, floor
         known = cursor.known()
         self._known = known[known[:, 1].argsort(kind="stable")]
@@ -132,15 +133,20 @@ class Scan:
             self._added = 0
             self._move_horizon(min(reached, self._floor))
 
-    def finish(self, swept: bool) -> None:
+    def forget_replaced(self) -> None:
         """Forgets rows that were replaced, so that one which is changed back is new again.
 
         Others that have gone are remembered, in case the table is being loaded again.
         """
         cursor, places = self._cursor, self._known[:, 0]
-        forgettable = np.where(places == UNORDERED, swept, cursor.revised & (places >= self._start))
+        replaceable = cursor.revised & (places >= self._start)
+        forgettable = np.where(places == UNORDERED, self._sweeping, replaceable)
         kept = (self._met | ~forgettable) & (places >= cursor.horizon)
         cursor.blocks = [self._known[kept].tobytes(), *cursor.blocks[1:]]
+
+    def finish(self) -> None:
+        self.forget_replaced()
+        cursor = self._cursor
         cursor.floor, cursor.revised = max(self._floor, cursor.horizon), False
         self._move_horizon(cursor.floor)
 

@@ -40,7 +40,7 @@ from prmonitor._sources.sql.scale import (
 
 log = logging.getLogger(__name__)
 
-_SAMPLED, _HEAD = 5, 100  # rows
+_SAMPLED, _HEAD, _MOST_HELD = 5, 100, 2000  # rows
 # Sweeping and counting each rest for so many times as long as they took, but at most an hour.
 _REST, _LONGEST_REST = 100, 3600.0
 
@@ -224,14 +224,23 @@ class Table:
 
     def _read(self, start: int, floor: int, sweeping: bool) -> Iterator[Delivery | None]:
         cursor = self.cursor
-        scan = Scan(cursor, start, floor)
+        scan = Scan(cursor, start, floor, sweeping)
+        # A few new rows wait for the end of the pass, which shows the rows that they replace. Saved
+        # with both digests, a row that is changed back would pass for one that has been counted.
+        held: list[tuple[list[Any], list[bytes], Ints]] = []
         for page in self._pages(cursor, start, sweeping):
             placed = page.placed(cursor.kind)
             if len(new := scan.unseen(placed)):
                 cursors, rows = ([column[at] for at in new.tolist()] for column in page[:2])
-                yield from self._deliveries(scan, cursors, rows, placed[new])
+                held.append((cursors, rows, placed[new]))
+            if sum(len(rows) for _, rows, _ in held) >= _MOST_HELD:
+                while held:
+                    yield from self._deliveries(scan, *held.pop(0))
             yield None
-        scan.finish(sweeping)
+        scan.all_read = True
+        for each in held:
+            yield from self._deliveries(scan, *each)
+        scan.finish()
 
     def _deliveries(
         self, scan: Scan, cursors: list[Any], rows: list[bytes], placed: Ints
@@ -245,6 +254,8 @@ class Table:
             reached = int(placed[start:stop, 0].min()) - (DAY if cursor.kind == "text" else 0)
             scan.add(placed[start:stop], reached)
             cursor.revised |= bool(self._config.join) or (batch.id is not None and any(batch.id))
+            if scan.all_read:
+                scan.forget_replaced()
             # A row with neither a cursor nor a label is not ready, as with a cursor `labelled_at`.
             rejects = [
                 each
